@@ -1,0 +1,39 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+find_path(VALIJSON_INCLUDE_DIR valijson/validator.hpp REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time waiting for servers, so optimising them would only slow the build.
+add_compile_options(-O0)
+add_compile_definitions(OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+if(unit_sources)
+  add_executable(unit_tests ${unit_sources})
+  target_link_libraries(unit_tests PRIVATE outbox_cli GTest::gtest_main GTest::gmock rapidcheck
+                                           nlohmann_json::nlohmann_json)
+  gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 120)
+endif()
+
+# Judges the binary from outside, so it uses none of the product's code. Only its fixture.h needs GoogleTest.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC Threads::Threads
+                      PRIVATE PkgConfig::libpq PkgConfig::rabbitmq PkgConfig::httplib nlohmann_json::nlohmann_json)
+target_include_directories(test_support SYSTEM PRIVATE ${VALIJSON_INCLUDE_DIR})
+target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_DIR}/outbox-relay"
+                                                VALIJSON_USE_EXCEPTIONS=1)
+
+file(GLOB integration_sources CONFIGURE_DEPENDS integration/*.cpp)
+add_executable(integration_tests ${integration_sources})
+target_link_libraries(integration_tests PRIVATE test_support GTest::gtest_main)
+
+# OUTBOX_TEST_PLUGINS decides which tests exist. Naming it here makes CTest list them again when it changes.
+function(discover_integration_tests label filter)
+  gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER ${filter}
+                       PROPERTIES LABELS ${label} TIMEOUT 600
+                                  ENVIRONMENT "OUTBOX_TEST_PLUGINS=$ENV{OUTBOX_TEST_PLUGINS}")
+endfunction()
+discover_integration_tests(integration "-Slow*")
+discover_integration_tests(slow "Slow*")

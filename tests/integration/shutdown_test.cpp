@@ -1,0 +1,86 @@
+#include <csignal>
+
+#include "tests/support/fixture.h"
+#include "tests/support/proxy.h"
+
+namespace outbox::test {
+namespace {
+
+class Shutdown : public RelayTest {
+ protected:
+  // Starts a relay that has sent three events, for which no confirm can arrive before proxy_.thaw().
+  Process& start_with_events_in_flight(const std::string& grace_period) {
+    init();
+    amqp_url = broker.url(name, {.port = proxy_.port()});
+    Process& relay = start({"--grace-period", grace_period});
+    proxy_.freeze();
+    const std::size_t before = proxy_.bytes_from_clients();
+    insert(3);
+    wait_until("messages are in flight", [&] { return proxy_.bytes_from_clients() > before + 100; });
+    return relay;
+  }
+
+  // Returns once the relay has shown that it outlives the signal.
+  void ask_to_stop(Process& relay, int signal) {
+    relay.signal(signal);
+    wait_until_reported();
+    ASSERT_TRUE(relay.running());
+  }
+
+  Proxy proxy_{broker.port()};
+};
+FOR_EACH_PLUGIN(Shutdown);
+
+TEST_P(Shutdown, StoppingAndStartingInMidBacklogRepeatsNothing) {
+  init();
+  proxy_.delay(10ms);
+  amqp_url = broker.url(name, {.port = proxy_.port()});
+  for (int transaction = 0; transaction < 200; ++transaction) insert(25);
+  for (const int signal : {SIGTERM, SIGINT, SIGTERM}) {
+    const std::size_t before = depth();
+    Process& relay = start({"--max-in-flight", "10"});
+    wait_until("more have arrived", [&] { return depth() > before; });
+    relay.signal(signal);
+    EXPECT_TRUE(exits(0, relay.wait()));
+  }
+  EXPECT_LT(depth(), 5000U);
+  EXPECT_EQ(numbers(drain()), range(1, 5000));
+}
+
+TEST_P(Shutdown, FinishesWhatIsInFlightAndReportsThePosition) {
+  Process& relay = start_with_events_in_flight("50s");
+  ask_to_stop(relay, SIGTERM);
+  proxy_.thaw();
+  const Outcome outcome = relay.wait();
+  EXPECT_TRUE(exits(0, outcome, {"stopped at", sql.value(slot_query("confirmed_flush_lsn"))}));
+  EXPECT_EQ(numbers(take_all()), range(1, 3));
+  EXPECT_EQ(drain(), Messages{});
+}
+
+TEST_P(Shutdown, GivesUpAfterTheGracePeriodAndLosesNothing) {
+  Process& relay = start_with_events_in_flight("500ms");
+  relay.signal(SIGTERM);
+  EXPECT_TRUE(exits(0, relay.wait(8s), {"stopped at"}));
+  amqp_url = broker.url(name);
+  EXPECT_EQ(numbers(drain()), range(1, 3));
+}
+
+TEST_P(Shutdown, ASecondSignalExitsAtOnce) {
+  Process& relay = start_with_events_in_flight("50s");
+  ask_to_stop(relay, SIGINT);
+  relay.signal(SIGINT);
+  relay.wait(8s);
+  amqp_url = broker.url(name);
+  EXPECT_EQ(numbers(drain()), range(1, 3));
+}
+
+TEST_P(Shutdown, WorksWhileWaitingForPostgres) {
+  proxy_.refuse(true);
+  postgres_url = postgres.url(name, {.port = proxy_.port()});
+  Process& relay = spawn({"run"});
+  wait_until("it has tried", [&] { return proxy_.connections() > 0; });
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+}  // namespace
+}  // namespace outbox::test

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tests/support/message.h"
+#include "tests/support/wait.h"
+
+struct amqp_connection_state_t_;
+
+namespace outbox::test {
+
+// A connection that reads one existing queue, for one thread. It removes only the messages that it hands out.
+// Errors are thrown, and leave it unusable.
+class Consumer {
+ public:
+  Consumer(std::string url, std::string queue);
+  Consumer(const Consumer&) = delete;
+  ~Consumer();
+
+  // Messages waiting in the queue. Those fetched ahead by next() or take() are not counted.
+  std::size_t depth();
+  // Nothing if `timeout` passes first.
+  std::optional<Message> next(Duration timeout);
+  // Throws if they stop coming.
+  Messages take(std::size_t count);
+
+ private:
+  void check(const std::string& action);
+
+  std::unique_ptr<amqp_connection_state_t_, int (*)(amqp_connection_state_t_*)> connection_;
+  std::string queue_;
+  bool consuming_ = false;
+  std::uint64_t last_tag_ = 0;
+};
+
+}  // namespace outbox::test

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "tests/support/system.h"
+#include "tests/support/wait.h"
+
+namespace outbox::test {
+
+// Forwards TCP connections from a free loopback port to another loopback port, with faults. Safe for any thread.
+class Proxy {
+ public:
+  explicit Proxy(int target_port);
+  ~Proxy();
+
+  int port() const { return port_; }
+
+  // While frozen, connections stay open but nothing is passed on, not even a close.
+  void freeze();
+  void thaw();
+  // Closes the current connections, and loses the bytes that they hold.
+  void cut();
+  // While refusing, new connections are closed at once.
+  void refuse(bool refusing) { refusing_ = refusing; }
+  // Both apply to each direction of each connection. Zero turns them off.
+  void delay(Duration one_way) { delay_ = one_way; }
+  void limit_bandwidth(std::size_t bytes_per_second) { bytes_per_second_ = bytes_per_second; }
+
+  // Connections attempted, including refused ones.
+  std::size_t connections() const { return connections_; }
+  // Bytes read from clients, whether or not they have been passed on.
+  std::size_t bytes_from_clients() const { return bytes_from_clients_; }
+
+ private:
+  struct Flow;
+  struct Link;
+
+  void wait_for_traffic();
+  void accept_client();
+  std::size_t receive(Flow& flow) const;
+
+  int target_port_;
+  Descriptor listener_;
+  int port_;
+  std::atomic<bool> refusing_ = false;
+  std::atomic<Duration> delay_ = Duration::zero();
+  std::atomic<std::size_t> bytes_per_second_ = 0;
+  std::atomic<std::size_t> connections_ = 0;
+  std::atomic<std::size_t> bytes_from_clients_ = 0;
+  std::mutex mutex_;  // guards the next two
+  bool frozen_ = false;
+  std::list<Link> links_;
+  std::jthread thread_;
+};
+
+}  // namespace outbox::test

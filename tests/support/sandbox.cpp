@@ -1,0 +1,147 @@
+#include "tests/support/sandbox.h"
+
+#include <algorithm>
+#include <iostream>
+#include <iterator>
+#include <sstream>
+
+#include "tests/support/amqp.h"
+
+namespace outbox::test {
+namespace {
+
+Sql create_database(const Postgres& postgres, const std::string& name, const std::string& encoding) {
+  Sql{postgres.url()}("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING '" + encoding + "'");
+  return Sql(postgres.url(name));
+}
+
+void permit(const Broker& broker, const std::string& vhost, const std::string& user, const std::string& others) {
+  broker.api("PUT", "permissions/" + vhost + "/" + user,
+             R"({"write": ".*", "configure": ")" + others + R"(", "read": ")" + others + R"("})");
+}
+
+void require_success(const std::string& verb, const Outcome& outcome) {
+  if (outcome.status != 0) throw std::runtime_error(verb + " exited with " + std::to_string(outcome.status));
+}
+
+}  // namespace
+
+std::string relay_binary() { return env_or("OUTBOX_TEST_BINARY", OUTBOX_BINARY); }
+
+Strings plugins() {
+  std::string list = env_or("OUTBOX_TEST_PLUGINS", "wal2json,pgoutput");
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream words(list);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+Sandbox::Sandbox(std::string plugin_name, const SandboxOptions& options)
+    : plugin(std::move(plugin_name)),
+      postgres(options.postgres),
+      broker(options.broker),
+      sql(create_database(postgres, name, options.encoding)),
+      options_(options) {
+  broker.api("PUT", "vhosts/" + name, "{}");
+  permit(broker, name, "admin", ".*");
+}
+
+Sandbox::~Sandbox() {
+  processes_.clear();
+  try {
+    remove_from_shared_servers();
+  } catch (const std::exception& error) {
+    std::cerr << "removing " << name << ": " << error.what() << '\n';
+  }
+}
+
+void Sandbox::remove_from_shared_servers() {
+  if (options_.broker == Tenancy::kShared) {
+    broker.api("DELETE", "vhosts/" + name);
+    if (has_user_) broker.api("DELETE", "users/" + name);
+  }
+  if (options_.postgres == Tenancy::kShared) {
+    Sql admin(postgres.url());
+    // A database takes its slots with it, once they are free.
+    admin.wait_until("SELECT count(pg_terminate_backend(active_pid)) = 0 FROM pg_replication_slots WHERE database = '" +
+                     name + "'");
+    admin("DROP DATABASE " + name + " WITH (FORCE)");
+    admin("DROP ROLE IF EXISTS " + name);
+  }
+}
+
+Process& Sandbox::spawn(const Strings& arguments, const Strings& env) {
+  Strings line = Strings{relay_binary()} + arguments + Strings{"--postgres", postgres_url, "--amqp", amqp_url};
+  if (!slot.empty()) line = line + Strings{"--slot", slot};
+  return processes_.emplace_back(line, env);
+}
+
+void Sandbox::init(const Strings& flags) {
+  require_success("init", command(Strings{"init", "--plugin", plugin} + flags));
+  declare_queue(kQueue, "#");
+}
+
+Process& Sandbox::start(const Strings& flags) {
+  Process& relay = spawn(Strings{"run"} + flags);
+  relay.wait_for_log("streaming from slot");
+  relay.wait_for_log("connected to RabbitMQ");
+  return relay;
+}
+
+Messages Sandbox::drain(const Strings& flags) {
+  require_success("run --drain", command(Strings{"run", "--drain"} + flags));
+  return take_all();
+}
+
+void Sandbox::insert(int count, const std::string& event_type) {
+  sql(kInsertEvents + "SELECT 'order', n, '" + event_type + "', to_jsonb(n) FROM generate_series(" +
+      std::to_string(last_number_ + 1) + ", " + std::to_string(last_number_ + count) + ") n");
+  last_number_ += count;
+}
+
+std::string Sandbox::create_role(const std::string& attributes) {
+  sql("CREATE ROLE " + name + " " + attributes + " PASSWORD 'role-secret'");
+  return name + ":role-secret";
+}
+
+std::string Sandbox::create_write_only_user() {
+  broker.api("PUT", "users/" + name, R"({"password": "user-secret", "tags": ""})");
+  has_user_ = true;
+  permit(broker, name, name, "^$");
+  return name + ":user-secret";
+}
+
+std::string Sandbox::slot_query(const std::string& expression) const {
+  return "SELECT " + expression + " FROM pg_replication_slots WHERE slot_name = '" + slot + "'";
+}
+
+std::string Sandbox::walsender_query(const std::string& expression) const {
+  return "SELECT " + expression + " FROM pg_stat_replication WHERE pid = (" + slot_query("active_pid") + ")";
+}
+
+void Sandbox::wait_until_confirmed() { sql.wait_until(slot_query("confirmed_flush_lsn >= '" + wal_lsn() + "'")); }
+
+void Sandbox::wait_until_reported() {
+  sql.wait_until(walsender_query("sent_lsn >= '" + wal_lsn() + "'"));
+  for (int report = 0; report < 2; ++report) {
+    sql.wait_until(walsender_query("reply_time > '" + sql.value("SELECT now()") + "'"));
+  }
+}
+
+void Sandbox::declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments) const {
+  broker.api("PUT", "queues/" + name + "/" + queue, R"({"durable": true, "arguments": )" + arguments + "}");
+  broker.api("POST", "bindings/" + name + "/e/outbox/q/" + queue, R"({"routing_key": ")" + pattern + R"("})");
+}
+
+std::size_t Sandbox::depth(const std::string& queue) const { return Consumer(broker.url(name), queue).depth(); }
+
+Messages Sandbox::take(std::size_t count, const std::string& queue) const {
+  return Consumer(broker.url(name), queue).take(count);
+}
+
+std::string Sandbox::transcript() {
+  std::string text;
+  for (Process& process : processes_) text += process.report();
+  return text;
+}
+
+}  // namespace outbox::test

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <string>
+
+#include "tests/support/message.h"
+#include "tests/support/process.h"
+#include "tests/support/server.h"
+#include "tests/support/sql.h"
+
+namespace outbox::test {
+
+// The binary under test: OUTBOX_TEST_BINARY, or the one in the build folder.
+std::string relay_binary();
+// The output plugins to test: OUTBOX_TEST_PLUGINS (separated by commas or spaces), or both.
+Strings plugins();
+
+struct SandboxOptions {
+  Tenancy postgres = Tenancy::kShared;
+  Tenancy broker = Tenancy::kShared;
+  std::string encoding = "UTF8";
+};
+
+// The start of an INSERT into the default table, to be followed by VALUES or SELECT.
+inline const std::string kInsertEvents = "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) ";
+
+// An empty database and vhost, and the means to run the relay between them. Destruction removes all of it.
+// Methods throw when a step fails or times out.
+class Sandbox {
+ public:
+  static constexpr const char* kQueue = "events";
+
+  explicit Sandbox(std::string plugin_name, const SandboxOptions& options = {});
+  Sandbox(const Sandbox&) = delete;
+  ~Sandbox();
+
+  // Starts the binary with a verb and flags, plus --postgres, --amqp and --slot from the members below.
+  // The process lives as long as the sandbox.
+  Process& spawn(const Strings& arguments, const Strings& env = {});
+  Outcome command(const Strings& arguments, const Strings& env = {}) { return spawn(arguments, env).wait(); }
+  // Runs `init` with the plugin, and binds the classic queue kQueue to everything on the exchange "outbox".
+  void init(const Strings& flags = {});
+  // Starts `run`, and waits until it streams and has reached the broker.
+  Process& start(const Strings& flags = {});
+  // Runs `run --drain`, and takes all that kQueue then holds.
+  Messages drain(const Strings& flags = {});
+
+  // Inserts events into the default table in one statement. Their bodies are 1, 2, 3... across calls.
+  void insert(int count = 1, const std::string& event_type = "placed");
+  // A database role and a broker user, called `name`. Both return "USER:PASSWORD".
+  std::string create_role(const std::string& attributes);
+  std::string create_write_only_user();
+
+  // An expression over the slot's row in pg_replication_slots, or its walsender's in pg_stat_replication.
+  std::string slot_query(const std::string& expression) const;
+  std::string walsender_query(const std::string& expression) const;
+  std::uint64_t confirmed_lsn() { return parse_lsn(sql.value(slot_query("confirmed_flush_lsn"))); }
+  std::string wal_lsn() { return sql.value("SELECT pg_current_wal_lsn()"); }
+  // Waits until the slot has passed everything that is committed now.
+  void wait_until_confirmed();
+  // Waits until PostgreSQL has sent everything that is committed now, and the relay has reported twice since.
+  void wait_until_reported();
+
+  // Declares a durable queue with `arguments` in JSON, and binds it to the exchange "outbox".
+  void declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments = "{}") const;
+  std::size_t depth(const std::string& queue = kQueue) const;
+  // Waits for the next `count` messages, and removes them.
+  Messages take(std::size_t count, const std::string& queue = kQueue) const;
+  Messages take_all(const std::string& queue = kQueue) const { return take(depth(queue), queue); }
+
+  // Every command run so far, with its output.
+  std::string transcript();
+
+  const std::string plugin;
+  const std::string name = unique_name();  // of the database and the vhost
+  Postgres postgres;
+  Broker broker;
+  Sql sql;  // as the administrator
+
+  // What the next command is given. Change them to go through a proxy or as another user. An empty slot is left out.
+  std::string postgres_url = postgres.url(name);
+  std::string amqp_url = broker.url(name);
+  std::string slot = name;
+
+ private:
+  void remove_from_shared_servers();
+
+  SandboxOptions options_;
+  std::list<Process> processes_;
+  int last_number_ = 0;
+  bool has_user_ = false;
+};
+
+}  // namespace outbox::test

@@ -1,0 +1,109 @@
+#include "tests/support/server.h"
+
+#include <csignal>
+#include <iostream>
+
+#include "tests/support/http.h"
+#include "tests/support/sql.h"
+
+namespace outbox::test {
+namespace {
+
+std::string authority(const Route& route, const std::string& admin, int port) {
+  return (route.login.empty() ? admin : route.login) +
+         "@127.0.0.1:" + std::to_string(route.port != 0 ? route.port : port);
+}
+
+}  // namespace
+
+Server::Server(std::string kind, Tenancy tenancy, int stop_signal, int quit_signal)
+    : kind_(std::move(kind)), tenancy_(tenancy), stop_signal_(stop_signal), quit_signal_(quit_signal) {
+  const std::string shared = env_or("OUTBOX_TEST_SERVERS", "");
+  dir_ = (tenancy == Tenancy::kShared && !shared.empty() ? shared : owned_dir_.emplace().path()) + "/" + kind_;
+}
+
+Server::~Server() {
+  if (!process_) return;
+  try {
+    process_->signal_with_children(SIGCONT);
+    process_->signal(quit_signal_);
+    process_->wait();
+  } catch (const std::exception& error) {
+    std::cerr << "stopping " << kind_ << ": " << error.what() << '\n';
+  }
+}
+
+void Server::start_if_owned() {
+  if (owned_dir_) start();
+}
+
+void Server::start() {
+  if (!owned_dir_ || (process_ && process_->running())) throw std::logic_error(kind_ + " is running already");
+  process_.emplace(Strings{OUTBOX_SOURCE_DIR "/scripts/server", kind_, dir_});
+  const auto ready = [this] {
+    if (!process_->running()) throw std::runtime_error(kind_ + " did not start:\n" + process_->report());
+    try {
+      probe();
+      return true;
+    } catch (const std::runtime_error&) {
+      return false;
+    }
+  };
+  wait_until(kind_ + " is ready", ready, 2 * kPatience);
+}
+
+void Server::stop() {
+  process().signal(stop_signal_);
+  process().wait();
+}
+
+void Server::kill() {
+  process().signal_with_children(SIGKILL);
+  process().wait();
+}
+
+void Server::freeze() { process().signal_with_children(SIGSTOP); }
+
+void Server::thaw() { process().signal_with_children(SIGCONT); }
+
+std::string Server::fact(const std::string& name) const {
+  const std::string line = read_file(dir_ + "/" + name);
+  if (!line.ends_with('\n')) throw std::runtime_error("no " + name + " in " + dir_);
+  return line.substr(0, line.size() - 1);
+}
+
+Process& Server::process() {
+  if (tenancy_ != Tenancy::kPrivate) throw std::logic_error("only a private " + kind_ + " may be disrupted");
+  return *process_;
+}
+
+Postgres::Postgres(Tenancy tenancy) : Server("postgres", tenancy, SIGINT, SIGQUIT) { start_if_owned(); }
+
+std::string Postgres::url(const std::string& database, const Route& route) const {
+  return "postgresql://" + authority(route, admin(), port()) + "/" + database;
+}
+
+std::string Postgres::program(const std::string& name) {
+  return env_or("OUTBOX_TEST_PG_BIN", "/usr/lib/postgresql/15/bin") + "/" + name;
+}
+
+void Postgres::probe() const { Sql{url()}("SELECT 1"); }
+
+Broker::Broker(Tenancy tenancy) : Server("rabbitmq", tenancy, SIGTERM, SIGKILL) { start_if_owned(); }
+
+std::string Broker::url(const std::string& vhost, const Route& route) const {
+  return "amqp://" + authority(route, admin(), port()) + "/" + vhost;
+}
+
+std::string Broker::api(const std::string& method, const std::string& path, const std::string& json) const {
+  const HttpResponse response = http(std::stoi(fact("http_port")), method, "/api/" + path, json, admin());
+  if (response.status / 100 != 2) {
+    throw std::runtime_error(method + " " + path + ": " + std::to_string(response.status) + " " + response.body);
+  }
+  return response.body;
+}
+
+// The AMQP listener is the last thing that a broker starts.
+void Broker::probe() const { api("GET", "health/checks/protocol-listener/amqp"); }
+
+}  // namespace outbox::test
