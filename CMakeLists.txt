@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(outbox-relay VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Relays PostgreSQL outbox inserts to RabbitMQ")
+
+option(BUILD_TESTING "Build the tests" ON)
+option(OUTBOX_WERROR "Treat compiler warnings as errors" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers
+                    $<$<BOOL:${OUTBOX_WERROR}>:-Werror>
+                    # GCC 12 raises these falsely inside std::string, std::optional and std::variant.
+                    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
+pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
+pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
+
+# One library for each folder. What a folder may include is what it links.
+function(outbox_library folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(outbox_${folder} STATIC ${sources})
+  target_link_libraries(outbox_${folder} ${ARGN})
+endfunction()
+
+outbox_library(base PUBLIC fmt::fmt Threads::Threads)
+outbox_library(telemetry PUBLIC outbox_base PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
+outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
+outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)
+outbox_library(relay PUBLIC outbox_telemetry PRIVATE nlohmann_json::nlohmann_json)
+outbox_library(cli PUBLIC outbox_cdc outbox_publisher outbox_relay
+                   PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
+target_compile_definitions(outbox_cli PUBLIC OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
+
+include(cmake/embed_schemas.cmake)
+
+add_executable(outbox-relay cli/main.cpp)
+target_link_libraries(outbox-relay PRIVATE outbox_cli)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

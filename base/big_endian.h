@@ -1,0 +1,55 @@
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace outbox {
+
+template <std::unsigned_integral Integer>
+void append_big_endian(std::string& out, Integer value) {
+  for (auto shift = sizeof value * 8; shift > 0; shift -= 8) out += static_cast<char>(value >> (shift - 8));
+}
+
+/// Reads the fields of a replication frame. Throws Error rather than read past the end. Views point into the frame.
+class FrameReader {
+ public:
+  explicit FrameReader(std::string_view frame) : rest_(frame) {}
+
+  std::string_view bytes(std::size_t count) {
+    if (count > rest_.size()) damaged("it ends too early");
+    const auto taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  char letter() { return bytes(1).front(); }
+
+  template <std::unsigned_integral Integer>
+  Integer integer() {
+    Integer value = 0;
+    for (const char byte : bytes(sizeof value))
+      value = static_cast<Integer>(value << 8U | static_cast<unsigned char>(byte));
+    return value;
+  }
+
+  std::string_view c_string() {
+    const auto text = bytes(rest_.find('\0'));
+    bytes(1);
+    return text;
+  }
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+
+  [[noreturn]] static void damaged(const std::string& why) {
+    throw Error{Fault::temporary, "cannot read a frame of the replication stream: " + why,
+                "nothing was skipped; if it recurs, report it with the versions of PostgreSQL and the plugin"};
+  }
+
+ private:
+  std::string_view rest_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/lsn.h"
+#include "base/timestamp.h"
+
+namespace outbox {
+
+/// What the relay needs to know of a column's type. A domain has the kind of its base type.
+enum class ColumnKind { text, json, bytes, boolean, integer, timestamp };
+
+struct Column {
+  std::string name;
+  ColumnKind kind = ColumnKind::text;
+  friend bool operator==(const Column&, const Column&) = default;
+};
+
+/// The columns that the table had when a row was written. Rows of one shape share one Layout.
+using Layout = std::vector<Column>;
+
+/// Values are PostgreSQL's text output, except that bytea is the bytes themselves and booleans are "true" or "false".
+struct Row {
+  std::shared_ptr<const Layout> layout;
+  std::vector<std::optional<std::string>> values;
+};
+
+/// LSNs recur in a restored database; an LSN and a commit time together do not.
+struct Transaction {
+  Lsn commit_lsn;
+  Timestamp commit_time;
+  std::uint32_t xid = 0;
+  friend bool operator==(const Transaction&, const Transaction&) = default;
+};
+
+struct Event {
+  Row row;
+  std::optional<Transaction> transaction;    ///< Unknown for a row read from the table.
+  std::uint64_t ordinal = 0;                 ///< Among the events of its transaction, from 0.
+  std::optional<std::int64_t> parked_entry;  ///< Set if it was read from the table of parked events.
+  bool from_table = true;                    ///< False for a logical message, which leaves no row to clean up.
+};
+
+/// The columns that the mapping gives a meaning to. A role without a column has an empty name.
+struct MappedColumns {
+  std::string id;
+  std::string created_at;
+  std::string dispatched_at;
+  std::vector<std::string> used;  ///< Every column that a message is built from.
+  std::string description;
+};
+
+/// Throws Error if the table cannot be mapped. May be called on any thread.
+using ColumnMapper = std::function<MappedColumns(const Layout&)>;
+
+}  // namespace outbox

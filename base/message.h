@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace outbox {
+
+struct Header;
+using HeaderTable = std::vector<Header>;
+
+struct HeaderValue {
+  using Array = std::vector<HeaderValue>;
+  std::variant<std::monostate, bool, std::int64_t, double, std::string, Array, HeaderTable> content;
+};
+
+struct Header {
+  std::string name;
+  HeaderValue value;
+};
+
+/// What a sink publishes. An empty property is left out.
+struct Message {
+  std::string exchange;
+  std::string routing_key;
+  std::string id;
+  std::string type;
+  std::string content_type;
+  std::string correlation_id;
+  std::string reply_to;
+  std::optional<std::chrono::sys_seconds> timestamp;
+  HeaderTable headers;
+  std::string_view body;  ///< Lives until the event is settled or the mapping is used again.
+};
+
+}  // namespace outbox

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/event.h"
+
+namespace outbox {
+
+/// A confirmed event whose traces in the database are to be cleaned up.
+struct Receipt {
+  std::string row_id;                ///< Empty if the table is to be left alone.
+  std::optional<std::uint32_t> xid;  ///< The transaction that must be visible before the row can be found.
+  std::optional<std::int64_t> parked_entry;
+};
+
+struct Parking {
+  Event event;
+  std::string message_id;
+  std::string reason;
+};
+
+struct StoreBatch {
+  std::vector<Receipt> receipts;
+  std::vector<Parking> parkings;
+  std::optional<std::string> held_id;  ///< Asks whether an operator wants this message parked.
+};
+
+struct StoreResult {
+  std::optional<Error> failure;  ///< Without one, all of the batch is durable. With one, any part may be.
+  bool park_held = false;
+};
+
+/// The database writes that settling an event can need. One batch at a time; repeating a batch is harmless.
+/// No call blocks.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual void begin(StoreBatch batch) = 0;
+
+  /// The result of the batch that was begun, once. The main loop is woken when there is one.
+  virtual std::optional<StoreResult> poll() = 0;
+
+  /// Closes the connection when the running batch, if any, has ended. The next batch opens another.
+  virtual void disconnect() = 0;
+};
+
+}  // namespace outbox

@@ -1,0 +1,120 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "base/error.h"
+
+namespace outbox {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const auto first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return text.substr(text.size());
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string result{text};
+  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (auto end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (auto at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+bool is_utf8(std::string_view text) {
+  // Converting to UTF-32 refuses surrogates and overlong forms, as PostgreSQL and JSON parsers do.
+  static thread_local auto* const converter = iconv_open("UTF-32LE", "UTF-8");
+  auto* input = const_cast<char*>(text.data());
+  for (auto left = text.size(); left > 0;) {
+    std::array<char, 4096> scratch;
+    auto* output = scratch.data();
+    auto room = scratch.size();
+    if (iconv(converter, &input, &left, &output, &room) != 0 && errno != E2BIG) return false;
+  }
+  return true;
+}
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string digits;
+  digits.reserve(bytes.size() * 2);
+  for (const char byte : bytes) {
+    digits += kDigits[static_cast<unsigned char>(byte) / 16];
+    digits += kDigits[static_cast<unsigned char>(byte) % 16];
+  }
+  return digits;
+}
+
+std::optional<std::string> from_hex(std::string_view digits) {
+  if (digits.size() % 2 != 0) return std::nullopt;
+  std::string bytes(digits.size() / 2, '\0');
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const auto byte = parse_integer<unsigned char>(digits.substr(2 * i, 2), 16);
+    if (!byte) return std::nullopt;
+    bytes[i] = static_cast<char>(*byte);
+  }
+  return bytes;
+}
+
+std::string cite(std::string_view text) {
+  constexpr std::size_t kLongest = 100;
+  if (text.size() <= kLongest) return fmt::format("\"{}\"", text);
+  auto end = kLongest;
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // not inside a character
+  return fmt::format("\"{}...\"", text.substr(0, end));
+}
+
+std::string shell_word(std::string_view text) {
+  const bool plain = !text.empty() && std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view{"_-./:=@"}.find(static_cast<char>(letter)) != std::string::npos;
+  });
+  return plain ? std::string{text} : "'" + replace_all(text, "'", R"('\'')") + "'";
+}
+
+std::string read_secret(const std::string& path) {
+  constexpr std::size_t kLargest = 65536;
+  std::ifstream file{path, std::ios::binary};
+  std::string secret(kLargest, '\0');
+  file.read(secret.data(), kLargest);
+  if (!file.eof()) {
+    throw Error{Fault::login,
+                fmt::format("cannot read the secret in {}: {}", cite(path),
+                            file.good() ? "the file is 64 KiB or larger" : std::strerror(errno)),
+                "check the path and its permissions"};
+  }
+  secret.resize(static_cast<std::size_t>(file.gcount()));
+  if (secret.starts_with("\xEF\xBB\xBF")) secret.erase(0, 3);
+  secret.erase(secret.find_last_not_of("\r\n") + 1);
+  return secret;
+}
+
+}  // namespace outbox

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace outbox {
+
+/// The whole of `text` must be the number.
+template <typename Integer>
+[[nodiscard]] std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  if (error != std::errc{} || end != text.end()) return std::nullopt;
+  return value;
+}
+
+[[nodiscard]] std::string_view trim(std::string_view text);
+[[nodiscard]] std::string lowercase(std::string_view text);
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
+[[nodiscard]] std::string join(std::span<const std::string> parts, std::string_view separator);
+[[nodiscard]] std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+[[nodiscard]] bool is_utf8(std::string_view text);
+
+[[nodiscard]] std::string to_hex(std::string_view bytes);
+[[nodiscard]] std::optional<std::string> from_hex(std::string_view digits);
+
+/// Someone else's text for use in an error or log line: in quotes, and shortened if it is long.
+[[nodiscard]] std::string cite(std::string_view text);
+
+/// One word of a command that an operator will paste into a shell.
+[[nodiscard]] std::string shell_word(std::string_view text);
+
+/// The content of a file that holds one secret, without the line ending that editors add. Throws Error.
+[[nodiscard]] std::string read_secret(const std::string& path);
+
+}  // namespace outbox

@@ -1,0 +1,39 @@
+#include "base/wait.h"
+
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <span>
+
+namespace outbox {
+namespace {
+
+const int kWakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+int poll_until(std::span<pollfd> sockets, Instant deadline) {
+  const auto left = std::max(deadline - Clock::now(), Clock::duration::zero());
+  const timespec timeout{.tv_sec = left / 1s, .tv_nsec = left % 1s / 1ns};
+  return ppoll(sockets.data(), sockets.size(), &timeout, nullptr);
+}
+
+}  // namespace
+
+void Wait::sleep() {
+  readable(kWakeup);
+  if (poll_until(sockets_, deadline_) > 0 && sockets_.back().revents != 0) {
+    eventfd_t count = 0;
+    eventfd_read(kWakeup, &count);
+  }
+}
+
+void Wait::wake() noexcept { eventfd_write(kWakeup, 1); }
+
+bool await_socket(int socket, short events, Instant deadline) {
+  pollfd watched{.fd = socket, .events = events};
+  while (true) {
+    const int ready = poll_until({&watched, 1}, deadline);
+    if (ready >= 0 || errno != EINTR) return ready != 0;
+  }
+}
+
+}  // namespace outbox

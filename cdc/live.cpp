@@ -1,0 +1,63 @@
+#include "cdc/live.h"
+
+#include <atomic>
+
+#include "cdc/slot_source.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+/// What outlives a connection. Only one job at a time opens or checks a stream.
+struct LiveState {
+  DatabaseConfig config;
+  bool drain;
+  std::optional<Lsn> barrier;
+  std::optional<FeedIdentity> feed;
+  std::atomic<Lsn> last_good;
+};
+
+/// `slot` was read before this call, so whatever it has confirmed came through an unbroken feed.
+void verify_feed(PgConnection& sql, const Slot& slot, const FeedIdentity& feed, LiveState& state) {
+  if (const auto cause = break_in(sql, feed)) {
+    throw gap_error(
+        fmt::format("{} after LSN {}, the last position known to be good", *cause, state.last_good.load().str()));
+  }
+  state.last_good = slot.confirmed;
+}
+
+Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shared_ptr<LiveState>& state) {
+  const auto& config = state->config;
+  require_logical_wal(sql);
+  const auto slot = require_slot(sql, config);
+  if (state->feed && !find_record(sql, config.slot)) verify_feed(sql, slot, *state->feed, *state);
+  const auto feed = require_feed(sql, config, plugin_of(slot));
+  if (state->drain && !state->barrier) state->barrier = emit_marker(sql);
+  require_free(slot);
+
+  // If another reader moves the slot meanwhile, the server starts from that later position by itself.
+  StreamRange range{.start = slot.confirmed};
+  if (state->barrier) range.end = *state->barrier;
+  auto reader =
+      std::make_unique<SlotReader>(std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication),
+                                   slot.name, feed.plugin, decoder_config(sql, config, feed, types), range);
+  log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
+            config.table ? ", table " + feed.table.name.str() : "");
+  state->feed = feed.identity;
+  state->last_good = slot.confirmed;
+  return {std::move(reader), slot.name,
+          [state, identity = feed.identity](PgConnection& connection, const Slot& current) {
+            verify_feed(connection, current, identity, *state);
+          }};
+}
+
+}  // namespace
+
+std::unique_ptr<Source> make_live_source(const DatabaseConfig& config, bool drain) {
+  auto state = std::make_shared<LiveState>(config, drain);
+  return make_slot_source(
+      config, [state](PgConnection& sql, const std::set<Oid>& types) { return open_live(sql, types, state); },
+      OnLoss::reconnect);
+}
+
+}  // namespace outbox

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/source.h"
+#include "cdc/config.h"
+
+namespace outbox {
+
+/// Streams the configured slot, and waits as a standby while another process holds it. With `drain` it is exhausted
+/// after the transactions that were committed before it first connected.
+[[nodiscard]] std::unique_ptr<Source> make_live_source(const DatabaseConfig& config, bool drain);
+
+}  // namespace outbox

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace outbox {
+
+/// In double quotes only where SQL needs them, apart from keywords: use quote_name() to build a statement.
+[[nodiscard]] std::string show_name(std::string_view name);
+[[nodiscard]] std::string quote_name(std::string_view name);
+
+/// A string constant for a replication command, or for SQL with standard_conforming_strings on.
+[[nodiscard]] std::string quote_text(std::string_view text);
+
+/// An array value, to be passed as a parameter.
+[[nodiscard]] std::string array_literal(std::span<const std::string> items);
+
+struct TableName {
+  std::string schema;  ///< Empty if the search path is to decide.
+  std::string name;
+
+  /// Reads SQL's spelling: unquoted names are folded to lower case. Throws Error.
+  [[nodiscard]] static TableName parse(std::string_view text);
+
+  [[nodiscard]] std::string sql() const;
+  [[nodiscard]] std::string str() const;
+
+  friend bool operator==(const TableName&, const TableName&) = default;
+};
+
+}  // namespace outbox

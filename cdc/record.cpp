@@ -1,0 +1,43 @@
+#include "cdc/record.h"
+
+#include <fmt/core.h>
+
+namespace outbox {
+
+bool has_bookkeeping(PgConnection& sql, const std::string& table) {
+  return !sql.query(R"(
+    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+     WHERE nspname = 'outbox_relay' AND relname = $1
+       AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))",
+                    {table})
+              .empty();
+}
+
+std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot) {
+  constexpr int kSchemaVersion = 1;
+  if (!has_bookkeeping(sql)) return std::nullopt;
+  const auto version = sql.query("SELECT max(version) FROM outbox_relay.schema_version").number("max");
+  if (version > kSchemaVersion) {
+    throw Error{
+        Fault::config,
+        fmt::format("schema outbox_relay has version {}, and this relay knows only {}", version, kSchemaVersion),
+        "upgrade outbox-relay"};
+  }
+  const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
+  if (row.empty()) return std::nullopt;
+  return SlotRecord{{row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
+                     static_cast<Oid>(row.number("membership_oid"))},
+                    row.lsn("complete_from")};
+}
+
+void save_record(PgConnection& sql, const std::string& slot, const SlotRecord& record) {
+  const auto& feed = record.feed;
+  sql.query(R"(
+    INSERT INTO outbox_relay.slots AS old VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (slot) DO UPDATE
+       SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5,
+           complete_from = greatest(old.complete_from, $6), recorded_at = now())",
+            {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
+             std::to_string(feed.membership_oid), record.complete_from.str()});
+}
+
+}  // namespace outbox

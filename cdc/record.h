@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cdc/connection.h"
+#include "cdc/types.h"
+
+namespace outbox {
+
+/// What fed a slot at some moment. If any part differs later, rows may have bypassed the stream in between.
+struct FeedIdentity {
+  std::string table_name;
+  Oid table_oid = 0;
+  std::string publication;
+  Oid membership_oid = 0;
+  friend bool operator==(const FeedIdentity&, const FeedIdentity&) = default;
+};
+
+/// A row of outbox_relay.slots.
+struct SlotRecord {
+  FeedIdentity feed;
+  Lsn complete_from;
+};
+
+/// Whether outbox_relay.`table` exists and this role may read it.
+[[nodiscard]] bool has_bookkeeping(PgConnection& sql, const std::string& table = "slots");
+
+/// Nothing also if there is no bookkeeping schema. Throws Error if a later release has changed that schema.
+[[nodiscard]] std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot);
+
+/// complete_from never moves back.
+void save_record(PgConnection& sql, const std::string& slot, const SlotRecord& record);
+
+}  // namespace outbox

@@ -1,0 +1,151 @@
+#include "cdc/setup.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cdc/ddl.h"
+#include "cdc/feed.h"
+
+namespace outbox {
+namespace {
+
+class Setup {
+ public:
+  Setup(const DatabaseConfig& config, const SetupOptions& options,
+        const std::function<void(const std::string&)>& report)
+      : config_(config), options_(options), report_(report), sql_(config.address) {}
+
+  void run() {
+    require_logical_wal(sql_);
+    require_replication_role(sql_);
+    sql_.query("SELECT pg_advisory_lock(hashtext('outbox_relay init'))");  // replicas may all run init at once
+    auto slot = find_slot(sql_, config_.slot);
+    const auto plugin = slot ? std::optional{plugin_of(*slot)} : std::nullopt;
+    if (plugin && options_.plugin && plugin != options_.plugin) {
+      throw Error{Fault::config, fmt::format("slot {} exists and uses {}", config_.slot, slot->plugin),
+                  "leave out --plugin, or give another --slot"};
+    }
+    const bool feed_was_broken = accept_gaps(slot);
+
+    ensure_table();
+    const auto table = require_table(sql_, config_);
+    if (config_.table) report_("columns: " + table.mapped.description);
+    const auto chosen = slot ? *plugin : options_.plugin;
+    if (const auto objection = chosen ? objection_to(*chosen, sql_, table) : std::nullopt) throw Error{*objection};
+    ensure_bookkeeping();
+    const auto used = slot ? adopt_slot(*slot, table) : create_slot(table);
+    save_record(sql_, config_.slot,
+                {describe_feed(sql_, config_, used).identity, feed_was_broken ? emit_marker(sql_) : Lsn{}});
+  }
+
+ private:
+  /// Drops `slot` if it can never be read again. True if rows may have bypassed the stream, and so the history too.
+  bool accept_gaps(std::optional<Slot>& slot) {
+    const auto record = find_record(sql_, config_.slot);
+    if (record && !options_.accept_gap) require_same_names(sql_, config_, record->feed);
+    const auto broken_feed = record ? break_in(sql_, record->feed) : std::nullopt;
+    // pgoutput looks for the publication as of each change, so one that is made now comes too late for this slot.
+    const bool orphaned =
+        slot && plugin_of(*slot) == Plugin::pgoutput && !find_publication(sql_, config_.publication, {});
+    if (orphaned && !record && !options_.accept_gap) {
+      throw Error{
+          Fault::config,
+          fmt::format("slot {} uses pgoutput, but there is no publication {}", config_.slot, cite(config_.publication)),
+          "name its publication with --publication, or give up what it holds with --accept-gap"};
+    }
+    auto gap = broken_feed;
+    if (record && !slot) gap = fmt::format("slot {} existed and is gone", config_.slot);
+    if (slot && slot->lost) gap = fmt::format("PostgreSQL has invalidated slot {}", config_.slot);
+    if (gap && !options_.accept_gap) throw gap_error(*gap);
+    if (gap) report_("accepted a gap: " + *gap + "; send what was missed with replay or backfill");
+
+    if (slot && (slot->lost || orphaned)) {
+      sql_.query("SELECT pg_drop_replication_slot($1)", {config_.slot});
+      report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
+      slot.reset();
+    }
+    return broken_feed || orphaned;
+  }
+
+  void ensure_table() {
+    if (!config_.table) return;
+    if (const auto table = find_table(sql_, *config_.table)) return report_("table " + table->name.str() + " exists");
+    if (!options_.create_table) return;
+    const auto name = place_for_table(sql_, *config_.table);
+    if (sql_.query("SELECT FROM pg_namespace WHERE nspname = $1", {name.schema}).empty()) {
+      sql_.query("CREATE SCHEMA " + quote_name(name.schema));
+    }
+    sql_.query(create_table_sql(name));
+    report_("created table " + name.str());
+  }
+
+  void ensure_bookkeeping() {
+    if (has_bookkeeping(sql_)) return report_("schema outbox_relay exists");
+    sql_.query(create_bookkeeping_sql());
+    report_("created schema outbox_relay");
+  }
+
+  void ensure_publication(const MappedTable& table) {
+    const auto name = cite(config_.publication);
+    const auto publication = find_publication(sql_, config_.publication, table.table);
+    if (!publication) {
+      sql_.query(
+          create_publication_sql(config_.publication, config_.table ? std::optional{table.table.name} : std::nullopt));
+      report_("created publication " + name);
+    } else if (config_.table && !publication->has_table && (publication->via_root || !table.table.partitioned)) {
+      sql_.query(
+          fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table.table.name.sql()));
+      report_(fmt::format("added the table to publication {}; earlier rows are not in the stream", name));
+    } else {
+      report_("publication " + name + " exists");
+    }
+  }
+
+  Plugin adopt_slot(const Slot& slot, const MappedTable& table) {
+    if (plugin_of(slot) == Plugin::pgoutput) ensure_publication(table);
+    report_(fmt::format("slot {} exists ({})", slot.name, slot.plugin));
+    return plugin_of(slot);
+  }
+
+  Plugin create_slot(const MappedTable& table) {
+    std::string reason = options_.plugin ? "as asked" : "which the server allows and which can serve the table";
+    if (options_.plugin != Plugin::pgoutput) {
+      auto objection = objection_to(Plugin::wal2json, sql_, table);
+      if (!objection) objection = try_slot(Plugin::wal2json, reason);
+      if (!objection) return Plugin::wal2json;
+      if (options_.plugin) throw Error{*objection};
+      reason = fmt::format("because wal2json is no choice here ({})", objection->what());
+    }
+    if (const auto objection = objection_to(Plugin::pgoutput, sql_, table)) throw Error{*objection};
+    ensure_publication(table);
+    std::ignore = describe_feed(sql_, config_, Plugin::pgoutput);  // a slot that nobody can use would only retain WAL
+    if (const auto refusal = try_slot(Plugin::pgoutput, reason)) throw Error{*refusal};
+    return Plugin::pgoutput;
+  }
+
+  /// Only trying tells whether a plugin is installed and allowed.
+  std::optional<Error> try_slot(Plugin plugin, const std::string& reason) {
+    try {
+      sql_.query("SELECT pg_create_logical_replication_slot($1, $2)", {config_.slot, std::string{name_of(plugin)}});
+    } catch (const Error& error) {
+      if (auto refusal = plugin_refusal(plugin, error)) return refusal;
+      throw;
+    }
+    report_(fmt::format("created slot {} with {}, {}", config_.slot, name_of(plugin), reason));
+    return std::nullopt;
+  }
+
+  const DatabaseConfig& config_;
+  const SetupOptions& options_;
+  const std::function<void(const std::string&)>& report_;
+  PgConnection sql_;
+};
+
+}  // namespace
+
+void set_up_database(const DatabaseConfig& config, const SetupOptions& options,
+                     const std::function<void(const std::string&)>& report) {
+  Setup{config, options, report}.run();
+}
+
+}  // namespace outbox

@@ -1,0 +1,201 @@
+#include "cdc/slot_source.h"
+
+#include "base/backoff.h"
+#include "base/job.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+constexpr Duration kStandbyInterval = 1s;
+constexpr Duration kLongestGoodbye = 2s;
+constexpr Duration kHealthySession = 10s;
+constexpr int kChecksBetweenPings = 6;
+
+class SlotSource final : public Source {
+ public:
+  SlotSource(const DatabaseConfig& config, SessionOpener open, OnLoss on_loss)
+      : address_(config.address), check_interval_(config.check_interval), open_(std::move(open)), on_loss_(on_loss) {}
+
+  SourceState tend(Instant now, Lsn settled) override {
+    if (!session_.reader) return connect(now);
+    if (!failure_) guarded([&] { supervise(now, settled); });
+    if (!failure_) return SourceState::streaming;
+    disconnect(*std::exchange(failure_, {}), now);
+    return SourceState::connecting;
+  }
+
+  SourceItem next() override {
+    SourceItem item;
+    if (!failure_) guarded([&] { item = session_.reader->next(); });
+    return item;
+  }
+
+  [[nodiscard]] bool mid_transaction() const override { return session_.reader && session_.reader->mid_transaction(); }
+  [[nodiscard]] std::string trouble() const override {
+    return trouble_.reason().empty() ? "connecting to PostgreSQL" : trouble_.reason();
+  }
+
+  void watch(Wait& wait, bool wants_more) const override {
+    if (failure_) return wait.not_at_all();
+    if (session_.reader) session_.reader->watch(wait, wants_more);
+    if (opening_.started() || checking_.started()) return;
+    wait.until(next_job_at_);
+    if (session_.reader) wait.readable((*sql_)->socket());
+  }
+
+  // A report is never acknowledged, so the catalog has to show that it arrived.
+  Lsn close(Lsn settled) override {
+    if (!session_.reader || failure_) return reported_;
+    const auto deadline = Clock::now() + kLongestGoodbye;
+    const bool complete = session_.reader->exhausted();
+    guarded([&] {
+      session_.reader->report_now(Clock::now(), settled);
+      reported_ = session_.reader->reported();
+      if (checking_.started() && !checking_.finished(deadline)) return;
+      if (checking_.started()) checking_.take();
+      await_slot([settled](const Slot& slot) { return slot.confirmed >= settled; }, deadline,
+                 complete ? session_.verify : nullptr);
+      const int sender = session_.reader->sender_pid();
+      session_.reader.reset();
+      await_slot([sender](const Slot& slot) { return slot.holder_pid != sender; }, deadline, nullptr);
+    });
+    if (failure_ && failure_->fault() == Fault::gap) throw Error{*failure_};
+    if (failure_) log::warning("PostgreSQL may not have recorded the final position: {}", failure_->what());
+    return reported_;
+  }
+
+ private:
+  template <typename Action>
+  void guarded(Action action) {
+    try {
+      action();
+    } catch (const UnknownType& unknown) {
+      types_.insert(unknown.oid);
+      failure_ = unknown;
+      reopen_anyway_ = true;
+    } catch (const Error& error) {
+      failure_ = error;
+    }
+  }
+
+  SourceState connect(Instant now) {
+    if (!opening_.started() && now >= next_job_at_) {
+      opening_.start([sql = sql_, address = address_, open = open_, types = types_] {
+        if (!*sql) *sql = std::make_unique<PgConnection>(address);
+        return open(**sql, types);
+      });
+    }
+    if (!opening_.finished()) return standby_ ? SourceState::standby : SourceState::connecting;
+    try {
+      session_ = opening_.take();
+    } catch (const Error& error) {
+      if (!worth_retrying(error.fault(), has_connected_)) throw;
+      return wait_after(error, now);
+    }
+    trouble_.clear();
+    has_connected_ = true;
+    standby_ = false;
+    connected_at_ = next_job_at_ = now;
+    return SourceState::streaming;
+  }
+
+  SourceState wait_after(const Error& error, Instant now) {
+    standby_ = error.fault() == Fault::busy;
+    if (standby_) {
+      has_connected_ = true;
+      trouble_.report("waiting as a standby: " + error.cause(), log::Level::info);
+      next_job_at_ = now + kStandbyInterval;
+      return SourceState::standby;
+    }
+    sql_ = std::make_shared<std::unique_ptr<PgConnection>>();
+    trouble_.report(error.what());
+    next_job_at_ = now + backoff_.next();
+    return SourceState::connecting;
+  }
+
+  void disconnect(const Error& error, Instant now) {
+    session_ = {};
+    checking_ = {};
+    const bool reopen = std::exchange(reopen_anyway_, false) || on_loss_ == OnLoss::reconnect;
+    if (!reopen || !worth_retrying(error.fault(), true)) throw Error{error};
+    if (now - connected_at_ > kHealthySession) backoff_.reset();
+    wait_after({Fault::temporary, error.cause(), "reconnecting"}, now);
+  }
+
+  void supervise(Instant now, Lsn settled) {
+    session_.reader->report(now, settled);
+    reported_ = session_.reader->reported();
+    if (checking_.finished()) {
+      checking_.take();
+      next_job_at_ = now + check_interval_;
+    }
+    if (checking_.started()) return;
+    if (now >= next_job_at_) return start_check();
+    if (await_socket((*sql_)->socket(), POLLIN, {})) (*sql_)->receive();
+  }
+
+  void start_check() {
+    checking_.start([sql = sql_, name = session_.slot, sender = session_.reader->sender_pid(), verify = session_.verify,
+                     chores = session_.chores, ping = ++checks_ % kChecksBetweenPings == 0] {
+      auto& connection = **sql;
+      const auto slot = find_slot(connection, name);
+      if (!slot || slot->holder_pid != sender)
+        throw Error{Fault::temporary, "PostgreSQL has dropped the replication stream"};
+      verify(connection, *slot);
+      if (chores) chores(connection, *slot);
+      if (ping && connection.server_is_closing()) throw Error{Fault::temporary, "PostgreSQL is shutting down"};
+    });
+  }
+
+  template <typename Condition>
+  void await_slot(Condition reached, Instant deadline, const std::function<void(PgConnection&, const Slot&)>& then) {
+    Job<void> waiting;
+    waiting.start([sql = sql_, name = session_.slot, reached, deadline, then] {
+      auto slot = find_slot(**sql, name);
+      for (; slot && !reached(*slot); slot = find_slot(**sql, name)) {
+        if (Clock::now() > deadline) throw Error{Fault::temporary, "the slot did not follow in time"};
+        std::this_thread::sleep_for(2ms);
+      }
+      if (slot && then) then(**sql, *slot);
+    });
+    if (!waiting.finished(deadline)) throw Error{Fault::temporary, "it did not answer in time"};
+    waiting.take();
+  }
+
+  PostgresAddress address_;
+  Duration check_interval_;
+  SessionOpener open_;
+  OnLoss on_loss_;
+
+  /// Belongs to the running job, if there is one. A job that is dropped keeps the old connection to itself.
+  std::shared_ptr<std::unique_ptr<PgConnection>> sql_ = std::make_shared<std::unique_ptr<PgConnection>>();
+  Session session_;
+  Job<Session> opening_;
+  Job<void> checking_;
+  Instant next_job_at_;
+  Instant connected_at_;
+  int checks_ = 0;
+  Lsn reported_;
+
+  std::optional<Error> failure_;
+  std::set<Oid> types_;
+  bool reopen_anyway_ = false;
+  bool has_connected_ = false;
+  bool standby_ = false;
+  Backoff backoff_{100ms, 4s};
+  log::Trouble trouble_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_slot_source(const DatabaseConfig& config, SessionOpener open, OnLoss on_loss) {
+  return std::make_unique<SlotSource>(config, std::move(open), on_loss);
+}
+
+DecoderConfig decoder_config(PgConnection& sql, const DatabaseConfig& config, const Feed& feed,
+                             const std::set<Oid>& types) {
+  return {.table = feed.table.name, .publication = config.publication, .types = read_types(sql, feed.table, types)};
+}
+
+}  // namespace outbox

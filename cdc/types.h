@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "base/event.h"
+
+namespace outbox {
+
+using Oid = std::uint32_t;
+
+/// The stream holds a column of a type that was made after the catalog was read. A new connection will know it.
+class UnknownType : public Error {
+ public:
+  explicit UnknownType(Oid type) : Error(Fault::temporary, "the table has a column of a new type"), oid(type) {}
+  Oid oid;
+};
+
+/// What the types of one database are to the relay.
+struct TypeCatalog {
+  std::map<Oid, Oid> base_types;  ///< Of the user-defined types. One that is not a domain is its own base.
+
+  /// Throws UnknownType.
+  [[nodiscard]] ColumnKind kind_of(Oid type) const;
+};
+
+/// From PostgreSQL's text output to the form that a Row holds. Throws Error if it is not such output.
+[[nodiscard]] std::string to_row_value(ColumnKind kind, std::string text);
+
+}  // namespace outbox

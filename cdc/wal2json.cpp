@@ -1,0 +1,181 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/big_endian.h"
+#include "base/text.h"
+#include "cdc/decoder.h"
+
+namespace outbox {
+namespace {
+
+/// Numbers are kept as their text. The parser still refuses one that overflows its float type, so that is the widest.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t, std::uint64_t, long double>;
+
+/// One object of format 2, with every scalar as text.
+struct Frame {
+  struct Field {
+    std::optional<std::string> name, type, value;
+    bool has_value = false;
+  };
+  std::optional<std::string> action, xid, timestamp, lsn, nextlsn, schema, table, transactional, prefix, content;
+  std::vector<Field> columns;
+};
+
+/// Fills a Frame without building a document.
+class FrameParser {
+ public:
+  explicit FrameParser(Frame& frame) : frame_(frame) {}
+
+  bool key(std::string& name) {
+    const std::string_view key = name;
+    target_ = depth_ == 1 ? frame_member(key) : column_member(key);
+    if (depth_ == 1) in_columns_ = key == "columns";
+    return true;
+  }
+
+  bool string(std::string& text) { return set(std::move(text)); }
+  bool null() { return set(std::nullopt); }
+  bool boolean(bool value) { return set(value ? "true" : "false"); }
+  bool number_integer(std::int64_t value) { return set(value == 0 ? "-0" : std::to_string(value)); }  // has a sign
+  bool number_unsigned(std::uint64_t value) { return set(std::to_string(value)); }
+  bool number_float(long double, const std::string& token) { return set(token); }
+
+  bool start_object(std::size_t) {
+    if (in_columns_ && depth_ == 2) frame_.columns.emplace_back();
+    return nest(+1);
+  }
+  bool start_array(std::size_t) { return depth_ == 1 && nest(+1); }
+  bool end_object() { return nest(-1); }
+  bool end_array() { return nest(-1); }
+  static bool binary(Json::binary_t&) { return false; }
+  static bool parse_error(std::size_t, const std::string&, const Json::exception&) { return false; }
+
+ private:
+  std::optional<std::string>* frame_member(std::string_view key) {
+    if (key == "action") return &frame_.action;
+    if (key == "xid") return &frame_.xid;
+    if (key == "timestamp") return &frame_.timestamp;
+    if (key == "lsn") return &frame_.lsn;
+    if (key == "nextlsn") return &frame_.nextlsn;
+    if (key == "schema") return &frame_.schema;
+    if (key == "table") return &frame_.table;
+    if (key == "transactional") return &frame_.transactional;
+    if (key == "prefix") return &frame_.prefix;
+    return key == "content" ? &frame_.content : nullptr;
+  }
+
+  std::optional<std::string>* column_member(std::string_view key) {
+    if (!in_columns_ || depth_ != 3) return nullptr;
+    auto& column = frame_.columns.back();
+    if (key == "name") return &column.name;
+    if (key == "typeoid") return &column.type;
+    if (key != "value") return nullptr;
+    column.has_value = true;
+    return &column.value;
+  }
+
+  bool set(std::optional<std::string> text) {
+    if (target_ != nullptr) *std::exchange(target_, nullptr) = std::move(text);
+    return true;
+  }
+
+  bool nest(int change) {
+    target_ = nullptr;
+    depth_ += change;
+    return depth_ <= 3;
+  }
+
+  Frame& frame_;
+  std::optional<std::string>* target_ = nullptr;
+  int depth_ = 0;
+  bool in_columns_ = false;
+};
+
+template <typename Value>
+Value required(std::optional<Value> value, std::string_view what) {
+  if (!value) FrameReader::damaged(fmt::format("wal2json sent no valid {}", what));
+  return std::move(*value);
+}
+
+/// wal2json's own quoting, which is not SQL's.
+std::string escaped(std::string_view name) {
+  std::string result;
+  for (const char letter : name) {
+    if (std::string_view{" \t\n\r\f\v,.*\\"}.find(letter) != std::string_view::npos) result += '\\';
+    result += letter;
+  }
+  return result;
+}
+
+class Wal2jsonDecoder final : public Decoder {
+ public:
+  explicit Wal2jsonDecoder(DecoderConfig config) : config_(std::move(config)) {}
+
+  [[nodiscard]] std::string options() const override {
+    const auto& [schema, name] = config_.table;
+    // Other applications' messages may not be text, and would break the JSON, so the server must filter them.
+    const auto prefixes =
+        fmt::format("{}{}{}", kMarkerPrefix, config_.message_prefix.empty() ? "" : ",", config_.message_prefix);
+    return fmt::format(R"("format-version" '2', "include-transaction" 'true', "include-lsn" 'true', )"
+                       R"("include-xids" 'true', "include-timestamp" 'true', "include-types" 'false', )"
+                       R"("include-type-oids" 'true', "actions" 'insert', "add-tables" {}, "add-msg-prefixes" {})",
+                       quote_text(name.empty() ? "" : escaped(schema) + "." + escaped(name)), quote_text(prefixes));
+  }
+
+  Change decode(std::string_view text) override {
+    Frame frame;
+    frame.columns.reserve(layout_ ? layout_->size() : 0);
+    FrameParser parser{frame};
+    if (!Json::sax_parse(text, &parser)) FrameReader::damaged("wal2json sent invalid JSON");
+    const auto action = required(frame.action, "action");
+    if (action == "I") return read_insert(frame);
+    if (action == "B") return read_begin(frame);
+    if (action == "C") return Commit{required(Lsn::parse(frame.nextlsn.value_or("")), "end LSN")};
+    if (action == "M" && frame.transactional == "true" && frame.prefix == config_.message_prefix) {
+      return LogicalMessage{*frame.prefix, required(std::move(frame.content), "content")};
+    }
+    if (action != "M" && action != "U" && action != "D" && action != "T")
+      FrameReader::damaged("wal2json sent an unknown action");
+    return Irrelevant{};
+  }
+
+ private:
+  static Change read_begin(const Frame& frame) {
+    return Begin{{required(Lsn::parse(frame.lsn.value_or("")), "commit LSN"),
+                  required(parse_time(frame.timestamp.value_or("")), "commit time").time,
+                  required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
+  }
+
+  Change read_insert(Frame& frame) {
+    if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
+      FrameReader::damaged("wal2json sent a row of a table that was not asked for");
+    }
+    Row row;
+    row.values.reserve(frame.columns.size());
+    columns_.clear();
+    for (auto& field : frame.columns) {
+      const auto type = required(parse_integer<std::int64_t>(field.type.value_or("")), "type");  // printed signed
+      const auto kind = config_.types.kind_of(static_cast<Oid>(type));
+      columns_.push_back({required(std::move(field.name), "column name"), kind});
+      if (!field.has_value) FrameReader::damaged("wal2json sent a column without a value");
+      auto& value = row.values.emplace_back();
+      if (field.value) value = to_row_value(kind, std::move(*field.value));
+    }
+    if (!layout_ || *layout_ != columns_) layout_ = std::make_shared<const Layout>(columns_);
+    row.layout = layout_;
+    return row;
+  }
+
+  DecoderConfig config_;
+  std::shared_ptr<const Layout> layout_;
+  Layout columns_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> make_wal2json_decoder(DecoderConfig config) {
+  return std::make_unique<Wal2jsonDecoder>(std::move(config));
+}
+
+}  // namespace outbox

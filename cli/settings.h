@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cdc/config.h"
+#include "cdc/setup.h"
+#include "publisher/address.h"
+#include "publisher/topology.h"
+#include "relay/mapping.h"
+#include "relay/pipeline.h"
+
+namespace outbox {
+
+struct Settings {
+  DatabaseConfig database;
+  BrokerConfig broker;
+  MappingConfig mapping;
+  PipelineConfig pipeline;
+  Duration timeout = 30s;
+  bool json = false;
+
+  // init
+  SetupOptions setup;
+  bool with_postgres = true;
+  bool with_amqp = true;
+  bool print_sql = false;
+  std::vector<QueueBinding> queues;
+
+  // run
+  bool drain = false;
+
+  std::vector<std::string> operands;  ///< The words after the verb.
+  std::string config_file;
+};
+
+/// One setting, which is at once a flag, an environment variable and a key of the configuration file.
+struct Setting {
+  enum class Form {
+    single,
+    flag,   ///< Takes no value on the command line, and true or false elsewhere.
+    urls,   ///< Repeatable.
+    pairs,  ///< Repeatable, each NAME=VALUE.
+  };
+
+  std::string_view name;
+  Form form;
+  std::string_view placeholder;
+  std::string_view verbs;  ///< Those that take it as a flag, separated by spaces; empty for all.
+  std::string_view help;
+  /// Throws an Error that says what is wrong with the value. The caller adds where the value came from.
+  std::function<void(Settings&, const std::string&)> apply;
+
+  [[nodiscard]] bool repeatable() const { return form == Form::urls || form == Form::pairs; }
+  [[nodiscard]] bool belongs_to(std::string_view verb) const;
+  [[nodiscard]] std::string variable() const;
+};
+
+[[nodiscard]] std::span<const Setting> all_settings();
+
+/// Fills in the defaults that depend on other settings, and refuses combinations that cannot work.
+void complete(Settings& settings);
+
+}  // namespace outbox

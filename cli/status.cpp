@@ -1,0 +1,56 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cdc/feed.h"
+#include "cli/verbs.h"
+
+namespace outbox {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
+
+void print_json(const Slot& slot) {
+  const Json report{{"slot", slot.name},
+                    {"plugin", slot.plugin},
+                    {"active", slot.holder_pid != 0},
+                    {"holder", slot.holder_pid != 0 ? Json(slot.holder) : Json{}},
+                    {"confirmed_lsn", lsn_or_null(slot.confirmed)},
+                    {"server_lsn", slot.server_position.str()},
+                    {"lag_bytes", slot.lag().count},
+                    {"retained_bytes", slot.retained().count},
+                    {"wal_status", slot.wal_status},
+                    {"safe_wal_bytes", slot.safe_wal ? Json(slot.safe_wal->count) : Json{}},
+                    {"earliest_replay_lsn", lsn_or_null(slot.lost ? Lsn{} : slot.confirmed)}};
+  fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const Slot& slot) {
+  const auto line = [](std::string_view label, const std::string& value) {
+    say(fmt::format("{:<18}{}", label, value));
+  };
+  line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
+  line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
+  line("confirmed LSN", slot.confirmed.str());
+  line("lag", describe(slot.lag()));
+  line("retained WAL", fmt::format("{} ({}{})", describe(slot.retained()), slot.wal_status,
+                                   slot.safe_wal ? ", " + describe(*slot.safe_wal) + " left before invalidation" : ""));
+  line("earliest replay", slot.lost ? "none" : slot.confirmed.str());
+}
+
+}  // namespace
+
+int status(const Settings& settings) {
+  PgConnection sql{settings.database.address};
+  // An invalidated slot is shown before it is refused.
+  if (const auto slot = find_slot(sql, settings.database.slot)) {
+    std::ignore = plugin_of(*slot);
+    settings.json ? print_json(*slot) : print_text(*slot);
+  }
+  std::ignore = require_slot(sql, settings.database);
+  return 0;
+}
+
+}  // namespace outbox

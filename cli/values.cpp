@@ -1,0 +1,75 @@
+#include "cli/values.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace outbox::values {
+
+void refuse(std::string_view value, std::string_view wanted) {
+  // A URL that was given to the wrong setting may hold a password.
+  const bool secret = value.find("://") != std::string_view::npos || value.find("password") != std::string_view::npos;
+  throw Error{Fault::config, fmt::format("{} is not {}", secret ? "the value" : cite(value), wanted)};
+}
+
+bool flag(std::string_view text) {
+  return choice<bool>(text, {{"true", true},
+                             {"false", false},
+                             {"yes", true},
+                             {"no", false},
+                             {"on", true},
+                             {"off", false},
+                             {"1", true},
+                             {"0", false}});
+}
+
+std::uint64_t number(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  const auto value = parse_integer<std::uint64_t>(trim(text));
+  if (!value || *value < least || *value > most) refuse(text, fmt::format("a whole number from {} to {}", least, most));
+  return *value;
+}
+
+Bytes size(std::string_view text, Bytes least) {
+  const auto value = parse_size(text);
+  if (!value || *value < least)
+    refuse(text, fmt::format("a size of {} or more, such as 512kB, 16MiB or 1GB", describe(least)));
+  return *value;
+}
+
+Duration duration(std::string_view text, Duration least, Duration most) {
+  const auto value = parse_duration(text);
+  if (!value || *value < least || *value > most) {
+    refuse(text,
+           fmt::format("a time from {} to {}, with its unit (ms, s, m, h or d)", describe(least), describe(most)));
+  }
+  return *value;
+}
+
+std::string name(std::string_view text, std::size_t longest) {
+  if (text.empty() || text.size() > longest) refuse(text, fmt::format("a name of 1 to {} bytes", longest));
+  return std::string{text};
+}
+
+std::string slot_name(std::string_view text) {
+  if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
+    refuse(text, "a slot name, which has only lower-case letters, digits and underscores");
+  }
+  return name(text, 63);
+}
+
+std::pair<std::string, std::string> pair(std::string_view text, std::string_view shape) {
+  const auto equals = text.find('=');
+  if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty()) refuse(text, shape);
+  return {std::string{trim(text.substr(0, equals))}, std::string{trim(text.substr(equals + 1))}};
+}
+
+std::size_t index_of_choice(std::string_view text, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, lowercase(trim(text)));
+  if (found == names.end()) refuse(text, "one of " + join(names, ", "));
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+}  // namespace outbox::values

@@ -1,0 +1,36 @@
+#include "relay/hold_log.h"
+
+#include "base/text.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+
+void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, Wait& wait) {
+  if (ticket_ != 0 && (held == nullptr || held->ticket != ticket_)) {
+    if (logged_) log::info("message {} is no longer held", id_);
+    description_.clear();
+    ticket_ = 0;
+    logged_ = false;
+  }
+  if (held == nullptr) return;
+
+  if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_)) {
+    if (held->refusal != verdict_) quiet_until_ = {};
+    ticket_ = held->ticket;
+    verdict_ = held->refusal;
+    id_ = shell_word(mapping.message_id(held->event));
+    logged_ = false;
+    description_ = fmt::format("holding message {}: {}", id_, held->reason);
+    if (!park_command_.empty()) {
+      description_ +=
+          fmt::format("; to set it aside, run: {} {}{}", park_command_, id_.starts_with('-') ? "-- " : "", id_);
+    }
+  }
+  if (logged_ || description_.empty()) return;
+  if (now < quiet_until_) return wait.until(quiet_until_);
+  log::warning("{}", description_);
+  logged_ = true;
+  quiet_until_ = now + 2s;
+}
+
+}  // namespace outbox

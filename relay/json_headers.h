@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/message.h"
+
+namespace outbox {
+
+/// One header for each member of a JSON object; none for JSON null. Values keep their type, except that a number which
+/// no 64-bit type holds exactly becomes its text. Throws InvalidEvent, which repeats no value.
+[[nodiscard]] HeaderTable parse_headers(std::string_view json);
+
+}  // namespace outbox

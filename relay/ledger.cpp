@@ -1,0 +1,72 @@
+#include "relay/ledger.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace outbox {
+namespace {
+
+std::uint64_t weight_of(const Event& event) {
+  std::uint64_t bytes = 0;
+  for (const auto& value : event.row.values) bytes += sizeof value + (value ? value->size() : 0);
+  return bytes;
+}
+
+}  // namespace
+
+Ledger::Ledger(LedgerLimits limits, std::function<void(const Event&)> on_retired)
+    : limits_(limits), on_retired_(std::move(on_retired)) {}
+
+void Ledger::add(Event event, std::size_t ordering_key) {
+  const bool opens = !event.transaction || event.transaction != last_transaction_;
+  last_transaction_ = event.transaction;
+  if (recent_.contains(event)) return;
+  bytes_ += weight_of(event);
+  entries_.push_back({next_ticket_++, std::move(event), ordering_key, opens});
+}
+
+void Ledger::add(Lsn checkpoint) {
+  auto& latest = empty() ? position_ : entries_.back().checkpoint;
+  latest = std::max(latest, checkpoint);
+}
+
+void Ledger::restart() {
+  entries_.clear();
+  bytes_ = 0;
+  position_ = {};
+  last_transaction_.reset();
+}
+
+Ledger::Entry* Ledger::find(Ticket ticket) {
+  if (empty() || ticket < entries_.front().ticket || ticket >= next_ticket_) return nullptr;
+  return &entries_[ticket - entries_.front().ticket];
+}
+
+Ledger::Entry* Ledger::first_waiting() {
+  if (empty()) return nullptr;
+  for (waiting_from_ = std::max(waiting_from_, entries_.front().ticket); waiting_from_ < next_ticket_;
+       ++waiting_from_) {
+    if (auto* entry = find(waiting_from_); entry->stage == Stage::waiting) return entry;
+  }
+  return nullptr;
+}
+
+void Ledger::move(Entry& entry, Stage stage) {
+  invariant(entry.stage != Stage::settled);
+  entry.stage = stage;
+  if (stage == Stage::waiting) waiting_from_ = std::min(waiting_from_, entry.ticket);
+  if (stage == Stage::settled) retire_settled();
+}
+
+void Ledger::retire_settled() {
+  for (; !empty() && entries_.front().stage == Stage::settled; entries_.pop_front()) {
+    const auto& entry = entries_.front();
+    position_ = std::max(position_, entry.checkpoint);
+    bytes_ -= weight_of(entry.event);
+    recent_.remember(entry.event);
+    if (on_retired_) on_retired_(entry.event);
+  }
+}
+
+}  // namespace outbox

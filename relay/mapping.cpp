@@ -1,0 +1,195 @@
+#include "relay/mapping.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "relay/json_headers.h"
+
+namespace outbox {
+namespace {
+
+Template default_routing_key(const Roles& roles) {
+  std::vector<std::string> parts;
+  for (const auto role : {Role::aggregate_type, Role::event_type}) {
+    if (roles[role]) parts.push_back(fmt::format("{{{}}}", name_of(role)));
+  }
+  return {join(parts, "."), "--routing-key"};
+}
+
+std::string_view content_type_of(ColumnKind payload) {
+  if (payload == ColumnKind::json) return "application/json";
+  return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
+}
+
+std::string positional_id(const Event& event) {
+  return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
+}
+
+std::optional<Timestamp> creation_time(const Event& event, const Roles& roles) {
+  const auto text = text_of(event.row, roles[Role::created_at]);
+  if (!text) return event.transaction ? std::optional{event.transaction->commit_time} : std::nullopt;
+  const auto parsed = parse_time(*text);
+  if (!parsed || parsed->time < Timestamp{}) {
+    throw InvalidEvent{fmt::format("its created_at, {}, is not a time from 1970 to 9999", cite(*text))};
+  }
+  return parsed->time;
+}
+
+std::string* property_named(std::string_view name, Message& message) {
+  if (name == "correlation_id") return &message.correlation_id;
+  if (name == "reply_to") return &message.reply_to;
+  return name == "content_type" ? &message.content_type : nullptr;
+}
+
+/// `ours` is how many of the message's headers the relay itself has set.
+void add_header(Header header, std::size_t ours, Message& message) {
+  const auto* text = std::get_if<std::string>(&header.value.content);
+  if (is_reserved_header(header.name)) throw InvalidEvent{fmt::format("its header {} is reserved", cite(header.name))};
+  for (const auto& own : std::span{message.headers}.first(ours)) {
+    if (own.name != header.name) continue;
+    if (text != nullptr && *text == std::get<std::string>(own.value.content)) return;
+    throw InvalidEvent{fmt::format("its header {} contradicts the one that the relay sets", cite(header.name))};
+  }
+  if (auto* property = property_named(header.name, message)) {
+    if (const auto* number = std::get_if<std::int64_t>(&header.value.content)) {
+      *property = std::to_string(*number);
+    } else if (text != nullptr) {
+      *property = *text;
+    } else if (!std::holds_alternative<std::monostate>(header.value.content)) {
+      throw InvalidEvent{fmt::format("its header {} sets a property, and is not a string", cite(header.name))};
+    }
+  }
+  message.headers.push_back(std::move(header));
+}
+
+}  // namespace
+
+/// The settings, resolved against one layout.
+struct Mapping::Binding {
+  Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion)
+      : roles(layout, config.columns, occasion),
+        exchange(config.exchange.bound_to(layout, roles)),
+        routing_key(config.routing_key.value_or(default_routing_key(roles)).bound_to(layout, roles)) {
+    for (const auto& [name, value] : config.matches)
+      wanted[column_named(layout, roles, name, "--match")].push_back(value);
+  }
+
+  Roles roles;
+  Template exchange;
+  Template routing_key;
+  std::map<std::size_t, std::vector<std::string>> wanted;
+};
+
+MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
+  const Mapping::Binding binding{layout, config, Roles::Occasion::start};
+  const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
+  MappedColumns mapped{name(Role::id), name(Role::created_at), name(Role::dispatched_at)};
+
+  if (const auto column = binding.roles[Role::created_at];
+      column && layout[*column].kind != ColumnKind::timestamp && layout[*column].kind != ColumnKind::text) {
+    throw Error{Fault::config,
+                fmt::format("column {} would be the created_at, but holds no times", cite(mapped.created_at)),
+                "choose another with --column created_at=NAME, or use the commit time with --column created_at="};
+  }
+  std::vector<std::string> pairs;
+  for (std::size_t index = 0; index < kRoleCount; ++index) {
+    const auto role = static_cast<Role>(index);
+    if (!binding.roles[role]) continue;
+    pairs.push_back(fmt::format("{}={}", name_of(role), name(role)));
+    if (role != Role::dispatched_at) mapped.used.push_back(name(role));
+  }
+  for (const auto* part : {&binding.exchange, &binding.routing_key}) {
+    for (const auto column : part->columns()) mapped.used.push_back(layout[column].name);
+  }
+  mapped.description = fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.routing_key.text()));
+  return mapped;
+}
+
+bool is_reserved_header(std::string_view name) {
+  return name == "CC" || name == "BCC" || name == "x-death" || name == "x-delivery-count" ||
+         lowercase(name.substr(0, 7)) == "outbox_";
+}
+
+Mapping::Mapping(MappingConfig config) : config_(std::move(config)) {}
+Mapping::~Mapping() = default;
+
+const Mapping::Binding* Mapping::bind(const Event& event) {
+  if (event.row.layout == layout_) return binding_.get();
+  layout_ = event.row.layout;
+  binding_.reset();
+  try {
+    binding_ = std::make_unique<Binding>(*layout_, config_, Roles::Occasion::row);
+  } catch (const Error& error) {
+    failure_ = fmt::format("as it was written, {}", error.what());
+  }
+  return binding_.get();
+}
+
+Message Mapping::message(const Event& event) {
+  const auto* binding = bind(event);
+  if (binding == nullptr) throw InvalidEvent{failure_};
+  const auto& roles = binding->roles;
+  const auto& row = event.row;
+
+  Message message{.exchange = binding->exchange.render(row),
+                  .routing_key = binding->routing_key.render(row),
+                  .id = roles[Role::id] ? row_id(event) : positional_id(event),
+                  .type = text_of(row, roles[Role::event_type]).value_or(""),
+                  .content_type = std::string{content_type_of((*row.layout)[*roles[Role::payload]].kind)}};
+  if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
+  if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
+  const auto created_at = creation_time(event, roles);
+  if (created_at) message.timestamp = std::chrono::floor<std::chrono::seconds>(*created_at);
+
+  message.headers.reserve(6);
+  for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
+    if (auto value = text_of(row, roles[role]))
+      message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
+  }
+  if (const auto column = roles[Role::headers]; column && row.values[*column]) {
+    const auto ours = message.headers.size();
+    for (auto& header : parse_headers(*row.values[*column])) add_header(std::move(header), ours, message);
+  }
+  if (event.transaction) {
+    message.headers.push_back({"outbox_lsn", {event.transaction->commit_lsn.str()}});
+    message.headers.push_back({"outbox_seq", {static_cast<std::int64_t>(event.ordinal)}});
+  }
+  if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
+  return message;
+}
+
+std::string Mapping::row_id(const Event& event) {
+  const auto* binding = bind(event);
+  return binding == nullptr ? "" : text_of(event.row, binding->roles[Role::id]).value_or("");
+}
+
+std::string Mapping::message_id(const Event& event) {
+  auto id = row_id(event);
+  const bool usable = !id.empty() && id.size() <= 255 && is_utf8(id);
+  return usable || !event.transaction ? id : positional_id(event);
+}
+
+std::size_t Mapping::ordering_key(const Event& event) {
+  std::size_t key = 0;
+  if (const auto* binding = bind(event)) {
+    for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
+      key = key * 31 + std::hash<std::optional<std::string>>{}(text_of(event.row, binding->roles[role]));
+    }
+  }
+  return key;
+}
+
+bool Mapping::matches(const Event& event) {
+  const auto* binding = config_.matches.empty() ? nullptr : bind(event);
+  // An event that cannot be mapped may be one that was asked for, so it goes on to be reported as invalid.
+  return binding == nullptr || std::ranges::all_of(binding->wanted, [&](const auto& wanted) {
+           const auto value = text_of(event.row, wanted.first);
+           return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
+         });
+}
+
+}  // namespace outbox

@@ -1,0 +1,217 @@
+#include "relay/pipeline.h"
+
+#include "base/text.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+using Stage = Ledger::Stage;
+
+/// Keeps a turn short, so that confirms, timers and signals are seen while a backlog drains.
+constexpr int kMostStepsInATurn = 256;
+
+Policy policy_for(Verdict verdict, const PipelineConfig& config) {
+  if (verdict == Verdict::unroutable) return config.on_unroutable;
+  return verdict == Verdict::invalid || verdict == Verdict::rejected ? config.on_invalid : Policy::hold;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, PipelineConfig config)
+    : source_(source),
+      sink_(sink),
+      store_(store),
+      mapping_(mapping),
+      config_(std::move(config)),
+      ledger_(config_.limits,
+              [this](const Event& event) {
+                last_progress_.reset();
+                if (config_.on_retired) config_.on_retired(event);
+              }),
+      window_(config_.window),
+      settler_(store, ledger_, mapping, counts_, config_.clean_table),
+      hold_log_(config_.park_command) {}
+
+Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
+  outcomes_.clear();
+  sink_.tend(now, outcomes_);
+  for (auto& outcome : outcomes_) apply(std::move(outcome), now);
+  if (const auto to_park = settler_.collect(now); to_park && to_park == window_.held()) dispose(*held(), Policy::park);
+
+  follow_source(now);
+  if (source_state_ == SourceState::streaming) {
+    const auto reported = ledger_.position();
+    advance(now, wait);
+    settler_.submit(config_.park_command.empty() ? nullptr : held(), now, wait);
+    if (ledger_.position() != reported) wait.not_at_all();
+  }
+  sink_.flush(now);
+  hold_log_.update(held(), mapping_, now, wait);
+
+  if (exhausted_ && ledger_.empty()) return Status::complete;
+  if (has_stopped(now, wait)) return Status::stopped;
+  check_patience(now, wait);
+  sink_.watch(wait);
+  source_.watch(wait, wants_more());
+  return Status::running;
+}
+
+// Between connections nothing is published or written, but outcomes still settle what was in flight.
+void Pipeline::follow_source(Instant now) {
+  const auto previous = std::exchange(source_state_, source_.tend(now, ledger_.position()));
+  if (previous == source_state_) return;
+  if (previous == SourceState::streaming) store_.disconnect();
+  if (source_state_ == SourceState::connecting) return;
+  ledger_.restart();
+  window_.restart();
+  exhausted_ = false;
+}
+
+void Pipeline::apply(Outcome outcome, Instant now) {
+  auto* entry = ledger_.find(outcome.ticket);
+  if (entry == nullptr || entry->stage != Stage::in_flight) return;  // from before a restart, or parked meanwhile
+  window_.landed(*entry);
+  if (outcome.verdict == Verdict::confirmed) {
+    ++counts_.confirmed;
+    if (config_.on_confirmed) config_.on_confirmed(entry->event);
+    window_.released(*entry);
+    return settler_.confirmed(*entry);
+  }
+  ledger_.move(*entry, Stage::waiting);
+  if (outcome.verdict == Verdict::lost) return;
+  if (outcome.verdict == Verdict::nacked) ++counts_.nacked;
+  if (outcome.verdict == Verdict::unroutable) ++counts_.returned;
+  entry->refusal = outcome.verdict;
+  if (outcome.verdict != Verdict::suspect) entry->reason = std::move(outcome.reason);
+  const auto policy = policy_for(outcome.verdict, config_);
+  policy == Policy::hold ? window_.refused(*entry, now) : dispose(*entry, policy);
+}
+
+void Pipeline::dispose(Ledger::Entry& entry, Policy policy) {
+  if (entry.stage == Stage::in_flight) window_.landed(entry);
+  window_.released(entry);
+  if (policy == Policy::park) return settler_.park(entry);
+  ++counts_.dropped;
+  log::warning("dropped message {}: {}", shell_word(mapping_.message_id(entry.event)), entry.reason);
+  ledger_.move(entry, Stage::settled);
+}
+
+void Pipeline::advance(Instant now, Wait& wait) {
+  for (int step = 0; step < kMostStepsInATurn; ++step) {
+    const bool read = wants_more() && read_next();
+    if (!publish_next(now, wait) && !read) return;
+  }
+  wait.not_at_all();
+}
+
+bool Pipeline::read_next() {
+  auto item = source_.next();
+  if (auto* event = std::get_if<Event>(&item)) {
+    if (mapping_.matches(*event)) {
+      const auto key = config_.window.strict_order ? mapping_.ordering_key(*event) : 0;
+      ledger_.add(std::move(*event), key);
+    } else {
+      ++counts_.unmatched;
+    }
+  } else if (const auto* checkpoint = std::get_if<Checkpoint>(&item)) {
+    ledger_.add(checkpoint->lsn);
+  }
+  exhausted_ = std::holds_alternative<Exhausted>(item);
+  return !std::holds_alternative<NothingYet>(item);
+}
+
+bool Pipeline::publish_next(Instant now, Wait& wait) {
+  auto* entry = next_to_publish();
+  const auto opens = entry == nullptr ? std::nullopt : window_.opens_for(*entry);
+  if (!opens) return false;
+  if (!sink_.ready()) sink_.flush(now);
+  if (!sink_.ready()) return false;
+  if (*opens > now) {
+    wait.until(*opens);
+    return false;
+  }
+  ledger_.move(*entry, Stage::in_flight);
+  entry->attempted = true;
+  window_.sent(*entry, now);
+  try {
+    sink_.publish(entry->ticket, mapping_.message(entry->event));
+    ++counts_.published;
+  } catch (const InvalidEvent& invalid) {
+    apply({entry->ticket, Verdict::invalid,
+           fmt::format("it is invalid: {}; change the settings, or park such events with --on-invalid park",
+                       invalid.what())},
+          now);
+  }
+  return true;
+}
+
+Ledger::Entry* Pipeline::next_to_publish() {
+  auto* entry = ledger_.first_waiting();
+  return entry != nullptr && stop_deadline_ && entry->opens_transaction && !entry->attempted ? nullptr : entry;
+}
+
+Ledger::Entry* Pipeline::held() { return window_.held() ? ledger_.find(*window_.held()) : nullptr; }
+
+bool Pipeline::wants_more() {
+  if (exhausted_ || !ledger_.has_room()) return false;
+  return !stop_deadline_ || (source_.mid_transaction() && ledger_.first_waiting() == nullptr);
+}
+
+void Pipeline::stop(Instant now) {
+  if (!stop_deadline_) stop_deadline_ = now + config_.grace_period;
+}
+
+bool Pipeline::has_stopped(Instant now, Wait& wait) {
+  if (!stop_deadline_) return false;
+  const bool streaming = source_state_ == SourceState::streaming;
+  const bool more_to_publish = streaming && (next_to_publish() != nullptr || wants_more());
+  const bool stuck = window_.held() || !sink_.connected();
+  if (window_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck)) return true;
+  if (now < *stop_deadline_) {
+    wait.until(*stop_deadline_);
+    return false;
+  }
+  log::warning("the grace period of {} ended with events unsettled; they are not lost, but may be delivered twice",
+               describe(config_.grace_period));
+  return true;
+}
+
+void Pipeline::check_patience(Instant now, Wait& wait) {
+  if (!config_.patience || stop_deadline_) return;
+  // A source that is streaming but silent is reading through WAL, and has its own ways to notice a dead server.
+  if (source_state_ == SourceState::streaming && ledger_.empty()) return last_progress_.reset();
+  if (!last_progress_) last_progress_ = now;
+  const auto* oldest = ledger_.oldest();
+  if (oldest != nullptr && oldest->stage == Stage::waiting && oldest->refusal == Verdict::invalid) {
+    throw Error{Fault::temporary,
+                fmt::format("cannot deliver message {}", shell_word(mapping_.message_id(oldest->event))),
+                oldest->reason};
+  }
+  const auto deadline = *last_progress_ + *config_.patience;
+  if (now < deadline) return wait.until(deadline);
+  const auto why = trouble();
+  throw Error{Fault::temporary, fmt::format("gave up after {} without progress", describe(*config_.patience)),
+              why.empty() ? "a server is not answering; try again, or allow longer with --timeout" : why};
+}
+
+std::string Pipeline::trouble() const {
+  if (source_state_ != SourceState::streaming) return source_.trouble();
+  if (!hold_log_.description().empty()) return hold_log_.description();
+  const auto from_sink = sink_.trouble();
+  return from_sink.empty() ? settler_.trouble() : from_sink;
+}
+
+Progress Pipeline::progress() const {
+  const auto* oldest = ledger_.oldest();
+  const bool dated = oldest != nullptr && oldest->event.transaction;
+  return {.counts = counts_,
+          .source = source_state_,
+          .position = ledger_.position(),
+          .in_flight = window_.in_flight(),
+          .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
+          .holding = window_.held().has_value(),
+          .trouble = source_state_ == SourceState::standby ? sink_.trouble() : trouble()};
+}
+
+}  // namespace outbox

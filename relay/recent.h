@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "base/event.h"
+
+namespace outbox {
+
+/// Remembers the latest settled transactions, so that a reconnect, which starts from the slot's lazily saved
+/// position, need not publish them again. Forgetting one only causes duplicates.
+class RecentlySettled {
+ public:
+  static constexpr std::size_t kCapacity = 65'536;
+
+  /// `event` and all before it in its transaction are settled.
+  void remember(const Event& event);
+
+  [[nodiscard]] bool contains(const Event& event) const;
+
+ private:
+  struct Entry {
+    Lsn commit_lsn;
+    Timestamp commit_time;
+    std::uint64_t last_ordinal;
+  };
+
+  std::deque<Entry> entries_;  ///< By rising commit LSN.
+};
+
+}  // namespace outbox

@@ -1,0 +1,104 @@
+#include "relay/roles.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace outbox {
+namespace {
+
+struct RoleNames {
+  std::string_view name;
+  std::string_view synonyms;  ///< In lower case and without underscores, as they are compared.
+};
+
+constexpr std::array<RoleNames, kRoleCount> kRoles{{
+    {"id", "id"},
+    {"aggregate_type", "aggregatetype"},
+    {"aggregate_id", "aggregateid"},
+    {"event_type", "eventtype"},
+    {"payload", "payload"},
+    {"headers", "headers"},
+    {"created_at", "createdat"},
+    {"dispatched_at", "dispatchedat"},
+}};
+
+std::string comparable(std::string_view name) { return replace_all(lowercase(name), "_", ""); }
+
+std::optional<std::size_t> recognise(const Layout& layout, Role role, const std::vector<bool>& chosen,
+                                     Roles::Occasion occasion) {
+  const auto synonyms = split(kRoles[static_cast<std::size_t>(role)].synonyms, ' ');
+  std::optional<std::size_t> found;
+  Layout candidates;
+  for (std::size_t index = 0; index < layout.size(); ++index) {
+    if (chosen[index] || std::ranges::find(synonyms, comparable(layout[index].name)) == synonyms.end()) continue;
+    // A column added under a running relay does not displace the one that bears the role's own name.
+    if (occasion == Roles::Occasion::row && layout[index].name == name_of(role)) return index;
+    found = index;
+    candidates.push_back(layout[index]);
+  }
+  if (candidates.size() > 1) {
+    throw Error{Fault::config, fmt::format("columns {} could each be the {}", list_columns(candidates), name_of(role)),
+                fmt::format("choose one, such as --column {}",
+                            shell_word(fmt::format("{}={}", name_of(role), candidates.front().name)))};
+  }
+  return found;
+}
+
+}  // namespace
+
+std::string_view name_of(Role role) { return kRoles[static_cast<std::size_t>(role)].name; }
+
+std::optional<Role> find_role(std::string_view name) {
+  const auto* found = std::ranges::find(kRoles, name, &RoleNames::name);
+  return found == kRoles.end() ? std::nullopt : std::optional{static_cast<Role>(found - kRoles.begin())};
+}
+
+std::string list_roles() {
+  std::vector<std::string> names;
+  for (const auto& role : kRoles) names.emplace_back(role.name);
+  return join(names, ", ");
+}
+
+std::optional<std::size_t> find_column(const Layout& layout, std::string_view name) {
+  auto found = std::ranges::find(layout, name, &Column::name);
+  const auto similar = [&](const Column& column) { return lowercase(column.name) == lowercase(name); };
+  if (found == layout.end() && std::ranges::count_if(layout, similar) == 1)
+    found = std::ranges::find_if(layout, similar);
+  return found == layout.end() ? std::nullopt : std::optional{static_cast<std::size_t>(found - layout.begin())};
+}
+
+std::string list_columns(const Layout& layout) {
+  std::vector<std::string> names;
+  for (const auto& column : layout) names.push_back(cite(column.name));
+  return join(names, ", ");
+}
+
+Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion) {
+  std::vector<bool> chosen(layout.size());
+  for (const auto& [role, name] : choices) {
+    if (name.empty()) continue;
+    const auto index = find_column(layout, name);
+    columns_[static_cast<std::size_t>(role)] = index;
+    if (index) {
+      chosen[*index] = true;
+    } else if (occasion == Occasion::start || role == Role::id) {  // an id must never change
+      throw Error{Fault::config, fmt::format("there is no column {} for the role {}", cite(name), name_of(role)),
+                  "give --column one of " + list_columns(layout)};
+    }
+  }
+  for (std::size_t index = 0; index < kRoleCount; ++index) {
+    const auto role = static_cast<Role>(index);
+    if (!choices.contains(role)) columns_[index] = recognise(layout, role, chosen, occasion);
+  }
+  if (!(*this)[Role::payload]) {
+    throw Error{Fault::config, fmt::format("none of the columns {} is the payload", list_columns(layout)),
+                "name it with --column payload=NAME"};
+  }
+}
+
+}  // namespace outbox

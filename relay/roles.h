@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/event.h"
+
+namespace outbox {
+
+enum class Role { id, aggregate_type, aggregate_id, event_type, payload, headers, created_at, dispatched_at };
+inline constexpr std::size_t kRoleCount = 8;
+
+[[nodiscard]] std::string_view name_of(Role role);
+[[nodiscard]] std::optional<Role> find_role(std::string_view name);
+[[nodiscard]] std::string list_roles();
+
+/// The operator's --column choices. An empty name means that no column has the role.
+using ColumnChoices = std::map<Role, std::string>;
+
+/// Finds a column by its exact name, or else by the one name that differs only in letter case.
+[[nodiscard]] std::optional<std::size_t> find_column(const Layout& layout, std::string_view name);
+
+[[nodiscard]] std::string list_columns(const Layout& layout);
+
+/// Which column of one layout has which role.
+class Roles {
+ public:
+  enum class Occasion {
+    start,  ///< The table as it is now. Anything doubtful is an error.
+    row,    ///< The table as it was when a row was written, perhaps before or after a column was added.
+  };
+
+  /// Throws Error if there is no payload column, or a choice cannot be made.
+  Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion);
+
+  [[nodiscard]] std::optional<std::size_t> operator[](Role role) const {
+    return columns_[static_cast<std::size_t>(role)];
+  }
+
+ private:
+  std::array<std::optional<std::size_t>, kRoleCount> columns_;
+};
+
+}  // namespace outbox

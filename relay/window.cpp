@@ -1,0 +1,51 @@
+#include "relay/window.h"
+
+#include "base/error.h"
+
+namespace outbox {
+
+std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
+  if (rules_.strict_order && keys_in_flight_.contains(entry.ordering_key)) return std::nullopt;
+  if (!entry.refusal) return retries_in_flight_ == 0 ? std::optional{paced_at_} : std::nullopt;
+  if (entry.refusal == Verdict::invalid && held_ == entry.ticket) return std::nullopt;
+  // A returned message reached no queue, so a growing number of them can be retried together without flooding any.
+  const auto allowance = entry.refusal == Verdict::unroutable ? retry_allowance_ : 1;
+  return in_flight_ < allowance ? std::optional{std::max(paced_at_, retry_at_)} : std::nullopt;
+}
+
+void Window::sent(const Ledger::Entry& entry, Instant now) {
+  ++in_flight_;
+  if (entry.refusal) ++retries_in_flight_;
+  if (rules_.strict_order) keys_in_flight_.insert(entry.ordering_key);
+  if (rules_.events_per_second > 0) {
+    constexpr auto kMostCredit = 5ms;  // makes up for late wake-ups, but allows no burst after a pause
+    paced_at_ = std::max(paced_at_, now - kMostCredit) +
+                std::chrono::nanoseconds{1s} / static_cast<std::int64_t>(rules_.events_per_second);
+  }
+}
+
+void Window::landed(const Ledger::Entry& entry) {
+  invariant(entry.stage == Ledger::Stage::in_flight && in_flight_ > 0);
+  --in_flight_;
+  if (entry.refusal) --retries_in_flight_;
+  if (rules_.strict_order) keys_in_flight_.erase(entry.ordering_key);
+}
+
+void Window::refused(const Ledger::Entry& entry, Instant now) {
+  retry_allowance_ = 1;
+  if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
+  if (held_ != entry.ticket) backoff_.reset();
+  held_ = entry.ticket;
+  retry_at_ = now + backoff_.next();
+}
+
+void Window::released(const Ledger::Entry& entry) {
+  if (entry.refusal) ++retry_allowance_;
+  if (held_ != entry.ticket) return;
+  held_.reset();
+  retry_at_ = {};
+}
+
+void Window::restart() { *this = Window{rules_}; }
+
+}  // namespace outbox

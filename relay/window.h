@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "base/backoff.h"
+#include "relay/ledger.h"
+
+namespace outbox {
+
+struct WindowRules {
+  bool strict_order = false;
+  std::uint64_t events_per_second = 0;  ///< 0 is no limit.
+  std::uint32_t jitter_seed = std::random_device{}();
+};
+
+/// Decides when the ledger's first waiting event may be published. No later one ever goes first.
+///
+/// While all is well, that is at once. After a refusal, the oldest refused event goes alone, with back-off, until it
+/// settles. The other refused ones follow before any new event does.
+class Window {
+ public:
+  explicit Window(WindowRules rules) : rules_(rules), backoff_(50ms, 5s, rules.jitter_seed) {}
+
+  /// The earliest time to publish `entry`, or nothing if an outcome has to come first.
+  [[nodiscard]] std::optional<Instant> opens_for(const Ledger::Entry& entry) const;
+
+  void sent(const Ledger::Entry& entry, Instant now);
+
+  /// An entry that was in flight no longer is. Call this before changing its refusal.
+  void landed(const Ledger::Entry& entry);
+
+  /// The entry has a new refusal, and waits for another attempt.
+  void refused(const Ledger::Entry& entry, Instant now);
+
+  /// The entry will not be published again.
+  void released(const Ledger::Entry& entry);
+
+  /// Goes with Ledger::restart().
+  void restart();
+
+  [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
+
+  /// The oldest event that has been refused by name and is still to be delivered.
+  [[nodiscard]] std::optional<Ticket> held() const { return held_; }
+
+ private:
+  WindowRules rules_;
+  Backoff backoff_;
+  std::size_t in_flight_ = 0;
+  std::size_t retries_in_flight_ = 0;
+  std::size_t retry_allowance_ = 1;
+  std::unordered_set<std::size_t> keys_in_flight_;
+  std::optional<Ticket> held_;
+  Instant retry_at_;
+  Instant paced_at_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,20 @@
+-- What `outbox-relay init` records, so that a lost slot or a replaced table can be told from a first start.
+CREATE SCHEMA IF NOT EXISTS outbox_relay;
+
+-- One row for each version of this schema that has been applied.
+CREATE TABLE IF NOT EXISTS outbox_relay.schema_version (version integer PRIMARY KEY);
+INSERT INTO outbox_relay.schema_version VALUES (1) ON CONFLICT DO NOTHING;
+
+CREATE TABLE IF NOT EXISTS outbox_relay.slots (
+    slot           text        PRIMARY KEY,
+    table_name     text        NOT NULL,               -- with its schema, quoted; empty without a table
+    table_oid      oid         NOT NULL,               -- changes if the table is recreated
+    publication    text        NOT NULL,               -- empty with wal2json
+    membership_oid oid         NOT NULL,               -- changes if the table leaves the publication and returns
+    complete_from  pg_lsn      NOT NULL DEFAULT '0/0', -- the stream may lack events before this
+    recorded_at    timestamptz NOT NULL DEFAULT now()
+);
+
+-- Any role that runs a relay may compare its slot with the record. The record holds no event.
+GRANT USAGE ON SCHEMA outbox_relay TO PUBLIC;
+GRANT SELECT ON outbox_relay.schema_version, outbox_relay.slots TO PUBLIC;

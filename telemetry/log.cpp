@@ -1,0 +1,46 @@
+#include "telemetry/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+
+#include "base/text.h"
+
+namespace outbox::log {
+namespace {
+
+spdlog::logger& logger() {
+  static auto instance = [] {
+    spdlog::logger made{"", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
+    made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%-7l%$ %v", spdlog::pattern_time_type::utc);
+    return made;
+  }();
+  return instance;
+}
+
+spdlog::level::level_enum to_spdlog(Level level) {
+  if (level == Level::error) return spdlog::level::err;
+  return level == Level::warning ? spdlog::level::warn : spdlog::level::info;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  const bool utf8 = is_utf8(text);
+  std::string result;
+  for (std::size_t at = 0; at < text.size();) {
+    const auto rest = text.substr(at);
+    const auto byte = static_cast<unsigned char>(rest.front());
+    std::size_t unsafe = byte < 0x20 || byte == 0x7F || (byte >= 0x80 && !utf8) ? 1 : 0;
+    if (utf8 && byte == 0xC2 && static_cast<unsigned char>(rest[1]) < 0xA0) unsafe = 2;  // C1 controls
+    if (rest.starts_with("\u2028") || rest.starts_with("\u2029")) unsafe = 3;            // line separators
+    if (unsafe == 0) result += text[at++];
+    for (; unsafe > 0; --unsafe) result += "\\x" + to_hex(text.substr(at++, 1));
+  }
+  return result;
+}
+
+void write(Level level, std::string_view text) { logger().log(to_spdlog(level), printable(text)); }
+
+void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
+}  // namespace outbox::log

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace outbox::log {
+
+enum class Level { info, warning, error };
+
+/// Writes exactly one line to stderr, whatever `text` holds. Safe on any thread.
+void write(Level level, std::string_view text);
+
+/// Leaves out lines below `level`.
+void set_level(Level level);
+
+/// `text` with control characters and stray bytes spelled out, so that it cannot forge a line or steer a terminal.
+[[nodiscard]] std::string printable(std::string_view text);
+
+template <typename... Arguments>
+void info(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  write(Level::info, fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+template <typename... Arguments>
+void warning(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  write(Level::warning, fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+/// A failure that may repeat on every retry. It is logged when it begins or changes, not each time.
+class Trouble {
+ public:
+  void report(std::string reason, Level level = Level::warning) {
+    if (reason != reason_) write(level, reason);
+    reason_ = std::move(reason);
+  }
+
+  /// True if there was trouble, so that the caller can log the recovery.
+  bool clear() { return !std::exchange(reason_, {}).empty(); }
+
+  [[nodiscard]] const std::string& reason() const { return reason_; }
+
+ private:
+  std::string reason_;
+};
+
+}  // namespace outbox::log

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/source.h"
+
+namespace outbox {
+
+struct Counts {
+  std::uint64_t published = 0;  ///< Retries too.
+  std::uint64_t confirmed = 0;
+  std::uint64_t nacked = 0;
+  std::uint64_t returned = 0;
+  std::uint64_t parked = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t unmatched = 0;  ///< Left out by --match.
+};
+
+/// What a pipeline has done so far, and what it is waiting for.
+struct Progress {
+  Counts counts;
+  SourceState source = SourceState::connecting;
+  Lsn position;  ///< Everything before it is settled.
+  std::size_t in_flight = 0;
+  std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
+  bool holding = false;
+  std::string trouble;  ///< Why events cannot flow; empty if they can.
+};
+
+}  // namespace outbox
