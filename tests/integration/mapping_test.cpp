@@ -42,6 +42,9 @@ TEST_P(Mapping, EachColumnFillsItsRole) {
                                             {"content_type", "application/vnd.order+json"}}));
   EXPECT_EQ(message.headers, (Headers{{"aggregate_type", {'S', "order"}},
                                       {"aggregate_id", {'S', "42"}},
+                                      {"correlation_id", {'S', "c-1"}},
+                                      {"reply_to", {'S', "answers"}},
+                                      {"content_type", {'S', "application/vnd.order+json"}},
                                       {"outbox_lsn", {'S', message.lsn()}},
                                       {"outbox_seq", {'l', "0"}}}));
 }
