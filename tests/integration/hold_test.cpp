@@ -21,6 +21,7 @@ FOR_EACH_PLUGIN(Hold);
 
 TEST_P(Hold, AReturnedMessageWaitsForItsBinding) {
   init_with_a_narrow_binding();
+  require_frequent_reports();
   insert(5);
   insert(1, "paid");
   insert(50);

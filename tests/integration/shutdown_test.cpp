@@ -20,13 +20,6 @@ class Shutdown : public RelayTest {
     return relay;
   }
 
-  // Returns once the relay has shown that it outlives the signal.
-  void ask_to_stop(Process& relay, int signal) {
-    relay.signal(signal);
-    wait_until_reported();
-    ASSERT_TRUE(relay.running());
-  }
-
   Proxy proxy_{broker.port()};
 };
 FOR_EACH_PLUGIN(Shutdown);
@@ -49,7 +42,8 @@ TEST_P(Shutdown, StoppingAndStartingInMidBacklogRepeatsNothing) {
 
 TEST_P(Shutdown, FinishesWhatIsInFlightAndReportsThePosition) {
   Process& relay = start_with_events_in_flight("50s");
-  ask_to_stop(relay, SIGTERM);
+  relay.signal(SIGTERM);
+  relay.wait_for_log("stopping");
   proxy_.thaw();
   const Outcome outcome = relay.wait();
   EXPECT_TRUE(exits(0, outcome, {"stopped at", sql.value(slot_query("confirmed_flush_lsn"))}));
@@ -67,7 +61,9 @@ TEST_P(Shutdown, GivesUpAfterTheGracePeriodAndLosesNothing) {
 
 TEST_P(Shutdown, ASecondSignalExitsAtOnce) {
   Process& relay = start_with_events_in_flight("50s");
-  ask_to_stop(relay, SIGINT);
+  relay.signal(SIGINT);
+  relay.wait_for_log("stopping");
+  ASSERT_TRUE(relay.running());
   relay.signal(SIGINT);
   relay.wait(8s);
   amqp_url = broker.url(name);

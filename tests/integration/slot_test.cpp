@@ -11,6 +11,7 @@ FOR_EACH_PLUGIN(FrozenBroker);
 
 TEST_P(FrozenBroker, TheSlotWaitsAndTheRowSurvivesAKill) {
   init();
+  require_frequent_reports();
   Process& relay = start();
   insert();
   wait_until_confirmed();
@@ -41,7 +42,8 @@ class BackPressure : public RelayTest {
   // Commits more than the sockets can buffer while no confirm can arrive. Returns how many rows the relay sent.
   std::size_t rows_sent_unconfirmed(const Strings& flags) {
     init();
-    sql("ALTER DATABASE " + name + " SET wal_sender_timeout = '3s'; ALTER TABLE outbox ALTER payload TYPE text");
+    require_frequent_reports();
+    sql("ALTER TABLE outbox ALTER payload TYPE text");
     Process& relay = start(flags);
     proxy_.freeze();
     const std::size_t before = proxy_.bytes_from_clients();

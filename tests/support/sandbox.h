@@ -61,6 +61,8 @@ class Sandbox {
   void wait_until_confirmed();
   // Waits until PostgreSQL has sent everything that is committed now, and the relay has reported twice since.
   void wait_until_reported();
+  // Shortens that wait: a relay started after this call has to report within every 3 seconds.
+  void require_frequent_reports() { sql("ALTER DATABASE " + name + " SET wal_sender_timeout = '3s'"); }
 
   // Declares a durable queue with `arguments` in JSON, and binds it to the exchange "outbox".
   void declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments = "{}") const;
