@@ -86,6 +86,10 @@ std::optional<std::string> from_hex(std::string_view digits) {
 
 std::string cite(std::string_view text) {
   constexpr std::size_t kLongest = 100;
+  // A connection string that was given to the wrong setting may hold a password.
+  if (text.find("://") != std::string_view::npos || text.find("password=") != std::string_view::npos) {
+    return "(a value like a connection string)";
+  }
   if (text.size() <= kLongest) return fmt::format("\"{}\"", text);
   auto end = kLongest;
   while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // not inside a character

@@ -28,7 +28,8 @@ template <typename Integer>
 [[nodiscard]] std::string to_hex(std::string_view bytes);
 [[nodiscard]] std::optional<std::string> from_hex(std::string_view digits);
 
-/// Someone else's text for use in an error or log line: in quotes, and shortened if it is long.
+/// Someone else's text for use in an error or log line: in quotes, shortened if it is long, and withheld if it
+/// could hold a password.
 [[nodiscard]] std::string cite(std::string_view text);
 
 /// One word of a command that an operator will paste into a shell.

@@ -10,9 +10,7 @@
 namespace outbox::values {
 
 void refuse(std::string_view value, std::string_view wanted) {
-  // A URL that was given to the wrong setting may hold a password.
-  const bool secret = value.find("://") != std::string_view::npos || value.find("password") != std::string_view::npos;
-  throw Error{Fault::config, fmt::format("{} is not {}", secret ? "the value" : cite(value), wanted)};
+  throw Error{Fault::config, fmt::format("{} is not {}", cite(value), wanted)};
 }
 
 bool flag(std::string_view text) {

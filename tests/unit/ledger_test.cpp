@@ -1,0 +1,89 @@
+#include "relay/ledger.h"
+
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "tests/unit/events.h"
+
+namespace outbox {
+namespace {
+
+void add(Ledger& ledger, std::uint64_t lsn, std::uint64_t ordinal = 0, const std::string& payload = "") {
+  ledger.add(event_of({{"payload", payload}}, lsn, ordinal), 0);
+}
+
+void settle(Ledger& ledger, Ticket ticket) { ledger.move(*ledger.find(ticket), Ledger::Stage::settled); }
+
+TEST(Ledger, FollowsCheckpointsWhileEmptyButNeverBack) {
+  Ledger ledger{{}};
+  ledger.add(Lsn{50});
+  ledger.add(Lsn{40});
+  EXPECT_EQ(ledger.position(), Lsn{50});
+}
+
+TEST(Ledger, ReportsOnlyTheEndOfAnUnbrokenRunOfSettledTransactions) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::uint8_t>& sizes, std::uint32_t seed) {
+    Ledger ledger{{}};
+    std::vector<std::uint64_t> commit_of;  // by ticket - 1
+    std::uint64_t commit = 0;
+    for (const auto size : sizes) {
+      commit += 10;
+      for (std::uint64_t ordinal = 0; ordinal < size % 4U; ++ordinal) {
+        add(ledger, commit, ordinal);
+        commit_of.push_back(commit);
+      }
+      ledger.add(Lsn{commit + 10});  // the next commit may begin exactly where this one ends
+    }
+    std::vector<Ticket> unsettled(commit_of.size());
+    std::iota(unsettled.begin(), unsettled.end(), 1);
+    std::ranges::shuffle(unsettled, std::mt19937{seed});
+    for (; !unsettled.empty(); unsettled.pop_back()) {
+      const auto blocked_at = commit_of[std::ranges::min(unsettled) - 1];
+      RC_ASSERT(ledger.position().offset() == (blocked_at == 10 ? 0 : blocked_at));
+      settle(ledger, unsettled.back());
+    }
+    RC_ASSERT(ledger.empty() && ledger.position().offset() == (sizes.empty() ? 0 : commit + 10));
+  }));
+}
+
+TEST(Ledger, IsBoundedInEventsAndBytes) {
+  Ledger few{{.events = 2}};
+  add(few, 1);
+  EXPECT_TRUE(few.has_room());
+  add(few, 2);
+  EXPECT_FALSE(few.has_room());
+
+  Ledger small{{.bytes = {1000}}};
+  add(small, 1, 0, std::string(5000, 'x'));
+  EXPECT_FALSE(small.has_room());
+  settle(small, 1);
+  EXPECT_TRUE(small.has_room());
+}
+
+TEST(Ledger, SkipsAfterARestartOnlyWhatWasSettledInTheSameTransaction) {
+  Ledger ledger{{}};
+  add(ledger, 10, 0);
+  add(ledger, 10, 1);
+  ledger.add(Lsn{20});
+  settle(ledger, 1);
+  ledger.restart();
+  EXPECT_EQ(ledger.position(), Lsn{});
+  EXPECT_EQ(ledger.find(2), nullptr);
+
+  add(ledger, 10, 0);
+  EXPECT_TRUE(ledger.empty());
+  add(ledger, 10, 1);
+  EXPECT_EQ(ledger.first_waiting()->ticket, 3);
+
+  ledger.restart();
+  auto restored = event_of({{"payload", ""}}, 10, 0);
+  restored.transaction->commit_time += 1us;
+  ledger.add(restored, 0);
+  EXPECT_FALSE(ledger.empty());
+}
+
+}  // namespace
+}  // namespace outbox

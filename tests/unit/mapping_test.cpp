@@ -1,0 +1,74 @@
+#include "relay/mapping.h"
+
+#include "relay/json_headers.h"
+#include "tests/unit/events.h"
+
+namespace outbox {
+namespace {
+
+template <typename Value>
+Value header(const HeaderTable& headers, const std::string& name) {
+  return std::get<Value>(std::ranges::find(headers, name, &Header::name)->value.content);
+}
+
+std::string why_invalid(const std::vector<Cell>& cells) {
+  return failure_of<InvalidEvent>([&] { std::ignore = Mapping{{}}.message(event_of(cells)); });
+}
+
+TEST(Mapping, NeedsOnlyAPayload) {
+  const auto event = event_of({{"payload", std::nullopt, ColumnKind::bytes}}, 0x1'0000'00AB, 3);
+  const auto message = Mapping{{}}.message(event);
+  EXPECT_EQ(message.id, "1/AB-3");
+  EXPECT_EQ(message.routing_key, "");
+  EXPECT_EQ(message.body, "");
+  EXPECT_EQ(message.content_type, "application/octet-stream");
+  EXPECT_EQ(message.timestamp, std::chrono::sys_seconds{1'700'000'000s});
+  EXPECT_EQ(header<std::int64_t>(message.headers, "outbox_seq"), 3);
+}
+
+TEST(Mapping, ReadsEachRowByItsOwnColumns) {
+  Mapping mapping{{}};
+  EXPECT_EQ(mapping.message(event_of({{"aggregate_type", "a"}, {"event_type", "e"}, {"payload", ""}})).routing_key,
+            "a.e");
+  EXPECT_EQ(mapping.message(event_of({{"payload", ""}, {"event_type", "f"}})).routing_key, "f");
+}
+
+TEST(Mapping, TemplatesTakeRolesThenColumns) {
+  Mapping mapping{
+      {.columns = {{Role::event_type, "kind"}}, .routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}};
+  EXPECT_EQ(
+      mapping.message(event_of({{"event_type", "no"}, {"kind", "yes"}, {"Region", "eu"}, {"payload", ""}})).routing_key,
+      "{yes}.eu");
+  for (const auto* text : {"{", "a}", "{}", "{a{b}}"}) EXPECT_THROW(Template(text, ""), Error) << text;
+}
+
+TEST(Mapping, NamesWhatMakesARowInvalid) {
+  EXPECT_THAT(why_invalid({{"payload"}, {"id"}}), HasSubstr("id is NULL"));
+  EXPECT_THAT(why_invalid({{"payload"}, {"event_type"}}), HasSubstr("\"event_type\" is NULL"));
+  EXPECT_THAT(why_invalid({{"payload"}, {"created_at", "-infinity"}}), HasSubstr("created_at"));
+  EXPECT_THAT(why_invalid({{"other"}}), HasSubstr("--column payload="));
+  const std::vector<std::pair<std::string, std::string>> headers{
+      {"[1]", "not a JSON object"},           {"{secret", "not valid JSON"},
+      {R"({"CC": []})", "reserved"},          {R"({"BCC": "x"})", "reserved"},
+      {R"({"Outbox_LSN": 1})", "reserved"},   {R"({"aggregate_id": "2"})", "contradicts"},
+      {R"({"a": 1, "a": 2})", "two members"}, {R"({"reply_to": []})", "not a string"},
+      {std::string(100, '['), "deeper"}};
+  for (const auto& [json, reason] : headers) {
+    EXPECT_THAT(why_invalid({{"payload"}, {"aggregate_id", "1"}, {"headers", json}}),
+                AllOf(HasSubstr(reason), Not(HasSubstr("secret"))));
+  }
+}
+
+TEST(Headers, NumbersAreNeverRounded) {
+  const auto headers = parse_headers(
+      R"({"int": -9007199254740993, "real": 0.10, "over": 9223372036854775808, "huge": 100000000000000000000, "fine": 0.12345678901234567890123})");
+  EXPECT_EQ(header<std::int64_t>(headers, "int"), -9007199254740993);
+  EXPECT_EQ(header<double>(headers, "real"), 0.1);
+  EXPECT_EQ(header<std::string>(headers, "over"), "9223372036854775808");
+  EXPECT_EQ(header<std::string>(headers, "huge"), "100000000000000000000");
+  EXPECT_EQ(header<std::string>(headers, "fine"), "0.12345678901234567890123");
+  EXPECT_TRUE(parse_headers("null").empty());
+}
+
+}  // namespace
+}  // namespace outbox
