@@ -38,7 +38,7 @@ function(outbox_library folder)
   target_link_libraries(outbox_${folder} ${ARGN})
 endfunction()
 
-outbox_library(base PUBLIC fmt::fmt Threads::Threads)
+outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto)
 outbox_library(telemetry PUBLIC outbox_base PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
 outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
 outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)

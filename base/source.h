@@ -39,7 +39,7 @@ class Source {
 
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 
-  /// Why the source is not streaming.
+  /// Why events cannot come; empty if they can.
   [[nodiscard]] virtual std::string trouble() const = 0;
 
   /// Reports the final position, and waits a bounded time for the server to record it. Gives the position that was last

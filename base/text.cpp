@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <iconv.h>
+#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
@@ -60,6 +61,13 @@ bool is_utf8(std::string_view text) {
     if (iconv(converter, &input, &left, &output, &room) != 0 && errno != E2BIG) return false;
   }
   return true;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -11,7 +11,7 @@ Oid oid_in(const Result& result, const char* column, int row = 0) {
 
 std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
   const auto row = sql.query(R"(
-    SELECT c.oid, n.nspname, c.relkind,
+    SELECT c.oid, n.nspname, c.relkind, (SELECT typowner || '/' || xmin FROM pg_type WHERE oid = c.reltype) AS stamp,
            c.relpersistence = 'p' AND NOT EXISTS (
              SELECT FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
               WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged
@@ -21,11 +21,8 @@ std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
      ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1)",
                              {name.schema, name.name});
   if (row.empty()) return std::nullopt;
-  return Table{{row.text("nspname"), name.name},
-               oid_in(row, "oid"),
-               row.text("relkind") == "r",
-               row.text("relkind") == "p",
-               row.flag("logged")};
+  return Table{{row.text("nspname"), name.name}, oid_in(row, "oid"), row.text("relkind") == "r",
+               row.text("relkind") == "p",       row.text("stamp"),  row.flag("logged")};
 }
 
 TableName place_for_table(PgConnection& sql, TableName name) {

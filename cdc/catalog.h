@@ -16,6 +16,8 @@ struct Table {
   Oid oid = 0;
   bool ordinary = false;
   bool partitioned = false;
+  /// Renaming a table rewrites the catalog row of its type, and so does a new owner: this is "owner/xmin" of that row.
+  std::string name_stamp;
   bool logged = false;  ///< With all its partitions.
 };
 

@@ -34,6 +34,7 @@ struct DatabaseConfig {
   std::string publication;
   ColumnMapper map_columns;
   Duration check_interval = 5s;
+  Bytes history = mebibytes(1024);
   AfterConfirm after_confirm = AfterConfirm::keep;
   std::optional<Duration> retain;  ///< How long marked rows stay.
 };

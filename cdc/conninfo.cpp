@@ -31,7 +31,7 @@ bool splits_the_password(std::string_view url) {
   const auto path_or_host = url.find_first_of("@/");
   if (path_or_host == std::string_view::npos) return false;
   const auto rest = url.substr(path_or_host + 1);
-  return rest.substr(0, rest.find('=')).find('@') != std::string_view::npos;
+  return rest.substr(0, rest.find('=', rest.find('?'))).find('@') != std::string_view::npos;
 }
 
 }  // namespace
@@ -40,7 +40,8 @@ void validate_conninfo(const std::string& conninfo) {
   if (splits_the_password(conninfo)) {
     throw Error{Fault::config, "the URL has a password with a bare @ or /", "percent-encode them as %40 and %2F"};
   }
-  if (!parse(conninfo)) {
+  const auto options = parse(conninfo);
+  if (!options || value_of(options, "port").find_first_not_of("0123456789, ") != std::string::npos) {
     throw Error{Fault::config, "libpq cannot read the connection string",
                 "write postgresql://user:password@host:5432/database with special characters percent-encoded (% as "
                 "%25), or libpq's key=value pairs with values that hold spaces in single quotes"};

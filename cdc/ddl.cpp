@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cdc/conninfo.h"
+#include "cdc/history.h"
 #include "schemas.h"
 
 namespace outbox {
@@ -31,18 +32,39 @@ SELECT pg_create_logical_replication_slot({0}, '{1}')
  WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {0})
    AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {0});
 
-INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid)
+INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp)
 SELECT slot_name, {2}, {3}, {4},
        coalesce((SELECT coalesce(r.oid, p.oid) FROM pg_publication p
                    LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = {3}
-                  WHERE p.pubname = {4} AND plugin = 'pgoutput'), 0)
+                  WHERE p.pubname = {4} AND plugin = 'pgoutput'), 0),
+       coalesce((SELECT typowner || '/' || xmin FROM pg_type WHERE typrelid = nullif({3}, 0) AND plugin = 'wal2json'), '')
   FROM pg_replication_slots WHERE slot_name = {0}
     ON CONFLICT DO NOTHING;
 )",
                      slot, name_of(plugin), quote_text(table ? table->str() : ""), table_oid, publication);
 }
 
-std::string grants_script(const DatabaseConfig& config) {
+std::string history_script(const DatabaseConfig& config) {
+  const auto history = history_slot_name(config.slot);
+  if (config.history == Bytes{} || history.empty()) return "";
+  return fmt::format(R"(
+SELECT pg_copy_logical_replication_slot(slot_name, {1}, false) FROM pg_replication_slots
+ WHERE slot_name = {0} AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {1});
+)",
+                     quote_text(config.slot), quote_text(history));
+}
+
+std::string table_grants(const DatabaseConfig& config, const TableName& table, const std::string& role) {
+  std::string privileges = "SELECT";
+  if (config.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
+  if (config.after_confirm == AfterConfirm::remove || config.retain) privileges += ", DELETE";
+  return fmt::format(
+      "\n-- For backfill, and for --after-confirm as it is set now.\nGRANT USAGE ON SCHEMA {0} TO {1};\nGRANT {2} ON "
+      "{3} TO {1};\n",
+      quote_name(table.schema), quote_name(role), privileges, table.sql());
+}
+
+std::string grants_script(const DatabaseConfig& config, const std::optional<TableName>& table) {
   auto role = user_of(config.address.conninfo);
   if (role.empty()) role = "outbox_relay";
   return "\n-- All that `run` needs. A managed service may have a role to GRANT instead, such as rds_replication.\n" +
@@ -50,7 +72,8 @@ std::string grants_script(const DatabaseConfig& config) {
                               "    CREATE ROLE {1} LOGIN REPLICATION; -- and give it a password\n"
                               "  ELSIF NOT (SELECT rolreplication FROM pg_roles WHERE rolname = {0}) THEN\n"
                               "    ALTER ROLE {1} REPLICATION;\n  END IF;",
-                              quote_text(role), quote_name(role)));
+                              quote_text(role), quote_name(role))) +
+         (table ? table_grants(config, *table, role) : "");
 }
 
 }  // namespace
@@ -63,8 +86,10 @@ std::string create_table_sql(const TableName& table) {
 
 std::string create_publication_sql(const std::string& publication, const std::optional<TableName>& table) {
   // Publishing updates or deletes would make them fail on a table without a replica identity.
-  return fmt::format("CREATE PUBLICATION {}{} WITH (publish = 'insert', publish_via_partition_root = true)",
-                     quote_name(publication), table ? " FOR TABLE " + table->sql() : "");
+  return fmt::format(
+      "CREATE PUBLICATION {0}{1} WITH (publish = 'insert', publish_via_partition_root = true);\n"
+      "    COMMENT ON PUBLICATION {0} IS '{2}'",
+      quote_name(publication), table ? " FOR TABLE " + table->sql() : "", kMadeByInit);
 }
 
 std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool create_table) {
@@ -86,7 +111,7 @@ std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool creat
     script += "\n-- The publication must be committed before the slot is made.\n" +
               publication_script(config.publication, table);
   }
-  return script + slot_script(config, table, plugin) + grants_script(config);
+  return script + slot_script(config, table, plugin) + history_script(config) + grants_script(config, table);
 }
 
 }  // namespace outbox

@@ -7,6 +7,9 @@
 // The statements that `init` runs or prints.
 namespace outbox {
 
+/// The comment on a publication that is ours to drop.
+inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
+
 [[nodiscard]] std::string create_bookkeeping_sql();
 /// With its schema, which must be given.
 [[nodiscard]] std::string create_table_sql(const TableName& table);

@@ -31,6 +31,7 @@ using Change = std::variant<Irrelevant, Begin, Row, LogicalMessage, Commit>;
 
 struct DecoderConfig {
   TableName table;  ///< With its schema, or with no name for no table.
+  Oid table_oid = 0;
   std::string publication;
   std::string message_prefix;  ///< Of the logical messages that are events; empty if none are.
   TypeCatalog types;

@@ -132,6 +132,11 @@ std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expec
     if (!found) return fmt::format("table {} was dropped or renamed", expected.table_name);
     if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
     if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
+    const auto& stamp = expected.name_stamp;
+    if (!stamp.empty() && stamp != found->name_stamp &&
+        split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
+      return fmt::format("table {} had another name for a time", expected.table_name);
+    }
     table = *found;
   }
   if (expected.publication.empty()) return std::nullopt;
@@ -166,6 +171,8 @@ Feed describe_feed(PgConnection& sql, const DatabaseConfig& config, Plugin plugi
   if (plugin == Plugin::pgoutput) {
     feed.identity.publication = config.publication;
     feed.identity.membership_oid = require_publication(sql, config.publication, feed);
+  } else {
+    feed.identity.name_stamp = feed.table.name_stamp;
   }
   return feed;
 }

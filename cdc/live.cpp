@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "cdc/chores.h"
+#include "cdc/history.h"
 #include "cdc/slot_source.h"
 #include "telemetry/log.h"
 
@@ -26,12 +28,27 @@ void verify_feed(PgConnection& sql, const Slot& slot, const FeedIdentity& feed, 
   state.last_good = slot.confirmed;
 }
 
+void announce_upkeep(PgConnection& sql, const DatabaseConfig& config, const Feed& feed) {
+  const auto publication = find_publication(sql, feed.identity.publication, feed.table);
+  if (publication && !publication->row_filter.empty()) {
+    log::warning("publication {} has a row filter, so this relay sends only rows where {}", config.publication,
+                 publication->row_filter);
+  }
+  if (config.history != Bytes{})
+    log::info("keeping {} of history for replay in slot {}_history", describe(config.history), config.slot);
+  if (const auto risk = risk_to_history(sql, config.history)) log::warning("{}", risk->what());
+  if (config.table && config.after_confirm != AfterConfirm::remove && !config.retain) {
+    log::info("delivered rows are kept, so the table will grow; see --after-confirm and --retain");
+  }
+}
+
 Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shared_ptr<LiveState>& state) {
   const auto& config = state->config;
   require_logical_wal(sql);
   const auto slot = require_slot(sql, config);
-  if (state->feed && !find_record(sql, config.slot)) verify_feed(sql, slot, *state->feed, *state);
+  if (state->feed) verify_feed(sql, slot, *state->feed, *state);
   const auto feed = require_feed(sql, config, plugin_of(slot));
+  if (config.after_confirm != AfterConfirm::keep) std::ignore = Cleanup{sql, config, feed};
   if (state->drain && !state->barrier) state->barrier = emit_marker(sql);
   require_free(slot);
 
@@ -43,11 +60,15 @@ Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shar
                                    slot.name, feed.plugin, decoder_config(sql, config, feed, types), range);
   log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
             config.table ? ", table " + feed.table.name.str() : "");
+  if (!state->feed) announce_upkeep(sql, config, feed);
   state->feed = feed.identity;
   state->last_good = slot.confirmed;
   return {std::move(reader), slot.name,
           [state, identity = feed.identity](PgConnection& connection, const Slot& current) {
             verify_feed(connection, current, identity, *state);
+          },
+          [chores = std::make_shared<Chores>(config)](PgConnection& connection, const Slot& current) {
+            chores->perform(connection, current);
           }};
 }
 

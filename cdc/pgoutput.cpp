@@ -62,12 +62,15 @@ class PgoutputDecoder final : public Decoder {
     return Commit{end};
   }
 
-  // The publication may be someone else's and hold other tables. The table goes by its name, as it does in wal2json.
+  // The publication may be someone else's and hold other tables. The OID finds the table while it has another name,
+  // and the name finds the table that it replaced.
   Change read_relation(FrameReader& in) {
-    auto& known = layouts_[in.integer<Oid>()];
+    const auto oid = in.integer<Oid>();
+    auto& known = layouts_[oid];
     known.reset();
     const auto schema = in.c_string();
-    if (in.c_string() != config_.table.name || schema != config_.table.schema) return pass_over(in);
+    const bool named = in.c_string() == config_.table.name && schema == config_.table.schema;
+    if (!named && oid != config_.table_oid) return pass_over(in);
     in.letter();  // replica identity
     Layout layout(in.integer<std::uint16_t>());
     for (auto& column : layout) {

@@ -26,18 +26,18 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
   if (row.empty()) return std::nullopt;
   return SlotRecord{{row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
-                     static_cast<Oid>(row.number("membership_oid"))},
+                     static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp")},
                     row.lsn("complete_from")};
 }
 
 void save_record(PgConnection& sql, const std::string& slot, const SlotRecord& record) {
   const auto& feed = record.feed;
   sql.query(R"(
-    INSERT INTO outbox_relay.slots AS old VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (slot) DO UPDATE
-       SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5,
-           complete_from = greatest(old.complete_from, $6), recorded_at = now())",
+    INSERT INTO outbox_relay.slots AS old VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (slot) DO UPDATE
+       SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5, name_stamp = $6,
+           complete_from = greatest(old.complete_from, $7), recorded_at = now())",
             {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
-             std::to_string(feed.membership_oid), record.complete_from.str()});
+             std::to_string(feed.membership_oid), feed.name_stamp, record.complete_from.str()});
 }
 
 }  // namespace outbox

@@ -14,7 +14,7 @@ struct FeedIdentity {
   Oid table_oid = 0;
   std::string publication;
   Oid membership_oid = 0;
-  friend bool operator==(const FeedIdentity&, const FeedIdentity&) = default;
+  std::string name_stamp;  ///< Only for wal2json, which leaves out rows written while the table has another name.
 };
 
 /// A row of outbox_relay.slots.

@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 #include "cdc/ddl.h"
-#include "cdc/feed.h"
+#include "cdc/history.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -36,6 +37,7 @@ class Setup {
     const auto used = slot ? adopt_slot(*slot, table) : create_slot(table);
     save_record(sql_, config_.slot,
                 {describe_feed(sql_, config_, used).identity, feed_was_broken ? emit_marker(sql_) : Lsn{}});
+    ensure_history(feed_was_broken);
   }
 
  private:
@@ -121,6 +123,23 @@ class Setup {
     std::ignore = describe_feed(sql_, config_, Plugin::pgoutput);  // a slot that nobody can use would only retain WAL
     if (const auto refusal = try_slot(Plugin::pgoutput, reason)) throw Error{*refusal};
     return Plugin::pgoutput;
+  }
+
+  /// Delivery does not need history, so failing to make it is only a warning.
+  void ensure_history(bool feed_was_broken) {
+    if (config_.history == Bytes{}) return;
+    try {
+      const auto live = require_slot(sql_, config_);
+      const auto history = find_history(sql_, config_.slot);
+      const bool usable = history && !history->lost && history->plugin == live.plugin && !feed_was_broken;
+      if (!usable) start_history(sql_, live, history);
+      report_(fmt::format(fmt::runtime(usable ? "slot {} exists" : "created slot {}, for replay"),
+                          history_slot_name(config_.slot)));
+      if (const auto risk = risk_to_history(sql_, config_.history)) log::warning("{}", risk->what());
+    } catch (const Error& error) {
+      if (sql_.broken()) throw;
+      log::warning("there will be no history to replay: {}", error.what());
+    }
   }
 
   /// Only trying tells whether a plugin is installed and allowed.

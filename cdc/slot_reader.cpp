@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <libpq-fe.h>
 
+#include <utility>
+
 #include "base/big_endian.h"
 #include "base/text.h"
 #include "cdc/catalog.h"
@@ -53,6 +55,7 @@ SourceItem SlotReader::next() {
     if (connection_->skipped_publication()) throw missing_publication();
     if (length < 0) fail();
     if (length > 0) {
+      heard_ = true;
       if (auto item = on_frame({buffer, static_cast<std::size_t>(length)})) return std::move(*item);
     } else if (received) {
       socket_dry_ = true;
@@ -103,11 +106,11 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
 
 std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   const auto time = transaction.commit_time;
-  if (!first_commit_time_ && range_.since && time > *range_.since) {
+  if (!first_commit_time_ && range_.must_reach && time > *range_.must_reach) {
     throw Error{Fault::gap,
                 fmt::format("history reaches back to {} (LSN {}), not to {}", format_time(time), range_.start.str(),
-                            format_time(*range_.since)),
-                "replay what there is with --from-lsn earliest, and send older rows with `outbox-relay backfill`"};
+                            format_time(*range_.must_reach)),
+                std::string{kBeyondHistory}};
   }
   if (!first_commit_time_) first_commit_time_ = time;
   exhausted_ = transaction.commit_lsn >= range_.end;
@@ -119,8 +122,8 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
 }
 
 std::optional<SourceItem> SlotReader::on_position(Lsn position) {
-  // A range with `since` goes on to its first commit, which alone can show that the history is long enough.
-  exhausted_ = position >= range_.end && (first_commit_time_ || !range_.since);
+  // Only a first commit can show that the history is long enough.
+  exhausted_ = position >= range_.end && (first_commit_time_ || !range_.must_reach);
   if (position <= received_) return std::nullopt;  // the server first reads again what lies before the start
   received_ = position;
   return Checkpoint{position};
@@ -131,6 +134,7 @@ Instant SlotReader::report_due() const {
 }
 
 void SlotReader::report(Instant now, Lsn settled) {
+  if (std::exchange(heard_, false) || !socket_dry_) heard_at_ = now;
   socket_dry_ = false;
   report_wanted_ = report_wanted_ || settled > settled_;
   if (now >= report_due()) return report_now(now, settled);
@@ -143,7 +147,7 @@ void SlotReader::report_now(Instant now, Lsn settled) {
   std::string status = "r";
   for (int field = 0; field < 3; ++field) append_big_endian(status, settled_.offset());  // written, flushed, applied
   append_big_endian(status, static_cast<std::uint64_t>((wall_clock() - kPostgresEpoch).count()));
-  status += '\0';  // no reply wanted
+  status += static_cast<char>(now - heard_at_ >= report_interval_);  // asks for a sign of life
   const int queued = PQputCopyData(connection_->get(), status.data(), static_cast<int>(status.size()));
   const int flushed = queued < 0 ? queued : PQflush(connection_->get());
   if (flushed < 0) fail();

@@ -15,10 +15,14 @@ namespace outbox {
 struct StreamRange {
   Lsn start;                                           ///< The first commit LSN. Not before the slot's own position.
   Lsn end{std::numeric_limits<std::uint64_t>::max()};  ///< The first commit LSN to leave out.
-  /// Commit times, both inclusive. The stream must hold a commit from `since` or earlier, or it may lack some.
+  /// Commit times, both inclusive. They can run backwards, so each transaction is judged by its own.
   std::optional<Timestamp> since;
   std::optional<Timestamp> until;
+  std::optional<Timestamp> must_reach;  ///< It is a gap if the first commit is later than this.
 };
+
+inline constexpr std::string_view kBeyondHistory =
+    "replay what there is with --from-lsn earliest, and send older rows with `outbox-relay backfill`";
 
 /// One replication stream. Only the constructor blocks. After an Error it must be dropped.
 class SlotReader {
@@ -35,6 +39,9 @@ class SlotReader {
   void report_now(Instant now, Lsn settled);
 
   void watch(Wait& wait, bool wants_more) const;
+
+  /// How long the server has left our requests for a reply unanswered while we were reading.
+  [[nodiscard]] Clock::duration unanswered_for(Instant now) const { return now - heard_at_ - 2 * report_interval_; }
 
   [[nodiscard]] bool mid_transaction() const { return transaction_.has_value(); }
   [[nodiscard]] Lsn reported() const { return settled_; }
@@ -67,6 +74,8 @@ class SlotReader {
   bool report_wanted_ = false;
   bool unsent_ = false;
   Instant reported_at_;
+  bool heard_ = true;
+  Instant heard_at_ = Clock::now();
 };
 
 }  // namespace outbox

@@ -33,7 +33,7 @@ class SlotSource final : public Source {
 
   [[nodiscard]] bool mid_transaction() const override { return session_.reader && session_.reader->mid_transaction(); }
   [[nodiscard]] std::string trouble() const override {
-    return trouble_.reason().empty() ? "connecting to PostgreSQL" : trouble_.reason();
+    return trouble_.reason().empty() && !session_.reader ? "connecting to PostgreSQL" : trouble_.reason();
   }
 
   void watch(Wait& wait, bool wants_more) const override {
@@ -44,22 +44,9 @@ class SlotSource final : public Source {
     if (session_.reader) wait.readable((*sql_)->socket());
   }
 
-  // A report is never acknowledged, so the catalog has to show that it arrived.
   Lsn close(Lsn settled) override {
     if (!session_.reader || failure_) return reported_;
-    const auto deadline = Clock::now() + kLongestGoodbye;
-    const bool complete = session_.reader->exhausted();
-    guarded([&] {
-      session_.reader->report_now(Clock::now(), settled);
-      reported_ = session_.reader->reported();
-      if (checking_.started() && !checking_.finished(deadline)) return;
-      if (checking_.started()) checking_.take();
-      await_slot([settled](const Slot& slot) { return slot.confirmed >= settled; }, deadline,
-                 complete ? session_.verify : nullptr);
-      const int sender = session_.reader->sender_pid();
-      session_.reader.reset();
-      await_slot([sender](const Slot& slot) { return slot.holder_pid != sender; }, deadline, nullptr);
-    });
+    guarded([&] { say_goodbye(settled, Clock::now() + kLongestGoodbye); });
     if (failure_ && failure_->fault() == Fault::gap) throw Error{*failure_};
     if (failure_) log::warning("PostgreSQL may not have recorded the final position: {}", failure_->what());
     return reported_;
@@ -126,6 +113,12 @@ class SlotSource final : public Source {
   void supervise(Instant now, Lsn settled) {
     session_.reader->report(now, settled);
     reported_ = session_.reader->reported();
+    // Reconnecting would not help: a stalled sender keeps the slot, and a long decode would have to start again.
+    if (session_.reader->unanswered_for(now) > address_.timeout) {
+      trouble_.report("PostgreSQL's WAL sender has gone silent; it may be reading through a large transaction");
+    } else if (trouble_.clear()) {
+      log::info("PostgreSQL's WAL sender answers again");
+    }
     if (checking_.finished()) {
       checking_.take();
       next_job_at_ = now + check_interval_;
@@ -148,19 +141,22 @@ class SlotSource final : public Source {
     });
   }
 
-  template <typename Condition>
-  void await_slot(Condition reached, Instant deadline, const std::function<void(PgConnection&, const Slot&)>& then) {
-    Job<void> waiting;
-    waiting.start([sql = sql_, name = session_.slot, reached, deadline, then] {
-      auto slot = find_slot(**sql, name);
-      for (; slot && !reached(*slot); slot = find_slot(**sql, name)) {
-        if (Clock::now() > deadline) throw Error{Fault::temporary, "the slot did not follow in time"};
-        std::this_thread::sleep_for(2ms);
-      }
-      if (slot && then) then(**sql, *slot);
+  // A report is never acknowledged, so the catalog has to show that it arrived before the stream is closed.
+  void say_goodbye(Lsn settled, Instant deadline) {
+    session_.reader->report_now(Clock::now(), settled);
+    reported_ = session_.reader->reported();
+    if (checking_.started() && !checking_.finished(deadline)) return;
+    if (checking_.started()) checking_.take();
+    checking_.start([sql = sql_, session = std::move(session_), settled, deadline]() mutable {
+      auto slot = await_slot(**sql, session.slot, [&](const Slot& now) { return now.confirmed >= settled; }, deadline);
+      if (!slot || slot->confirmed < settled) throw Error{Fault::temporary, "the slot did not follow in time"};
+      session.verify(**sql, *slot);
+      const int sender = session.reader->sender_pid();
+      session.reader.reset();
+      slot = await_slot(**sql, session.slot, [&](const Slot& now) { return now.holder_pid != sender; }, deadline);
+      if (slot && session.chores) session.chores(**sql, *slot);
     });
-    if (!waiting.finished(deadline)) throw Error{Fault::temporary, "it did not answer in time"};
-    waiting.take();
+    if (checking_.finished(deadline + 100ms)) checking_.take();
   }
 
   PostgresAddress address_;
@@ -195,7 +191,10 @@ std::unique_ptr<Source> make_slot_source(const DatabaseConfig& config, SessionOp
 
 DecoderConfig decoder_config(PgConnection& sql, const DatabaseConfig& config, const Feed& feed,
                              const std::set<Oid>& types) {
-  return {.table = feed.table.name, .publication = config.publication, .types = read_types(sql, feed.table, types)};
+  return {.table = feed.table.name,
+          .table_oid = feed.table.oid,
+          .publication = config.publication,
+          .types = read_types(sql, feed.table, types)};
 }
 
 }  // namespace outbox

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "base/text.h"
 #include "cdc/decoder.h"
 
@@ -36,6 +38,14 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
     slot.safe_wal = Bytes{static_cast<std::uint64_t>(std::max<std::int64_t>(0, row.number("safe_wal_size")))};
   }
   return slot;
+}
+
+std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
+                               const std::function<bool(const Slot&)>& reached, Instant deadline) {
+  for (;; std::this_thread::sleep_for(2ms)) {
+    auto slot = find_slot(sql, name);
+    if (!slot || reached(*slot) || Clock::now() > deadline) return slot;
+  }
 }
 
 Plugin plugin_of(const Slot& slot) {

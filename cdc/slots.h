@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,10 @@ struct Slot {
 };
 
 [[nodiscard]] std::optional<Slot> find_slot(PgConnection& sql, const std::string& name);
+
+/// Looks at the slot until it has `reached` a state, is gone, or the deadline has passed, and gives what it saw last.
+std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
+                               const std::function<bool(const Slot&)>& reached, Instant deadline);
 
 /// Throws Error unless the slot is a logical one of this database, with a plugin that the relay can read.
 [[nodiscard]] Plugin plugin_of(const Slot& slot);

@@ -9,8 +9,7 @@
 namespace outbox {
 namespace {
 
-/// Numbers are kept as their text. The parser still refuses one that overflows its float type, so that is the widest.
-using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t, std::uint64_t, long double>;
+using Json = nlohmann::json;
 
 /// One object of format 2, with every scalar as text.
 struct Frame {
@@ -39,7 +38,7 @@ class FrameParser {
   bool boolean(bool value) { return set(value ? "true" : "false"); }
   bool number_integer(std::int64_t value) { return set(value == 0 ? "-0" : std::to_string(value)); }  // has a sign
   bool number_unsigned(std::uint64_t value) { return set(std::to_string(value)); }
-  bool number_float(long double, const std::string& token) { return set(token); }
+  bool number_float(double, const std::string& token) { return set(token); }
 
   bool start_object(std::size_t) {
     if (in_columns_ && depth_ == 2) frame_.columns.emplace_back();
@@ -49,7 +48,13 @@ class FrameParser {
   bool end_object() { return nest(-1); }
   bool end_array() { return nest(-1); }
   static bool binary(Json::binary_t&) { return false; }
-  static bool parse_error(std::size_t, const std::string&, const Json::exception&) { return false; }
+  bool parse_error(std::size_t end, const std::string& token, const Json::exception& error) {
+    constexpr int kNumberOverflow = 406;
+    if (error.id == kNumberOverflow) overflow.emplace(end - token.size(), end);
+    return false;
+  }
+
+  std::optional<std::pair<std::size_t, std::size_t>> overflow;  ///< Where a number too large for a double lies.
 
  private:
   std::optional<std::string>* frame_member(std::string_view key) {
@@ -92,6 +97,19 @@ class FrameParser {
   bool in_columns_ = false;
 };
 
+Frame parse_frame(std::string_view text) {
+  for (std::string requoted;; text = requoted) {
+    Frame frame;
+    frame.columns.reserve(8);
+    FrameParser parser{frame};
+    if (Json::sax_parse(text, &parser)) return frame;
+    if (!parser.overflow) FrameReader::damaged("wal2json sent invalid JSON");
+    // We want only its digits, but the parser insists on converting a number. As a string it passes.
+    const auto [begin, end] = *parser.overflow;
+    requoted = fmt::format(R"({}"{}"{})", text.substr(0, begin), text.substr(begin, end - begin), text.substr(end));
+  }
+}
+
 template <typename Value>
 Value required(std::optional<Value> value, std::string_view what) {
   if (!value) FrameReader::damaged(fmt::format("wal2json sent no valid {}", what));
@@ -124,10 +142,7 @@ class Wal2jsonDecoder final : public Decoder {
   }
 
   Change decode(std::string_view text) override {
-    Frame frame;
-    frame.columns.reserve(layout_ ? layout_->size() : 0);
-    FrameParser parser{frame};
-    if (!Json::sax_parse(text, &parser)) FrameReader::damaged("wal2json sent invalid JSON");
+    auto frame = parse_frame(text);
     const auto action = required(frame.action, "action");
     if (action == "I") return read_insert(frame);
     if (action == "B") return read_begin(frame);

@@ -10,6 +10,8 @@
 namespace outbox {
 namespace {
 
+constexpr std::string_view kFlagLetters = "-_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
 /// Refuses an unknown flag by its name alone. CLI11 would repeat the arguments after it, which may hold a password.
 /// Gives the arguments last first, as CLI11 wants them, with --name=VALUE split so that VALUE may be empty.
 std::vector<std::string> vetted(std::span<const std::string> arguments) {
@@ -21,9 +23,9 @@ std::vector<std::string> vetted(std::span<const std::string> arguments) {
     if (std::exchange(is_value, false) || only_words || !argument.starts_with('-')) continue;
     only_words = argument == "--";
     if (only_words || argument == "-h" || argument == "--help" || argument == "--version") continue;
-    const auto flag = argument.substr(0, argument.find_first_of("= "));
+    const auto flag = argument.substr(0, argument.find_first_not_of(kFlagLetters));
     const auto* setting = flag.starts_with("--") ? find_setting(flag.substr(2)) : nullptr;
-    if (setting == nullptr) {
+    if (setting == nullptr || (flag != argument && argument[flag.size()] != '=')) {
       const auto* nearest = nearest_setting(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
       throw Error{Fault::config, "unknown flag " + flag.substr(0, flag.starts_with("--") || nearest ? 40 : 2),
                   nearest ? fmt::format("did you mean --{}?", nearest->name) : "see --help"};

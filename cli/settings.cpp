@@ -14,7 +14,6 @@ using enum Setting::Form;
 using Text = const std::string&;
 
 constexpr std::size_t kLongestAmqpName = 255;
-constexpr std::size_t kLongestPath = 4096;
 
 Template routing_template(Text text, const std::string& setting) {
   Template parsed{text, setting};
@@ -22,13 +21,16 @@ Template routing_template(Text text, const std::string& setting) {
   return parsed;
 }
 
+/// A column's name needs no quotes, but people who think in SQL add them.
+std::string column_name(Text text) {
+  return text.size() > 2 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2) : text;
+}
+
 void choose_column(Settings& s, Text text) {
   auto [name, column] = values::pair(text, "ROLE=NAME");
   const auto role = find_role(name);
   if (!role) values::refuse(name, "a role; the roles are " + list_roles());
-  if (column.size() > 2 && column.starts_with('"') && column.ends_with('"'))
-    column = column.substr(1, column.size() - 2);
-  s.mapping.columns[*role] = column;
+  s.mapping.columns[*role] = column_name(column);
 }
 
 // clang-format off
@@ -56,6 +58,54 @@ std::vector<Setting> message_settings() {
     {"routing-key", single, "TEMPLATE", "", "routing key (default: {aggregate_type}.{event_type})",
      [](Settings& s, Text v) { s.mapping.routing_key = routing_template(v, "--routing-key"); }},
     {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", choose_column},
+  };
+}
+
+std::vector<Setting> policy_settings() {
+  return {
+    {"on-unroutable", single, "hold|drop", "", "when no queue matches (default: hold)",
+     [](Settings& s, Text v) {
+       s.pipeline.on_unroutable = values::choice<Policy>(v, {{"hold", Policy::hold}, {"drop", Policy::drop}});
+     }},
+    {"after-confirm", single, "keep|delete|mark", "", "what becomes of a confirmed row (default: keep)",
+     [](Settings& s, Text v) {
+       s.database.after_confirm = values::choice<AfterConfirm>(
+           v, {{"keep", AfterConfirm::keep}, {"delete", AfterConfirm::remove}, {"mark", AfterConfirm::mark}});
+     }},
+    {"retain", single, "TIME", "", "with mark: delete rows this long after",
+     [](Settings& s, Text v) { s.database.retain = values::duration(v, 0s, 36500 * 24h); }},
+    {"history", single, "SIZE", "", "WAL kept for replay; 0 for none (default: 1GB)",
+     [](Settings& s, Text v) { s.database.history = values::size(v, {0}); }},
+  };
+}
+
+std::vector<Setting> resend_settings() {
+  return {
+    {"from-lsn", single, "LSN|earliest", "replay", "the first commit LSN to send",
+     [](Settings& s, Text v) {
+       s.from_earliest = lowercase(trim(v)) == "earliest";
+       if (!s.from_earliest) s.replay.from = values::lsn(v);
+     }},
+    {"to-lsn", single, "LSN", "replay", "the last commit LSN to send",
+     [](Settings& s, Text v) { s.replay.to = values::lsn(v); }},
+    {"since", single, "TIME", "replay", "the first commit time: ISO 8601 with a zone, or a span such as 90m",
+     [](Settings& s, Text v) { s.replay.since = values::moment(v); }},
+    {"until", single, "TIME", "replay", "the last commit time",
+     [](Settings& s, Text v) { s.replay.until = values::moment(v); }},
+    {"where", single, "SQL", "backfill", "send the rows that meet this condition",
+     [](Settings& s, Text v) { s.backfill.condition = trim(v); }},
+    {"all", flag, "", "backfill", "send every row",
+     [](Settings& s, Text v) { s.all = values::flag(v); }},
+    {"order-by", single, "COLUMN", "backfill", "what makes a row older (default: the created_at, else the id)",
+     [](Settings& s, Text v) { s.backfill.order_by = column_name(values::name(v, 65)); }},
+    {"take-over", flag, "", "backfill", "then move the slot to just after these rows, skipping all others",
+     [](Settings& s, Text v) { s.backfill.take_over = values::flag(v); }},
+    {"match", pairs, "ROLE=VALUE", "replay backfill", "send only events with this value; repeatable",
+     [](Settings& s, Text v) { s.mapping.matches.push_back(values::pair(v, "ROLE=VALUE")); }},
+    {"rate", single, "COUNT", "replay backfill", "most events a second",
+     [](Settings& s, Text v) { s.pipeline.window.events_per_second = values::number(v, 1, 1'000'000'000); }},
+    {"dry-run", flag, "", "replay backfill", "print the messages as JSON lines; needs no broker and changes nothing",
+     [](Settings& s, Text v) { s.dry_run = values::flag(v); }},
   };
 }
 
@@ -103,6 +153,10 @@ std::vector<Setting> verb_settings() {
      [](Settings& s, Text v) { s.setup.accept_gap = values::flag(v); }},
     {"drain", flag, "", "run", "deliver what was committed before the start, then exit",
      [](Settings& s, Text v) { s.drain = values::flag(v); }},
+    {"yes", flag, "", "teardown", "do it, rather than show the plan",
+     [](Settings& s, Text v) { s.yes = values::flag(v); }},
+    {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",
+     [](Settings& s, Text v) { s.force = values::flag(v); }},
     {"json", flag, "", "status", "print JSON",
      [](Settings& s, Text v) { s.json = values::flag(v); }},
   };
@@ -125,7 +179,8 @@ std::string Setting::variable() const {
 std::span<const Setting> all_settings() {
   static const auto settings = [] {
     std::vector<Setting> all;
-    for (const auto& group : {connection_settings(), message_settings(), tuning_settings(), verb_settings()}) {
+    for (const auto& group : {connection_settings(), message_settings(), policy_settings(), tuning_settings(),
+                              verb_settings(), resend_settings()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;
@@ -137,6 +192,11 @@ void complete(Settings& settings) {
   auto& database = settings.database;
   if (database.publication.empty()) database.publication = database.slot;
   database.address.timeout = settings.timeout;
+  if (database.retain && database.after_confirm != AfterConfirm::mark) {
+    throw Error{Fault::config, "--retain deletes marked rows", "add --after-confirm mark, or leave it out"};
+  }
+  if (settings.dry_run) database.after_confirm = AfterConfirm::keep;
+  settings.pipeline.clean_table = database.after_confirm != AfterConfirm::keep;
   database.map_columns = [mapping = settings.mapping](const Layout& layout) { return map_columns(layout, mapping); };
   if (database.table == DatabaseConfig{}.table || database.table == TableName{"public", "outbox"})
     settings.setup.create_table = true;

@@ -6,7 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "cdc/backfill.h"
 #include "cdc/config.h"
+#include "cdc/replay.h"
 #include "cdc/setup.h"
 #include "publisher/address.h"
 #include "publisher/topology.h"
@@ -32,6 +34,17 @@ struct Settings {
 
   // run
   bool drain = false;
+
+  // replay and backfill
+  ReplayRequest replay;
+  bool from_earliest = false;
+  BackfillRequest backfill;
+  bool all = false;
+  bool dry_run = false;
+
+  // teardown
+  bool yes = false;
+  bool force = false;
 
   std::vector<std::string> operands;  ///< The words after the verb.
   std::string config_file;

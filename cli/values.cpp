@@ -58,6 +58,20 @@ std::string slot_name(std::string_view text) {
   return name(text, 63);
 }
 
+Lsn lsn(std::string_view text) {
+  const auto value = Lsn::parse(trim(text));
+  if (!value) refuse(text, "an LSN, such as 16/B374D848");
+  return *value;
+}
+
+Moment moment(std::string_view text) {
+  if (const auto span = parse_duration(text)) return *span;
+  const auto parsed = parse_time(trim(text));
+  if (!parsed) refuse(text, "an ISO 8601 time such as 2026-01-31T08:00:00Z, or a span such as 90m");
+  if (!parsed->has_zone) refuse(text, "a time with a zone; write it like 2026-01-31T08:00Z or 2026-01-31T09:00+01:00");
+  return parsed->time;
+}
+
 std::pair<std::string, std::string> pair(std::string_view text, std::string_view shape) {
   const auto equals = text.find('=');
   if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty()) refuse(text, shape);

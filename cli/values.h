@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "cdc/replay.h"
 
 // Readers for the values of settings. Each throws an Error that cites the value and says what would do.
 namespace outbox::values {
@@ -20,6 +21,9 @@ namespace outbox::values {
 [[nodiscard]] Duration duration(std::string_view text, Duration least = 1ms, Duration most = 24h);
 [[nodiscard]] std::string name(std::string_view text, std::size_t longest);
 [[nodiscard]] std::string slot_name(std::string_view text);
+
+[[nodiscard]] Lsn lsn(std::string_view text);
+[[nodiscard]] Moment moment(std::string_view text);
 
 /// Splits at the first equals sign. The name must not be empty.
 [[nodiscard]] std::pair<std::string, std::string> pair(std::string_view text, std::string_view shape);

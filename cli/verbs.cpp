@@ -20,6 +20,15 @@ constexpr std::array kVerbs{
          "outbox-relay run --config relay.toml --drain",
          run},
     Verb{"status", "", "Show the slot's position, lag, retained WAL and holder", "outbox-relay status --json", status},
+    Verb{"replay", "", "Publish again from WAL history, in commit order",
+         "outbox-relay replay --from-lsn 16/B374D848\n"
+         "outbox-relay replay --since 90m --match aggregate_type=order --exchange '' --routing-key billing",
+         replay},
+    Verb{"backfill", "", "Publish rows that are in the table",
+         "outbox-relay backfill --where 'dispatched_at IS NULL' --after-confirm mark\n"
+         "outbox-relay backfill --all --dry-run",
+         backfill},
+    Verb{"teardown", "", "Drop the relay's slots and bookkeeping", "outbox-relay teardown --yes", teardown},
 };
 
 std::string indented(std::string_view lines) { return "  " + replace_all(lines, "\n", "\n  ") + "\n"; }

@@ -27,5 +27,8 @@ void say(const std::string& line);
 int init(const Settings& settings);
 int run(const Settings& settings);
 int status(const Settings& settings);
+int replay(const Settings& given);
+int backfill(const Settings& given);
+int teardown(const Settings& settings);
 
 }  // namespace outbox

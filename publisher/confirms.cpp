@@ -26,10 +26,11 @@ void ConfirmTracker::returned(const Identity& identity) {
   const auto hash = hash_of(identity);
   for (auto& publish : publishes_) {
     if (publish.identity_hash != hash) continue;
-    publish.return_reason = fmt::format(
-        "it is unroutable: no queue on exchange {} matches routing key {}; bind one, for example with "
-        "`outbox-relay init --queue NAME=PATTERN`",
-        cite(identity.exchange), cite(identity.routing_key));
+    publish.return_reason =
+        fmt::format("it is unroutable: no queue on exchange {} matches routing key {}; {}", cite(identity.exchange),
+                    cite(identity.routing_key),
+                    identity.exchange.empty() ? "declare a queue of that name"
+                                              : "bind one, for example with `outbox-relay init --queue NAME=PATTERN`");
   }
 }
 

@@ -69,7 +69,12 @@ void declare_topology(const BrokerConfig& config, const std::optional<std::strin
   if (named) declare.exchange(*exchange);
   for (const auto& binding : bindings) {
     declare.queue(binding.queue);
-    if (named) declare.bind(*exchange, binding);
+    if (named) {
+      declare.bind(*exchange, binding);
+    } else {
+      report("the default exchange has no bindings: a message reaches this queue if its routing key is " +
+             cite(binding.queue));
+    }
   }
 }
 

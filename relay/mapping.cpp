@@ -164,7 +164,10 @@ Message Mapping::message(const Event& event) {
 
 std::string Mapping::row_id(const Event& event) {
   const auto* binding = bind(event);
-  return binding == nullptr ? "" : text_of(event.row, binding->roles[Role::id]).value_or("");
+  if (binding != nullptr) return text_of(event.row, binding->roles[Role::id]).value_or("");
+  const auto chosen = config_.columns.find(Role::id);  // so that the operator can still find the row
+  return text_of(event.row, find_column(*layout_, chosen == config_.columns.end() ? "id" : chosen->second))
+      .value_or("");
 }
 
 std::string Mapping::message_id(const Event& event) {

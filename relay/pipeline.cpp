@@ -179,8 +179,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
 
 void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!config_.patience || stop_deadline_) return;
-  // A source that is streaming but silent is reading through WAL, and has its own ways to notice a dead server.
-  if (source_state_ == SourceState::streaming && ledger_.empty()) return last_progress_.reset();
+  if (ledger_.empty() && source_.trouble().empty()) return last_progress_.reset();
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
   if (oldest != nullptr && oldest->stage == Stage::waiting && oldest->refusal == Verdict::invalid) {
@@ -196,7 +195,7 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
 }
 
 std::string Pipeline::trouble() const {
-  if (source_state_ != SourceState::streaming) return source_.trouble();
+  if (auto from_source = source_.trouble(); !from_source.empty()) return from_source;
   if (!hold_log_.description().empty()) return hold_log_.description();
   const auto from_sink = sink_.trouble();
   return from_sink.empty() ? settler_.trouble() : from_sink;

@@ -8,8 +8,12 @@ std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
   if (rules_.strict_order && keys_in_flight_.contains(entry.ordering_key)) return std::nullopt;
   if (!entry.refusal) return retries_in_flight_ == 0 ? std::optional{paced_at_} : std::nullopt;
   if (entry.refusal == Verdict::invalid && held_ == entry.ticket) return std::nullopt;
-  // A returned message reached no queue, so a growing number of them can be retried together without flooding any.
-  const auto allowance = entry.refusal == Verdict::unroutable ? retry_allowance_ : 1;
+  // With each success more retries may overlap. A returned message reached no queue, so that is harmless. A nacked one
+  // may have reached others, and may be overtaken if its queue fills again. A suspect must go alone to be identified.
+  constexpr std::size_t kSuccessesForEachNacked = 32;
+  std::size_t allowance = 1;
+  if (entry.refusal == Verdict::unroutable) allowance += retry_successes_;
+  if (entry.refusal == Verdict::nacked) allowance += retry_successes_ / kSuccessesForEachNacked;
   return in_flight_ < allowance ? std::optional{std::max(paced_at_, retry_at_)} : std::nullopt;
 }
 
@@ -32,7 +36,7 @@ void Window::landed(const Ledger::Entry& entry) {
 }
 
 void Window::refused(const Ledger::Entry& entry, Instant now) {
-  retry_allowance_ = 1;
+  retry_successes_ = 0;
   if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
   if (held_ != entry.ticket) backoff_.reset();
   held_ = entry.ticket;
@@ -40,7 +44,7 @@ void Window::refused(const Ledger::Entry& entry, Instant now) {
 }
 
 void Window::released(const Ledger::Entry& entry) {
-  if (entry.refusal) ++retry_allowance_;
+  if (entry.refusal) ++retry_successes_;
   if (held_ != entry.ticket) return;
   held_.reset();
   retry_at_ = {};

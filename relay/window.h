@@ -49,7 +49,7 @@ class Window {
   Backoff backoff_;
   std::size_t in_flight_ = 0;
   std::size_t retries_in_flight_ = 0;
-  std::size_t retry_allowance_ = 1;
+  std::size_t retry_successes_ = 0;  ///< Since the last refusal.
   std::unordered_set<std::size_t> keys_in_flight_;
   std::optional<Ticket> held_;
   Instant retry_at_;

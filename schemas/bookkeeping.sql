@@ -11,6 +11,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     table_oid      oid         NOT NULL,               -- changes if the table is recreated
     publication    text        NOT NULL,               -- empty with wal2json
     membership_oid oid         NOT NULL,               -- changes if the table leaves the publication and returns
+    name_stamp     text        NOT NULL,               -- changes if the table is renamed; empty with pgoutput
     complete_from  pg_lsn      NOT NULL DEFAULT '0/0', -- the stream may lack events before this
     recorded_at    timestamptz NOT NULL DEFAULT now()
 );

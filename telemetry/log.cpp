@@ -3,6 +3,8 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
+#include <atomic>
+
 #include "base/text.h"
 
 namespace outbox::log {
@@ -39,8 +41,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-void write(Level level, std::string_view text) { logger().log(to_spdlog(level), printable(text)); }
+void write(Level level, std::string_view text) {
+  show_status({});
+  logger().log(to_spdlog(level), printable(text));
+}
 
-void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+void show_status(const std::string& text) {
+  static std::atomic<bool> showing;
+  if (showing.exchange(!text.empty()) || !text.empty()) std::ignore = std::fputs(("\r\x1b[K" + text).c_str(), stderr);
+}
 
 }  // namespace outbox::log

@@ -13,8 +13,8 @@ enum class Level { info, warning, error };
 /// Writes exactly one line to stderr, whatever `text` holds. Safe on any thread.
 void write(Level level, std::string_view text);
 
-/// Leaves out lines below `level`.
-void set_level(Level level);
+/// For a terminal: keeps `text` below the log, in place of the previous such text. Empty text removes it.
+void show_status(const std::string& text);
 
 /// `text` with control characters and stray bytes spelled out, so that it cannot forge a line or steer a terminal.
 [[nodiscard]] std::string printable(std::string_view text);

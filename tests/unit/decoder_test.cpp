@@ -91,6 +91,14 @@ TEST_P(Decoding, GivesAnErrorOrAWholeRowForDamagedFrames) {
   EXPECT_GT(refused, 0);
 }
 
+TEST(Wal2json, KeepsANumberThatNoDoubleHolds) {
+  const auto huge = "-1" + std::string(5000, '0') + ".5";
+  const auto column = R"({"name":"n","typeoid":1700,"value":)" + huge + "}";
+  const auto changes = decode(Plugin::wal2json, {R"({"action":"I","schema":"public","table":"outbox","columns":[)" +
+                                                 column + "," + column + "]}"});
+  EXPECT_EQ(std::get<Row>(changes.at(0)).values, (Values{huge, huge}));
+}
+
 TEST(Types, ADomainHasTheKindOfItsBase) {
   const TypeCatalog types{{{20000, 20001}, {20001, 17}, {20002, 20002}}};
   EXPECT_EQ(types.kind_of(20000), ColumnKind::bytes);

@@ -59,6 +59,10 @@ TEST(Mapping, NamesWhatMakesARowInvalid) {
   }
 }
 
+TEST(Mapping, AnEventThatCannotBeMappedKeepsItsId) {
+  EXPECT_EQ(Mapping{{}}.message_id(event_of({{"id", "42"}, {"renamed"}})), "42");
+}
+
 TEST(Headers, NumbersAreNeverRounded) {
   const auto headers = parse_headers(
       R"({"int": -9007199254740993, "real": 0.10, "over": 9223372036854775808, "huge": 100000000000000000000, "fine": 0.12345678901234567890123})");

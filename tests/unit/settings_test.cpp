@@ -67,6 +67,10 @@ TEST(Settings, RefusalsNameTheSettingAndNoSecret) {
   EXPECT_THAT(refusal({"run", "--postgres", "postgresql://u:a@secret@h/d"}), HasSubstr("%40"));
   EXPECT_THAT(refusal({"run", "--postgres", "postgresql://u:a/secret@h/d"}), HasSubstr("%2F"));
   EXPECT_THAT(refusal({"run", "--postgres", "postgresql://u:secret%@h/d"}), HasSubstr("--postgres"));
+  EXPECT_THAT(refusal({"run", "--postgres", "postgresql://u:secret/b==@h/d"}), HasSubstr("%2F"));
+  EXPECT_THAT(refusal({"run", "--postgres", "postgresql://u:secret/?a=@h/d"}), HasSubstr("--postgres"));
+  EXPECT_THAT(refusal({"run", "--amqp:amqp://u:secret@h"}), HasSubstr("--amqp"));
+  EXPECT_THAT(refusal({"run", "--config", "amqp://u:secret@h"}), HasSubstr("--config"));
   EXPECT_THAT(refusal({"run", "--slot", "amqp://u:secret@h"}), HasSubstr("--slot"));
   EXPECT_THAT(refusal({"run", "--table", "amqp://u:secret@h"}), HasSubstr("--table"));
   EXPECT_THAT(refusal({"run", "--only", "amqp"}), HasSubstr("run takes no --only"));
