@@ -1,0 +1,119 @@
+#include "tests/support/checker.h"
+
+#include "tests/support/amqp.h"
+
+namespace outbox::test {
+namespace {
+
+constexpr unsigned kRollBackOneIn = 6;
+// How long an empty queue is watched for more, and how long before an event is called lost.
+constexpr Duration kLastLook = 100ms;
+constexpr Duration kLastLookForLost = 3s;
+
+std::string insert_statement(const std::vector<Event>& events) {
+  std::string rows;
+  for (const Event& event : events) {
+    rows += rows.empty() ? "" : ", ";
+    rows += "('" + event.id + "', 'order', '" + event.key + "', 'placed', '" + event.body + "')";
+  }
+  return "INSERT INTO outbox (id, aggregate_type, aggregate_id, event_type, payload) VALUES " + rows;
+}
+
+}  // namespace
+
+Checker::Checker(Sandbox& sandbox, CheckerOptions options)
+    : amqp_url(sandbox.broker.url(sandbox.name)), sandbox_(sandbox), options_(std::move(options)) {
+  if (options_.postgres_url.empty()) options_.postgres_url = sandbox.postgres.url(sandbox.name);
+  start_writing();
+}
+
+void Checker::start_writing() {
+  while (writers_.size() < options_.writers) {
+    writers_.emplace_back([this, seed = options_.seed++](const std::stop_token& stop) { write(stop, seed); });
+  }
+}
+
+void Checker::wait_for_commits(std::size_t events) const {
+  const std::size_t target = committed_ + events;
+  wait_until(std::to_string(events) + " more events are committed", [&] { return committed_ >= target; });
+}
+
+void Checker::witness_fault(const std::string& what, const std::function<bool()>& evidence) {
+  wait_until(what, evidence);
+  ++observations_.faults;
+}
+
+std::size_t Checker::collect() {
+  Consumer consumer(amqp_url, options_.queue);
+  const Messages messages = consumer.take(consumer.depth());
+  for (const Message& message : messages) record(message);
+  return messages.size();
+}
+
+Verdict Checker::finish() {
+  stop_writing();
+  sandbox_.wait_until_confirmed();
+  return verdict();
+}
+
+Verdict Checker::verdict() {
+  stop_writing();
+  Consumer consumer(amqp_url, options_.queue);
+  for (const Message& message : consumer.take(consumer.depth())) record(message);
+  // A busy quorum queue can understate its depth.
+  const Duration look = judge(observations_).lost.empty() ? kLastLook : kLastLookForLost;
+  while (const auto message = consumer.next(look)) record(*message);
+  return judge(observations_, options_.order);
+}
+
+void Checker::write(const std::stop_token& stop, unsigned seed) {
+  std::mt19937 random(seed);
+  while (!stop.stop_requested()) {
+    try {
+      Sql sql(options_.postgres_url);
+      while (!stop.stop_requested()) write_transaction(sql, random);
+    } catch (const std::runtime_error&) {
+      std::this_thread::sleep_for(50ms);  // the server is away
+    }
+  }
+}
+
+// Events that are never recorded cannot have been committed, and count as invented if they arrive.
+void Checker::write_transaction(Sql& sql, std::mt19937& random) {
+  Transaction transaction{Ending::kUnknown, std::vector<Event>(1 + random() % options_.most_events)};
+  for (Event& event : transaction.events) event = make_event(random);
+  sql("BEGIN; " + insert_statement(transaction.events));
+  std::this_thread::sleep_for(options_.pause);
+  if (random() % kRollBackOneIn == 0) {
+    transaction.ending = Ending::kRolledBack;
+    record(transaction);
+    sql("ROLLBACK");
+    return;
+  }
+  sql("SELECT pg_advisory_xact_lock(hashtext('checker'))");
+  const std::size_t position = record(transaction);
+  sql("COMMIT");
+  const std::scoped_lock lock(mutex_);
+  observations_.transactions[position].ending = Ending::kCommitted;
+  committed_ += transaction.events.size();
+}
+
+Event Checker::make_event(std::mt19937& random) {
+  const std::string number = std::to_string(++last_event_);
+  const std::string padding(options_.padding, static_cast<char>('a' + random() % 26));
+  return {.id = "00000000-0000-4000-8000-" + std::string(12 - number.size(), '0') + number,
+          .key = std::to_string(random() % options_.keys),
+          .body = "[" + number + ", \"" + padding + "\"]"};  // as jsonb prints it
+}
+
+std::size_t Checker::record(const Transaction& transaction) {
+  const std::scoped_lock lock(mutex_);
+  observations_.transactions.push_back(transaction);
+  return observations_.transactions.size() - 1;
+}
+
+void Checker::record(const Message& message) {
+  if (!ignored_.contains(message.id())) observations_.receipts.push_back({message.id(), message.body});
+}
+
+}  // namespace outbox::test
