@@ -7,10 +7,6 @@ namespace {
 
 class Hold : public RelayTest {
  protected:
-  std::string id_of(int number) {
-    return sql.value("SELECT id FROM outbox WHERE payload = '" + std::to_string(number) + "'");
-  }
-
   // Leaves kQueue bound to "order.placed" only.
   void init_with_a_narrow_binding() {
     ASSERT_TRUE(exits(0, command({"init", "--plugin", plugin})));

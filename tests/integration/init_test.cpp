@@ -107,10 +107,7 @@ TEST_P(PluginChoice, PrefersWal2jsonWhereTheServerAllowsIt) {
   EXPECT_EQ(sql.value(slot_query("plugin")), plugin);
 }
 
-class Status : public RelayTest {
- protected:
-  std::string status(const std::string& key) { return json_at(command({"status", "--json"}).out, "/" + key); }
-};
+class Status : public RelayTest {};
 FOR_EACH_PLUGIN(Status);
 
 TEST_P(Status, DescribesTheSlot) {

@@ -1,6 +1,7 @@
 #include "tests/support/message.h"
 
 #include <set>
+#include <stdexcept>
 
 #include "tests/support/json.h"
 
@@ -39,6 +40,13 @@ Numbers first_deliveries(const Messages& messages) {
     if (seen.insert(number).second) result.push_back(number);
   }
   return result;
+}
+
+Messages unmarked(Messages replayed) {
+  for (Message& message : replayed) {
+    if (message.headers.erase("outbox_replay") == 0) throw std::runtime_error("no outbox_replay in " + message.id());
+  }
+  return replayed;
 }
 
 Numbers range(int first, int last) {

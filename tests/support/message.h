@@ -45,6 +45,9 @@ std::string to_json(const Message& message);
 Numbers numbers(const Messages& messages);
 // The same without repeats: each number where it first appeared.
 Numbers first_deliveries(const Messages& messages);
+// The messages without the header that marks a replay, so that they compare equal to the originals. Throws if one lacks
+// it.
+Messages unmarked(Messages replayed);
 // From `first` to `last`, inclusive.
 Numbers range(int first, int last);
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <sstream>
 
 namespace outbox::test {
 namespace {
@@ -21,11 +22,13 @@ Descriptor capture_file() {
 
 std::string captured(const Descriptor& file) { return read_file("/proc/self/fd/" + std::to_string(file.get())); }
 
-// The first entry of a name is the one that counts, so `overrides` come first.
+// No name may appear twice: getenv() would take the first entry, and a shell the last.
 Strings environment(Strings overrides) {
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
-    if (!text.starts_with("OUTBOX_RELAY_") && !text.starts_with("PG")) overrides.emplace_back(text);
+    const std::string_view name = text.substr(0, text.find('=') + 1);
+    const bool overridden = std::ranges::any_of(overrides, [&](const auto& other) { return other.starts_with(name); });
+    if (!overridden && !text.starts_with("OUTBOX_RELAY_") && !text.starts_with("PG")) overrides.emplace_back(text);
   }
   return overrides;
 }
@@ -49,6 +52,28 @@ std::optional<long> status_field(const std::string& pid, const std::string& name
 std::string tail(const std::string& text) { return text.substr(text.size() - std::min(text.size(), size_t{8000})); }
 
 }  // namespace
+
+Strings lines(const std::string& text) {
+  Strings result;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) result.push_back(line);
+  return result;
+}
+
+std::string after_last(const std::string& label, const std::string& text) {
+  const auto at = text.rfind(label);
+  if (at == std::string::npos) throw std::runtime_error("no '" + label + "' in:\n" + text);
+  return lines(text.substr(at + label.size())).at(0);
+}
+
+std::string lsn_after(const std::string& label, const std::string& text) {
+  const std::string rest = after_last(label, text);
+  return rest.substr(0, rest.find_first_not_of("0123456789ABCDEF/"));
+}
+
+Strings shell_words(const std::string& text) {
+  return lines(Process({"sh", "-c", "printf '%s\\n' " + text}).wait().out);
+}
 
 Process::Process(Strings command, const Strings& env)
     : command_(std::move(command)), out_(capture_file()), err_(capture_file()) {

@@ -26,6 +26,14 @@ struct Outcome {
   std::string err;
 };
 
+Strings lines(const std::string& text);
+// What follows the last `label` in `text`, to the end of its line. Throws if there is none.
+std::string after_last(const std::string& label, const std::string& text);
+// The LSN that follows the last `label` in `text`.
+std::string lsn_after(const std::string& label, const std::string& text);
+// The words that a shell makes of `text`.
+Strings shell_words(const std::string& text);
+
 // A child process with captured output. It is killed on destruction, or when the thread that started it ends.
 class Process {
  public:

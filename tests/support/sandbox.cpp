@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "tests/support/amqp.h"
+#include "tests/support/json.h"
 
 namespace outbox::test {
 namespace {
@@ -18,6 +19,10 @@ Sql create_database(const Postgres& postgres, const std::string& name, const std
 void permit(const Broker& broker, const std::string& vhost, const std::string& user, const std::string& others) {
   broker.api("PUT", "permissions/" + vhost + "/" + user,
              R"({"write": ".*", "configure": ")" + others + R"(", "read": ")" + others + R"("})");
+}
+
+std::string query_of_slot(const std::string& slot, const std::string& expression) {
+  return "SELECT " + expression + " FROM pg_replication_slots WHERE slot_name = '" + slot + "'";
 }
 
 void require_success(const std::string& verb, const Outcome& outcome) {
@@ -69,10 +74,14 @@ void Sandbox::remove_from_shared_servers() {
   }
 }
 
-Process& Sandbox::spawn(const Strings& arguments, const Strings& env) {
+Strings Sandbox::command_line(const Strings& arguments) const {
   Strings line = Strings{relay_binary()} + arguments + Strings{"--postgres", postgres_url, "--amqp", amqp_url};
   if (!slot.empty()) line = line + Strings{"--slot", slot};
-  return processes_.emplace_back(line, env);
+  return line;
+}
+
+Process& Sandbox::spawn(const Strings& arguments, const Strings& env) {
+  return processes_.emplace_back(command_line(arguments), env);
 }
 
 void Sandbox::init(const Strings& flags) {
@@ -87,15 +96,39 @@ Process& Sandbox::start(const Strings& flags) {
   return relay;
 }
 
-Messages Sandbox::drain(const Strings& flags) {
-  require_success("run --drain", command(Strings{"run", "--drain"} + flags));
+Messages Sandbox::deliver(const Strings& arguments) {
+  require_success(arguments.front(), command(arguments));
   return take_all();
 }
+
+std::string Sandbox::status(const std::string& key) { return json_at(command({"status", "--json"}).out, "/" + key); }
 
 void Sandbox::insert(int count, const std::string& event_type) {
   sql(kInsertEvents + "SELECT 'order', n, '" + event_type + "', to_jsonb(n) FROM generate_series(" +
       std::to_string(last_number_ + 1) + ", " + std::to_string(last_number_ + count) + ") n");
   last_number_ += count;
+}
+
+void Sandbox::insert_separately(int count) {
+  for (int event = 0; event < count; ++event) insert();
+}
+
+std::string Sandbox::id_of(int number) {
+  return sql.value("SELECT id FROM outbox WHERE payload = '" + std::to_string(number) + "'");
+}
+
+Numbers Sandbox::rows(const std::string& condition) {
+  Numbers bodies;
+  for (const std::string& body : sql("SELECT payload::text::int FROM outbox WHERE " + condition + " ORDER BY 1")) {
+    bodies.push_back(std::stoi(body));
+  }
+  return bodies;
+}
+
+void Sandbox::write_wal(int megabytes) {
+  sql("CREATE TABLE IF NOT EXISTS noise (filler text)");
+  sql("INSERT INTO noise SELECT repeat('x', 1000) FROM generate_series(1, 1000 * " + std::to_string(megabytes) + ")");
+  sql("CHECKPOINT");
 }
 
 std::string Sandbox::create_role(const std::string& attributes) {
@@ -110,8 +143,19 @@ std::string Sandbox::create_write_only_user() {
   return name + ":user-secret";
 }
 
-std::string Sandbox::slot_query(const std::string& expression) const {
-  return "SELECT " + expression + " FROM pg_replication_slots WHERE slot_name = '" + slot + "'";
+std::string Sandbox::slot_query(const std::string& expression) const { return query_of_slot(slot, expression); }
+
+std::string Sandbox::history_query(const std::string& expression) const {
+  return query_of_slot(history_slot(), expression);
+}
+
+Strings Sandbox::slots() {
+  return sql("SELECT slot_name FROM pg_replication_slots WHERE database = current_database() ORDER BY 1");
+}
+
+void Sandbox::drop_slot(const std::string& slot_name) {
+  sql.wait_until(query_of_slot(slot_name, "NOT active"));
+  sql(query_of_slot(slot_name, "pg_drop_replication_slot(slot_name)"));
 }
 
 std::string Sandbox::walsender_query(const std::string& expression) const {

@@ -25,6 +25,9 @@ struct SandboxOptions {
 // The start of an INSERT into the default table, to be followed by VALUES or SELECT.
 inline const std::string kInsertEvents = "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) ";
 
+// Flags that make `run` do its periodic chores without a long wait.
+inline const Strings kFrequentChecks = {"--check-interval", "100ms"};
+
 // An empty database and vhost, and the means to run the relay between them. Destruction removes all of it.
 // Methods throw when a step fails or times out.
 class Sandbox {
@@ -35,8 +38,9 @@ class Sandbox {
   Sandbox(const Sandbox&) = delete;
   ~Sandbox();
 
-  // Starts the binary with a verb and flags, plus --postgres, --amqp and --slot from the members below.
-  // The process lives as long as the sandbox.
+  // The binary with a verb and flags, plus --postgres, --amqp and --slot from the members below.
+  Strings command_line(const Strings& arguments) const;
+  // Starts that. The process lives as long as the sandbox.
   Process& spawn(const Strings& arguments, const Strings& env = {});
   Outcome command(const Strings& arguments, const Strings& env = {}) { return spawn(arguments, env).wait(); }
   // Runs `init` with the plugin, and binds the classic queue kQueue to everything on the exchange "outbox".
@@ -44,10 +48,22 @@ class Sandbox {
   // Starts `run`, and waits until it streams and has reached the broker.
   Process& start(const Strings& flags = {});
   // Runs `run --drain`, and takes all that kQueue then holds.
-  Messages drain(const Strings& flags = {});
+  Messages drain(const Strings& flags = {}) { return deliver(Strings{"run", "--drain"} + flags); }
+  // The same for any command that has to succeed.
+  Messages deliver(const Strings& arguments);
+  // A member of `status --json`.
+  std::string status(const std::string& key);
 
   // Inserts events into the default table in one statement. Their bodies are 1, 2, 3... across calls.
   void insert(int count = 1, const std::string& event_type = "placed");
+  // The same, each in a transaction of its own.
+  void insert_separately(int count);
+  // The id of the row whose body is `number`.
+  std::string id_of(int number);
+  // The bodies of the rows that meet an SQL condition, ascending.
+  Numbers rows(const std::string& condition = "true");
+  // Writes about that much WAL for another table, then a checkpoint.
+  void write_wal(int megabytes);
   // A database role and a broker user, called `name`. Both return "USER:PASSWORD".
   std::string create_role(const std::string& attributes);
   std::string create_write_only_user();
@@ -55,8 +71,16 @@ class Sandbox {
   // An expression over the slot's row in pg_replication_slots, or its walsender's in pg_stat_replication.
   std::string slot_query(const std::string& expression) const;
   std::string walsender_query(const std::string& expression) const;
+  std::string history_query(const std::string& expression) const;
+  // The names of the database's slots, sorted.
+  Strings slots();
+  // Waits until the slot is free.
+  void drop_slot(const std::string& slot_name);
+  std::string history_slot() const { return slot + "_history"; }
   std::uint64_t confirmed_lsn() { return parse_lsn(sql.value(slot_query("confirmed_flush_lsn"))); }
   std::string wal_lsn() { return sql.value("SELECT pg_current_wal_lsn()"); }
+  // The server's time in ISO 8601.
+  std::string now() { return sql.value("SELECT to_json(now()) #>> '{}'"); }
   // Waits until the slot has passed everything that is committed now.
   void wait_until_confirmed();
   // Waits until PostgreSQL has sent everything that is committed now, and the relay has reported twice since.

@@ -1,0 +1,95 @@
+#include "tests/support/fixture.h"
+
+namespace outbox::test {
+namespace {
+
+class Gap : public RelayTest {
+ protected:
+  // Makes a change under a running relay, which must stop and name a position from before it.
+  void expect_a_stop_after(const std::string& change) {
+    init({"--accept-gap"});
+    Process& relay = start(kFrequentChecks);
+    insert();
+    wait_until_confirmed();
+    take_all();
+    sql("BEGIN; " + change);
+    if (sql.holds("to_regclass('outbox') IS NOT NULL")) insert();
+    sql("COMMIT");
+    const std::string after_commit = wal_lsn();
+    const Outcome outcome = relay.wait();
+    ASSERT_TRUE(exits(3, outcome, {"known to be good", "--accept-gap"})) << change;
+    EXPECT_LT(parse_lsn(lsn_after("after LSN ", outcome.err)), parse_lsn(after_commit)) << change;
+    EXPECT_TRUE(exits(3, command({"run"}))) << change;
+    EXPECT_TRUE(exits(3, command({"init"}), {"--accept-gap"})) << change;
+  }
+};
+FOR_EACH_PLUGIN(Gap);
+
+TEST_P(Gap, ARenamedTable) { expect_a_stop_after("ALTER TABLE outbox RENAME TO elsewhere"); }
+
+TEST_P(Gap, ARecreatedTable) {
+  expect_a_stop_after("DROP TABLE outbox; " + read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
+}
+
+// PostgreSQL does not let a published table become unlogged, so this is how each plugin loses sight of it.
+TEST_P(Gap, AnUnloggedOrUnpublishedTable) {
+  expect_a_stop_after(plugin == "wal2json" ? "ALTER TABLE outbox SET UNLOGGED"
+                                           : "ALTER PUBLICATION " + slot + " DROP TABLE outbox");
+}
+
+TEST_P(Gap, BothSlotsAreGone) {
+  init();
+  for (const std::string& lost : slots()) drop_slot(lost);
+  for (int attempt = 0; attempt < 2; ++attempt) EXPECT_TRUE(exits(3, command({"init"}), {slot, "--accept-gap"}));
+  EXPECT_TRUE(exits(3, command({"replay", "--from-lsn", "earliest"})));
+  EXPECT_EQ(slots(), Strings{});
+  init({"--accept-gap"});
+  EXPECT_EQ(slots(), (Strings{slot, history_slot()}));
+}
+
+class Teardown : public RelayTest {};
+FOR_EACH_PLUGIN(Teardown);
+
+TEST_P(Teardown, RefusesToLoseEventsUnlessForced) {
+  init();
+  insert();
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"--force"}));
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+  insert();
+  command({"teardown", "--force"});
+  EXPECT_EQ(slots().size(), 2U);
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
+  EXPECT_EQ(slots(), Strings{});
+  EXPECT_EQ(rows(), range(1, 2));
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes"})));
+  EXPECT_TRUE(exits(0, command({"init"})));
+}
+
+TEST_P(Teardown, RefusesASlotInUseUnlessForced) {
+  init();
+  Process& relay = start();
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"--force"}));
+  insert();
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
+  EXPECT_TRUE(exits(3, relay.wait()));
+  EXPECT_EQ(slots(), Strings{});
+}
+
+TEST_P(Teardown, LeavesWhatOthersMadeOrNeed) {
+  init();
+  const std::string first = std::exchange(slot, name + "_second");
+  sql("CREATE PUBLICATION " + slot + " FOR TABLE outbox");
+  init();
+  sql("CREATE TABLE unrelated AS SELECT 1");
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes"})));
+  EXPECT_TRUE(sql.holds("SELECT count(*) = 1 FROM pg_publication WHERE pubname = '" + slot + "'"));
+  slot = first;
+  EXPECT_EQ(slots(), (Strings{slot, history_slot()}));
+  EXPECT_EQ(sql("SELECT slot FROM outbox_relay.slots"), Strings{slot});
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
+}  // namespace
+}  // namespace outbox::test

@@ -1,0 +1,247 @@
+// Stages each trouble in docs/recovery.md, and mends it with the commands on that page.
+#include "tests/support/runbook.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "tests/support/fixture.h"
+#include "tests/support/json.h"
+#include "tests/support/writer.h"
+
+namespace outbox::test {
+namespace {
+
+class Runbook : public RelayTest {
+ protected:
+  explicit Runbook(const SandboxOptions& options = {}) : RelayTest(options) {}
+
+  void open(const std::string& title) { steps_ = read_runbooks().at(title); }
+
+  // Starts the runbook's next block of commands.
+  Process& begin_step(const Strings& variables = {}) {
+    provide("outbox-relay", relay_binary() + R"( "$@" --postgres "$DB" --amqp "$BROKER" --slot "$SLOT")");
+    provide("psql", Postgres::program("psql") + R"( -X -v ON_ERROR_STOP=1 "$@")");
+    const Strings settings = {"PATH=" + bin_.path() + ":" + env_or("PATH", ""), "DB=" + postgres_url,
+                              "BROKER=" + amqp_url, "SLOT=" + slot};
+    // With exec, a signal for a block that starts the relay reaches the relay.
+    const std::string& script = steps_.at(shells_.size());
+    const bool stays = script.starts_with("outbox-relay run") && lines(script).size() == 1;
+    return shells_.emplace_back(Strings{"bash", "-euc", (stays ? "exec " : "") + script}, variables + settings);
+  }
+  Outcome step(const Strings& variables = {}) { return begin_step(variables).wait(); }
+
+  // Delivers events 1 to 3. Returns LSN and SINCE for the moment after that.
+  Strings begin_with_a_healthy_relay() {
+    init();
+    insert(3);
+    Process& relay = start();
+    wait_until_confirmed();
+    EXPECT_EQ(numbers(take_all()), range(1, 3));
+    return {"LSN=" + lsn_after("stopped at LSN ", relay.stop().err), "SINCE=" + now()};
+  }
+
+  void expect_the_stream_to_resume_with(int number) {
+    insert();
+    EXPECT_EQ(numbers(drain()), Numbers{number});
+  }
+
+  void TearDown() override {
+    EXPECT_EQ(shells_.size(), steps_.size()) << "some commands were not run";
+    for (Process& shell : shells_) std::cerr << (HasFailure() ? shell.report() : "");
+    RelayTest::TearDown();
+  }
+
+ private:
+  void provide(const std::string& program, const std::string& line) const {
+    std::filesystem::permissions(bin_.write(program, "#!/bin/sh\nexec " + line + "\n"),
+                                 std::filesystem::perms::owner_all);
+  }
+
+  TempDir bin_;
+  Strings steps_;
+  std::list<Process> shells_;
+};
+FOR_EACH_PLUGIN(Runbook);
+
+TEST(Runbooks, EachHasATest) {
+  const std::string tests = read_file(OUTBOX_SOURCE_DIR "/tests/integration/runbook_test.cpp");
+  const auto runbooks = read_runbooks();
+  ASSERT_FALSE(runbooks.empty());
+  for (const auto& [title, steps] : runbooks)
+    EXPECT_NE(tests.find("open(\"" + title + "\")"), std::string::npos) << title;
+}
+
+TEST_P(Runbook, LostBrokerData) {
+  open("Lost broker data");
+  const Strings saved = begin_with_a_healthy_relay();
+  insert_separately(2);
+  ASSERT_TRUE(exits(0, command({"run", "--drain"})));
+  broker.api("DELETE", "queues/" + name + "/" + kQueue);
+  broker.api("DELETE", "exchanges/" + name + "/outbox");
+  ASSERT_TRUE(exits(0, step()));
+  for (const char* source : {"history", "table"}) {
+    ASSERT_TRUE(exits(0, step(saved))) << source;
+    for (const char* queue : {"billing", "audit"}) EXPECT_EQ(numbers(take(2, queue)), range(4, 5)) << source;
+  }
+}
+
+TEST_P(Runbook, ConsumerBug) {
+  open("A consumer bug");
+  Strings period = begin_with_a_healthy_relay();
+  declare_queue("billing", "nothing");
+  insert(2, "paid");
+  insert(1, "placed");
+  period.push_back("UNTIL=" + now());
+  insert(1, "paid");
+  start();
+  EXPECT_EQ(numbers(take(4)), range(4, 7));
+  const Strings listed = lines(step(period).out);
+  ASSERT_EQ(listed.size(), 2U);
+  EXPECT_EQ(json_at(listed[0], "/message_id"), id_of(4));
+  ASSERT_TRUE(exits(0, step(period)));
+  EXPECT_EQ(numbers(take_all("billing")), range(4, 5));
+  EXPECT_EQ(depth(), 0U);
+}
+
+TEST_P(Runbook, LostSlot) {
+  open("A lost slot");
+  const Strings saved = begin_with_a_healthy_relay();
+  insert();
+  drop_slot(slot);
+  insert();
+  EXPECT_TRUE(exits(3, command({"run"}), {slot, "--accept-gap"}));
+  EXPECT_TRUE(exits(3, command({"init"}), {"--accept-gap"}));
+  ASSERT_TRUE(exits(0, step()));
+  for (const char* source : {"history", "table"}) {
+    ASSERT_TRUE(exits(0, step(saved))) << source;
+    EXPECT_EQ(numbers(take_all()), range(4, 5)) << source;
+  }
+  expect_the_stream_to_resume_with(6);
+}
+
+TEST_P(Runbook, RestoredDatabase) {
+  open("A restored database");
+  const Strings saved = begin_with_a_healthy_relay();
+  insert_separately(2);
+  const TempDir dir;
+  const std::string backup = dir.path() + "/backup";
+  ASSERT_TRUE(exits(0, Process({Postgres::program("pg_dump"), "-Fc", "-f", backup, postgres_url}).wait()));
+  for (const std::string& lost : slots()) drop_slot(lost);
+  ASSERT_TRUE(exits(0, Process({Postgres::program("pg_restore"), "--clean", "-d", postgres_url, backup}).wait()));
+  EXPECT_TRUE(exits(3, command({"run"}), {"--accept-gap"}));
+  EXPECT_TRUE(exits(3, command({"init"}), {"--accept-gap"}));
+  ASSERT_TRUE(exits(0, step()));
+  ASSERT_TRUE(exits(0, step(saved)));
+  EXPECT_EQ(numbers(take_all()), range(4, 5));
+  expect_the_stream_to_resume_with(6);
+}
+
+TEST_P(Runbook, TableThatLeftTheStream) {
+  open("A table that left the stream");
+  const Strings saved = begin_with_a_healthy_relay();
+  sql(plugin == "pgoutput" ? "ALTER PUBLICATION " + slot + " DROP TABLE outbox"
+                           : "ALTER TABLE outbox RENAME TO old; CREATE TABLE outbox (LIKE old INCLUDING ALL)");
+  insert_separately(2);
+  EXPECT_TRUE(exits(3, command({"run"}), {"--accept-gap"}));
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_TRUE(exits(3, command({"replay", "--from-lsn", after_last("=", saved[0])}), {"backfill"}));
+  ASSERT_TRUE(exits(0, step(saved)));
+  EXPECT_EQ(numbers(take_all()), range(4, 5));
+  insert();
+  EXPECT_EQ(numbers(drain()), plugin == "pgoutput" ? Numbers{6} : range(4, 6));
+}
+
+TEST_P(Runbook, PollerHandsOverAndBackUnderConcurrentWrites) {
+  open("Moving from a polling dispatcher");
+  sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
+  Numbers sent;
+  const auto poll = [&] {
+    const Strings batch = sql("UPDATE outbox SET dispatched_at = now() WHERE dispatched_at IS NULL RETURNING payload");
+    EXPECT_FALSE(batch.empty());
+    for (const std::string& body : batch) sent.push_back(std::stoi(body));
+  };
+  Writer writer(postgres_url, 1);
+  ASSERT_TRUE(exits(0, step({"OUTBOX_RELAY_PLUGIN=" + plugin})));
+  ASSERT_EQ(sql.value(slot_query("plugin")), plugin);
+  declare_queue(kQueue, "#");
+  writer.wait_for_more(20);
+  poll();
+  writer.wait_for_more(20);
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_GE(depth(), 19U);
+  writer.wait_for_more(20);
+  Process& relay = begin_step();
+  sql.wait_until("SELECT dispatched_at IS NOT NULL FROM outbox WHERE payload = '" + std::to_string(writer.last()) +
+                 "'");
+  ASSERT_TRUE(exits(0, relay.stop()));
+  writer.wait_for_more(20);
+  const int last = writer.stop();
+  poll();
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_EQ(slots(), Strings{});
+  for (const int number : numbers(take_all())) sent.push_back(number);
+  std::ranges::sort(sent);
+  EXPECT_EQ(sent, range(1, last));
+}
+
+TEST_P(Runbook, Decommissioning) {
+  open("Decommissioning");
+  init();
+  insert(2);
+  ASSERT_TRUE(exits(0, step(), {history_slot()}));
+  EXPECT_EQ(slots().size(), 2U);
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_EQ(slots(), Strings{});
+  EXPECT_EQ(sql("SELECT pubname FROM pg_publication"), Strings{});
+  EXPECT_TRUE(sql.holds("to_regnamespace('outbox_relay') IS NULL"));
+  EXPECT_EQ(rows(), range(1, 2));
+  EXPECT_EQ(numbers(take_all()), range(1, 2));
+}
+
+class ServerRunbook : public Runbook {
+ protected:
+  ServerRunbook() : Runbook({.postgres = Tenancy::kPrivate}) {}
+};
+FOR_EACH_PLUGIN(ServerRunbook);
+
+TEST_P(ServerRunbook, GrowingWal) {
+  open("Growing WAL");
+  init();
+  insert();
+  write_wal(5);
+  const std::string written = wal_lsn();
+  ASSERT_TRUE(exits(0, step(), {history_slot()}));
+  begin_step({"OUTBOX_RELAY_CHECK_INTERVAL=100ms"});
+  wait_until("both slots let the WAL go", [&] {
+    sql("CHECKPOINT");
+    return sql.holds("SELECT min(restart_lsn) >= '" + written + "' FROM pg_replication_slots");
+  });
+  EXPECT_EQ(numbers(take_all()), Numbers{1});
+  ASSERT_TRUE(exits(0, step()));
+  sql.wait_until("current_setting('max_slot_wal_keep_size') <> '-1'");
+}
+
+// Only pgoutput serves such a database.
+class EncodingRunbook : public Runbook {
+ protected:
+  EncodingRunbook() : Runbook({.encoding = "WIN1252"}) {}
+};
+INSTANTIATE_TEST_SUITE_P(, EncodingRunbook, testing::Values(std::string("pgoutput")),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EncodingRunbook, CharacterWithNoUtf8Form) {
+  open("A character with no UTF-8 form");
+  const Strings saved = begin_with_a_healthy_relay();
+  sql(kInsertEvents + "VALUES ('order', chr(129), 'placed', '0')");
+  insert();
+  EXPECT_TRUE(exits(2, command({"run"}), {"no UTF-8 form", "recovery.md"}));
+  ASSERT_TRUE(exits(0, step(), {id_of(0)}));
+  sql("UPDATE outbox SET aggregate_id = 'mended' WHERE payload = '0'");
+  sql.wait_until(slot_query("NOT active"));
+  ASSERT_TRUE(exits(0, step(saved)));
+  EXPECT_EQ(numbers(take_all()), (Numbers{0, 4}));
+  expect_the_stream_to_resume_with(5);
+}
+
+}  // namespace
+}  // namespace outbox::test
