@@ -32,13 +32,18 @@ Descriptor tcp_socket(int flags = 0) {
   return without_delay(checked(socket(AF_INET, SOCK_STREAM | flags, 0), "socket"));
 }
 
+int local_port(const Descriptor& socket) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  checked(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+  return ntohs(address.sin_port);
+}
+
 int listen_on_free_port(const Descriptor& listener) {
   sockaddr_in address = loopback(0);
-  socklen_t size = sizeof address;
-  checked(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size), "bind");
+  checked(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "bind");
   checked(listen(listener.get(), SOMAXCONN), "listen");
-  checked(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
-  return ntohs(address.sin_port);
+  return local_port(listener);
 }
 
 }  // namespace
@@ -77,6 +82,7 @@ struct Proxy::Link {
   Descriptor server;
   Flow up{client.get(), server.get()};
   Flow down{server.get(), client.get()};
+  bool stranded = false;
 };
 
 Proxy::Proxy(int target_port)
@@ -89,7 +95,7 @@ Proxy::Proxy(int target_port)
       links_.remove_if([this](Link& link) {
         bytes_from_clients_ += receive(link.up);
         receive(link.down);
-        return !frozen_ && !(link.up.send_due() && link.down.send_due());
+        return !frozen_ && !link.stranded && !(link.up.send_due() && link.down.send_due());
       });
     }
   });
@@ -110,6 +116,13 @@ void Proxy::thaw() {
 void Proxy::cut() {
   const std::scoped_lock lock(mutex_);
   links_.clear();
+}
+
+void Proxy::strand(int client_port) {
+  const std::scoped_lock lock(mutex_);
+  for (Link& link : links_) {
+    if (client_port == 0 || client_port == local_port(link.server)) link.stranded = true;
+  }
 }
 
 void Proxy::wait_for_traffic() {

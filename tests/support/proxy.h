@@ -24,6 +24,9 @@ class Proxy {
   void thaw();
   // Closes the current connections, and loses the bytes that they hold.
   void cut();
+  // Makes the current connections half-open for good: both ends stay open and hear nothing. New ones work.
+  // A `client_port` selects the one that the server sees coming from that port.
+  void strand(int client_port = 0);
   // While refusing, new connections are closed at once.
   void refuse(bool refusing) { refusing_ = refusing; }
   // Both apply to each direction of each connection. Zero turns them off.

@@ -16,10 +16,12 @@ std::string authority(const Route& route, const std::string& admin, int port) {
 
 }  // namespace
 
-Server::Server(std::string kind, Tenancy tenancy, int stop_signal, int quit_signal)
+Server::Server(std::string kind, Tenancy tenancy, int stop_signal, int quit_signal, const Server* first)
     : kind_(std::move(kind)), tenancy_(tenancy), stop_signal_(stop_signal), quit_signal_(quit_signal) {
   const std::string shared = env_or("OUTBOX_TEST_SERVERS", "");
   dir_ = (tenancy == Tenancy::kShared && !shared.empty() ? shared : owned_dir_.emplace().path()) + "/" + kind_;
+  command_ = {OUTBOX_SOURCE_DIR "/scripts/server", kind_, dir_};
+  if (first) command_.push_back(first->dir_);
 }
 
 Server::~Server() {
@@ -37,19 +39,23 @@ void Server::start_if_owned() {
   if (owned_dir_) start();
 }
 
+bool Server::ready() const {
+  try {
+    probe();
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
 void Server::start() {
   if (!owned_dir_ || (process_ && process_->running())) throw std::logic_error(kind_ + " is running already");
-  process_.emplace(Strings{OUTBOX_SOURCE_DIR "/scripts/server", kind_, dir_});
-  const auto ready = [this] {
+  process_.emplace(command_);
+  const auto has_started = [this] {
     if (!process_->running()) throw std::runtime_error(kind_ + " did not start:\n" + process_->report());
-    try {
-      probe();
-      return true;
-    } catch (const std::runtime_error&) {
-      return false;
-    }
+    return ready();
   };
-  wait_until(kind_ + " is ready", ready, 2 * kPatience);
+  wait_until(kind_ + " is ready", has_started, 2 * kPatience);
 }
 
 void Server::stop() {
@@ -77,7 +83,9 @@ Process& Server::process() {
   return *process_;
 }
 
-Postgres::Postgres(Tenancy tenancy) : Server("postgres", tenancy, SIGINT, SIGQUIT) { start_if_owned(); }
+Postgres::Postgres(Tenancy tenancy, const Postgres* primary) : Server("postgres", tenancy, SIGINT, SIGQUIT, primary) {
+  start_if_owned();
+}
 
 std::string Postgres::url(const std::string& database, const Route& route) const {
   return "postgresql://" + authority(route, admin(), port()) + "/" + database;
@@ -89,7 +97,9 @@ std::string Postgres::program(const std::string& name) {
 
 void Postgres::probe() const { Sql{url()}("SELECT 1"); }
 
-Broker::Broker(Tenancy tenancy) : Server("rabbitmq", tenancy, SIGTERM, SIGKILL) { start_if_owned(); }
+Broker::Broker(Tenancy tenancy, const Broker* first) : Server("rabbitmq", tenancy, SIGTERM, SIGKILL, first) {
+  start_if_owned();
+}
 
 std::string Broker::url(const std::string& vhost, const Route& route) const {
   return "amqp://" + authority(route, admin(), port()) + "/" + vhost;

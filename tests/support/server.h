@@ -21,16 +21,24 @@ class Server {
 
   int port() const { return std::stoi(fact("port")); }
 
+  // The folder that scripts/server keeps it in.
+  const std::string& dir() const { return dir_; }
+  // Whether it serves a new client now.
+  bool ready() const;
+
   // For private servers only. Each returns when it has taken effect.
   void start();
   void stop();
   void kill();
   void freeze();
   void thaw();
+  // These only send a signal to its main process, and tell whether that has ended.
+  void signal(int number) { process().signal(number); }
+  bool running() { return process().running(); }
 
  protected:
   // `stop_signal` asks for an orderly shutdown, and `quit_signal` for the quickest end that leaves nothing behind.
-  Server(std::string kind, Tenancy tenancy, int stop_signal, int quit_signal);
+  Server(std::string kind, Tenancy tenancy, int stop_signal, int quit_signal, const Server* first);
 
   // For the constructors of subclasses, since start() calls probe().
   void start_if_owned();
@@ -50,6 +58,7 @@ class Server {
   int quit_signal_;
   std::optional<TempDir> owned_dir_;
   std::string dir_;
+  Strings command_;
   std::optional<Process> process_;
 };
 
@@ -61,7 +70,8 @@ struct Route {
 
 class Postgres final : public Server {
  public:
-  explicit Postgres(Tenancy tenancy);
+  // With a `primary`, it is a streaming standby of that server, on the physical slot "standby".
+  explicit Postgres(Tenancy tenancy, const Postgres* primary = nullptr);
 
   std::string url(const std::string& database = "postgres", const Route& route = {}) const;
   // The path of a client program of the same version, such as psql.
@@ -73,7 +83,8 @@ class Postgres final : public Server {
 
 class Broker final : public Server {
  public:
-  explicit Broker(Tenancy tenancy);
+  // With a `first`, it joins that broker in a cluster.
+  explicit Broker(Tenancy tenancy, const Broker* first = nullptr);
 
   std::string url(const std::string& vhost, const Route& route = {}) const;
   // Calls the management API at /api/`path`. Returns the response's body, or throws if the call failed.
