@@ -1,0 +1,196 @@
+// A broker that is there, but does not take messages.
+#include <csignal>
+
+#include "tests/support/broker_control.h"
+#include "tests/support/checker.h"
+#include "tests/support/fixture.h"
+#include "tests/support/proxy.h"
+
+namespace outbox::test {
+namespace {
+
+constexpr std::size_t kLargeBody = 100'000;
+constexpr std::size_t kBacklogEvents = 500;
+
+class BrokerTrouble : public SandboxTest {
+ protected:
+  explicit BrokerTrouble(const SandboxOptions& options = {}) : SandboxTest(options) {
+    init();
+    require_frequent_reports();
+    amqp_url = broker.url(name, {.port = proxy_.port()});
+  }
+
+  Process& start_impatient(const Strings& flags = {}) {
+    return start(flags + Strings{"--heartbeat", "2s", "--confirm-timeout", "2s", "--grace-period", "1s",
+                                 "--max-in-flight-bytes", "1MiB"});
+  }
+
+  // Waits until the relay has kept reporting to PostgreSQL for that long, and expects that to be on its first stream.
+  void expect_the_stream_to_last(Process& relay, const std::string& interval) {
+    const std::string end = sql.value("SELECT now() + interval '" + interval + "'");
+    sql.wait_until("coalesce((" + walsender_query("reply_time > '" + end + "'") + "), false)");
+    EXPECT_EQ(relay.count_logged("streaming from slot"), 1U);
+  }
+
+  // For a stalled relay and a checker that writes large bodies. Outlasts wal_sender_timeout and the relay's timeouts.
+  void expect_patience_with_a_backlog(Process& relay, Checker& checker) {
+    const std::size_t memory = relay.peak_rss_bytes();
+    checker.start_writing();
+    checker.wait_for_commits(kBacklogEvents);
+    checker.stop_writing();
+    expect_the_stream_to_last(relay, "5s");
+    EXPECT_LT(relay.peak_rss_bytes() - memory, kBacklogEvents * kLargeBody / 3);
+  }
+
+  // The grace period, 2 s to record the position, and slack for a loaded machine.
+  static void expect_a_timely_stop(Process& relay) {
+    relay.signal(SIGTERM);
+    EXPECT_TRUE(exits(0, relay.wait(8s), {"stopped"}));
+  }
+
+  static void witness(Checker& checker, const Process& relay, const std::string& text, std::size_t times = 1) {
+    checker.witness_fault("the log has '" + text + "'", [&] { return relay.count_logged(text) >= times; });
+  }
+
+  // Stages a fault between two spells of traffic, with the writers at rest so that no backlog builds up meanwhile.
+  static void amid_traffic(Checker& checker, const std::function<void()>& fault) {
+    checker.start_writing();
+    checker.wait_for_commits();
+    checker.stop_writing();
+    fault();
+    checker.start_writing();
+    checker.wait_for_commits();
+    checker.stop_writing();
+  }
+
+  Proxy proxy_{broker.port()};
+};
+
+TEST_F(BrokerTrouble, AnIdleConnectionIsKeptAlive) {
+  Process& relay = start_impatient();
+  expect_the_stream_to_last(relay, "8s");  // the broker drops a client after three silent intervals at most
+  insert();
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  EXPECT_EQ(proxy_.connections(), 1U);
+}
+
+TEST_F(BrokerTrouble, AHalfOpenLinkIsGivenUpAndWaitedOut) {
+  Process& relay = start({"--heartbeat", "1s", "--max-in-flight-bytes", "1MiB"});
+  Checker checker(*this, {.padding = kLargeBody});
+  amid_traffic(checker, [this] { proxy_.freeze(); });
+  witness(checker, relay, "no heartbeat");
+  expect_patience_with_a_backlog(relay, checker);
+  proxy_.cut();
+  proxy_.thaw();
+  EXPECT_EQ(checker.finish().failures(), "");
+}
+
+TEST_F(BrokerTrouble, ADeadLinkLeadsToTheNextUrl) {
+  Proxy first(broker.port());
+  Process& relay = start({"--heartbeat", "2s", "--amqp", broker.url(name, {.port = first.port()})});
+  EXPECT_EQ(proxy_.connections(), 0U);
+  Checker checker(*this);
+  amid_traffic(checker, [&] { first.freeze(); });
+  witness(checker, relay, "no heartbeat");
+  EXPECT_EQ(checker.finish().failures(), "");
+  EXPECT_EQ(proxy_.connections(), 1U);
+}
+
+TEST_F(BrokerTrouble, AStopDoesNotWaitForAHandshakeThatHangs) {
+  proxy_.freeze();
+  insert();
+  Process& relay = spawn({"run", "--grace-period", "1s"});
+  relay.wait_for_log("streaming from slot");
+  wait_until("the handshake has begun", [this] { return proxy_.bytes_from_clients() > 0; });
+  expect_a_timely_stop(relay);
+  proxy_.thaw();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
+TEST_F(BrokerTrouble, ADeletedExchangeIsWaitedFor) {
+  Process& relay = start();
+  Checker checker(*this);
+  checker.wait_for_commits();
+  broker.api("DELETE", "exchanges/" + name + "/outbox");
+  witness(checker, relay, "NOT_FOUND");
+  checker.wait_for_commits();
+  checker.stop_writing();
+  init({"--only", "amqp"});
+  EXPECT_EQ(checker.finish().failures(), "");
+  EXPECT_TRUE(mentions(relay.err(), {"holding message", "no longer held"}));
+}
+
+TEST_F(BrokerTrouble, ACongestedLinkIsNotMistakenForAStuckQueue) {
+  Checker checker(*this, {.padding = 5000});
+  checker.wait_for_commits(100);
+  checker.stop_writing();
+  proxy_.limit_bandwidth(checker.committed() * 1000);  // five seconds for the one window that holds them all
+  const auto began = Clock::now();
+  start({"--confirm-timeout", "2s"});
+  wait_until_confirmed();
+  checker.witness_fault("the window outlasted the timeout", [took = Clock::now() - began] { return took > 4s; });
+  const Verdict verdict = checker.finish();
+  EXPECT_EQ(verdict.failures(), "");
+  EXPECT_EQ(verdict.duplicates, 0U);
+  EXPECT_EQ(proxy_.connections(), 1U);
+}
+
+TEST_F(BrokerTrouble, OneMessageSlowerThanTheTimeoutGetsThrough) {
+  proxy_.limit_bandwidth(100'000);
+  Process& relay = start({"--confirm-timeout", "500ms"});
+  sql(kInsertEvents + "VALUES ('order', '1', 'placed', to_jsonb(repeat('x', 150000)))");
+  wait_until_confirmed();
+  EXPECT_GT(relay.count_logged("no confirm"), 0U);
+  EXPECT_EQ(take(1)[0].body.size(), 150'002U);
+}
+
+class StalledBroker : public BrokerTrouble {
+ protected:
+  StalledBroker() : BrokerTrouble({.broker = Tenancy::kPrivate}) {}
+
+  const BrokerControl control_{broker};
+};
+
+// The space keeps "unblocked" from matching.
+constexpr const char* kBlocked = " blocked publishing";
+
+TEST_F(StalledBroker, AlarmsAreWaitedOutOnOneConnection) {
+  Process& relay = start_impatient();
+  Checker checker(*this, {.padding = kLargeBody});
+  amid_traffic(checker, [this] { control_.run({"set_vm_memory_high_watermark", "absolute", "1"}); });
+  witness(checker, relay, kBlocked);
+  expect_patience_with_a_backlog(relay, checker);
+  control_.run({"set_vm_memory_high_watermark", "0.4"});
+  const Verdict after_memory_alarm = checker.finish();
+  EXPECT_EQ(after_memory_alarm.failures(), "");
+  EXPECT_EQ(after_memory_alarm.duplicates, 0U);
+  EXPECT_TRUE(mentions(relay.err(), {"memory", "unblocked publishing"}));
+
+  amid_traffic(checker, [this] { control_.run({"set_disk_free_limit", "1000000GB"}); });
+  witness(checker, relay, "disk");
+  EXPECT_EQ(proxy_.connections(), 1U);
+  expect_a_timely_stop(relay);
+  witness(checker, start_impatient(), kBlocked);
+  control_.run({"set_disk_free_limit", "1MB"});
+  EXPECT_EQ(checker.finish().failures(), "");
+}
+
+TEST_F(StalledBroker, AQueueThatNeverConfirmsAndAFrozenBrokerAreWaitedOut) {
+  Process& relay = start_impatient();
+  Checker checker(*this, {.padding = kLargeBody});
+  amid_traffic(checker, [this] { control_.suspend_queue(name, kQueue); });
+  witness(checker, relay, "no confirm");
+  expect_patience_with_a_backlog(relay, checker);
+  control_.resume_queue(name, kQueue);
+  EXPECT_EQ(checker.finish().failures(), "");
+
+  expect_a_timely_stop(relay);
+  Process& successor = start({"--heartbeat", "1s"});
+  amid_traffic(checker, [this] { broker.freeze(); });
+  witness(checker, successor, "no heartbeat");
+  broker.thaw();
+  EXPECT_EQ(checker.finish().failures(), "");
+}
+
+}  // namespace
+}  // namespace outbox::test

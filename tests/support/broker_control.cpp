@@ -1,0 +1,40 @@
+#include "tests/support/broker_control.h"
+
+#include "tests/support/json.h"
+
+namespace outbox::test {
+
+BrokerControl::BrokerControl(const Broker& broker)
+    : environment_{"HOME=" + broker.dir(), "ERL_EPMD_PORT=" + lines(read_file(broker.dir() + "/epmd_port")).at(0),
+                   "RABBITMQ_NODENAME=" + json_at(broker.api("GET", "overview"), "/node"),
+                   "RABBITMQ_CONF_ENV_FILE=" + broker.dir() + "/env.conf",
+                   "ERL_FLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none"} {}
+
+std::string BrokerControl::run(const Strings& arguments) const {
+  const std::string bin = env_or("OUTBOX_TEST_RABBITMQ_BIN", "/usr/lib/rabbitmq/bin");
+  Process control(Strings{bin + "/rabbitmqctl"} + arguments,
+                  environment_ + Strings{"PATH=" + bin + ":" + env_or("PATH", "")});
+  if (control.wait().status != 0) throw std::runtime_error(control.report());
+  return control.out();
+}
+
+void BrokerControl::tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const {
+  run({"eval", "{ok, Queue} = rabbit_amqqueue:lookup({resource, <<\"" + vhost + "\">>, queue, <<\"" + queue +
+                   "\">>}), ok = sys:" + verb + "(amqqueue:get_pid(Queue))."});
+}
+
+int BrokerControl::listen_with_tls(const std::string& certificate, const std::string& key,
+                                   const std::string& client_ca) const {
+  std::string options = "{certfile, " + json_string(certificate) + "}, {keyfile, " + json_string(key) + "}";
+  if (!client_ca.empty()) {
+    options += ", {verify, verify_peer}, {fail_if_no_peer_cert, true}, {cacertfile, " + json_string(client_ca) + "}";
+  }
+  return std::stoi(run({"eval", R"({ok, _} = application:ensure_all_started(ssl),
+                                   {ok, Probe} = gen_tcp:listen(0, [{ip, loopback}]),
+                                   {ok, Port} = inet:port(Probe),
+                                   gen_tcp:close(Probe),
+                                   ok = rabbit_networking:start_ssl_listener({"127.0.0.1", Port}, [)" +
+                                    options + "], 1, 1), Port."}));
+}
+
+}  // namespace outbox::test

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "tests/support/process.h"
+#include "tests/support/server.h"
+
+namespace outbox::test {
+
+// rabbitmqctl for a private broker, for what its management API cannot do. Each call takes a second or two, and throws
+// if it fails.
+class BrokerControl {
+ public:
+  explicit BrokerControl(const Broker& broker);
+
+  // Returns what the command printed.
+  std::string run(const Strings& arguments) const;
+
+  // A suspended classic queue is routed to, but neither stores nor confirms until it resumes.
+  void suspend_queue(const std::string& vhost, const std::string& queue) const { tell_queue("suspend", vhost, queue); }
+  void resume_queue(const std::string& vhost, const std::string& queue) const { tell_queue("resume", vhost, queue); }
+
+  // Opens a TLS listener on loopback and returns its port. With `client_ca`, clients need a certificate from that CA.
+  int listen_with_tls(const std::string& certificate, const std::string& key, const std::string& client_ca = "") const;
+
+ private:
+  void tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const;
+
+  Strings environment_;
+};
+
+}  // namespace outbox::test
