@@ -4,6 +4,7 @@ project(outbox-relay VERSION 0.1.0 LANGUAGES CXX
 
 option(BUILD_TESTING "Build the tests" ON)
 option(OUTBOX_WERROR "Treat compiler warnings as errors" OFF)
+set(OUTBOX_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize lists them")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -17,6 +18,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-
                     $<$<BOOL:${OUTBOX_WERROR}>:-Werror>
                     # GCC 12 raises these falsely inside std::string, std::optional and std::variant.
                     "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+if(OUTBOX_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${OUTBOX_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${OUTBOX_SANITIZE})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
@@ -55,4 +60,5 @@ target_link_libraries(outbox-relay PRIVATE outbox_cli)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(tests/fuzz)
 endif()

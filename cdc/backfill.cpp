@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "cdc/cleanup.h"
+#include "cdc/pg_store.h"
 #include "cdc/query_source.h"
 
 namespace outbox {
@@ -54,7 +54,7 @@ Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
                 "backfill needs a table with an id column, since a row has no commit LSN to make an id of",
                 "name it with --column id=NAME"};
   }
-  if (config_.after_confirm != AfterConfirm::keep) std::ignore = Cleanup{*sql, config_, table};
+  require_store(*sql, config_, table);
   const auto layout = std::make_shared<const Layout>(table.columns.layout);
   if (request_.order_by.empty())
     request_.order_by = table.mapped.created_at.empty() ? table.mapped.id : table.mapped.created_at;

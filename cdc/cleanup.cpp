@@ -55,7 +55,12 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
     sql.query("EXPLAIN " + statement, parameters);
   } catch (const Error& error) {
     if (error.sqlstate() != "42501") throw;
-    const auto role = show_name(sql.query("SELECT current_user").text("current_user"));
+    const auto facts = sql.query("SELECT current_user, row_security_active($1::oid)", {std::to_string(table.oid)});
+    const auto role = show_name(facts.text("current_user"));
+    if (facts.flag("row_security_active")) {
+      throw Error{Fault::config, "row-level security could hide rows of " + table.name.str(),
+                  fmt::format("ALTER ROLE {} BYPASSRLS", role)};
+    }
     throw Error{Fault::config, "cannot clean up the table: " + error.cause(),
                 fmt::format("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT {2} ON {3} TO {1}", show_name(table.name.schema),
                             role, privileges, table.name.str())};

@@ -35,6 +35,7 @@ struct DatabaseConfig {
   ColumnMapper map_columns;
   Duration check_interval = 5s;
   Bytes history = mebibytes(1024);
+  bool parks = false;  ///< Whether a policy may park events.
   AfterConfirm after_confirm = AfterConfirm::keep;
   std::optional<Duration> retain;  ///< How long marked rows stay.
 };

@@ -22,13 +22,14 @@ std::string publication_script(const std::string& publication, const std::option
                   quote_text(publication), create_publication_sql(publication, table)));
 }
 
-std::string slot_script(const DatabaseConfig& config, const std::optional<TableName>& table, Plugin plugin) {
+std::string slot_script(const DatabaseConfig& config, const std::optional<TableName>& table, Plugin plugin,
+                        bool failover) {
   const auto slot = quote_text(config.slot);
   const auto table_oid = table ? quote_text(table->sql()) + "::regclass" : "0";
   const auto publication = quote_text(plugin == Plugin::pgoutput ? config.publication : "");
   return fmt::format(R"(
 -- A slot that has a record but is gone is not made again here: that would hide a loss.
-SELECT pg_create_logical_replication_slot({0}, '{1}')
+SELECT pg_create_logical_replication_slot({0}, '{1}'{5})
  WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {0})
    AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {0});
 
@@ -41,17 +42,22 @@ SELECT slot_name, {2}, {3}, {4},
   FROM pg_replication_slots WHERE slot_name = {0}
     ON CONFLICT DO NOTHING;
 )",
-                     slot, name_of(plugin), quote_text(table ? table->str() : ""), table_oid, publication);
+                     slot, name_of(plugin), quote_text(table ? table->str() : ""), table_oid, publication,
+                     failover ? ", failover => true" : "");
 }
 
-std::string history_script(const DatabaseConfig& config) {
+std::string history_script(const DatabaseConfig& config, Plugin plugin, bool failover) {
   const auto history = history_slot_name(config.slot);
   if (config.history == Bytes{} || history.empty()) return "";
+  // A copy would lose the failover flag, which SQL cannot set afterwards.
+  const auto make = failover ? fmt::format("pg_create_logical_replication_slot('{}', '{}', failover => true)", history,
+                                           name_of(plugin))
+                             : fmt::format("pg_copy_logical_replication_slot(slot_name, '{}', false)", history);
   return fmt::format(R"(
-SELECT pg_copy_logical_replication_slot(slot_name, {1}, false) FROM pg_replication_slots
+SELECT {2} FROM pg_replication_slots
  WHERE slot_name = {0} AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {1});
 )",
-                     quote_text(config.slot), quote_text(history));
+                     quote_text(config.slot), quote_text(history), make);
 }
 
 std::string table_grants(const DatabaseConfig& config, const TableName& table, const std::string& role) {
@@ -73,12 +79,17 @@ std::string grants_script(const DatabaseConfig& config, const std::optional<Tabl
                               "  ELSIF NOT (SELECT rolreplication FROM pg_roles WHERE rolname = {0}) THEN\n"
                               "    ALTER ROLE {1} REPLICATION;\n  END IF;",
                               quote_text(role), quote_name(role))) +
-         (table ? table_grants(config, *table, role) : "");
+         fmt::format(
+             "\n-- To write down a gap that it finds.\nGRANT UPDATE (noticed_break) ON outbox_relay.slots TO {};\n",
+             quote_name(role)) +
+         "\n-- For parking.\nGRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_requests "
+         "TO " +
+         quote_name(role) + ";\n" + (table ? table_grants(config, *table, role) : "");
 }
 
 }  // namespace
 
-std::string create_bookkeeping_sql() { return std::string{schemas::bookkeeping_sql}; }
+std::string create_bookkeeping_sql() { return fmt::format("{}\n{}", schemas::bookkeeping_sql, schemas::parked_sql); }
 
 std::string create_table_sql(const TableName& table) {
   return replace_all(schemas::outbox_sql, "IF NOT EXISTS outbox (", "IF NOT EXISTS " + table.sql() + " (");
@@ -92,7 +103,8 @@ std::string create_publication_sql(const std::string& publication, const std::op
       quote_name(publication), table ? " FOR TABLE " + table->sql() : "", kMadeByInit);
 }
 
-std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool create_table) {
+std::string setup_script(const DatabaseConfig& config, const SetupOptions& options) {
+  const auto plugin = options.plugin.value_or(Plugin::pgoutput);
   auto table = config.table;
   if (table && table->schema.empty()) table->schema = "public";
   std::string script =
@@ -101,7 +113,7 @@ std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool creat
       "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\n\n";
   if (plugin == Plugin::wal2json)
     script += "-- Where the server has output_plugin_libraries, it must list wal2json.\n\n";
-  if (table && create_table) {
+  if (table && options.create_table) {
     if (table->schema != "public")
       script += fmt::format("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(table->schema));
     script += create_table_sql(*table) + "\n";
@@ -111,7 +123,8 @@ std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool creat
     script += "\n-- The publication must be committed before the slot is made.\n" +
               publication_script(config.publication, table);
   }
-  return script + slot_script(config, table, plugin) + history_script(config) + grants_script(config, table);
+  return script + slot_script(config, table, plugin, options.failover) +
+         history_script(config, plugin, options.failover) + grants_script(config, table);
 }
 
 }  // namespace outbox

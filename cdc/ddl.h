@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cdc/config.h"
+#include "cdc/setup.h"
 
 // The statements that `init` runs or prints.
 namespace outbox {
@@ -16,6 +16,6 @@ inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 [[nodiscard]] std::string create_publication_sql(const std::string& publication, const std::optional<TableName>& table);
 
 /// A script that does what `init` would, grants included, and is safe to repeat. Needs no server.
-[[nodiscard]] std::string setup_script(const DatabaseConfig& config, Plugin plugin, bool create_table);
+[[nodiscard]] std::string setup_script(const DatabaseConfig& config, const SetupOptions& options);
 
 }  // namespace outbox

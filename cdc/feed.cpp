@@ -147,6 +147,10 @@ std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expec
   return fmt::format("inserts into table {} left publication {}", expected.table_name, cite(expected.publication));
 }
 
+std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record) {
+  return record.noticed_break.empty() ? break_in(sql, record.feed) : record.noticed_break;
+}
+
 void require_same_names(PgConnection& sql, const DatabaseConfig& config, const FeedIdentity& recorded) {
   const auto refuse = [&](const std::string& object, const std::string& was, const std::string& is) {
     throw Error{
@@ -181,7 +185,7 @@ Feed require_feed(PgConnection& sql, const DatabaseConfig& config, Plugin plugin
   const auto record = find_record(sql, config.slot);
   if (record) {
     require_same_names(sql, config, record->feed);
-    if (const auto cause = break_in(sql, record->feed)) throw gap_error(*cause);
+    if (const auto cause = break_in(sql, *record)) throw gap_error(*cause);
   }
   auto feed = describe_feed(sql, config, plugin);
   if (record) feed.complete_from = record->complete_from;

@@ -40,6 +40,7 @@ void require_replication_role(PgConnection& sql);
 
 /// How the feed differs from what it was; nothing if it does not.
 [[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expected);
+[[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record);
 
 /// The record must be for the configured table and publication, or the settings are wrong.
 void require_same_names(PgConnection& sql, const DatabaseConfig& config, const FeedIdentity& recorded);

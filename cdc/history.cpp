@@ -32,6 +32,7 @@ void start_history(PgConnection& sql, const Slot& live, const std::optional<Slot
     throw Error{Fault::config, "the slot's name leaves no room for _history", "use one of at most 55 bytes"};
   if (old) sql.query("SELECT pg_drop_replication_slot($1)", {name});
   sql.query("SELECT pg_copy_logical_replication_slot($1, $2, false)", {live.name, name});
+  if (live.failover) enable_failover(sql, name);  // a copy loses the flag
   emit_marker(sql);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cdc/chores.h"
 #include "cdc/history.h"
+#include "cdc/pg_store.h"
 #include "cdc/slot_source.h"
 #include "telemetry/log.h"
 
@@ -22,8 +23,10 @@ struct LiveState {
 /// `slot` was read before this call, so whatever it has confirmed came through an unbroken feed.
 void verify_feed(PgConnection& sql, const Slot& slot, const FeedIdentity& feed, LiveState& state) {
   if (const auto cause = break_in(sql, feed)) {
-    throw gap_error(
-        fmt::format("{} after LSN {}, the last position known to be good", *cause, state.last_good.load().str()));
+    const auto where =
+        fmt::format("{} after LSN {}, the last position known to be good", *cause, state.last_good.load().str());
+    note_break(sql, slot.name, where);
+    throw gap_error(where);
   }
   state.last_good = slot.confirmed;
 }
@@ -47,8 +50,11 @@ Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shar
   require_logical_wal(sql);
   const auto slot = require_slot(sql, config);
   if (state->feed) verify_feed(sql, slot, *state->feed, *state);
+  if (const auto record = find_record(sql, config.slot)) {
+    if (const auto cause = break_in(sql, record->feed)) note_break(sql, config.slot, *cause);
+  }
   const auto feed = require_feed(sql, config, plugin_of(slot));
-  if (config.after_confirm != AfterConfirm::keep) std::ignore = Cleanup{sql, config, feed};
+  require_store(sql, config, feed);
   if (state->drain && !state->barrier) state->barrier = emit_marker(sql);
   require_free(slot);
 

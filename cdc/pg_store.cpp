@@ -4,6 +4,7 @@
 
 #include "base/job.h"
 #include "cdc/cleanup.h"
+#include "cdc/parked.h"
 
 namespace outbox {
 namespace {
@@ -20,9 +21,16 @@ class Writer {
         if (!cleanup_) cleanup_.emplace(*sql_, config_, require_table(*sql_, config_));
         cleanup_->clean(*sql_, batch.receipts);
       }
-      return {};
+      const ParkedTable parked{*sql_, config_.slot};
+      std::vector<std::int64_t> delivered;
+      for (const auto& receipt : batch.receipts) {
+        if (receipt.parked_entry) delivered.push_back(*receipt.parked_entry);
+      }
+      if (!delivered.empty()) parked.remove(delivered);
+      if (!batch.parkings.empty()) parked.park(batch.parkings);
+      return {.park_held = batch.held_id && parked.is_requested(*batch.held_id)};
     } catch (const Error& error) {
-      if (sql_ && sql_->broken()) sql_.reset();
+      sql_.reset();      // it may be in a failed transaction
       cleanup_.reset();  // the table may have changed
       return {.failure = error};
     }
@@ -56,6 +64,11 @@ class PostgresStore final : public Store {
 };
 
 }  // namespace
+
+void require_store(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table) {
+  if (config.after_confirm != AfterConfirm::keep) std::ignore = Cleanup{sql, config, table};
+  if (config.parks) ParkedTable{sql, config.slot}.require_access();
+}
 
 std::unique_ptr<Store> make_postgres_store(const DatabaseConfig& config) {
   return std::make_unique<PostgresStore>(config);

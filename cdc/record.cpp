@@ -27,17 +27,25 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   if (row.empty()) return std::nullopt;
   return SlotRecord{{row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
                      static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp")},
-                    row.lsn("complete_from")};
+                    row.lsn("complete_from"),
+                    row.text("noticed_break")};
 }
 
-void save_record(PgConnection& sql, const std::string& slot, const SlotRecord& record) {
-  const auto& feed = record.feed;
+void save_record(PgConnection& sql, const std::string& slot, const FeedIdentity& feed, Lsn complete_from) {
   sql.query(R"(
-    INSERT INTO outbox_relay.slots AS old VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (slot) DO UPDATE
+    INSERT INTO outbox_relay.slots VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (slot) DO UPDATE
        SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5, name_stamp = $6,
-           complete_from = greatest(old.complete_from, $7), recorded_at = now())",
+           complete_from = $7, noticed_break = '', recorded_at = now())",
             {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
-             std::to_string(feed.membership_oid), feed.name_stamp, record.complete_from.str()});
+             std::to_string(feed.membership_oid), feed.name_stamp, complete_from.str()});
+}
+
+void note_break(PgConnection& sql, const std::string& slot, const std::string& cause) {
+  if (!has_bookkeeping(sql) ||
+      !sql.query("SELECT has_column_privilege('outbox_relay.slots', 'noticed_break', 'UPDATE') AS may").flag("may")) {
+    return;
+  }
+  sql.query("UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND noticed_break = ''", {slot, cause});
 }
 
 }  // namespace outbox

@@ -21,6 +21,7 @@ struct FeedIdentity {
 struct SlotRecord {
   FeedIdentity feed;
   Lsn complete_from;
+  std::string noticed_break;
 };
 
 /// Whether outbox_relay.`table` exists and this role may read it.
@@ -29,7 +30,10 @@ struct SlotRecord {
 /// Nothing also if there is no bookkeeping schema. Throws Error if a later release has changed that schema.
 [[nodiscard]] std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot);
 
-/// complete_from never moves back.
-void save_record(PgConnection& sql, const std::string& slot, const SlotRecord& record);
+/// Also clears a noticed break.
+void save_record(PgConnection& sql, const std::string& slot, const FeedIdentity& feed, Lsn complete_from);
+
+/// Some breaks leave no trace once they are mended, so they are written down, if this role may.
+void note_break(PgConnection& sql, const std::string& slot, const std::string& cause);
 
 }  // namespace outbox

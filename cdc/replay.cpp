@@ -1,6 +1,7 @@
 #include "cdc/replay.h"
 
 #include "cdc/history.h"
+#include "cdc/pg_store.h"
 #include "cdc/slot_copy.h"
 #include "cdc/slot_source.h"
 #include "telemetry/log.h"
@@ -34,6 +35,7 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
           fmt::format("the server is at {}; after a restore, use a time or an LSN from before it", barrier.str())};
     }
   }
+  if (earliest > barrier) throw gap_error("the record of the slot comes from another database");
   plan.start = request.from.value_or(earliest);
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
@@ -42,6 +44,7 @@ Session open_replay(PgConnection& sql, const std::set<Oid>& types, const Databas
                     const ReplayRequest& request, ReplayPlan& plan) {
   const auto original = oldest_slot(sql, config);
   const auto feed = require_feed(sql, config, plugin_of(original));
+  require_store(sql, config, feed);
   SlotCopy copy{sql, original.name};
   const auto earliest = std::max(copy.position, feed.complete_from);
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);

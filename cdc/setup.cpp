@@ -14,38 +14,54 @@ class Setup {
  public:
   Setup(const DatabaseConfig& config, const SetupOptions& options,
         const std::function<void(const std::string&)>& report)
-      : config_(config), options_(options), report_(report), sql_(config.address) {}
+      : config_(config), options_(options), report_(report), sql_(config.address), plugin_(options.plugin) {}
 
   void run() {
     require_logical_wal(sql_);
     require_replication_role(sql_);
+    if (options_.failover && sql_.server_version() < 170000) {
+      throw Error{Fault::config, "--failover needs PostgreSQL 17 or later",
+                  "without it, a failover loses the slot; see docs/availability.md"};
+    }
     sql_.query("SELECT pg_advisory_lock(hashtext('outbox_relay init'))");  // replicas may all run init at once
     auto slot = find_slot(sql_, config_.slot);
-    const auto plugin = slot ? std::optional{plugin_of(*slot)} : std::nullopt;
-    if (plugin && options_.plugin && plugin != options_.plugin) {
-      throw Error{Fault::config, fmt::format("slot {} exists and uses {}", config_.slot, slot->plugin),
-                  "leave out --plugin, or give another --slot"};
-    }
-    const bool feed_was_broken = accept_gaps(slot);
+    const auto record = find_record(sql_, config_.slot);
+    settle_plugin(slot);
+    accept_gaps(slot, record);
 
     ensure_table();
     const auto table = require_table(sql_, config_);
     if (config_.table) report_("columns: " + table.mapped.description);
-    const auto chosen = slot ? *plugin : options_.plugin;
-    if (const auto objection = chosen ? objection_to(*chosen, sql_, table) : std::nullopt) throw Error{*objection};
+    if (const auto objection = plugin_ ? objection_to(*plugin_, sql_, table) : std::nullopt) throw Error{*objection};
     ensure_bookkeeping();
-    const auto used = slot ? adopt_slot(*slot, table) : create_slot(table);
-    save_record(sql_, config_.slot,
-                {describe_feed(sql_, config_, used).identity, feed_was_broken ? emit_marker(sql_) : Lsn{}});
-    ensure_history(feed_was_broken);
+    const auto feed = describe_feed(sql_, config_, slot ? adopt_slot(*slot, table) : create_slot(table)).identity;
+    if (record && (record->feed.table_name != feed.table_name || record->feed.publication != feed.publication))
+      feed_was_broken_ = true;
+    // A new slot in a restored database may lie before what the record says.
+    const auto kept = record && (slot || find_history(sql_, config_.slot)) ? record->complete_from : Lsn{};
+    save_record(sql_, config_.slot, feed, feed_was_broken_ ? emit_marker(sql_) : kept);
+    ensure_history();
+    if (options_.failover) ensure_failover();
   }
 
  private:
-  /// Drops `slot` if it can never be read again. True if rows may have bypassed the stream, and so the history too.
-  bool accept_gaps(std::optional<Slot>& slot) {
-    const auto record = find_record(sql_, config_.slot);
+  /// A history that outlived its slot may be the only copy of missed events, so the new slot takes its plugin.
+  void settle_plugin(const std::optional<Slot>& slot) {
+    const auto history = find_history(sql_, config_.slot);
+    const auto& model = slot && (!slot->lost || !history || history->lost) ? slot : history;
+    if (!model) return;
+    if (!plugin_) plugin_ = plugin_of(*model);
+    if (plugin_ != plugin_of(*model) && !model->lost) {
+      throw Error{Fault::config, fmt::format("slot {} exists and uses {}", model->name, model->plugin),
+                  "leave out --plugin, or give another --slot"};
+    }
+  }
+
+  /// Drops `slot` if it can never be read again.
+  void accept_gaps(std::optional<Slot>& slot, const std::optional<SlotRecord>& record) {
     if (record && !options_.accept_gap) require_same_names(sql_, config_, record->feed);
-    const auto broken_feed = record ? break_in(sql_, record->feed) : std::nullopt;
+    auto gap = record ? break_in(sql_, *record) : std::nullopt;
+    if (gap) note_break(sql_, config_.slot, *gap);
     // pgoutput looks for the publication as of each change, so one that is made now comes too late for this slot.
     const bool orphaned =
         slot && plugin_of(*slot) == Plugin::pgoutput && !find_publication(sql_, config_.publication, {});
@@ -55,7 +71,7 @@ class Setup {
           fmt::format("slot {} uses pgoutput, but there is no publication {}", config_.slot, cite(config_.publication)),
           "name its publication with --publication, or give up what it holds with --accept-gap"};
     }
-    auto gap = broken_feed;
+    feed_was_broken_ = gap || orphaned;
     if (record && !slot) gap = fmt::format("slot {} existed and is gone", config_.slot);
     if (slot && slot->lost) gap = fmt::format("PostgreSQL has invalidated slot {}", config_.slot);
     if (gap && !options_.accept_gap) throw gap_error(*gap);
@@ -66,7 +82,6 @@ class Setup {
       report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
       slot.reset();
     }
-    return broken_feed || orphaned;
   }
 
   void ensure_table() {
@@ -97,6 +112,7 @@ class Setup {
     } else if (config_.table && !publication->has_table && (publication->via_root || !table.table.partitioned)) {
       sql_.query(
           fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table.table.name.sql()));
+      feed_was_broken_ = true;
       report_(fmt::format("added the table to publication {}; earlier rows are not in the stream", name));
     } else {
       report_("publication " + name + " exists");
@@ -110,12 +126,13 @@ class Setup {
   }
 
   Plugin create_slot(const MappedTable& table) {
-    std::string reason = options_.plugin ? "as asked" : "which the server allows and which can serve the table";
-    if (options_.plugin != Plugin::pgoutput) {
+    std::string reason = plugin_ ? "as before" : "which the server allows and which can serve the table";
+    if (options_.plugin) reason = "as asked";
+    if (plugin_ != Plugin::pgoutput) {
       auto objection = objection_to(Plugin::wal2json, sql_, table);
       if (!objection) objection = try_slot(Plugin::wal2json, reason);
       if (!objection) return Plugin::wal2json;
-      if (options_.plugin) throw Error{*objection};
+      if (plugin_) throw Error{*objection};
       reason = fmt::format("because wal2json is no choice here ({})", objection->what());
     }
     if (const auto objection = objection_to(Plugin::pgoutput, sql_, table)) throw Error{*objection};
@@ -126,12 +143,12 @@ class Setup {
   }
 
   /// Delivery does not need history, so failing to make it is only a warning.
-  void ensure_history(bool feed_was_broken) {
+  void ensure_history() {
     if (config_.history == Bytes{}) return;
     try {
       const auto live = require_slot(sql_, config_);
       const auto history = find_history(sql_, config_.slot);
-      const bool usable = history && !history->lost && history->plugin == live.plugin && !feed_was_broken;
+      const bool usable = history && !history->lost && !feed_was_broken_;
       if (!usable) start_history(sql_, live, history);
       report_(fmt::format(fmt::runtime(usable ? "slot {} exists" : "created slot {}, for replay"),
                           history_slot_name(config_.slot)));
@@ -139,6 +156,14 @@ class Setup {
     } catch (const Error& error) {
       if (sql_.broken()) throw;
       log::warning("there will be no history to replay: {}", error.what());
+    }
+  }
+
+  void ensure_failover() {
+    for (const auto& slot : {find_slot(sql_, config_.slot), find_history(sql_, config_.slot)}) {
+      if (!slot) continue;
+      if (!slot->failover) enable_failover(sql_, slot->name);
+      report_(fmt::format("slot {} is a failover slot", slot->name));
     }
   }
 
@@ -158,6 +183,8 @@ class Setup {
   const SetupOptions& options_;
   const std::function<void(const std::string&)>& report_;
   PgConnection sql_;
+  std::optional<Plugin> plugin_;  ///< Unset while there is a free choice.
+  bool feed_was_broken_ = false;  ///< Rows may have bypassed the stream, and so the history too.
 };
 
 }  // namespace

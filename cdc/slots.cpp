@@ -62,6 +62,11 @@ Plugin plugin_of(const Slot& slot) {
       "give a wal2json or pgoutput slot with --slot; `outbox-relay init` makes one"};
 }
 
+void enable_failover(const PgConnection& sql, const std::string& name) {
+  PgConnection{sql.server(), PgConnection::Mode::replication}.query(
+      fmt::format("ALTER_REPLICATION_SLOT {} (FAILOVER true)", quote_name(name)));
+}
+
 void require_free(const Slot& slot) {
   if (slot.holder_pid == 0) return;
   throw Error{Fault::busy, fmt::format("slot {} is in use ({})", slot.name, slot.holder),

@@ -52,6 +52,14 @@ void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownP
     plan.steps.push_back({"publication " + cite(publication),
                           [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
   }
+  if (const auto parked =
+          sql.query("SELECT count(*) FROM outbox_relay.parked WHERE slot = $1", {config.slot}).number("count");
+      parked > 0) {
+    plan.objections.push_back(fmt::format("{} events are parked; see `outbox-relay parked list`", parked));
+    plan.steps.push_back({fmt::format("{} parked events", parked), [&sql, slot = config.slot] {
+                            sql.query("DELETE FROM outbox_relay.parked WHERE slot = $1", {slot});
+                          }});
+  }
   if (record) {
     plan.steps.push_back({"the record of slot " + config.slot, [&sql, slot = config.slot] {
                             sql.query("DELETE FROM outbox_relay.slots WHERE slot = $1", {slot});
@@ -62,7 +70,8 @@ void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownP
   plan.steps.push_back(
       {"schema outbox_relay (if nothing else is in it)", [&sql] {
          sql.query(
-             "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version;"
+             "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
+             "outbox_relay.park_requests;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }
@@ -75,8 +84,10 @@ TeardownPlan plan_teardown(PgConnection& sql, const DatabaseConfig& config) {
   if (live) {
     std::ignore = plugin_of(*live);  // a slot of that name that is not of our kind is never dropped
     plan.objections = objections_to_dropping(sql, config, *live);
+  } else if (find_record(sql, config.slot)) {
+    plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};
   }
-  for (const auto& slot : {live, find_history(sql, config.slot)}) {
+  for (const auto& slot : {find_history(sql, config.slot), live}) {
     if (slot) plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot(sql, name); }});
   }
   if (has_bookkeeping(sql)) plan_bookkeeping(sql, config, plan);

@@ -13,7 +13,7 @@ struct TeardownPlan {
     std::string object;
     std::function<void()> drop;
   };
-  std::vector<Step> steps;              ///< In order. Repeating a teardown that was interrupted finishes it.
+  std::vector<Step> steps;              ///< In order. Forcing a teardown that was interrupted finishes it.
   std::vector<std::string> objections;  ///< What would be lost or disturbed.
 };
 

@@ -7,8 +7,7 @@ namespace outbox {
 
 int init(const Settings& settings) {
   if (settings.print_sql) {
-    fmt::print("{}", setup_script(settings.database, settings.setup.plugin.value_or(Plugin::pgoutput),
-                                  settings.setup.create_table));
+    fmt::print("{}", setup_script(settings.database, settings.setup));
     return 0;
   }
   const auto exchange = settings.mapping.exchange.fixed();

@@ -17,7 +17,9 @@ int replay(const Settings& given) {
   }
   auto settings = given;
   settings.mapping.mark_as_replay = true;
-  settings.pipeline.clean_table = false;  // rows are the live relay's to clean, and their ids may be in use again
+  // Rows are the live relay's to clean, and their ids may be in use again.
+  settings.database.after_confirm = AfterConfirm::keep;
+  settings.pipeline.clean_table = false;
 
   const auto plan = std::make_shared<ReplayPlan>();
   const auto source = make_replay_source(settings.database, request, plan);

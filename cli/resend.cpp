@@ -26,7 +26,7 @@ std::string summary(const Counts& counts, bool dry_run) {
 void show_progress(const Resend& job, const Progress& progress, bool dry_run, bool as_bar) {
   constexpr int kBarWidth = 30;
   const double done = std::clamp(job.fraction_done(progress), 0.0, 1.0);
-  const auto text = fmt::format("{:.0f}%, {}", done * 100, summary(progress.counts, dry_run));
+  const auto text = fmt::format("{:.0f}% read, {}", done * 100, summary(progress.counts, dry_run));
   if (!as_bar) return log::info("{}: {}", job.verb, text);
   log::show_status(fmt::format("{} [{:<{}}] {}", job.verb, std::string(static_cast<std::size_t>(done * kBarWidth), '#'),
                                kBarWidth, text));

@@ -11,6 +11,8 @@ int run(const Settings& settings) {
   catch_stop_signals();
   auto config = settings.pipeline;
   if (settings.drain) config.patience = settings.timeout;
+  const auto& slot = settings.database.slot;
+  config.park_command = "outbox-relay parked add" + (slot == DatabaseConfig{}.slot ? "" : " --slot " + slot);
   const auto source = make_live_source(settings.database, settings.drain);
   const auto sink = make_broker_sink(settings.broker);
   const auto store = make_postgres_store(settings.database);

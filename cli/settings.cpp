@@ -42,6 +42,16 @@ std::vector<Setting> connection_settings() {
      [](Settings& s, Text v) { validate_conninfo(s.database.address.conninfo = trim(v)); }},
     {"amqp", urls, "URL", "", "broker; repeat for several, tried in turn (default: amqp://localhost)",
      [](Settings& s, Text v) { s.broker.addresses.push_back(BrokerAddress::parse(v)); }},
+    {"postgres-password-file", single, "FILE", "", "the database password; read for each connection",
+     [](Settings& s, Text v) { s.database.address.password_file = v; }},
+    {"amqp-password-file", single, "FILE", "", "the broker password; read for each connection",
+     [](Settings& s, Text v) { s.broker.password_file = v; }},
+    {"amqp-ca", single, "FILE", "", "CA certificates for amqps (default: the system's)",
+     [](Settings& s, Text v) { s.broker.ca_file = v; }},
+    {"amqp-cert", single, "FILE", "", "client certificate for amqps",
+     [](Settings& s, Text v) { s.broker.cert_file = v; }},
+    {"amqp-key", single, "FILE", "", "its key (default: in the same file)",
+     [](Settings& s, Text v) { s.broker.key_file = v; }},
     {"slot", single, "NAME", "", "replication slot (default: outbox_relay)",
      [](Settings& s, Text v) { s.database.slot = values::slot_name(trim(v)); }},
     {"table", single, "NAME", "", "outbox table, as SQL spells it (default: outbox)",
@@ -63,10 +73,19 @@ std::vector<Setting> message_settings() {
 
 std::vector<Setting> policy_settings() {
   return {
-    {"on-unroutable", single, "hold|drop", "", "when no queue matches (default: hold)",
+    {"on-unroutable", single, "hold|park|drop", "", "when no queue matches (default: hold)",
      [](Settings& s, Text v) {
-       s.pipeline.on_unroutable = values::choice<Policy>(v, {{"hold", Policy::hold}, {"drop", Policy::drop}});
+       s.pipeline.on_unroutable = values::choice<Policy>(
+           v, {{"hold", Policy::hold}, {"park", Policy::park}, {"drop", Policy::drop}});
      }},
+    {"on-invalid", single, "hold|park", "", "when an event cannot be a valid message (default: hold)",
+     [](Settings& s, Text v) {
+       s.pipeline.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
+     }},
+    {"max-message-size", single, "SIZE", "", "a larger body is invalid (default: 16MiB)",
+     [](Settings& s, Text v) { s.broker.max_message_size = values::size(v); }},
+    {"strict-order", flag, "", "", "one unconfirmed message for each ordering key",
+     [](Settings& s, Text v) { s.pipeline.window.strict_order = values::flag(v); }},
     {"after-confirm", single, "keep|delete|mark", "", "what becomes of a confirmed row (default: keep)",
      [](Settings& s, Text v) {
        s.database.after_confirm = values::choice<AfterConfirm>(
@@ -94,7 +113,7 @@ std::vector<Setting> resend_settings() {
      [](Settings& s, Text v) { s.replay.until = values::moment(v); }},
     {"where", single, "SQL", "backfill", "send the rows that meet this condition",
      [](Settings& s, Text v) { s.backfill.condition = trim(v); }},
-    {"all", flag, "", "backfill", "send every row",
+    {"all", flag, "", "backfill parked", "every row, or every parked message",
      [](Settings& s, Text v) { s.all = values::flag(v); }},
     {"order-by", single, "COLUMN", "backfill", "what makes a row older (default: the created_at, else the id)",
      [](Settings& s, Text v) { s.backfill.order_by = column_name(values::name(v, 65)); }},
@@ -151,13 +170,15 @@ std::vector<Setting> verb_settings() {
      [](Settings& s, Text v) { s.print_sql = values::flag(v); }},
     {"accept-gap", flag, "", "init", "go on although events may have been missed",
      [](Settings& s, Text v) { s.setup.accept_gap = values::flag(v); }},
+    {"failover", flag, "", "init", "make the slots follow a failover (PostgreSQL 17 and later)",
+     [](Settings& s, Text v) { s.setup.failover = values::flag(v); }},
     {"drain", flag, "", "run", "deliver what was committed before the start, then exit",
      [](Settings& s, Text v) { s.drain = values::flag(v); }},
     {"yes", flag, "", "teardown", "do it, rather than show the plan",
      [](Settings& s, Text v) { s.yes = values::flag(v); }},
     {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",
      [](Settings& s, Text v) { s.force = values::flag(v); }},
-    {"json", flag, "", "status", "print JSON",
+    {"json", flag, "", "status parked", "print JSON",
      [](Settings& s, Text v) { s.json = values::flag(v); }},
   };
 }
@@ -195,12 +216,30 @@ void complete(Settings& settings) {
   if (database.retain && database.after_confirm != AfterConfirm::mark) {
     throw Error{Fault::config, "--retain deletes marked rows", "add --after-confirm mark, or leave it out"};
   }
-  if (settings.dry_run) database.after_confirm = AfterConfirm::keep;
+  auto& pipeline = settings.pipeline;
+  if (pipeline.window.strict_order && (pipeline.on_invalid != Policy::hold || pipeline.on_unroutable != Policy::hold)) {
+    throw Error{Fault::config, "--strict-order cannot go with park or drop, which let later events pass",
+                "set --on-invalid and --on-unroutable to hold"};
+  }
+  if (settings.dry_run) {
+    database.after_confirm = AfterConfirm::keep;
+    if (pipeline.on_invalid == Policy::park) pipeline.on_invalid = Policy::drop;  // names it and goes on
+    pipeline.on_unroutable = Policy::hold;
+  }
+  database.parks = pipeline.on_invalid == Policy::park || pipeline.on_unroutable == Policy::park;
   settings.pipeline.clean_table = database.after_confirm != AfterConfirm::keep;
   database.map_columns = [mapping = settings.mapping](const Layout& layout) { return map_columns(layout, mapping); };
   if (database.table == DatabaseConfig{}.table || database.table == TableName{"public", "outbox"})
     settings.setup.create_table = true;
   if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
+  const auto& broker = settings.broker;
+  if (!(broker.ca_file + broker.cert_file + broker.key_file).empty() &&
+      !std::ranges::all_of(broker.addresses, &BrokerAddress::tls)) {
+    throw Error{Fault::config, "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
+                "start it with amqps://"};
+  }
+  if (!broker.key_file.empty() && broker.cert_file.empty())
+    throw Error{Fault::config, "--amqp-key needs --amqp-cert", "add it"};
   settings.broker.exchange_from_row = !settings.mapping.exchange.fixed();
 }
 

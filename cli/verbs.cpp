@@ -28,6 +28,8 @@ constexpr std::array kVerbs{
          "outbox-relay backfill --where 'dispatched_at IS NULL' --after-confirm mark\n"
          "outbox-relay backfill --all --dry-run",
          backfill},
+    Verb{"parked", "list | add ID | retry ID... | discard ID...", "Work on events that were set aside",
+         "outbox-relay parked list\noutbox-relay parked retry --all", parked},
     Verb{"teardown", "", "Drop the relay's slots and bookkeeping", "outbox-relay teardown --yes", teardown},
 };
 

@@ -29,6 +29,7 @@ int run(const Settings& settings);
 int status(const Settings& settings);
 int replay(const Settings& given);
 int backfill(const Settings& given);
+int parked(const Settings& settings);
 int teardown(const Settings& settings);
 
 }  // namespace outbox

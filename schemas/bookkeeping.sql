@@ -13,6 +13,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     membership_oid oid         NOT NULL,               -- changes if the table leaves the publication and returns
     name_stamp     text        NOT NULL,               -- changes if the table is renamed; empty with pgoutput
     complete_from  pg_lsn      NOT NULL DEFAULT '0/0', -- the stream may lack events before this
+    noticed_break  text        NOT NULL DEFAULT '',    -- stays, even once mended, until init --accept-gap
     recorded_at    timestamptz NOT NULL DEFAULT now()
 );
 

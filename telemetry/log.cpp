@@ -46,6 +46,8 @@ void write(Level level, std::string_view text) {
   logger().log(to_spdlog(level), printable(text));
 }
 
+void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
 void show_status(const std::string& text) {
   static std::atomic<bool> showing;
   if (showing.exchange(!text.empty()) || !text.empty()) std::ignore = std::fputs(("\r\x1b[K" + text).c_str(), stderr);

@@ -13,6 +13,9 @@ enum class Level { info, warning, error };
 /// Writes exactly one line to stderr, whatever `text` holds. Safe on any thread.
 void write(Level level, std::string_view text);
 
+/// Leaves out lines below `level`.
+void set_level(Level level);
+
 /// For a terminal: keeps `text` below the log, in place of the previous such text. Empty text removes it.
 void show_status(const std::string& text);
 

@@ -1,0 +1,12 @@
+# Every build compiles the targets, so that they cannot rot. scripts/sanitize links and runs them, which takes Clang.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  if(OUTBOX_SANITIZE MATCHES "fuzzer")
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE outbox_cli)
+endforeach()

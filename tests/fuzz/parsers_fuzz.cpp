@@ -1,0 +1,61 @@
+// Every parser of text gets the input. It may refuse, but only in its own way, and what it accepts must read back.
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cdc/conninfo.h"
+#include "cdc/names.h"
+#include "cdc/parked_row.h"
+#include "publisher/address.h"
+#include "publisher/frames.h"
+#include "relay/json_headers.h"
+#include "relay/template.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+template <typename Refusal>
+void may_refuse(const std::function<void()>& parse) {
+  try {
+    parse();
+  } catch (const Refusal& refusal) {
+    invariant(!std::string_view{refusal.what()}.empty());
+  }
+}
+
+void parse_everything(const std::string& text) {
+  if (const auto lsn = Lsn::parse(text)) invariant(Lsn::parse(lsn->str()) == lsn);
+  if (const auto parsed = parse_time(text); parsed && parsed->time > Timestamp{} && !text.starts_with("9999")) {
+    invariant(parse_time(format_time(parsed->time)).value().time == parsed->time);
+  }
+  if (const auto duration = parse_duration(text)) invariant(*duration >= 0ms);
+  std::ignore = parse_size(text);
+  invariant(std::ranges::none_of(log::printable(text), [](unsigned char byte) { return byte < ' '; }));
+
+  may_refuse<Error>([&] {
+    const auto table = TableName::parse(text);
+    invariant(TableName::parse(table.sql()) == table);
+  });
+  may_refuse<Error>([&] { invariant(BrokerAddress::parse(text).port != 0); });
+  may_refuse<Error>([&] { validate_conninfo(text); });
+  may_refuse<Error>([&] { std::ignore = Template(text, ""); });
+  may_refuse<Error>([&] { std::ignore = from_parked_row({text, "{}"}); });
+  may_refuse<InvalidEvent>([&] {
+    std::string frames;
+    FrameEncoder{{4096}, {1}}.append_publish({.headers = parse_headers(text)}, frames);
+  });
+
+  const Row row{std::make_shared<const Layout>(Layout{{"a", ColumnKind::json}, {"b", ColumnKind::bytes}}),
+                {text, text}};
+  const auto unparked = from_parked_row(to_parked_row(row));
+  invariant(unparked.values == row.values && *unparked.layout == *row.layout);
+}
+
+}  // namespace
+}  // namespace outbox
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  outbox::parse_everything({data, size});
+  return 0;
+}

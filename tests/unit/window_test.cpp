@@ -1,0 +1,53 @@
+#include "relay/window.h"
+
+#include <gtest/gtest.h>
+
+namespace outbox {
+namespace {
+
+constexpr Instant kNow{1h};
+
+Ledger::Entry entry(Ticket ticket, std::optional<Verdict> refusal = {}, std::size_t key = 0) {
+  return {.ticket = ticket, .ordering_key = key, .stage = Ledger::Stage::in_flight, .refusal = refusal};
+}
+
+TEST(Window, AfterARefusalTheOldestGoesAloneAndLater) {
+  Window window{{}};
+  window.sent(entry(3), kNow);
+  window.refused(entry(2, Verdict::nacked), kNow);
+  window.refused(entry(1, Verdict::nacked), kNow);
+  EXPECT_EQ(window.held(), 1);
+  EXPECT_FALSE(window.opens_for(entry(1, Verdict::nacked)));
+  window.landed(entry(3));
+  EXPECT_GT(window.opens_for(entry(1, Verdict::nacked)), kNow);
+
+  window.sent(entry(1, Verdict::nacked), kNow);
+  EXPECT_FALSE(window.opens_for(entry(2, Verdict::nacked)));
+  EXPECT_FALSE(window.opens_for(entry(4)));
+}
+
+TEST(Window, RetriesOverlapAgainAsTheySucceedButSuspectsNever) {
+  Window window{{}};
+  for (Ticket ticket = 1; ticket <= 32; ++ticket) window.released(entry(ticket, Verdict::nacked));
+  window.sent(entry(33, Verdict::nacked), kNow);
+  EXPECT_TRUE(window.opens_for(entry(34, Verdict::nacked)));
+  EXPECT_FALSE(window.opens_for(entry(34, Verdict::suspect)));
+  window.refused(entry(34, Verdict::nacked), kNow);
+  EXPECT_FALSE(window.opens_for(entry(34, Verdict::nacked)));
+}
+
+TEST(Window, StrictOrderOverlapsOnlyDifferentKeys) {
+  Window window{{.strict_order = true}};
+  window.sent(entry(1, {}, 7), kNow);
+  EXPECT_FALSE(window.opens_for(entry(2, {}, 7)));
+  EXPECT_TRUE(window.opens_for(entry(2, {}, 8)));
+}
+
+TEST(Window, PacesToTheRate) {
+  Window window{{.events_per_second = 10}};
+  for (Ticket ticket = 1; ticket <= 20; ++ticket) window.sent(entry(ticket), kNow);
+  EXPECT_EQ(window.opens_for(entry(21)), kNow + 2s - 5ms);
+}
+
+}  // namespace
+}  // namespace outbox
