@@ -1,0 +1,128 @@
+#include <csignal>
+
+#include "tests/support/checker.h"
+#include "tests/support/fixture.h"
+#include "tests/support/proxy.h"
+
+namespace outbox::test {
+namespace {
+
+constexpr Duration kTakeover = 5s;
+
+bool streams(const Process& relay) { return relay.count_logged("streaming from slot") > 0; }
+
+class Replicas : public RelayTest {
+ protected:
+  void SetUp() override { init(); }
+
+  Process& start_standby() {
+    Process& standby = spawn({"run"});
+    standby.wait_for_log("waiting as a standby");
+    return standby;
+  }
+};
+FOR_EACH_PLUGIN(Replicas);
+
+TEST_P(Replicas, OneStandbyTakesOverFromEachKilledRelay) {
+  Process& first = start();
+  Process* second = &start_standby();
+  Process* third = &start_standby();
+  Checker checker(*this);
+  checker.wait_for_commits(100);
+  EXPECT_FALSE(streams(*second) || streams(*third));
+
+  first.signal(SIGKILL);
+  wait_until("a standby takes over", [&] { return streams(*second) || streams(*third); }, kTakeover);
+  if (streams(*third)) std::swap(second, third);
+  checker.wait_for_commits(100);
+  EXPECT_FALSE(streams(*third));
+
+  second->signal(SIGKILL);
+  wait_until("the last standby takes over", [&] { return streams(*third); }, kTakeover);
+  checker.witness_fault("two relays are dead", [&] { return !first.running() && !second->running(); });
+  checker.wait_for_commits();
+  EXPECT_EQ(checker.finish().failures(), "");
+}
+
+TEST_P(Replicas, ACleanHandOverMakesNoDuplicates) {
+  Process& first = start();
+  EXPECT_TRUE(exits(0, start_standby().stop()));
+  Process& standby = start_standby();
+  Checker checker(*this);
+  checker.wait_for_commits(100);
+  EXPECT_TRUE(exits(0, first.stop()));
+  checker.witness_fault("the standby takes over", [&] { return streams(standby); });
+  checker.wait_for_commits();
+  const Verdict verdict = checker.finish();
+  EXPECT_EQ(verdict.failures(), "");
+  EXPECT_EQ(verdict.duplicates, 0U);
+}
+
+TEST_P(Replicas, AVanishedHostIsReplacedAfterWalSenderTimeoutAndReturnsAsAStandby) {
+  require_frequent_reports();
+  Proxy to_postgres(postgres.port());
+  Proxy to_broker(broker.port());
+  postgres_url = postgres.url(name, {.port = to_postgres.port()});
+  amqp_url = broker.url(name, {.port = to_broker.port()});
+  Process& first = start();
+  postgres_url = postgres.url(name);
+  amqp_url = broker.url(name);
+  Process& standby = start_standby();
+  Checker checker(*this);
+  checker.wait_for_commits();
+
+  // The broker goes first, so that the host has messages on their way when it returns.
+  to_broker.freeze();
+  checker.wait_for_commits();
+  to_postgres.freeze();
+  wait_until("the standby takes over", [&] { return streams(standby); }, 3s + kTakeover);
+  wait_until_confirmed();
+
+  to_broker.thaw();
+  to_postgres.thaw();
+  checker.witness_fault("the host is back", [&] { return first.count_logged("waiting as a standby") > 0; });
+  checker.wait_for_commits();
+  EXPECT_EQ(checker.finish().failures(), "");
+}
+
+class RowFilters : public SandboxTest {
+ protected:
+  RowFilters() : SandboxTest({}, "pgoutput") {}
+
+  // Gives a share of the keys a publication and a slot, and makes that the sandbox's slot.
+  void init_share(int share) {
+    slot = name + "_" + std::to_string(share);
+    sql("CREATE PUBLICATION " + slot + " FOR TABLE outbox WHERE ((hashtext(aggregate_id) & 1) = " +
+        std::to_string(share) + ") WITH (publish = 'insert')");
+    init({"--publication", slot});
+  }
+};
+
+TEST_F(RowFilters, TwoRelaysShareATableAndKeepEachKeyInOrder) {
+  sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
+  init_share(0);
+  const std::string first_slot = slot;
+  Process& first = start();
+  init_share(1);
+  start();
+  Checker checker(*this, {.order = Order::kWithinKey, .keys = 32});
+  checker.wait_for_commits(100);
+
+  EXPECT_TRUE(exits(0, first.stop()));
+  checker.witness_fault("one relay is gone", [&] { return !first.running(); });
+  const std::size_t before = depth();
+  checker.wait_for_commits(100);
+  checker.stop_writing();
+  wait_until_confirmed();
+  EXPECT_GT(depth(), before);
+  EXPECT_LT(depth(), checker.committed());
+
+  slot = first_slot;
+  start();
+  const Verdict verdict = checker.finish();
+  EXPECT_EQ(verdict.failures(), "");
+  EXPECT_EQ(verdict.duplicates, 0U);
+}
+
+}  // namespace
+}  // namespace outbox::test
