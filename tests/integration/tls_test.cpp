@@ -26,7 +26,7 @@ class Tls : public SandboxTest {
   }
 
   void expect_refusal(const Strings& causes, const Strings& flags = {}) {
-    EXPECT_TRUE(exits(2, command(Strings{"run", "--drain", "--timeout", "10s"} + flags), causes));
+    EXPECT_TRUE(exits(2, spawn(Strings{"run"} + flags).wait(20s), causes));
   }
 
   const Authority authority_;
@@ -91,12 +91,13 @@ class PostgresTls : public Tls {
     const Identity server = authority_.issue("database", "DNS:localhost");
     struct stat owner{};
     checked(stat(sql.value("SHOW data_directory").c_str(), &owner), "stat");
-    for (const auto& [setting, path] : {std::pair<std::string, std::string>{"ssl_cert_file", server.certificate},
-                                        {"ssl_key_file", server.key},
-                                        {"ssl_ca_file", authority_.certificate()}}) {
+    const auto hand_over = [&](const std::string& setting, const std::string& path) {
       checked(chown(path.c_str(), owner.st_uid, owner.st_gid), "chown");
       sql("ALTER SYSTEM SET " + setting + " = '" + path + "'");
-    }
+    };
+    hand_over("ssl_cert_file", server.certificate);
+    hand_over("ssl_key_file", server.key);
+    hand_over("ssl_ca_file", authority_.certificate());
     sql("ALTER SYSTEM SET ssl = on");
     sql("COPY (VALUES ('host all admin 127.0.0.1/32 scram-sha-256'), ('hostssl all all 127.0.0.1/32 cert')) TO '" +
         sql.value("SHOW hba_file") + "'");
