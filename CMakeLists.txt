@@ -32,6 +32,8 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
 
@@ -44,21 +46,26 @@ function(outbox_library folder)
 endfunction()
 
 outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto)
-outbox_library(telemetry PUBLIC outbox_base PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
+outbox_library(telemetry PUBLIC outbox_base
+                         PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::prometheus PkgConfig::httplib)
 outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
 outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)
 outbox_library(relay PUBLIC outbox_telemetry PRIVATE nlohmann_json::nlohmann_json)
 outbox_library(cli PUBLIC outbox_cdc outbox_publisher outbox_relay
                    PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 target_compile_definitions(outbox_cli PUBLIC OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(outbox_telemetry PRIVATE OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
 
 include(cmake/embed_schemas.cmake)
 
 add_executable(outbox-relay cli/main.cpp)
 target_link_libraries(outbox-relay PRIVATE outbox_cli)
 
+include(cmake/packaging.cmake OPTIONAL)
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(tests/fuzz)
+  include(cmake/test_dependencies.cmake OPTIONAL)
 endif()

@@ -35,6 +35,15 @@ struct Message {
   std::optional<std::chrono::sys_seconds> timestamp;
   HeaderTable headers;
   std::string_view body;  ///< Lives until the event is settled or the mapping is used again.
+
+  /// Empty if there is no such header, or it is not text.
+  [[nodiscard]] std::string_view text_header(std::string_view name) const {
+    for (const auto& header : headers) {
+      const auto* text = std::get_if<std::string>(&header.value.content);
+      if (text != nullptr && header.name == name) return *text;
+    }
+    return {};
+  }
 };
 
 }  // namespace outbox

@@ -92,6 +92,17 @@ std::optional<std::string> from_hex(std::string_view digits) {
   return bytes;
 }
 
+std::optional<std::string> percent_decoded(std::string_view text) {
+  std::string result;
+  for (auto percent = text.find('%'); percent != std::string_view::npos; percent = text.find('%')) {
+    const auto byte = from_hex(text.substr(percent + 1, 2));
+    if (!byte || byte->empty() || byte->front() == '\0') return std::nullopt;
+    result.append(text.substr(0, percent)).append(*byte);
+    text.remove_prefix(percent + 3);
+  }
+  return result.append(text);
+}
+
 std::string cite(std::string_view text) {
   constexpr std::size_t kLongest = 100;
   // A connection string that was given to the wrong setting may hold a password.

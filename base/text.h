@@ -29,6 +29,9 @@ template <typename Integer>
 [[nodiscard]] std::string to_hex(std::string_view bytes);
 [[nodiscard]] std::optional<std::string> from_hex(std::string_view digits);
 
+/// Nothing if a % starts no escape, or stands for NUL.
+[[nodiscard]] std::optional<std::string> percent_decoded(std::string_view text);
+
 /// Someone else's text for use in an error or log line: in quotes, shortened if it is long, and withheld if it
 /// could hold a password.
 [[nodiscard]] std::string cite(std::string_view text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cdc/history.h"
+#include "cdc/parked.h"
 
 namespace outbox {
 namespace {
@@ -22,6 +23,13 @@ void attempt(std::string_view chore, log::Trouble& trouble, const PgConnection& 
   }
 }
 
+SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
+  SlotFigures figures{.lag = slot.lag(), .retained = slot.retained(), .safe_wal = slot.safe_wal};
+  if (const auto history = find_history(sql, slot.name)) figures.history_retained = history->retained();
+  if (has_bookkeeping(sql, "parked")) figures.parked = ParkedTable{sql, slot.name}.count();
+  return figures;
+}
+
 }  // namespace
 
 void Chores::perform(PgConnection& sql, const Slot& slot) {
@@ -30,6 +38,7 @@ void Chores::perform(PgConnection& sql, const Slot& slot) {
       round > 0) {
     log::info("confirmed LSN {}", slot.confirmed.str());
   }
+  if (observer_) attempt("read the figures for /metrics", figures_, sql, [&] { observer_(read_figures(sql, slot)); });
   attempt("keep history", history_, sql, [&] { keep_history(sql, slot, config_.history); });
   if (round % kRoundsBetweenMarkers == 0 && config_.history != Bytes{}) {
     attempt("mark the time in history", markers_, sql, [&] { emit_marker(sql); });

@@ -61,6 +61,11 @@ void PgConnection::pin_settings(Mode mode) {
   if (server_version() < kOldestServer) {
     throw Error{Fault::config, fmt::format("PostgreSQL {} is too old", server_version() / 10000), "use 14 or later"};
   }
+  // A pooler makes up the process id that it announces. The settings below must not leak into its shared sessions.
+  if (query("SELECT pg_backend_pid() AS pid").number("pid") != backend_pid()) {
+    throw Error{Fault::config, "a connection pooler, such as PgBouncer, is in the way",
+                "give --postgres the server's own host and port"};
+  }
   // A SQL_ASCII database may hold any bytes, and would refuse to send as UTF8 those that are not.
   const bool unconverted = std::string_view{PQparameterStatus(get(), "server_encoding")} == "SQL_ASCII";
   query(

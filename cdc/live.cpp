@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "cdc/advice.h"
 #include "cdc/chores.h"
-#include "cdc/history.h"
 #include "cdc/pg_store.h"
 #include "cdc/slot_source.h"
 #include "telemetry/log.h"
@@ -15,6 +15,8 @@ namespace {
 struct LiveState {
   DatabaseConfig config;
   bool drain;
+  std::function<void(const SlotFigures&)> observer;
+  bool may_replicate = false;
   std::optional<Lsn> barrier;
   std::optional<FeedIdentity> feed;
   std::atomic<Lsn> last_good;
@@ -31,17 +33,17 @@ void verify_feed(PgConnection& sql, const Slot& slot, const FeedIdentity& feed, 
   state.last_good = slot.confirmed;
 }
 
-void announce_upkeep(PgConnection& sql, const DatabaseConfig& config, const Feed& feed) {
-  const auto publication = find_publication(sql, feed.identity.publication, feed.table);
-  if (publication && !publication->row_filter.empty()) {
-    log::warning("publication {} has a row filter, so this relay sends only rows where {}", config.publication,
-                 publication->row_filter);
-  }
-  if (config.history != Bytes{})
+void announce(PgConnection& sql, const DatabaseConfig& config, const Slot& slot) {
+  if (config.history != Bytes{}) {
     log::info("keeping {} of history for replay in slot {}_history", describe(config.history), config.slot);
-  if (const auto risk = risk_to_history(sql, config.history)) log::warning("{}", risk->what());
+  }
   if (config.table && config.after_confirm != AfterConfirm::remove && !config.retain) {
     log::info("delivered rows are kept, so the table will grow; see --after-confirm and --retain");
+  }
+  Findings findings;
+  advise(sql, config, &slot, findings);
+  for (const auto& finding : findings) {
+    if (finding.status != Finding::Status::ok) log::warning("{}; {}", finding.cause, finding.fix);
   }
 }
 
@@ -56,6 +58,8 @@ Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shar
   const auto feed = require_feed(sql, config, plugin_of(slot));
   require_store(sql, config, feed);
   if (state->drain && !state->barrier) state->barrier = emit_marker(sql);
+  if (slot.holder_pid != 0 && !state->may_replicate) require_replication_role(sql);  // or it is no use as a standby
+  state->may_replicate = true;
   require_free(slot);
 
   // If another reader moves the slot meanwhile, the server starts from that later position by itself.
@@ -66,22 +70,23 @@ Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shar
                                    slot.name, feed.plugin, decoder_config(sql, config, feed, types), range);
   log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
             config.table ? ", table " + feed.table.name.str() : "");
-  if (!state->feed) announce_upkeep(sql, config, feed);
+  if (!state->feed) announce(sql, config, slot);
   state->feed = feed.identity;
   state->last_good = slot.confirmed;
   return {std::move(reader), slot.name,
           [state, identity = feed.identity](PgConnection& connection, const Slot& current) {
             verify_feed(connection, current, identity, *state);
           },
-          [chores = std::make_shared<Chores>(config)](PgConnection& connection, const Slot& current) {
+          [chores = std::make_shared<Chores>(config, state->observer)](PgConnection& connection, const Slot& current) {
             chores->perform(connection, current);
           }};
 }
 
 }  // namespace
 
-std::unique_ptr<Source> make_live_source(const DatabaseConfig& config, bool drain) {
-  auto state = std::make_shared<LiveState>(config, drain);
+std::unique_ptr<Source> make_live_source(const DatabaseConfig& config, bool drain,
+                                         std::function<void(const SlotFigures&)> observer) {
+  auto state = std::make_shared<LiveState>(config, drain, std::move(observer));
   return make_slot_source(
       config, [state](PgConnection& sql, const std::set<Oid>& types) { return open_live(sql, types, state); },
       OnLoss::reconnect);

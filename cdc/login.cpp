@@ -75,12 +75,14 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
   const auto message = last_error(connection.get());
   const auto cause = "no connection to PostgreSQL: " + message;
   if (const auto sqlstate = sqlstate_in(message); !sqlstate.empty()) {
-    if (replication && sqlstate == "42501") throw Error{Fault::login, cause, "ALTER ROLE ... REPLICATION", sqlstate};
+    if (replication && sqlstate == "42501")
+      throw Error{Fault::login, cause, "ALTER ROLE " + show_name(PQuser(connection.get())) + " REPLICATION", sqlstate};
     throw postgres_error(sqlstate, cause);
   }
   if (PQconnectionNeedsPassword(connection.get()) != 0) throw postgres_error("28P01", cause);
   // These have no SQLSTATE or code of any kind. The program sets no locale, so libpq's wording is fixed.
-  if (message.find("certificate") != std::string::npos || message.find("SSL was required") != std::string::npos) {
+  const auto mentions = [&](const char* words) { return message.find(words) != std::string::npos; };
+  if (mentions("certificate") || mentions("private key") || mentions(" alert ") || mentions("SSL was required")) {
     throw Error{Fault::login, cause, "check the host name, sslmode, sslrootcert, sslcert and sslkey in --postgres"};
   }
   if (!attempted && parameters.ping() == PQPING_NO_ATTEMPT) throw Error{Fault::config, cause, "correct --postgres"};

@@ -37,7 +37,7 @@ Event to_event(const Result& result) {
 }  // namespace
 
 void ParkedTable::require_access() const {
-  if (!find_record(sql_, slot_)) {
+  if (!bookkeeping_is_whole(sql_) || !find_record(sql_, slot_)) {
     throw Error{Fault::config, fmt::format("slot {} has no table for parked events", slot_), "run `outbox-relay init`"};
   }
   const auto access = sql_.query(R"(
@@ -71,6 +71,10 @@ void ParkedTable::park(std::span<const Parking> parkings) const {
 
 void ParkedTable::remove(std::span<const std::int64_t> entries) const {
   sql_.query("DELETE FROM outbox_relay.parked WHERE entry = ANY ($1)", {entry_array(entries)});
+}
+
+std::int64_t ParkedTable::count() const {
+  return sql_.query("SELECT count(*) FROM outbox_relay.parked WHERE slot = $1", {slot_}).number("count");
 }
 
 std::vector<ParkedEntry> ParkedTable::list(std::span<const std::string> ids) const {

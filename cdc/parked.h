@@ -31,6 +31,8 @@ class ParkedTable {
   void park(std::span<const Parking> parkings) const;
   void remove(std::span<const std::int64_t> entries) const;
 
+  [[nodiscard]] std::int64_t count() const;
+
   /// Oldest first. With `ids`, only those, and each must be there.
   [[nodiscard]] std::vector<ParkedEntry> list(std::span<const std::string> ids = {}) const;
 

@@ -4,6 +4,12 @@
 
 namespace outbox {
 
+bool bookkeeping_is_whole(PgConnection& sql) {
+  return sql.query(R"(
+    SELECT FROM pg_tables WHERE schemaname = 'outbox_relay' AND tablename IN ('schema_version', 'slots', 'parked', 'park_requests'))")
+             .size() == 4;
+}
+
 bool has_bookkeeping(PgConnection& sql, const std::string& table) {
   return !sql.query(R"(
     SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -24,6 +24,9 @@ struct SlotRecord {
   std::string noticed_break;
 };
 
+/// Whether every table of the schema outbox_relay exists.
+[[nodiscard]] bool bookkeeping_is_whole(PgConnection& sql);
+
 /// Whether outbox_relay.`table` exists and this role may read it.
 [[nodiscard]] bool has_bookkeeping(PgConnection& sql, const std::string& table = "slots");
 

@@ -97,7 +97,7 @@ class Setup {
   }
 
   void ensure_bookkeeping() {
-    if (has_bookkeeping(sql_)) return report_("schema outbox_relay exists");
+    if (bookkeeping_is_whole(sql_)) return report_("schema outbox_relay exists");
     sql_.query(create_bookkeeping_sql());
     report_("created schema outbox_relay");
   }
@@ -170,7 +170,7 @@ class Setup {
   /// Only trying tells whether a plugin is installed and allowed.
   std::optional<Error> try_slot(Plugin plugin, const std::string& reason) {
     try {
-      sql_.query("SELECT pg_create_logical_replication_slot($1, $2)", {config_.slot, std::string{name_of(plugin)}});
+      create_logical_slot(sql_, config_.slot, plugin);
     } catch (const Error& error) {
       if (auto refusal = plugin_refusal(plugin, error)) return refusal;
       throw;

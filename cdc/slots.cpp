@@ -6,8 +6,28 @@
 
 #include "base/text.h"
 #include "cdc/decoder.h"
+#include "telemetry/log.h"
 
 namespace outbox {
+namespace {
+
+Error oldest_transaction(PgConnection& sql) {
+  const auto oldest = sql.query(R"(
+    SELECT concat('transaction ', backend_xid, ' (', concat_ws(', ', 'pid ' || pid, 'user ' || usename, 'database ' || datname,
+                  nullif(application_name, ''), 'open since ' || xact_start), ')') AS who,
+           format('SELECT pg_terminate_backend(%s)', pid) AS remedy, age(backend_xid)
+      FROM pg_stat_activity WHERE backend_xid IS NOT NULL
+    UNION ALL
+    SELECT format('prepared transaction %L (database %s)', gid, database), format('COMMIT PREPARED %L or ROLLBACK it', gid), age(transaction)
+      FROM pg_prepared_xacts
+     ORDER BY age DESC LIMIT 1)");
+  if (oldest.empty())
+    return {Fault::temporary, "slot creation was waiting for a transaction that has now ended", "run init again"};
+  return {Fault::temporary, "slot creation is waiting for " + oldest.text("who"),
+          "let it finish, or " + oldest.text("remedy")};
+}
+
+}  // namespace
 
 std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
   // to_jsonb() reaches the columns that only later versions have.
@@ -60,6 +80,20 @@ Plugin plugin_of(const Slot& slot) {
       Fault::config,
       fmt::format("slot {} {}", slot.name, slot.plugin.empty() ? "is physical" : "uses plugin " + cite(slot.plugin)),
       "give a wal2json or pgoutput slot with --slot; `outbox-relay init` makes one"};
+}
+
+void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plugin) {
+  for (const bool first : {true, false}) {
+    try {
+      sql.query(fmt::format("SET LOCAL lock_timeout = {}; SELECT pg_create_logical_replication_slot({}, '{}')",
+                            first ? 1000 : 0, quote_text(name), name_of(plugin)));
+      return;
+    } catch (const Error& error) {
+      if (error.sqlstate() == "57014") throw oldest_transaction(sql);
+      if (error.sqlstate() != "55P03" || !first) throw;
+      log::warning("{}", oldest_transaction(sql).what());
+    }
+  }
 }
 
 void enable_failover(const PgConnection& sql, const std::string& name) {

@@ -36,6 +36,9 @@ std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
 /// Throws Error unless the slot is a logical one of this database, with a plugin that the relay can read.
 [[nodiscard]] Plugin plugin_of(const Slot& slot);
 
+/// Waits for the writing transactions that are open, and names the oldest if that takes long. Throws Error.
+void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plugin);
+
 /// Lets PostgreSQL 17 and later copy the slot to standbys. The slot must be free. Throws Error.
 void enable_failover(const PgConnection& sql, const std::string& name);
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cdc/ddl.h"
 #include "cdc/history.h"
+#include "cdc/parked.h"
 #include "cdc/slot_copy.h"
 
 namespace outbox {
@@ -52,9 +53,7 @@ void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownP
     plan.steps.push_back({"publication " + cite(publication),
                           [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
   }
-  if (const auto parked =
-          sql.query("SELECT count(*) FROM outbox_relay.parked WHERE slot = $1", {config.slot}).number("count");
-      parked > 0) {
+  if (const auto parked = bookkeeping_is_whole(sql) ? ParkedTable{sql, config.slot}.count() : 0; parked > 0) {
     plan.objections.push_back(fmt::format("{} events are parked; see `outbox-relay parked list`", parked));
     plan.steps.push_back({fmt::format("{} parked events", parked), [&sql, slot = config.slot] {
                             sql.query("DELETE FROM outbox_relay.parked WHERE slot = $1", {slot});

@@ -54,11 +54,12 @@ std::vector<std::string> values_of(const toml::node& node, const Setting& settin
 
 }  // namespace
 
-Layer read_config_file(const std::string& path) {
+Layer read_config_file(const std::string& path, const Setting* only) {
   Layer layer;
   for (const auto& [key, node] : parse(path)) {
     const auto origin = fmt::format("key {} ({}, line {})", cite(key.str()), path, key.source().begin.line);
     const auto* setting = find_setting(replace_all(key.str(), "_", "-"));
+    if (only != nullptr && setting != only) continue;
     if (setting == nullptr || setting->name == "config") {
       const auto* nearest = setting == nullptr ? nearest_setting(key.str()) : nullptr;
       throw Error{

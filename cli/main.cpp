@@ -29,31 +29,50 @@ const Verb& find_verb(const std::string& word) {
   values::refuse(word, "a verb; the verbs are " + join(names, ", "));
 }
 
-int dispatch(char** arguments) {
-  auto command = read_command_line(strings(arguments));
+/// Gives no verb if all there was to do was to print help or the version.
+const Verb* choose_verb(CommandLine& command) {
   if (command.version) {
     say("outbox-relay " OUTBOX_RELAY_VERSION);
-    return 0;
+    return nullptr;
   }
   if (!command.words.empty() && command.words.front() == "help") {
     command.help = true;
     command.words.erase(command.words.begin());
   }
   const auto* verb = command.words.empty() ? nullptr : &find_verb(command.words.front());
-  if (command.help || verb == nullptr) {
-    fmt::print(command.help ? stdout : stderr, "{}", help_text(verb));
-    return command.help ? 0 : exit_status(Fault::config);
-  }
+  if (command.help || verb == nullptr) fmt::print(command.help ? stdout : stderr, "{}", help_text(verb));
+  if (command.help) return nullptr;
+  if (verb == nullptr) throw Error{Fault::config, "no verb was given"};
   if (verb->operands.empty() && command.words.size() > 1) {
     values::refuse(command.words[1],
                    fmt::format("a flag, and {} takes nothing else; put a value with spaces in quotes", verb->name));
   }
-  return verb->perform(resolve_settings(command, read_environment(strings(environ))));
+  return verb;
+}
+
+int dispatch(const std::vector<std::string>& arguments) {
+  const auto variables = strings(environ);
+  const Verb* verb = nullptr;
+  Settings settings;
+  try {
+    auto command = read_command_line(arguments);
+    verb = choose_verb(command);
+    if (verb == nullptr) return 0;
+    settings = resolve_settings(command, read_environment(variables));
+  } catch (const Error& error) {
+    settings = salvage_settings(arguments, variables);
+    settings.refusal = error;
+  }
+  if (settings.log_as_json) log::use_json();
+  if (!settings.refusal) return verb->perform(settings);
+  if (settings.wait_on_fatal && std::ranges::count(arguments, "run") > 0) return run(settings);
+  if (settings.listen && !arguments.empty() && arguments.front() == "healthcheck") return healthcheck(settings);
+  throw Error{*settings.refusal};
 }
 
 int guarded_dispatch(char** arguments) {
   try {
-    return dispatch(arguments);
+    return dispatch(strings(arguments));
   } catch (const Error& error) {
     log::write(log::Level::error, error.what());
     return exit_status(error.fault());

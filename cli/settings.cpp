@@ -37,7 +37,9 @@ void choose_column(Settings& s, Text text) {
 std::vector<Setting> connection_settings() {
   return {
     {"config", single, "FILE", "", "TOML file of settings",
-     [](Settings& s, Text v) { s.config_file = v; }},
+     [](Settings&, Text) { /* read before the others are applied */ }},
+    {"log-format", single, "text|json", "", "how logs are written to stderr (default: text)",
+     [](Settings& s, Text v) { s.log_as_json = values::choice<bool>(v, {{"text", false}, {"json", true}}); }},
     {"postgres", single, "URL", "", "libpq URL or key=value string (default: the PG* variables)",
      [](Settings& s, Text v) { validate_conninfo(s.database.address.conninfo = trim(v)); }},
     {"amqp", urls, "URL", "", "broker; repeat for several, tried in turn (default: amqp://localhost)",
@@ -174,11 +176,15 @@ std::vector<Setting> verb_settings() {
      [](Settings& s, Text v) { s.setup.failover = values::flag(v); }},
     {"drain", flag, "", "run", "deliver what was committed before the start, then exit",
      [](Settings& s, Text v) { s.drain = values::flag(v); }},
+    {"listen", single, "HOST:PORT", "run healthcheck", "serve /metrics, /healthz and /readyz (default: off)",
+     [](Settings& s, Text v) { s.listen = values::listen_address(v); }},
+    {"on-fatal", single, "exit|wait", "run", "wait stays up, publishing nothing, in place of exit 2 or 3",
+     [](Settings& s, Text v) { s.wait_on_fatal = values::choice<bool>(v, {{"exit", false}, {"wait", true}}); }},
     {"yes", flag, "", "teardown", "do it, rather than show the plan",
      [](Settings& s, Text v) { s.yes = values::flag(v); }},
     {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",
      [](Settings& s, Text v) { s.force = values::flag(v); }},
-    {"json", flag, "", "status parked", "print JSON",
+    {"json", flag, "", "status check parked", "print JSON",
      [](Settings& s, Text v) { s.json = values::flag(v); }},
   };
 }
@@ -240,7 +246,7 @@ void complete(Settings& settings) {
   }
   if (!broker.key_file.empty() && broker.cert_file.empty())
     throw Error{Fault::config, "--amqp-key needs --amqp-cert", "add it"};
-  settings.broker.exchange_from_row = !settings.mapping.exchange.fixed();
+  settings.broker.exchange = settings.mapping.exchange.fixed();
 }
 
 }  // namespace outbox

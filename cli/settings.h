@@ -14,6 +14,7 @@
 #include "publisher/topology.h"
 #include "relay/mapping.h"
 #include "relay/pipeline.h"
+#include "telemetry/monitor.h"
 
 namespace outbox {
 
@@ -24,6 +25,7 @@ struct Settings {
   PipelineConfig pipeline;
   Duration timeout = 30s;
   bool json = false;
+  bool log_as_json = false;
 
   // init
   SetupOptions setup;
@@ -34,6 +36,9 @@ struct Settings {
 
   // run
   bool drain = false;
+  std::optional<ListenAddress> listen;
+  bool wait_on_fatal = false;
+  std::optional<Error> refusal;  ///< Why the other settings could not be read; see salvage_settings().
 
   // replay and backfill
   ReplayRequest replay;
@@ -47,7 +52,6 @@ struct Settings {
   bool force = false;
 
   std::vector<std::string> operands;  ///< The words after the verb.
-  std::string config_file;
 };
 
 /// One setting, which is at once a flag, an environment variable and a key of the configuration file.

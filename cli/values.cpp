@@ -58,6 +58,19 @@ std::string slot_name(std::string_view text) {
   return name(text, 63);
 }
 
+std::optional<ListenAddress> listen_address(std::string_view text) {
+  text = trim(text);
+  if (text.empty() || text == "off") return std::nullopt;
+  const auto colon = text.rfind(':');
+  const auto port =
+      colon == std::string_view::npos ? 0 : parse_integer<std::uint16_t>(text.substr(colon + 1)).value_or(0);
+  if (port == 0 || text.find_first_of("/@") != std::string_view::npos)
+    refuse(text, "HOST:PORT, such as 127.0.0.1:9464, or :9464 for every address");
+  auto host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return ListenAddress{host.empty() ? "0.0.0.0" : std::string{host}, static_cast<std::uint16_t>(port)};
+}
+
 Lsn lsn(std::string_view text) {
   const auto value = Lsn::parse(trim(text));
   if (!value) refuse(text, "an LSN, such as 16/B374D848");

@@ -9,6 +9,7 @@
 
 #include "base/units.h"
 #include "cdc/replay.h"
+#include "telemetry/monitor.h"
 
 // Readers for the values of settings. Each throws an Error that cites the value and says what would do.
 namespace outbox::values {
@@ -22,6 +23,8 @@ namespace outbox::values {
 [[nodiscard]] std::string name(std::string_view text, std::size_t longest);
 [[nodiscard]] std::string slot_name(std::string_view text);
 
+/// Nothing for empty text or "off".
+[[nodiscard]] std::optional<ListenAddress> listen_address(std::string_view text);
 [[nodiscard]] Lsn lsn(std::string_view text);
 [[nodiscard]] Moment moment(std::string_view text);
 

@@ -15,6 +15,7 @@ constexpr std::array kVerbs{
          "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
          "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
          init},
+    Verb{"check", "", "Test the database, slot, table and broker, and print each fix", "outbox-relay check", check},
     Verb{"run", "", "Relay events until stopped",
          "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
          "outbox-relay run --config relay.toml --drain",
@@ -31,6 +32,8 @@ constexpr std::array kVerbs{
     Verb{"parked", "list | add ID | retry ID... | discard ID...", "Work on events that were set aside",
          "outbox-relay parked list\noutbox-relay parked retry --all", parked},
     Verb{"teardown", "", "Drop the relay's slots and bookkeeping", "outbox-relay teardown --yes", teardown},
+    Verb{"healthcheck", "", "Ask a relay on this host for /healthz", "outbox-relay healthcheck --listen :9464",
+         healthcheck},
 };
 
 std::string indented(std::string_view lines) { return "  " + replace_all(lines, "\n", "\n  ") + "\n"; }
@@ -54,7 +57,7 @@ std::string help_text(const Verb* verb) {
     text =
         "Relays inserts into a PostgreSQL outbox table to RabbitMQ.\n\n"
         "Usage: outbox-relay VERB [FLAGS]\n       outbox-relay VERB --help\n       outbox-relay --version\n\nVerbs:\n";
-    for (const auto& each : kVerbs) text += fmt::format("  {:<10} {}\n", each.name, each.summary);
+    for (const auto& each : kVerbs) text += fmt::format("  {:<12} {}\n", each.name, each.summary);
     text += "\nExamples:\n";
     for (const auto& each : kVerbs) text += indented(split(each.examples, '\n').front());
   } else {

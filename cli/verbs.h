@@ -25,6 +25,8 @@ struct Verb {
 void say(const std::string& line);
 
 int init(const Settings& settings);
+int check(const Settings& settings);
+int healthcheck(const Settings& settings);
 int run(const Settings& settings);
 int status(const Settings& settings);
 int replay(const Settings& given);

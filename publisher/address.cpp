@@ -16,14 +16,9 @@ namespace {
 }
 
 std::string unescape(std::string_view text) {
-  std::string result;
-  for (auto percent = text.find('%'); percent != std::string_view::npos; percent = text.find('%')) {
-    const auto byte = from_hex(text.substr(percent + 1, 2));
-    if (!byte || byte->empty() || byte->front() == '\0') refuse("has a % that starts no escape");
-    result.append(text.substr(0, percent)).append(*byte);
-    text.remove_prefix(percent + 3);
-  }
-  return result.append(text);
+  auto decoded = percent_decoded(text);
+  if (!decoded) refuse("has a % that starts no escape");
+  return std::move(*decoded);
 }
 
 void read_host_and_port(std::string_view text, BrokerAddress& address) {

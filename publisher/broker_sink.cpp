@@ -53,8 +53,14 @@ class BrokerSink final : public Sink {
  private:
   void connect(Instant now) {
     if (!connecting_.started() && now >= retry_at_) {
-      connecting_.start([config = config_, first = next_address_, timeout = config_.confirm_timeout * timeout_factor_] {
-        return std::make_unique<PublishChannel>(BrokerConnection::open(config, first), config, timeout);
+      connecting_.start([config = config_, first = next_address_, timeout = config_.confirm_timeout * timeout_factor_,
+                         at_start = !has_connected_] {
+        auto connection = BrokerConnection::open(config, first);
+        if (const auto missing =
+                at_start && config.exchange ? connection->missing_exchange(*config.exchange) : std::nullopt) {
+          log::warning("{}; events will wait for it", missing->what());
+        }
+        return std::make_unique<PublishChannel>(std::move(connection), config, timeout);
       });
     }
     if (!connecting_.finished()) return;

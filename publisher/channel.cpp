@@ -37,7 +37,7 @@ PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, con
     : connection_(std::move(connection)),
       heartbeat_(connection_->start_publishing()),
       confirm_timeout_(confirm_timeout),
-      exchange_from_row_(config.exchange_from_row),
+      exchange_from_row_(!config.exchange),
       encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
 
 PublishChannel::~PublishChannel() {

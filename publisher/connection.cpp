@@ -114,6 +114,14 @@ std::optional<Closure> BrokerConnection::refusal() {
   return closure;
 }
 
+std::optional<Error> BrokerConnection::missing_exchange(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  amqp_exchange_declare(get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
+  if (refusal().value_or(Closure{}).code != AMQP_NOT_FOUND) return std::nullopt;
+  return Error{Fault::config, fmt::format("RabbitMQ at {} has no exchange {}", name_, cite(name)),
+               "outbox-relay init --only amqp --exchange " + shell_word(name)};
+}
+
 Duration BrokerConnection::start_publishing() {
   amqp_confirm_select(get(), kChannel);
   if (const auto refused = refusal()) fail(refused->text);

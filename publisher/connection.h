@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "publisher/address.h"
 #include "publisher/rabbitmq.h"
 #include "publisher/tls.h"
@@ -42,6 +43,9 @@ class BrokerConnection {
   /// Looks at the answer to the library call just made. If the broker refused by closing the channel, opens it again
   /// and gives the refusal.
   [[nodiscard]] std::optional<Closure> refusal();
+
+  /// The cause and remedy, if the broker says that it has no such exchange.
+  [[nodiscard]] std::optional<Error> missing_exchange(const std::string& name);
 
   /// Turns confirms on and the library's timers off. From then on the library never writes, so nothing blocks: the
   /// caller sends through write_some(), heartbeats too, at the interval returned.

@@ -18,12 +18,13 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
     if (held->refusal != verdict_) quiet_until_ = {};
     ticket_ = held->ticket;
     verdict_ = held->refusal;
-    id_ = shell_word(mapping.message_id(held->event));
+    const auto id = mapping.message_id(held->event);
+    id_ = shell_word(id);
     logged_ = false;
     description_ = fmt::format("holding message {}: {}", id_, held->reason);
     if (!park_command_.empty()) {
       description_ +=
-          fmt::format("; to set it aside, run: {} {}{}", park_command_, id_.starts_with('-') ? "-- " : "", id_);
+          fmt::format("; to set it aside, run: {} {}{}", park_command_, id.starts_with('-') ? "-- " : "", id_);
     }
   }
   if (logged_ || description_.empty()) return;

@@ -36,6 +36,7 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
 Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   outcomes_.clear();
   sink_.tend(now, outcomes_);
+  sink_link_.observe(sink_.connected(), counts_.sink_reconnects);
   for (auto& outcome : outcomes_) apply(std::move(outcome), now);
   if (const auto to_park = settler_.collect(now); to_park && to_park == window_.held()) dispose(*held(), Policy::park);
 
@@ -61,6 +62,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
 void Pipeline::follow_source(Instant now) {
   const auto previous = std::exchange(source_state_, source_.tend(now, ledger_.position()));
   if (previous == source_state_) return;
+  source_link_.observe(source_state_ != SourceState::connecting, counts_.source_reconnects);
   if (previous == SourceState::streaming) store_.disconnect();
   if (source_state_ == SourceState::connecting) return;
   ledger_.restart();
@@ -210,6 +212,7 @@ Progress Pipeline::progress() const {
           .in_flight = window_.in_flight(),
           .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
           .holding = window_.held().has_value(),
+          .stopping = stop_deadline_.has_value(),
           .trouble = source_state_ == SourceState::standby ? sink_.trouble() : trouble()};
 }
 

@@ -54,6 +54,17 @@ class Pipeline {
   [[nodiscard]] Progress progress() const;
 
  private:
+  struct Link {
+    bool up = false;
+    bool has_been_up = false;
+
+    void observe(bool now_up, std::uint64_t& reconnects) {
+      if (now_up && !up && has_been_up) ++reconnects;
+      up = now_up;
+      has_been_up = has_been_up || up;
+    }
+  };
+
   void follow_source(Instant now);
   void apply(Outcome outcome, Instant now);
   void dispose(Ledger::Entry& entry, Policy policy);
@@ -79,6 +90,8 @@ class Pipeline {
   Settler settler_;
   HoldLog hold_log_;
   SourceState source_state_ = SourceState::connecting;
+  Link source_link_;
+  Link sink_link_;
   bool exhausted_ = false;
   std::optional<Instant> stop_deadline_;
   std::optional<Instant> last_progress_;

@@ -4,11 +4,14 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include <atomic>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 
 namespace outbox::log {
 namespace {
+
+bool as_json = false;
 
 spdlog::logger& logger() {
   static auto instance = [] {
@@ -43,7 +46,12 @@ std::string printable(std::string_view text) {
 
 void write(Level level, std::string_view text) {
   show_status({});
-  logger().log(to_spdlog(level), printable(text));
+  logger().log(to_spdlog(level), as_json ? nlohmann::json(printable(text)).dump() : printable(text));
+}
+
+void use_json() {
+  as_json = true;
+  logger().set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})", spdlog::pattern_time_type::utc);
 }
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }

@@ -13,6 +13,9 @@ enum class Level { info, warning, error };
 /// Writes exactly one line to stderr, whatever `text` holds. Safe on any thread.
 void write(Level level, std::string_view text);
 
+/// From now on each line is a JSON object of time, level and message. Call it before starting any thread.
+void use_json();
+
 /// Leaves out lines below `level`.
 void set_level(Level level);
 

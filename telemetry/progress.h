@@ -15,6 +15,8 @@ struct Counts {
   std::uint64_t returned = 0;
   std::uint64_t parked = 0;
   std::uint64_t dropped = 0;
+  std::uint64_t source_reconnects = 0;
+  std::uint64_t sink_reconnects = 0;
   std::uint64_t unmatched = 0;  ///< Left out by --match.
 };
 
@@ -26,6 +28,7 @@ struct Progress {
   std::size_t in_flight = 0;
   std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
   bool holding = false;
+  bool stopping = false;
   std::string trouble;  ///< Why events cannot flow; empty if they can.
 };
 

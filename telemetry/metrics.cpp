@@ -1,0 +1,115 @@
+#include "telemetry/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+namespace outbox {
+namespace {
+
+using prometheus::MetricType;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+class Exposition {
+ public:
+  void counter(const char* name, const char* help, std::uint64_t value,
+               std::vector<prometheus::ClientMetric::Label> labels = {}) {
+    add(name, help, MetricType::Counter, std::move(labels)).counter.value = static_cast<double>(value);
+  }
+
+  template <typename Number>
+  void gauge(const char* name, const char* help, Number value,
+             std::vector<prometheus::ClientMetric::Label> labels = {}) {
+    add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = static_cast<double>(value);
+  }
+
+  void histogram(const char* name, const char* help, const LatencyHistogram& latencies) {
+    auto& out = add(name, help, MetricType::Histogram, {}).histogram;
+    const auto& bounds = LatencyHistogram::kBoundsInSeconds;
+    for (std::size_t bucket = 0; bucket < latencies.counts.size(); ++bucket) {
+      out.sample_count += latencies.counts[bucket];
+      out.bucket.push_back({out.sample_count, bucket < bounds.size() ? bounds[bucket] : kInfinity});
+    }
+    out.sample_sum = latencies.sum_in_seconds;
+  }
+
+  [[nodiscard]] std::string text() const { return prometheus::TextSerializer{}.Serialize(families_); }
+
+ private:
+  prometheus::ClientMetric& add(const char* name, const char* help, MetricType type,
+                                std::vector<prometheus::ClientMetric::Label> labels) {
+    const auto full_name = std::string{"outbox_relay_"} + name;
+    if (families_.empty() || families_.back().name != full_name) families_.push_back({full_name, help, type});
+    auto& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_slot_figures(Exposition& out, const SlotFigures& slot) {
+  out.gauge("lag_bytes", "WAL between the slot's confirmed position and the server's.", slot.lag.count);
+  out.gauge("retained_wal_bytes", "WAL that the live slot keeps on the server.", slot.retained.count);
+  out.gauge("history_retained_wal_bytes", "WAL that the history slot keeps on the server.",
+            slot.history_retained.count);
+  out.gauge("safe_wal_bytes", "WAL that can still be written before the live slot is invalidated.",
+            slot.safe_wal ? static_cast<double>(slot.safe_wal->count) : kInfinity);
+  if (slot.parked) out.gauge("parked_messages", "Messages now in the table of parked events.", *slot.parked);
+}
+
+}  // namespace
+
+void LatencyHistogram::observe(std::chrono::duration<double> latency) {
+  const double seconds = std::max(latency.count(), 0.0);  // the commit time is from the server's clock
+  ++counts[static_cast<std::size_t>(std::ranges::lower_bound(kBoundsInSeconds, seconds) - kBoundsInSeconds.begin())];
+  sum_in_seconds += seconds;
+}
+
+std::string_view Snapshot::state() const {
+  if (!failure.empty()) return "failed";
+  if (progress.stopping) return "stopping";
+  if (progress.source == SourceState::connecting) return "connecting";
+  if (progress.source == SourceState::standby) return "standby";
+  if (progress.holding) return "holding";
+  return progress.trouble.empty() ? "streaming" : "stalled";
+}
+
+std::string Snapshot::why_not_ready() const {
+  if (!failure.empty()) return failure;
+  if (!progress.trouble.empty()) return progress.trouble;
+  return state() == "streaming" || state() == "standby" ? "" : std::string{state()};
+}
+
+std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
+  const auto& progress = snapshot.progress;
+  const auto& counts = progress.counts;
+  Exposition out;
+  out.gauge("build_info", "The version of the relay.", 1, {{"version", OUTBOX_RELAY_VERSION}});
+  for (const char* state : {"connecting", "standby", "streaming", "holding", "stalled", "stopping", "failed"}) {
+    out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});
+  }
+  out.counter("published_total", "Messages sent to the broker, retries included.", counts.published);
+  out.counter("confirmed_total", "Messages that the broker routed and confirmed.", counts.confirmed);
+  out.counter("nacked_total", "Nacks from the broker.", counts.nacked);
+  out.counter("returned_total", "Messages returned as unroutable.", counts.returned);
+  out.counter("parked_total", "Messages parked.", counts.parked);
+  out.counter("dropped_total", "Messages dropped by --on-unroutable drop.", counts.dropped);
+  const auto* reconnects_help = "Connections made again after one was lost.";
+  out.counter("reconnects_total", reconnects_help, counts.source_reconnects, {{"server", "postgres"}});
+  out.counter("reconnects_total", reconnects_help, counts.sink_reconnects, {{"server", "rabbitmq"}});
+  out.counter("spans_dropped_total", "Trace spans that the collector did not get.", snapshot.spans_dropped);
+  out.gauge("in_flight_messages", "Messages published and not yet answered.", progress.in_flight);
+  const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
+  out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());
+  out.histogram("commit_to_confirm_seconds", "Time from an event's commit to its confirm.", snapshot.commit_to_confirm);
+  if (snapshot.slot && progress.source != SourceState::standby && snapshot.failure.empty())
+    add_slot_figures(out, *snapshot.slot);
+  return out.text();
+}
+
+}  // namespace outbox

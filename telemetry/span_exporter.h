@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/job.h"
+#include "telemetry/log.h"
+#include "telemetry/otel_config.h"
+
+namespace outbox {
+
+/// Posts spans in batches, off the main loop. When the collector is slow or away, spans are dropped and counted:
+/// only the destructor ever waits for it, and only for a second.
+class SpanExporter {
+ public:
+  explicit SpanExporter(OtelConfig config) : config_(std::move(config)) {}
+  ~SpanExporter();
+  SpanExporter(const SpanExporter&) = delete;
+  SpanExporter& operator=(const SpanExporter&) = delete;
+
+  void add(Span span);
+
+  /// For every turn of the main loop.
+  void tend(Instant now, Wait& wait);
+
+  [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
+
+ private:
+  void post();
+  void collect();
+
+  OtelConfig config_;
+  std::vector<Span> queued_;
+  std::optional<Instant> post_at_;
+  Job<std::string> posting_;  ///< Gives why it failed, or empty text.
+  std::size_t posting_count_ = 0;
+  std::uint64_t dropped_ = 0;
+  log::Trouble trouble_;
+};
+
+}  // namespace outbox
