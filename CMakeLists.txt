@@ -45,7 +45,7 @@ function(outbox_library folder)
   target_link_libraries(outbox_${folder} ${ARGN})
 endfunction()
 
-outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto)
+outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
 outbox_library(telemetry PUBLIC outbox_base
                          PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::prometheus PkgConfig::httplib)
 outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
@@ -65,6 +65,9 @@ include(cmake/packaging.cmake OPTIONAL)
 
 if(BUILD_TESTING)
   enable_testing()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+    add_subdirectory(examples)
+  endif()
   add_subdirectory(tests)
   add_subdirectory(tests/fuzz)
   include(cmake/test_dependencies.cmake OPTIONAL)

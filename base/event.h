@@ -30,6 +30,9 @@ struct Row {
   std::vector<std::optional<std::string>> values;
 };
 
+/// The only column of a row that stands for a logical message which is not a JSON object.
+inline constexpr std::string_view kUnreadableContent = "unreadable_content";
+
 /// LSNs recur in a restored database; an LSN and a commit time together do not.
 struct Transaction {
   Lsn commit_lsn;

@@ -32,6 +32,7 @@ struct DatabaseConfig {
   std::string slot = "outbox_relay";
   std::optional<TableName> table = TableName{.name = "outbox"};
   std::string publication;
+  std::string message_prefix;  ///< Of the logical messages that are events; empty if none are.
   ColumnMapper map_columns;
   Duration check_interval = 5s;
   Bytes history = mebibytes(1024);

@@ -23,7 +23,6 @@ struct Commit {
 };
 /// From a transactional pg_logical_emit_message.
 struct LogicalMessage {
-  std::string prefix;
   std::string content;
 };
 /// A Row is an insert into the outbox table.

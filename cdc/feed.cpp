@@ -76,7 +76,8 @@ MappedTable require_table(PgConnection& sql, const DatabaseConfig& config) {
   if (!table) {
     throw Error{Fault::config, fmt::format("table {} does not exist", config.table->str()),
                 R"(check --table (a name with capitals needs double quotes: '"Outbox"'), or make the table with )"
-                "`outbox-relay init --create-table`"};
+                "`outbox-relay init --create-table`" +
+                    std::string{config.message_prefix.empty() ? "" : "; for logical messages alone, give --table ''"}};
   }
   if (!table->ordinary && !table->partitioned) {
     throw Error{Fault::config, table->name.str() + " is not a table", "give --table the table that the inserts go to"};

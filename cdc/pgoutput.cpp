@@ -107,7 +107,7 @@ class PgoutputDecoder final : public Decoder {
     const auto prefix = in.c_string();
     const auto content = in.bytes(in.integer<std::uint32_t>());
     if (!transactional || prefix.empty() || prefix != config_.message_prefix) return Irrelevant{};
-    return LogicalMessage{std::string{prefix}, std::string{content}};
+    return LogicalMessage{std::string{content}};
   }
 
   DecoderConfig config_;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cdc/catalog.h"
 #include "cdc/feed.h"
+#include "cdc/message_row.h"
 
 namespace outbox {
 namespace {
@@ -101,6 +102,12 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
     return on_position(commit->end);
   }
   if (!selected_) return std::nullopt;
+  if (const auto* message = std::get_if<LogicalMessage>(&change)) {
+    return Event{.row = row_of_message(message->content, message_layout_),
+                 .transaction = transaction_,
+                 .ordinal = ordinal_++,
+                 .from_table = false};
+  }
   return Event{std::get<Row>(std::move(change)), transaction_, ordinal_++};
 }
 

@@ -64,6 +64,7 @@ class SlotReader {
 
   std::optional<Transaction> transaction_;
   std::uint64_t ordinal_ = 0;
+  std::shared_ptr<const Layout> message_layout_;
   bool selected_ = false;
   bool exhausted_ = false;
   bool socket_dry_ = false;

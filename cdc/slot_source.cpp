@@ -194,6 +194,7 @@ DecoderConfig decoder_config(PgConnection& sql, const DatabaseConfig& config, co
   return {.table = feed.table.name,
           .table_oid = feed.table.oid,
           .publication = config.publication,
+          .message_prefix = config.message_prefix,
           .types = read_types(sql, feed.table, types)};
 }
 

@@ -116,6 +116,27 @@ Value required(std::optional<Value> value, std::string_view what) {
   return std::move(*value);
 }
 
+/// Takes each byte for a Latin-1 character, which makes any bytes valid UTF-8.
+std::string widened(std::string_view bytes) {
+  std::string text;
+  for (const char letter : bytes) {
+    const unsigned byte = static_cast<unsigned char>(letter);
+    if (byte >= 0x80) text += static_cast<char>(0xC0U | byte >> 6U);
+    text += static_cast<char>(byte >= 0x80 ? byte & 0xBFU : byte);
+  }
+  return text;
+}
+
+std::string narrowed(std::string_view text) {
+  std::string bytes;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto lead = static_cast<unsigned char>(text[at]);
+    bytes += static_cast<char>(
+        lead < 0x80 || ++at == text.size() ? lead : lead << 6U | (static_cast<unsigned char>(text[at]) & 0x3FU));
+  }
+  return bytes;
+}
+
 /// wal2json's own quoting, which is not SQL's.
 std::string escaped(std::string_view name) {
   std::string result;
@@ -142,13 +163,17 @@ class Wal2jsonDecoder final : public Decoder {
   }
 
   Change decode(std::string_view text) override {
-    auto frame = parse_frame(text);
+    // Any role can emit a message of any bytes, and wal2json copies them into its JSON. That must not stall the slot.
+    const bool binary = text.starts_with(R"({"action":"M")") && !is_utf8(text);
+    auto frame = binary ? parse_frame(widened(text)) : parse_frame(text);
     const auto action = required(frame.action, "action");
     if (action == "I") return read_insert(frame);
     if (action == "B") return read_begin(frame);
     if (action == "C") return Commit{required(Lsn::parse(frame.nextlsn.value_or("")), "end LSN")};
-    if (action == "M" && frame.transactional == "true" && frame.prefix == config_.message_prefix) {
-      return LogicalMessage{*frame.prefix, required(std::move(frame.content), "content")};
+    if (action == "M" && frame.transactional == "true" && !config_.message_prefix.empty() &&
+        frame.prefix == config_.message_prefix) {
+      auto content = required(std::move(frame.content), "content");
+      return LogicalMessage{binary ? narrowed(content) : std::move(content)};
     }
     if (action != "M" && action != "U" && action != "D" && action != "T")
       FrameReader::damaged("wal2json sent an unknown action");

@@ -12,9 +12,10 @@ int backfill(const Settings& given) {
   if (given.all == !given.backfill.condition.empty()) {
     throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
   }
-  if (given.backfill.take_over && (given.dry_run || !given.mapping.matches.empty())) {
+  if (given.backfill.take_over &&
+      (given.dry_run || !given.mapping.matches.empty() || !given.database.message_prefix.empty())) {
     throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
-                "it cannot go with --dry-run or --match"};
+                "it cannot go with --dry-run, --match or --message-prefix"};
   }
   auto settings = given;
   settings.mapping.mark_as_replay = true;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cdc/conninfo.h"
+#include "cdc/decoder.h"
 #include "cli/values.h"
 #include "telemetry/log.h"
 
@@ -24,6 +25,19 @@ Template routing_template(Text text, const std::string& setting) {
 /// A column's name needs no quotes, but people who think in SQL add them.
 std::string column_name(Text text) {
   return text.size() > 2 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2) : text;
+}
+
+std::string message_prefix(Text text) {
+  if (text == kMarkerPrefix) values::refuse(text, "free: the relay's own markers use it");
+  // wal2json has no way to quote a prefix.
+  return text.empty() ? "" : values::word(text, "-_.:/", "a prefix of letters, digits and -_.:/");
+}
+
+void add_header(Settings& s, Text text) {
+  const auto [name, value] = values::pair(text, "NAME=TEMPLATE");
+  if (is_reserved_header(name) || name == "aggregate_type" || name == "aggregate_id")
+    values::refuse(name, "free: that header is reserved");
+  s.mapping.headers.insert_or_assign(values::name(name, kLongestAmqpName), Template{value, "--header " + name});
 }
 
 void choose_column(Settings& s, Text text) {
@@ -56,8 +70,10 @@ std::vector<Setting> connection_settings() {
      [](Settings& s, Text v) { s.broker.key_file = v; }},
     {"slot", single, "NAME", "", "replication slot (default: outbox_relay)",
      [](Settings& s, Text v) { s.database.slot = values::slot_name(trim(v)); }},
-    {"table", single, "NAME", "", "outbox table, as SQL spells it (default: outbox)",
-     [](Settings& s, Text v) { s.database.table = TableName::parse(v); }},
+    {"table", single, "NAME", "", "outbox table, as SQL spells it; '' for none (default: outbox)",
+     [](Settings& s, Text v) { s.database.table = v.empty() ? std::nullopt : std::optional{TableName::parse(v)}; }},
+    {"message-prefix", single, "PREFIX", "", "also relay the logical messages with this prefix (default: none)",
+     [](Settings& s, Text v) { s.database.message_prefix = message_prefix(v); }},
     {"publication", single, "NAME", "", "publication, for pgoutput (default: the slot's name)",
      [](Settings& s, Text v) { s.database.publication = values::name(v, 63); }},
   };
@@ -70,6 +86,26 @@ std::vector<Setting> message_settings() {
     {"routing-key", single, "TEMPLATE", "", "routing key (default: {aggregate_type}.{event_type})",
      [](Settings& s, Text v) { s.mapping.routing_key = routing_template(v, "--routing-key"); }},
     {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", choose_column},
+    {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", add_header},
+    {"content-type", single, "TYPE", "", "content type of text and bytea payloads",
+     [](Settings& s, Text v) {
+       if (v.find('/') == std::string::npos) values::refuse(v, "a media type, such as application/json");
+       s.mapping.content_type = values::name(trim(v), kLongestAmqpName);
+     }},
+    {"format", single, "FORMAT", "", "raw, cloudevents or cloudevents-binary (default: raw)",
+     [](Settings& s, Text v) {
+       s.mapping.format = values::choice<Format>(
+           v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
+               {"cloudevents-binary", Format::cloudevents_binary}});
+     }},
+    {"cloudevents-source", single, "URI", "", "the source attribute (default: /outbox-relay/SLOT)",
+     [](Settings& s, Text v) {
+       s.mapping.cloudevents.source = values::word(v, "-._~:/?#[]@!$&'()*+,;=%", "a URI reference");
+     }},
+    {"cloudevents-prefix", single, "TEXT", "", "header prefix for cloudevents-binary (default: cloudEvents_)",
+     [](Settings& s, Text v) {
+       s.mapping.cloudevents.header_prefix = values::word(v, "-_:.", "a header prefix, such as cloudEvents: or ce-");
+     }},
   };
 }
 
@@ -164,7 +200,7 @@ std::vector<Setting> verb_settings() {
      [](Settings& s, Text v) {
        const auto [queue, pattern] = values::pair(v, "NAME=PATTERN, such as orders='order.#'");
        if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
-       s.queues.push_back({values::name(queue, kLongestAmqpName), pattern});
+       s.queues.push_back({values::name(queue, kLongestAmqpName - kDeadLetterSuffix.size()), pattern});
      }},
     {"create-table", flag, "", "init", "create the table although its name is not outbox",
      [](Settings& s, Text v) { s.setup.create_table = values::flag(v); }},
@@ -213,40 +249,6 @@ std::span<const Setting> all_settings() {
     return all;
   }();
   return settings;
-}
-
-void complete(Settings& settings) {
-  auto& database = settings.database;
-  if (database.publication.empty()) database.publication = database.slot;
-  database.address.timeout = settings.timeout;
-  if (database.retain && database.after_confirm != AfterConfirm::mark) {
-    throw Error{Fault::config, "--retain deletes marked rows", "add --after-confirm mark, or leave it out"};
-  }
-  auto& pipeline = settings.pipeline;
-  if (pipeline.window.strict_order && (pipeline.on_invalid != Policy::hold || pipeline.on_unroutable != Policy::hold)) {
-    throw Error{Fault::config, "--strict-order cannot go with park or drop, which let later events pass",
-                "set --on-invalid and --on-unroutable to hold"};
-  }
-  if (settings.dry_run) {
-    database.after_confirm = AfterConfirm::keep;
-    if (pipeline.on_invalid == Policy::park) pipeline.on_invalid = Policy::drop;  // names it and goes on
-    pipeline.on_unroutable = Policy::hold;
-  }
-  database.parks = pipeline.on_invalid == Policy::park || pipeline.on_unroutable == Policy::park;
-  settings.pipeline.clean_table = database.after_confirm != AfterConfirm::keep;
-  database.map_columns = [mapping = settings.mapping](const Layout& layout) { return map_columns(layout, mapping); };
-  if (database.table == DatabaseConfig{}.table || database.table == TableName{"public", "outbox"})
-    settings.setup.create_table = true;
-  if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
-  const auto& broker = settings.broker;
-  if (!(broker.ca_file + broker.cert_file + broker.key_file).empty() &&
-      !std::ranges::all_of(broker.addresses, &BrokerAddress::tls)) {
-    throw Error{Fault::config, "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
-                "start it with amqps://"};
-  }
-  if (!broker.key_file.empty() && broker.cert_file.empty())
-    throw Error{Fault::config, "--amqp-key needs --amqp-cert", "add it"};
-  settings.broker.exchange = settings.mapping.exchange.fixed();
 }
 
 }  // namespace outbox

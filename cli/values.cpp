@@ -51,6 +51,14 @@ std::string name(std::string_view text, std::size_t longest) {
   return std::string{text};
 }
 
+std::string word(std::string_view text, std::string_view punctuation, std::string_view wanted) {
+  const auto allowed = [&](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || punctuation.find(letter) != std::string_view::npos;
+  };
+  if (!std::ranges::all_of(text, allowed)) refuse(text, wanted);
+  return name(text, 200);
+}
+
 std::string slot_name(std::string_view text) {
   if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
     refuse(text, "a slot name, which has only lower-case letters, digits and underscores");

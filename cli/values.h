@@ -21,6 +21,8 @@ namespace outbox::values {
 [[nodiscard]] Bytes size(std::string_view text, Bytes least = {1});
 [[nodiscard]] Duration duration(std::string_view text, Duration least = 1ms, Duration most = 24h);
 [[nodiscard]] std::string name(std::string_view text, std::size_t longest);
+/// ASCII letters, digits and `punctuation`.
+[[nodiscard]] std::string word(std::string_view text, std::string_view punctuation, std::string_view wanted);
 [[nodiscard]] std::string slot_name(std::string_view text);
 
 /// Nothing for empty text or "off".

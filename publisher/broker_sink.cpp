@@ -26,6 +26,7 @@ class BrokerSink final : public Sink {
       timeout_factor_ = 1;
     }
     if (end) return disconnect(*end, now);
+    if (channel_->is_spent()) return renew_channel();
     if (const auto& alarm = channel_->alarm()) {
       trouble_.report("RabbitMQ has blocked publishing in a resource alarm (" + *alarm + "); waiting until it clears");
     } else if (trouble_.clear()) {
@@ -73,6 +74,14 @@ class BrokerSink final : public Sink {
       trouble_.report(error.what());
       retry_at_ = now + backoff_.next();
     }
+  }
+
+  void renew_channel() {
+    connecting_.start([connection = std::exchange(channel_, {})->release_connection(), config = config_,
+                       timeout = config_.confirm_timeout * timeout_factor_]() mutable {
+      connection->renew_channel();
+      return std::make_unique<PublishChannel>(std::move(connection), config, timeout);
+    });
   }
 
   void disconnect(const PublishChannel::End& end, Instant now) {

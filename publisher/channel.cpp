@@ -41,7 +41,7 @@ PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, con
       encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
 
 PublishChannel::~PublishChannel() {
-  if (unsent() > 0 || alarm_) connection_->skip_goodbye();
+  if (connection_ && (unsent() > 0 || alarm_)) connection_->skip_goodbye();
 }
 
 std::optional<PublishChannel::End> PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) {
@@ -109,6 +109,7 @@ void PublishChannel::on_method(const amqp_method_t& method, std::vector<Outcome>
   } else if (method.id == AMQP_BASIC_NACK_METHOD) {
     const auto& nack = *static_cast<const amqp_basic_nack_t*>(method.decoded);
     confirms_.answered(nack.delivery_tag, nack.multiple != 0, false, outcomes);
+    nacked_ = true;
   } else if (method.id == AMQP_BASIC_RETURN_METHOD) {
     const auto& returned = *static_cast<const amqp_basic_return_t*>(method.decoded);
     return_ = Return{std::string{from_amqp(returned.exchange)}, std::string{from_amqp(returned.routing_key)}};

@@ -12,7 +12,7 @@
 
 namespace outbox {
 
-/// Publishing with confirms for the life of one connection. Only the constructor blocks.
+/// Publishing with confirms for the life of one channel. Only the constructor blocks.
 class PublishChannel {
  public:
   enum class Ending {
@@ -32,6 +32,12 @@ class PublishChannel {
 
   /// Once this gives an End, every publish has had its outcome and the channel must be dropped.
   [[nodiscard]] std::optional<End> tend(Instant now, std::vector<Outcome>& outcomes);
+
+  /// Whether it has had a nack and is now idle. A channel that has once found a quorum queue's leader gone can go on
+  /// nacking after another is elected, so the retry needs a new one.
+  [[nodiscard]] bool is_spent() const { return nacked_ && confirms_.outstanding() == 0 && unsent() == 0 && !alarm_; }
+  /// The channel must be dropped afterwards.
+  [[nodiscard]] std::unique_ptr<BrokerConnection> release_connection() { return std::move(connection_); }
 
   [[nodiscard]] bool ready() const;
   void publish(Ticket ticket, const Message& message);
@@ -67,6 +73,7 @@ class PublishChannel {
   std::optional<std::string> write_failure_;
   std::optional<Return> return_;  ///< A basic.return whose properties have not arrived yet.
   std::optional<std::string> alarm_;
+  bool nacked_ = false;
 
   Instant last_write_ = Clock::now();
   Instant last_progress_ = Clock::now();

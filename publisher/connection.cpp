@@ -125,10 +125,17 @@ std::optional<Error> BrokerConnection::missing_exchange(const std::string& name)
 Duration BrokerConnection::start_publishing() {
   amqp_confirm_select(get(), kChannel);
   if (const auto refused = refusal()) fail(refused->text);
-  const std::chrono::seconds heartbeat{amqp_get_heartbeat(get())};
+  if (heartbeat_) return *heartbeat_;
+  heartbeat_ = std::chrono::seconds{amqp_get_heartbeat(get())};
   // The answer was read to its last byte, so the library is between frames, as this call requires.
   amqp_tune_connection(get(), amqp_get_channel_max(get()), amqp_get_frame_max(get()), 0);
-  return heartbeat;
+  return *heartbeat_;
+}
+
+void BrokerConnection::renew_channel() {
+  if (amqp_channel_close(get(), kChannel, AMQP_REPLY_SUCCESS).reply_type != AMQP_RESPONSE_NORMAL)
+    fail("it did not close a channel");
+  open_channel();
 }
 
 std::size_t BrokerConnection::write_some(std::string_view bytes) {

@@ -51,6 +51,9 @@ class BrokerConnection {
   /// caller sends through write_some(), heartbeats too, at the interval returned.
   [[nodiscard]] Duration start_publishing();
 
+  /// Closes the channel and opens another. Blocks for a bounded time.
+  void renew_channel();
+
   /// How many bytes the socket took. What it did not take must be offered again.
   [[nodiscard]] std::size_t write_some(std::string_view bytes);
 
@@ -70,6 +73,7 @@ class BrokerConnection {
   std::size_t index_ = 0;
   TlsSession tls_;
   std::unique_ptr<amqp_connection_state_t_, decltype(&amqp_destroy_connection)> state_;
+  std::optional<Duration> heartbeat_;
   bool polite_ = true;
 };
 

@@ -10,6 +10,9 @@
 namespace outbox {
 namespace {
 
+constexpr std::int64_t kDeliveryLimit = 10;
+constexpr std::int64_t kNoDeliveryLimit = 1'000'000'000;  // RabbitMQ 3 does not take -1
+
 class Declarer {
  public:
   Declarer(const BrokerConfig& config, const std::function<void(const std::string&)>& report)
@@ -22,11 +25,24 @@ class Declarer {
     });
   }
 
+  /// The dead-letter queue comes first, and only with a new queue: an existing one cannot be given arguments.
   void queue(const std::string& name) {
-    const HeaderTable arguments{{"x-queue-type", {"quorum"}}};
-    ensure("queue " + cite(name), "quorum", [&](int passive) {
-      amqp_queue_declare(broker_->get(), kChannel, to_amqp(name), passive, 1, 0, 0, AmqpTable{arguments}.get());
-    });
+    const auto dead = name + std::string{kDeadLetterSuffix};
+    ensure("queue " + cite(name),
+           fmt::format("quorum; a message goes to {} after {} redeliveries", cite(dead), kDeliveryLimit),
+           [&](int passive) {
+             if (passive == 0) {
+               // RabbitMQ 4 would otherwise discard a dead letter that has been looked at 20 times.
+               ensure("queue " + cite(dead), "quorum",
+                      [&](int ask) { declare_quorum(dead, ask, {{"x-delivery-limit", {kNoDeliveryLimit}}}); });
+             }
+             declare_quorum(name, passive,
+                            {{"x-delivery-limit", {kDeliveryLimit}},
+                             {"x-dead-letter-exchange", {""}},
+                             {"x-dead-letter-routing-key", {dead}},
+                             {"x-dead-letter-strategy", {"at-least-once"}},
+                             {"x-overflow", {"reject-publish"}}});  // which that strategy requires
+           });
   }
 
   void bind(const std::string& exchange, const QueueBinding& binding) {
@@ -38,6 +54,11 @@ class Declarer {
   }
 
  private:
+  void declare_quorum(const std::string& name, int passive, HeaderTable arguments) {
+    arguments.push_back({"x-queue-type", {"quorum"}});
+    amqp_queue_declare(broker_->get(), kChannel, to_amqp(name), passive, 1, 0, 0, AmqpTable{arguments}.get());
+  }
+
   /// Asks first, because declaring an object that exists with other arguments is an error.
   void ensure(const std::string& object, std::string_view kind, const std::function<void(int passive)>& declare) {
     declare(1);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -11,19 +10,6 @@
 
 namespace outbox {
 namespace {
-
-Template default_routing_key(const Roles& roles) {
-  std::vector<std::string> parts;
-  for (const auto role : {Role::aggregate_type, Role::event_type}) {
-    if (roles[role]) parts.push_back(fmt::format("{{{}}}", name_of(role)));
-  }
-  return {join(parts, "."), "--routing-key"};
-}
-
-std::string_view content_type_of(ColumnKind payload) {
-  if (payload == ColumnKind::json) return "application/json";
-  return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
-}
 
 std::string positional_id(const Event& event) {
   return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
@@ -37,6 +23,15 @@ std::optional<Timestamp> creation_time(const Event& event, const Roles& roles) {
     throw InvalidEvent{fmt::format("its created_at, {}, is not a time from 1970 to 9999", cite(*text))};
   }
   return parsed->time;
+}
+
+HeaderTable headers_of(const Row& row, const Binding& binding) {
+  HeaderTable headers;
+  if (const auto column = binding.roles[Role::headers]; column && row.values[*column])
+    headers = parse_headers(*row.values[*column]);
+  std::erase_if(headers, [&](const Header& header) { return binding.headers.contains(header.name); });
+  for (const auto& [name, value] : binding.headers) headers.push_back({name, {value.render(row)}});
+  return headers;
 }
 
 std::string* property_named(std::string_view name, Message& message) {
@@ -68,65 +63,21 @@ void add_header(Header header, std::size_t ours, Message& message) {
 
 }  // namespace
 
-/// The settings, resolved against one layout.
-struct Mapping::Binding {
-  Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion)
-      : roles(layout, config.columns, occasion),
-        exchange(config.exchange.bound_to(layout, roles)),
-        routing_key(config.routing_key.value_or(default_routing_key(roles)).bound_to(layout, roles)) {
-    for (const auto& [name, value] : config.matches)
-      wanted[column_named(layout, roles, name, "--match")].push_back(value);
-  }
-
-  Roles roles;
-  Template exchange;
-  Template routing_key;
-  std::map<std::size_t, std::vector<std::string>> wanted;
-};
-
-MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
-  const Mapping::Binding binding{layout, config, Roles::Occasion::start};
-  const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
-  MappedColumns mapped{name(Role::id), name(Role::created_at), name(Role::dispatched_at)};
-
-  if (const auto column = binding.roles[Role::created_at];
-      column && layout[*column].kind != ColumnKind::timestamp && layout[*column].kind != ColumnKind::text) {
-    throw Error{Fault::config,
-                fmt::format("column {} would be the created_at, but holds no times", cite(mapped.created_at)),
-                "choose another with --column created_at=NAME, or use the commit time with --column created_at="};
-  }
-  std::vector<std::string> pairs;
-  for (std::size_t index = 0; index < kRoleCount; ++index) {
-    const auto role = static_cast<Role>(index);
-    if (!binding.roles[role]) continue;
-    pairs.push_back(fmt::format("{}={}", name_of(role), name(role)));
-    if (role != Role::dispatched_at) mapped.used.push_back(name(role));
-  }
-  for (const auto* part : {&binding.exchange, &binding.routing_key}) {
-    for (const auto column : part->columns()) mapped.used.push_back(layout[column].name);
-  }
-  mapped.description = fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.routing_key.text()));
-  return mapped;
-}
-
 bool is_reserved_header(std::string_view name) {
   return name == "CC" || name == "BCC" || name == "x-death" || name == "x-delivery-count" ||
          lowercase(name.substr(0, 7)) == "outbox_";
 }
 
-Mapping::Mapping(MappingConfig config) : config_(std::move(config)) {}
-Mapping::~Mapping() = default;
-
-const Mapping::Binding* Mapping::bind(const Event& event) {
-  if (event.row.layout == layout_) return binding_.get();
-  layout_ = event.row.layout;
-  binding_.reset();
-  try {
-    binding_ = std::make_unique<Binding>(*layout_, config_, Roles::Occasion::row);
-  } catch (const Error& error) {
-    failure_ = fmt::format("as it was written, {}", error.what());
+const Binding* Mapping::bind(const Event& event) {
+  if (event.row.layout != layout_) {
+    layout_ = event.row.layout;
+    try {
+      binding_.emplace(*layout_, config_, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
+    } catch (const Error& error) {
+      failure_ = fmt::format("as it was written, {}", error.what());
+    }
   }
-  return binding_.get();
+  return binding_ ? &*binding_ : nullptr;
 }
 
 Message Mapping::message(const Event& event) {
@@ -139,7 +90,7 @@ Message Mapping::message(const Event& event) {
                   .routing_key = binding->routing_key.render(row),
                   .id = roles[Role::id] ? row_id(event) : positional_id(event),
                   .type = text_of(row, roles[Role::event_type]).value_or(""),
-                  .content_type = std::string{content_type_of((*row.layout)[*roles[Role::payload]].kind)}};
+                  .content_type = binding->content_type};
   if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
   const auto created_at = creation_time(event, roles);
@@ -150,16 +101,24 @@ Message Mapping::message(const Event& event) {
     if (auto value = text_of(row, roles[role]))
       message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
   }
-  if (const auto column = roles[Role::headers]; column && row.values[*column]) {
-    const auto ours = message.headers.size();
-    for (auto& header : parse_headers(*row.values[*column])) add_header(std::move(header), ours, message);
-  }
+  const auto ours = message.headers.size();
+  for (auto& header : headers_of(row, *binding)) add_header(std::move(header), ours, message);
   if (event.transaction) {
     message.headers.push_back({"outbox_lsn", {event.transaction->commit_lsn.str()}});
     message.headers.push_back({"outbox_seq", {static_cast<std::int64_t>(event.ordinal)}});
   }
   if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
+  if (config_.format != Format::raw) apply_format(event, roles, created_at, message);
   return message;
+}
+
+void Mapping::apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message) {
+  if (config_.format == Format::cloudevents_binary) return to_binary_cloudevent(message, config_.cloudevents, time);
+  // A backfill of this row would not know the commit time, and must give the same body.
+  if (event.from_table && roles[Role::id] && !text_of(event.row, roles[Role::created_at])) time.reset();
+  const auto payload = *roles[Role::payload];
+  const auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
+  to_structured_cloudevent(message, config_.cloudevents, time, kind, envelope_);
 }
 
 std::string Mapping::row_id(const Event& event) {

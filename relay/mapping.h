@@ -3,27 +3,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "base/event.h"
 #include "base/message.h"
-#include "relay/roles.h"
-#include "relay/template.h"
+#include "relay/binding.h"
 
 namespace outbox {
-
-struct MappingConfig {
-  ColumnChoices columns;
-  Template exchange{"outbox", "--exchange"};
-  std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
-  /// A role or column name, and a value. Different names must all match; one name may match any of its values.
-  std::vector<std::pair<std::string, std::string>> matches;
-  bool mark_as_replay = false;
-};
-
-/// Checks the table as it is now against the settings. Throws Error.
-[[nodiscard]] MappedColumns map_columns(const Layout& layout, const MappingConfig& config);
 
 /// Whether a header could steer routing or pass for one that the relay or the broker sets.
 [[nodiscard]] bool is_reserved_header(std::string_view name);
@@ -31,10 +16,7 @@ struct MappingConfig {
 /// From row to message. Each row is read by the columns that it had, so the table may change under a backlog.
 class Mapping {
  public:
-  explicit Mapping(MappingConfig config);
-  ~Mapping();
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
+  explicit Mapping(MappingConfig config) : config_(std::move(config)) {}
 
   /// The same event always gives the same message. Throws InvalidEvent.
   [[nodiscard]] Message message(const Event& event);
@@ -45,16 +27,16 @@ class Mapping {
   [[nodiscard]] std::size_t ordering_key(const Event& event);
   [[nodiscard]] bool matches(const Event& event);
 
-  struct Binding;
-
  private:
   /// Null if rows of this layout cannot be mapped; failure_ then says why.
   const Binding* bind(const Event& event);
+  void apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message);
 
   MappingConfig config_;
   std::shared_ptr<const Layout> layout_;
-  std::unique_ptr<Binding> binding_;
+  std::optional<Binding> binding_;
   std::string failure_;
+  std::string envelope_;
 };
 
 }  // namespace outbox

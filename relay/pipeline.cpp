@@ -50,7 +50,8 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   sink_.flush(now);
   hold_log_.update(held(), mapping_, now, wait);
 
-  if (exhausted_ && ledger_.empty()) return Status::complete;
+  // Even with nothing to send, wrong broker settings should not pass for success.
+  if (exhausted_ && ledger_.empty() && sink_link_.has_been_up) return Status::complete;
   if (has_stopped(now, wait)) return Status::stopped;
   check_patience(now, wait);
   sink_.watch(wait);
@@ -181,7 +182,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
 
 void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!config_.patience || stop_deadline_) return;
-  if (ledger_.empty() && source_.trouble().empty()) return last_progress_.reset();
+  if (ledger_.empty() && !exhausted_ && source_.trouble().empty()) return last_progress_.reset();
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
   if (oldest != nullptr && oldest->stage == Stage::waiting && oldest->refusal == Verdict::invalid) {

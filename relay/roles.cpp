@@ -17,14 +17,15 @@ struct RoleNames {
 };
 
 constexpr std::array<RoleNames, kRoleCount> kRoles{{
-    {"id", "id"},
+    {"id", "id eventid messageid"},
     {"aggregate_type", "aggregatetype"},
     {"aggregate_id", "aggregateid"},
-    {"event_type", "eventtype"},
-    {"payload", "payload"},
-    {"headers", "headers"},
-    {"created_at", "createdat"},
-    {"dispatched_at", "dispatchedat"},
+    {"event_type", "eventtype messagetype type eventname"},
+    {"payload", "payload content body data eventdata"},
+    {"headers", "headers metadata"},
+    {"created_at", "createdat createdatutc createdon createdonutc createdutc occurredat occurredon occurredonutc"},
+    {"dispatched_at",
+     "dispatchedat dispatched processedat processedon processedonutc processed publishedat published sentat"},
 }};
 
 std::string comparable(std::string_view name) { return replace_all(lowercase(name), "_", ""); }
@@ -79,6 +80,13 @@ std::string list_columns(const Layout& layout) {
 }
 
 Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion) {
+  if (occasion == Occasion::message) {
+    for (std::size_t index = 0; index < layout.size(); ++index) {
+      if (const auto role = find_role(layout[index].name)) columns_[static_cast<std::size_t>(*role)] = index;
+    }
+    if ((*this)[Role::payload]) return;
+    throw Error{Fault::config, "the logical message is not a JSON object with distinct members, one of them payload"};
+  }
   std::vector<bool> chosen(layout.size());
   for (const auto& [role, name] : choices) {
     if (name.empty()) continue;

@@ -30,8 +30,9 @@ using ColumnChoices = std::map<Role, std::string>;
 class Roles {
  public:
   enum class Occasion {
-    start,  ///< The table as it is now. Anything doubtful is an error.
-    row,    ///< The table as it was when a row was written, perhaps before or after a column was added.
+    start,    ///< The table as it is now. Anything doubtful is an error.
+    row,      ///< The table as it was when a row was written, perhaps before or after a column was added.
+    message,  ///< The members of a logical message, which bear the names of the roles themselves.
   };
 
   /// Throws Error if there is no payload column, or a choice cannot be made.

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cdc/conninfo.h"
+#include "cdc/message_row.h"
 #include "cdc/names.h"
 #include "cdc/parked_row.h"
 #include "publisher/address.h"
@@ -11,6 +12,7 @@
 #include "relay/json_headers.h"
 #include "relay/template.h"
 #include "telemetry/log.h"
+#include "telemetry/span.h"
 
 namespace outbox {
 namespace {
@@ -45,6 +47,11 @@ void parse_everything(const std::string& text) {
     std::string frames;
     FrameEncoder{{4096}, {1}}.append_publish({.headers = parse_headers(text)}, frames);
   });
+
+  std::shared_ptr<const Layout> layout;
+  const auto message = row_of_message(text, layout);
+  invariant(message.values.size() == layout->size());
+  std::ignore = TraceParent::parse(text);
 
   const Row row{std::make_shared<const Layout>(Layout{{"a", ColumnKind::json}, {"b", ColumnKind::bytes}}),
                 {text, text}};

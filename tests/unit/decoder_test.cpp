@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "cdc/message_row.h"
 #include "tests/unit/events.h"
 
 namespace outbox {
@@ -97,6 +98,24 @@ TEST(Wal2json, KeepsANumberThatNoDoubleHolds) {
   const auto changes = decode(Plugin::wal2json, {R"({"action":"I","schema":"public","table":"outbox","columns":[)" +
                                                  column + "," + column + "]}"});
   EXPECT_EQ(std::get<Row>(changes.at(0)).values, (Values{huge, huge}));
+}
+
+TEST(Wal2json, ReadsAMessageOfAnyBytes) {
+  const auto changes =
+      decode(Plugin::wal2json,
+             {"{\"action\":\"M\",\"transactional\":true,\"prefix\":\"events\",\"content\":\"\xFF\x80é\\n\"}"});
+  EXPECT_EQ(std::get<LogicalMessage>(changes.at(0)).content, "\xFF\x80é\n");
+}
+
+TEST(LogicalMessages, KeepThePayloadsOwnBytes) {
+  std::shared_ptr<const Layout> layout;
+  const auto row = row_of_message(
+      R"( {"id":7, "event_type" : "a\",:}", "payload": {"n":  1.0e2, "s": ["}\\"]} , "headers":null} )", layout);
+  EXPECT_EQ(row.values, (Values{"7", "a\",:}", R"({"n":  1.0e2, "s": ["}\\"]})", {}}));
+  for (const auto* content : {"", "[]", "{", R"({"a":1,"a":2})", "{} x"}) {
+    EXPECT_EQ(row_of_message(content, layout).values, Values{content});
+    EXPECT_EQ(layout->front().name, kUnreadableContent);
+  }
 }
 
 TEST(Types, ADomainHasTheKindOfItsBase) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "relay/cloudevents.h"
+#include "relay/roles.h"
+#include "relay/template.h"
+
+namespace outbox {
+
+struct MappingConfig {
+  ColumnChoices columns;
+  Template exchange{"outbox", "--exchange"};
+  std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
+  std::map<std::string, Template> headers;
+  std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.
+  Format format = Format::raw;
+  CloudEventsConfig cloudevents;
+  /// A role or column name, and a value. Different names must all match; one name may match any of its values.
+  std::vector<std::pair<std::string, std::string>> matches;
+  bool mark_as_replay = false;
+};
+
+/// The settings, resolved against one layout.
+struct Binding {
+  /// Throws Error if they do not fit it.
+  Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion);
+
+  Roles roles;
+  Template exchange;
+  Template routing_key;
+  std::map<std::string, Template> headers;
+  std::string content_type;
+  std::map<std::size_t, std::vector<std::string>> wanted;  ///< By column.
+};
+
+/// Checks the table as it is now against the settings. Throws Error.
+[[nodiscard]] MappedColumns map_columns(const Layout& layout, const MappingConfig& config);
+
+}  // namespace outbox
