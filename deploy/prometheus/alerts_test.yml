@@ -1,0 +1,82 @@
+# promtool test rules alerts_test.yml. Each case lists every alert that fires.
+rule_files: [alerts.yml]
+tests:
+  - name: a healthy pair is quiet, with a brief outage, rising and falling WAL, and no cap on it
+    interval: 1m
+    input_series:
+      - {series: 'outbox_relay_state{job="shop",instance="a",state="streaming"}', values: 1x30 0x3 1x30}
+      - {series: 'outbox_relay_state{job="shop",instance="a",state="stalled"}', values: 0x30 1x3 0x30}
+      - {series: 'outbox_relay_state{job="shop",instance="a",state="failed"}', values: 0x60}
+      - {series: 'outbox_relay_state{job="shop",instance="b",state="standby"}', values: 1x60}
+      - {series: 'outbox_relay_oldest_unsettled_age_seconds{job="shop"}', values: 0x30 60+60x3 0x30}
+      - {series: 'outbox_relay_retained_wal_bytes{job="shop"}', values: 0+2e8x11 1e6+2e8x11 2e6+2e8x11 0x24}
+      - {series: 'outbox_relay_safe_wal_bytes{job="shop"}', values: Inf}
+      - {series: 'outbox_relay_parked_messages{job="shop"}', values: 0x60}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
+      - {expr: 'ALERTS{alertname="OutboxRelaySlotNearInvalidation"}', eval_time: 1m, exp_samples: []}
+
+  - name: a stall is one alert although its state changes
+    interval: 1m
+    input_series:
+      - {series: 'outbox_relay_state{job="shop",state="stalled"}', values: 1 0 1 0 1 0 1}
+      - {series: 'outbox_relay_state{job="shop",state="holding"}', values: 0 1 0 1 0 1 0}
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="OutboxRelayStalled"}', value: 1}]
+
+  - name: a failed relay alerts soon, and later leaves the slot unread
+    interval: 1m
+    input_series:
+      - {series: 'outbox_relay_state{job="shop",state="failed"}', values: 1x10}
+      - {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: [&failed {labels: '{alertname="OutboxRelayFailed"}', value: 1}]}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [*failed, &none_active {labels: '{alertname="OutboxRelayNoneActive"}', value: 1}]
+
+  - name: no relay is scraped
+    interval: 1m
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: [*none_active]}
+
+  - name: a streaming relay falls behind
+    interval: 1m
+    input_series:
+      - &streaming {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 1x90}
+      - {series: 'outbox_relay_oldest_unsettled_age_seconds{job="shop"}', values: 0+50x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="OutboxRelayBehind"}', value: 1}]}
+
+  - name: WAL alerts while it is large and growing
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_retained_wal_bytes{job="shop"}', values: 0+1e8x40 4e9-1e7x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="OutboxRelayWalGrowing"}', value: 1}]}
+      - {expr: *firing, eval_time: 80m, exp_samples: []}
+
+  - name: the slot uses up its cap
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_retained_wal_bytes{job="shop"}', values: 0+1e8x10}
+      - {series: 'outbox_relay_safe_wal_bytes{job="shop"}', values: 1e9-1e8x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 8m, exp_samples: []}
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="OutboxRelaySlotNearInvalidation"}', value: 1}]
+
+  - name: parked messages alert until they are dealt with
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_parked_messages{job="shop"}', values: 0 2x30 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="OutboxRelayParkedMessages"}', value: 1}]}
+      - {expr: *firing, eval_time: 33m, exp_samples: []}
