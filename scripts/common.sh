@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ cmake ninja-build pkg-config ccache libpq-dev librabbitmq-dev libssl-dev libfmt-dev libspdlog-dev
   nlohmann-json3-dev libcli11-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev)
 server_packages=(postgresql-15 postgresql-15-wal2json rabbitmq-server)
-test_packages=(openssl libgtest-dev libgmock-dev librapidcheck-dev libvalijson-dev)
+test_packages=(openssl libgtest-dev libgmock-dev librapidcheck-dev libvalijson-dev libprotobuf-dev
+  protobuf-compiler pgbouncer prometheus)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 
 build_dir=${OUTBOX_BUILD_DIR:-build}
