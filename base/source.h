@@ -42,9 +42,9 @@ class Source {
   /// Why events cannot come; empty if they can.
   [[nodiscard]] virtual std::string trouble() const = 0;
 
-  /// Reports the final position, and waits a bounded time for the server to record it. Gives the position that was last
-  /// reported, or none if the source has no positions.
-  virtual Lsn close(Lsn settled) = 0;
+  /// Reports the final position, and waits until `deadline` at most for the server to record it. Gives the position
+  /// that was last reported, or none if the source has no positions.
+  virtual Lsn close(Lsn settled, Instant deadline) = 0;
 };
 
 }  // namespace outbox

@@ -30,7 +30,7 @@ struct StoreBatch {
 
 struct StoreResult {
   std::optional<Error> failure;  ///< Without one, all of the batch is durable. With one, any part may be.
-  bool park_held = false;
+  bool park_requested = false;
 };
 
 /// The database writes that settling an event can need. One batch at a time; repeating a batch is harmless.

@@ -1,11 +1,10 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
-#include <iconv.h>
+#include <openssl/asn1.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -51,16 +50,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 bool is_utf8(std::string_view text) {
-  // Converting to UTF-32 refuses surrogates and overlong forms, as PostgreSQL and JSON parsers do.
-  static thread_local auto* const converter = iconv_open("UTF-32LE", "UTF-8");
-  auto* input = const_cast<char*>(text.data());
-  for (auto left = text.size(); left > 0;) {
-    std::array<char, 4096> scratch;
-    auto* output = scratch.data();
-    auto room = scratch.size();
-    if (iconv(converter, &input, &left, &output, &room) != 0 && errno != E2BIG) return false;
-  }
-  return true;
+  // With no destination this only validates. Like PostgreSQL and JSON parsers, it refuses surrogates and long forms.
+  return text.empty() || ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()),
+                                            static_cast<int>(text.size()), MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
 }
 
 std::string to_base64(std::string_view bytes) {

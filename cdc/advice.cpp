@@ -29,7 +29,8 @@ std::string check_retention(PgConnection& sql, const Slot* slot) {
   const auto cap = parse_integer<std::uint64_t>(server_setting(sql, "max_slot_wal_keep_size"));
   if (!cap) {
     warn("max_slot_wal_keep_size is unlimited, so a stalled relay can fill the database's disk",
-         "ALTER SYSTEM SET max_slot_wal_keep_size = '20GB' (what the disk can spare); SELECT pg_reload_conf()");
+         "with a size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT "
+         "pg_reload_conf()");
   }
   if (slot != nullptr && slot->wal_status == "unreserved") {
     warn(fmt::format("slot {} will be invalidated at the next checkpoint", slot->name),

@@ -32,7 +32,7 @@ Oid require_publication(PgConnection& sql, const std::string& name, const Mapped
     refuse("leaves out column " + cite(column),
            source.columns.generated.contains(column)
                ? "SET (publish_generated_columns = stored)"
-               : fmt::format("SET TABLE {}, with no column list", table.name.str()));
+               : fmt::format("DROP TABLE {0}; ALTER PUBLICATION {1} ADD TABLE {0}", table.name.str(), show_name(name)));
   }
   return publication->membership;
 }

@@ -100,13 +100,16 @@ std::vector<ParkedEntry> ParkedTable::list(std::span<const std::string> ids) con
 // The request expires, so that one left by a killed command cannot park a later hold of the same message.
 void ParkedTable::request(const std::string& message_id, Duration patience) const {
   const PgConnection::Parameters key{slot_, log::printable(message_id)};
-  const auto* withdraw = "DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2 RETURNING 1";
-  sql_.query(withdraw, key);
+  sql_.query("DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND (message_id = $2 OR expires_at < now())", key);
   sql_.query(
-      fmt::format("INSERT INTO outbox_relay.park_requests VALUES ($1, $2, now() + interval '{} ms')", patience.count()),
+      fmt::format(
+          "INSERT INTO outbox_relay.park_requests VALUES ($1, $2, now() + interval '{} ms') ON CONFLICT DO NOTHING",
+          patience.count()),
       key);
   while (is_requested(message_id)) std::this_thread::sleep_for(50ms);
-  if (sql_.query(withdraw, key).empty()) return;
+  // This waits for a relay that is in the middle of answering the request.
+  sql_.query("DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2 AND expires_at <= now()", key);
+  if (!sql_.query("SELECT FROM outbox_relay.parked WHERE slot = $1 AND message_id = $2", key).empty()) return;
   throw Error{
       Fault::temporary,
       fmt::format("no relay on slot {} parked message {} within {}", slot_, cite(message_id), describe(patience)),

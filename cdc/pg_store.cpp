@@ -28,7 +28,7 @@ class Writer {
       }
       if (!delivered.empty()) parked.remove(delivered);
       if (!batch.parkings.empty()) parked.park(batch.parkings);
-      return {.park_held = batch.held_id && parked.is_requested(*batch.held_id)};
+      return {.park_requested = batch.held_id && parked.is_requested(*batch.held_id)};
     } catch (const Error& error) {
       sql_.reset();      // it may be in a failed transaction
       cleanup_.reset();  // the table may have changed

@@ -38,7 +38,7 @@ class QuerySource final : public Source {
 
   [[nodiscard]] bool mid_transaction() const override { return false; }
   [[nodiscard]] std::string trouble() const override { return {}; }
-  Lsn close(Lsn) override { return {}; }
+  Lsn close(Lsn, Instant) override { return {}; }
 
  private:
   std::unique_ptr<PgConnection> sql_;

@@ -8,7 +8,6 @@ namespace outbox {
 namespace {
 
 constexpr Duration kStandbyInterval = 1s;
-constexpr Duration kLongestGoodbye = 2s;
 constexpr Duration kHealthySession = 10s;
 constexpr int kChecksBetweenPings = 6;
 
@@ -44,9 +43,9 @@ class SlotSource final : public Source {
     if (session_.reader) wait.readable((*sql_)->socket());
   }
 
-  Lsn close(Lsn settled) override {
+  Lsn close(Lsn settled, Instant deadline) override {
     if (!session_.reader || failure_) return reported_;
-    guarded([&] { say_goodbye(settled, Clock::now() + kLongestGoodbye); });
+    guarded([&] { say_goodbye(settled, deadline); });
     if (failure_ && failure_->fault() == Fault::gap) throw Error{*failure_};
     if (failure_) log::warning("PostgreSQL may not have recorded the final position: {}", failure_->what());
     return reported_;
@@ -145,18 +144,22 @@ class SlotSource final : public Source {
   void say_goodbye(Lsn settled, Instant deadline) {
     session_.reader->report_now(Clock::now(), settled);
     reported_ = session_.reader->reported();
-    if (checking_.started() && !checking_.finished(deadline)) return;
+    const Error too_slow{Fault::temporary, "it did not answer in time"};
+    if (checking_.started() && !checking_.finished(deadline)) throw Error{too_slow};
     if (checking_.started()) checking_.take();
-    checking_.start([sql = sql_, session = std::move(session_), settled, deadline]() mutable {
+    const auto recorded = std::make_shared<std::atomic<bool>>();
+    checking_.start([sql = sql_, session = std::move(session_), settled, deadline, recorded]() mutable {
       auto slot = await_slot(**sql, session.slot, [&](const Slot& now) { return now.confirmed >= settled; }, deadline);
-      if (!slot || slot->confirmed < settled) throw Error{Fault::temporary, "the slot did not follow in time"};
+      if (!slot || slot->confirmed < settled) return;
+      *recorded = true;
       session.verify(**sql, *slot);
       const int sender = session.reader->sender_pid();
       session.reader.reset();
       slot = await_slot(**sql, session.slot, [&](const Slot& now) { return now.holder_pid != sender; }, deadline);
       if (slot && session.chores) session.chores(**sql, *slot);
     });
-    if (checking_.finished(deadline + 100ms)) checking_.take();
+    if (checking_.finished(deadline)) checking_.take();
+    if (!*recorded) throw Error{too_slow};
   }
 
   PostgresAddress address_;

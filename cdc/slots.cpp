@@ -18,7 +18,7 @@ Error oldest_transaction(PgConnection& sql) {
            format('SELECT pg_terminate_backend(%s)', pid) AS remedy, age(backend_xid)
       FROM pg_stat_activity WHERE backend_xid IS NOT NULL
     UNION ALL
-    SELECT format('prepared transaction %L (database %s)', gid, database), format('COMMIT PREPARED %L or ROLLBACK it', gid), age(transaction)
+    SELECT format('prepared transaction %L (database %s)', gid, database), format('ROLLBACK PREPARED %L', gid), age(transaction)
       FROM pg_prepared_xacts
      ORDER BY age DESC LIMIT 1)");
   if (oldest.empty())

@@ -130,7 +130,7 @@ std::string widened(std::string_view bytes) {
 std::string narrowed(std::string_view text) {
   std::string bytes;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto lead = static_cast<unsigned char>(text[at]);
+    const unsigned lead = static_cast<unsigned char>(text[at]);
     bytes += static_cast<char>(
         lead < 0x80 || ++at == text.size() ? lead : lead << 6U | (static_cast<unsigned char>(text[at]) & 0x3FU));
   }

@@ -33,14 +33,20 @@ void print(const std::vector<ParkedEntry>& entries, bool as_json) {
 
 void retry(Settings settings, PgConnection& sql, const std::vector<std::int64_t>& entries) {
   if (settings.pipeline.clean_table) require_store(sql, settings.database, require_table(sql, settings.database));
-  // An entry leaves the table by a confirm or by `discard`, never by a policy.
-  settings.pipeline.on_invalid = settings.pipeline.on_unroutable = Policy::hold;
+  // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
+  settings.pipeline.on_invalid = settings.pipeline.on_unroutable =
+      settings.pipeline.window.strict_order ? Policy::hold : Policy::park;
   const auto source = make_parked_source(settings.database.address, entries);
-  resend(settings, {"parked retry", *source,
-                    [&](const Progress& progress) {
-                      return static_cast<double>(progress.counts.confirmed) / static_cast<double>(entries.size() + 1);
-                    },
-                    [](const Progress&) { return "the ids that `outbox-relay parked list` still shows"; }});
+  const auto counts = resend(
+      settings, {"parked retry", *source,
+                 [&](const Progress& progress) {
+                   return static_cast<double>(progress.counts.confirmed) / static_cast<double>(entries.size() + 1);
+                 },
+                 [](const Progress&) { return "the ids that `outbox-relay parked list` still shows"; }});
+  if (counts.parked > 0) {
+    throw Error{Fault::temporary, fmt::format("{} messages are still parked", counts.parked),
+                "mend the cause, correct the entries, or discard them; see docs/parking.md"};
+  }
 }
 
 }  // namespace

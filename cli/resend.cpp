@@ -34,7 +34,7 @@ void show_progress(const Resend& job, const Progress& progress, bool dry_run, bo
 
 }  // namespace
 
-void resend(const Settings& settings, const Resend& job) {
+Counts resend(const Settings& settings, const Resend& job) {
   catch_stop_signals();
   auto config = settings.pipeline;
   config.patience = settings.timeout;
@@ -57,7 +57,7 @@ void resend(const Settings& settings, const Resend& job) {
       }
       wait.until(show_at);
     });
-    job.source.close(pipeline.progress().position);
+    pipeline.close(Clock::now());
     if (status == Pipeline::Status::stopped) failure.emplace(Fault::temporary, job.verb + " was interrupted");
   } catch (const Error& error) {
     failure = error;
@@ -68,7 +68,7 @@ void resend(const Settings& settings, const Resend& job) {
   if (failure && failure->fault() != Fault::temporary && progress.counts.published == 0) throw Error{*failure};
   const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, settings.dry_run));
   settings.dry_run ? log::info("{}", counts) : say(counts);
-  if (!failure) return;
+  if (!failure) return progress.counts;
   const auto flags = job.resume_flags(progress);
   log::warning("{} is not complete; resume with {}", job.verb, flags.empty() ? "the same command" : flags);
   throw Error{*failure};

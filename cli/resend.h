@@ -19,6 +19,6 @@ struct Resend {
 
 /// Sends all of the source, shows progress, and ends with the counts. If it cannot finish, it says where to resume and
 /// throws Error.
-void resend(const Settings& settings, const Resend& job);
+Counts resend(const Settings& settings, const Resend& job);
 
 }  // namespace outbox

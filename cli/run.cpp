@@ -64,10 +64,9 @@ void relay(const Settings& settings, Monitor* monitor) {
 
   // What was settled stays settled, however the run ends.
   const auto finish = [&] {
-    const auto progress = pipeline.progress();
-    const auto confirmed = source->close(progress.position);
+    const auto confirmed = pipeline.close(Clock::now());
     log::info("stopped{} after {} confirmed messages", confirmed == Lsn{} ? "" : " at LSN " + confirmed.str(),
-              progress.counts.confirmed);
+              pipeline.progress().counts.confirmed);
   };
   try {
     drive(pipeline, [&](Instant now, Wait& wait) { observers.after_turn(pipeline, now, wait); });

@@ -64,7 +64,7 @@ void Ledger::retire_settled() {
     const auto& entry = entries_.front();
     position_ = std::max(position_, entry.checkpoint);
     bytes_ -= weight_of(entry.event);
-    recent_.remember(entry.event);
+    recent_.remember(entry.event, entry.parked);
     if (on_retired_) on_retired_(entry.event);
   }
 }

@@ -29,6 +29,7 @@ class Ledger {
     bool opens_transaction;
     Stage stage = Stage::waiting;
     bool attempted = false;
+    bool parked = false;
     std::optional<Verdict> refusal;  ///< Why the last attempt failed, if the broker refused it.
     std::string reason;
     Lsn checkpoint;  ///< The last one between this event and the next.

@@ -11,6 +11,8 @@ using Stage = Ledger::Stage;
 /// Keeps a turn short, so that confirms, timers and signals are seen while a backlog drains.
 constexpr int kMostStepsInATurn = 256;
 
+constexpr Duration kLongestClose = 2s;
+
 Policy policy_for(Verdict verdict, const PipelineConfig& config) {
   if (verdict == Verdict::unroutable) return config.on_unroutable;
   return verdict == Verdict::invalid || verdict == Verdict::rejected ? config.on_invalid : Policy::hold;
@@ -38,7 +40,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   sink_.tend(now, outcomes_);
   sink_link_.observe(sink_.connected(), counts_.sink_reconnects);
   for (auto& outcome : outcomes_) apply(std::move(outcome), now);
-  if (const auto to_park = settler_.collect(now); to_park && to_park == window_.held()) dispose(*held(), Policy::park);
+  if (const auto parked = settler_.collect(now)) give_up_on(ledger_.find(*parked));
 
   follow_source(now);
   if (source_state_ == SourceState::streaming) {
@@ -68,6 +70,7 @@ void Pipeline::follow_source(Instant now) {
   if (source_state_ == SourceState::connecting) return;
   ledger_.restart();
   window_.restart();
+  hold_log_ = HoldLog{config_.park_command};  // a held message is still undelivered, so no release is logged
   exhausted_ = false;
 }
 
@@ -91,8 +94,15 @@ void Pipeline::apply(Outcome outcome, Instant now) {
   policy == Policy::hold ? window_.refused(*entry, now) : dispose(*entry, policy);
 }
 
+// A retry may have got through while it was being parked. It is then both delivered and parked.
+void Pipeline::give_up_on(Ledger::Entry* parked) {
+  if (parked == nullptr || (parked->stage != Stage::waiting && parked->stage != Stage::in_flight)) return;
+  if (parked->stage == Stage::in_flight) window_.landed(*parked);
+  window_.released(*parked);
+  settler_.settle_as_parked(*parked);
+}
+
 void Pipeline::dispose(Ledger::Entry& entry, Policy policy) {
-  if (entry.stage == Stage::in_flight) window_.landed(entry);
   window_.released(entry);
   if (policy == Policy::park) return settler_.park(entry);
   ++counts_.dropped;
@@ -142,8 +152,10 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
     ++counts_.published;
   } catch (const InvalidEvent& invalid) {
     apply({entry->ticket, Verdict::invalid,
-           fmt::format("it is invalid: {}; change the settings, or park such events with --on-invalid park",
-                       invalid.what())},
+           fmt::format("it is invalid: {}{}", invalid.what(),
+                       config_.on_invalid == Policy::hold
+                           ? "; change the settings, or park such events with --on-invalid park"
+                           : "")},
           now);
   }
   return true;
@@ -162,7 +174,14 @@ bool Pipeline::wants_more() {
 }
 
 void Pipeline::stop(Instant now) {
-  if (!stop_deadline_) stop_deadline_ = now + config_.grace_period;
+  if (stop_deadline_) return;
+  const auto for_closing = std::min(config_.grace_period / 4, kLongestClose);
+  stop_deadline_ = now + config_.grace_period - for_closing;
+  close_deadline_ = *stop_deadline_ + for_closing * 3 / 4;  // the rest is for the process to end
+}
+
+Lsn Pipeline::close(Instant now) {
+  return source_.close(ledger_.position(), std::min(close_deadline_, now + kLongestClose));
 }
 
 bool Pipeline::has_stopped(Instant now, Wait& wait) {

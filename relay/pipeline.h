@@ -48,8 +48,11 @@ class Pipeline {
   /// Does what can be done without blocking, and adds to `wait` what the next turn depends on. Throws Error.
   [[nodiscard]] Status turn(Instant now, Wait& wait);
 
-  /// Begins no further transaction, and gives those already begun the grace period to settle.
+  /// Begins no further transaction, and gives those already begun most of the grace period to settle.
   void stop(Instant now);
+
+  /// Reports the final position, in what is left of the grace period. See Source::close().
+  Lsn close(Instant now);
 
   [[nodiscard]] Progress progress() const;
 
@@ -67,6 +70,7 @@ class Pipeline {
 
   void follow_source(Instant now);
   void apply(Outcome outcome, Instant now);
+  void give_up_on(Ledger::Entry* parked);
   void dispose(Ledger::Entry& entry, Policy policy);
   void advance(Instant now, Wait& wait);
   bool read_next();
@@ -94,6 +98,7 @@ class Pipeline {
   Link sink_link_;
   bool exhausted_ = false;
   std::optional<Instant> stop_deadline_;
+  Instant close_deadline_ = Instant::max();
   std::optional<Instant> last_progress_;
   std::vector<Outcome> outcomes_;
 };

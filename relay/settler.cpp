@@ -6,6 +6,8 @@ namespace outbox {
 
 using Stage = Ledger::Stage;
 
+constexpr Duration kAskInterval = 500ms;
+
 Settler::Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts, bool clean_table)
     : store_(store), ledger_(ledger), mapping_(mapping), counts_(counts), clean_table_(clean_table) {}
 
@@ -17,6 +19,7 @@ void Settler::confirmed(Ledger::Entry& entry) {
 }
 
 void Settler::park(Ledger::Entry& entry) {
+  if (entry.event.parked_entry) return settle_as_parked(entry);  // a retry that failed leaves its entry as it is
   ledger_.move(entry, Stage::parking);
   queued_.push_back(entry.ticket);
 }
@@ -44,10 +47,14 @@ void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
     }
   }
   asked_about_.reset();
-  if (held != nullptr && now >= ask_at_) {
+  if (held != nullptr && held->ticket == std::exchange(requested_, {})) {
+    batch.parkings.push_back({held->event, mapping_.message_id(held->event), held->reason});
+    parking_held_ = held->ticket;
+    ask_at_ = now + kAskInterval;
+  } else if (held != nullptr && now >= ask_at_) {
     batch.held_id = mapping_.message_id(held->event);
     asked_about_ = held->ticket;
-    ask_at_ = now + 500ms;
+    ask_at_ = now + kAskInterval;
   }
   store_.begin(std::move(batch));
   busy_ = true;
@@ -58,27 +65,36 @@ std::optional<Ticket> Settler::collect(Instant now) {
   if (!result) return std::nullopt;
   busy_ = false;
   const auto written = std::exchange(writing_, {});
+  const auto parked_held = std::exchange(parking_held_, {});
   if (result->failure) {
     queued_.insert(queued_.begin(), written.begin(), written.end());
     retry_at_ = now + backoff_.next();
-    if (!written.empty())
+    if (!written.empty() || parked_held)
       trouble_.report(fmt::format("the slot waits for a write to the database: {}", result->failure->what()));
     return std::nullopt;
   }
   backoff_.reset();
-  if (trouble_.clear()) log::info("writes to the database succeed again");
+  if (!result->park_requested && trouble_.clear() && !written.empty())
+    log::info("writes to the database succeed again");
   for (const auto ticket : written) settle(ticket);
-  return result->park_held ? asked_about_ : std::nullopt;
+  if (result->park_requested) {
+    requested_ = asked_about_;
+    ask_at_ = now;
+  }
+  return parked_held;
 }
 
 void Settler::settle(Ticket ticket) {
-  auto* entry = ledger_.find(ticket);
-  if (entry == nullptr) return;
-  if (entry->stage == Stage::parking) {
-    ++counts_.parked;
-    log::warning("parked message {}: {}", shell_word(mapping_.message_id(entry->event)), entry->reason);
-  }
-  ledger_.move(*entry, Stage::settled);
+  if (auto* entry = ledger_.find(ticket))
+    entry->stage == Stage::parking ? settle_as_parked(*entry) : ledger_.move(*entry, Stage::settled);
+}
+
+void Settler::settle_as_parked(Ledger::Entry& entry) {
+  ++counts_.parked;
+  log::warning("{} message {}: {}", entry.event.parked_entry ? "could not deliver parked" : "parked",
+               shell_word(mapping_.message_id(entry.event)), entry.reason);
+  entry.parked = true;
+  ledger_.move(entry, Stage::settled);
 }
 
 }  // namespace outbox

@@ -37,6 +37,44 @@ TEST_P(Gap, AnUnloggedOrUnpublishedTable) {
                                            : "ALTER PUBLICATION " + slot + " DROP TABLE outbox");
 }
 
+TEST_P(Gap, OneThatWasNoticedStaysAGapOnceMended) {
+  init();
+  const std::string before = wal_lsn();
+  const bool by_table = plugin == "wal2json";
+  sql(by_table ? "ALTER TABLE outbox SET UNLOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
+  insert();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"})));
+  sql(by_table ? "ALTER TABLE outbox SET LOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
+  EXPECT_TRUE(exits(3, command({"init"})));
+  init({"--accept-gap"});
+  EXPECT_TRUE(exits(3, command({"replay", "--from-lsn", before})));
+  EXPECT_TRUE(exits(0, command({"run", "--drain"})));
+}
+
+TEST_P(Gap, HistoryDoesNotReachBackPastAChangeOfTable) {
+  init();
+  sql("CREATE TABLE second (LIKE outbox)");
+  const std::string before = wal_lsn();
+  init({"--table", "second", "--accept-gap"});
+  EXPECT_TRUE(exits(3, command({"replay", "--table", "second", "--from-lsn", before})));
+}
+
+TEST_P(Gap, ARecordFromAnotherClusterDoesNotOutliveInit) {
+  init();
+  for (const std::string& lost : slots()) drop_slot(lost);
+  sql("UPDATE outbox_relay.slots SET complete_from = 'FF/0'");
+  init({"--accept-gap"});
+  insert(2);
+  EXPECT_TRUE(exits(0, command({"replay", "--from-lsn", "earliest"}), {"2 confirmed"}));
+}
+
+TEST_P(Gap, TeardownKeepsTheHistoryOfALostSlot) {
+  init();
+  drop_slot(slot);
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"--force"}));
+  EXPECT_EQ(slots(), Strings{history_slot()});
+}
+
 TEST_P(Gap, BothSlotsAreGone) {
   init();
   for (const std::string& lost : slots()) drop_slot(lost);

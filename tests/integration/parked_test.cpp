@@ -127,6 +127,36 @@ TEST_F(Parked, TheHoldLinesCommandQuotesAnAwkwardId) {
   EXPECT_EQ(parked(*this), Strings{id});
 }
 
+TEST_F(Parked, RetryGoesOnPastAnEntryThatStillFails) {
+  const std::string hopeless = insert_event(*this, 0, kForbiddenHeader);
+  insert(1, "paid");
+  drain(kParkInvalid + kParkUnroutable);
+  EXPECT_TRUE(exits(1, command({"parked", "retry", "--all", "--routing-key", "order.placed"}), {hopeless}));
+  EXPECT_EQ(numbers(take_all()), range(1, 1));
+  EXPECT_EQ(parked(*this), Strings{hopeless});
+}
+
+TEST_F(Parked, AMessageStaysHeldIfItsParkingFails) {
+  sql("ALTER TABLE outbox_relay.parked ADD CHECK (false)");
+  insert(1, "paid");
+  insert(1);
+  Process& relay = start({"--strict-order", "--routing-key", "order.{event_type}", "--column", "aggregate_id="});
+  relay.wait_for_log("holding message");
+  Process& add = spawn({"parked", "add", id_of(1)});
+  relay.wait_for_log("check constraint");
+  add.stop();
+  EXPECT_EQ(depth(), 0U);
+  broker.api("POST", "bindings/" + name + "/e/outbox/q/" + kQueue, R"({"routing_key": "order.paid"})");
+  EXPECT_EQ(numbers(take(2)), range(1, 2));
+}
+
+TEST_F(Parked, AddDoesNotTakeAVanishedRequestForSuccess) {
+  Process& add = spawn({"parked", "add", "nothing"});
+  sql.wait_until("EXISTS (SELECT FROM outbox_relay.park_requests)");
+  sql("DELETE FROM outbox_relay.park_requests");
+  EXPECT_TRUE(exits(1, add.wait(), {"nothing"}));
+}
+
 TEST_F(Parked, AnAddThatTimedOutParksNothingLater) {
   insert(1, "paid");
   EXPECT_TRUE(exits(1, command({"parked", "add", id_of(1), "--timeout", "500ms"}), {id_of(1)}));

@@ -59,6 +59,15 @@ TEST_P(Shutdown, GivesUpAfterTheGracePeriodAndLosesNothing) {
   EXPECT_EQ(numbers(drain()), range(1, 3));
 }
 
+TEST_P(Shutdown, SaysSoIfAFrozenDatabaseCannotRecordThePosition) {
+  Proxy database(postgres.port());
+  postgres_url = postgres.url(name, {.port = database.port()});
+  Process& relay = start({"--grace-period", "500ms"});
+  database.freeze();
+  relay.signal(SIGTERM);
+  EXPECT_TRUE(exits(0, relay.wait(8s), {"may not have recorded"}));
+}
+
 TEST_P(Shutdown, ASecondSignalExitsAtOnce) {
   Process& relay = start_with_events_in_flight("50s");
   relay.signal(SIGINT);

@@ -28,7 +28,8 @@ Strings environment(Strings overrides) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('=') + 1);
     const bool overridden = std::ranges::any_of(overrides, [&](const auto& other) { return other.starts_with(name); });
-    if (!overridden && !text.starts_with("OUTBOX_RELAY_") && !text.starts_with("PG")) overrides.emplace_back(text);
+    if (!overridden && !text.starts_with("OUTBOX_RELAY_") && !text.starts_with("PG") && !text.starts_with("OTEL_"))
+      overrides.emplace_back(text);
   }
   return overrides;
 }

@@ -42,6 +42,7 @@ class Process {
   Process(const Process&) = delete;
   ~Process();
 
+  pid_t pid() const { return pid_; }
   bool running();
   // Throws if the process outlasts `timeout`.
   Outcome wait(Duration timeout = kPatience);

@@ -63,7 +63,8 @@ TEST(Backoff, GrowsToItsCapWithJitter) {
 
 TEST(Text, KnowsUtf8) {
   EXPECT_TRUE(is_utf8(std::string(5000, 'a') + "é€😀"));
-  for (const auto* text : {"\xFF", "a\xC3", "\xC0\x80", "\xED\xA0\x80"}) EXPECT_FALSE(is_utf8(text));
+  for (const auto* text : {"\xFF", "a\xC3", "\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80"})
+    EXPECT_FALSE(is_utf8(text));
 }
 
 TEST(Text, ShellWordsStayOneWord) {

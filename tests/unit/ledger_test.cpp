@@ -63,6 +63,23 @@ TEST(Ledger, IsBoundedInEventsAndBytes) {
   EXPECT_TRUE(small.has_room());
 }
 
+TEST(Ledger, NeverSkipsAParkedEventSinceAFailoverCanUndoTheParking) {
+  Ledger ledger{{}};
+  for (std::uint64_t ordinal = 0; ordinal < 3; ++ordinal) add(ledger, 10, ordinal);
+  add(ledger, 20);
+  ledger.find(2)->parked = true;
+  for (Ticket ticket = 1; ticket <= 4; ++ticket) settle(ledger, ticket);
+  ledger.restart();
+
+  add(ledger, 10, 0);
+  add(ledger, 10, 1);
+  ASSERT_FALSE(ledger.empty());
+  EXPECT_EQ(ledger.oldest()->event.ordinal, 1);
+  settle(ledger, 5);
+  add(ledger, 20);
+  EXPECT_TRUE(ledger.empty());
+}
+
 TEST(Ledger, SkipsAfterARestartOnlyWhatWasSettledInTheSameTransaction) {
   Ledger ledger{{}};
   add(ledger, 10, 0);

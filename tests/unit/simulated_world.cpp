@@ -73,7 +73,7 @@ SourceState ScriptedSource::tend(Instant, Lsn settled) {
     return SourceState::connecting;
   }
   if (connected_) {
-    close(settled);
+    close(settled, {});
     return SourceState::streaming;
   }
   if (world_.fault(2)) return SourceState::connecting;
@@ -85,7 +85,7 @@ SourceState ScriptedSource::tend(Instant, Lsn settled) {
   return SourceState::streaming;
 }
 
-Lsn ScriptedSource::close(Lsn settled) {
+Lsn ScriptedSource::close(Lsn settled, Instant) {
   if (!connected_) return {};
   require(settled <= received_, "a position was reported that this connection never received", -1);
   world_.confirm_slot(settled);
@@ -175,7 +175,7 @@ std::optional<StoreResult> ScriptedStore::poll() {
   for (const auto& parking : batch.parkings) fact(parking.message_id).parked = true;
   if (world_.fault(6)) return failed;  // written, but the answer was lost
   // The operator parks what can never be delivered.
-  return StoreResult{.park_held = batch.held_id && (fact(*batch.held_id).invalid || fact(*batch.held_id).poison)};
+  return StoreResult{.park_requested = batch.held_id && (fact(*batch.held_id).invalid || fact(*batch.held_id).poison)};
 }
 
 }  // namespace outbox::simulation

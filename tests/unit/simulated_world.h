@@ -55,7 +55,7 @@ class ScriptedSource final : public Source {
   [[nodiscard]] bool mid_transaction() const override { return open_end_.has_value(); }
   void watch(Wait&, bool) const override {}
   [[nodiscard]] std::string trouble() const override { return {}; }
-  Lsn close(Lsn settled) override;
+  Lsn close(Lsn settled, Instant) override;
 
  private:
   World& world_;

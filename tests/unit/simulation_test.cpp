@@ -35,7 +35,7 @@ void live(World& world) {
     const auto progress = relay->pipeline.progress();
     require(progress.in_flight <= world.config.limits.events, "the window was exceeded", -1);
     if (status == Pipeline::Status::running) continue;
-    relay->source.close(progress.position);
+    relay->pipeline.close(now);
     relay = std::make_unique<Relay>(world);
   }
 }
