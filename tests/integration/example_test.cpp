@@ -63,7 +63,7 @@ class Example : public RelayTest {
   }
 
   // Returns once `consumer` has turned away every order's event again.
-  void replay_history(ShopService& producer, ShopService& consumer) {
+  void replay_history(ShopService& producer, const ShopService& consumer) const {
     const std::size_t expected = consumer.count_logged("duplicate ") + orders;
     ASSERT_TRUE(exits(0, producer.box.command({"replay", "--from-lsn", "earliest"})));
     wait_until("the replay is recognised", [&] { return consumer.count_logged("duplicate ") >= expected; });

@@ -72,7 +72,7 @@ TEST_F(Inbox, RacingConsumersThatRollBackCauseEachEffectOnce) {
       const std::string id = std::to_string(message);
       for (const char* ending : {"ROLLBACK", "COMMIT"}) {
         session("BEGIN");
-        if (session.holds("inbox.claim('billing', '" + id + "')")) session("INSERT INTO effects VALUES (" + id + ")");
+        session("INSERT INTO effects SELECT n FROM (VALUES (" + id + ")) v(n) WHERE inbox.claim('billing', n::text)");
         session(ending);
       }
     }
