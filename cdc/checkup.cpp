@@ -32,7 +32,7 @@ void check_database(const DatabaseConfig& config, Findings& findings) {
   if (!connected) return;
   auto& sql = *connection;
 
-  examine(findings, "wal_level", [&] {
+  const bool logical = examine(findings, "wal_level", [&] {
     require_logical_wal(sql);
     return "logical";
   });
@@ -42,6 +42,8 @@ void check_database(const DatabaseConfig& config, Findings& findings) {
   });
   std::optional<Slot> slot;
   examine(findings, "slot", [&] {
+    if (!logical)
+      throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run `outbox-relay init`"};
     slot = require_slot(sql, config);
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);

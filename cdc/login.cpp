@@ -26,7 +26,9 @@ class Parameters {
     add("host", address.host.c_str());
     add("hostaddr", address.host_address.c_str());
     add("port", address.port.c_str());
-    add("replication", replication ? "database" : "false");
+    // A pooler would refuse the very parameter, before it could be recognised as one.
+    const bool asked_for = address.conninfo.find("replication=") != std::string::npos;
+    if (replication || asked_for) add("replication", replication ? "database" : "false");
     add(nullptr, nullptr);
   }
   Parameters(const Parameters&) = delete;

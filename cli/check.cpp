@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -28,7 +29,7 @@ int check(const Settings& settings) {
   int result = 0;
   auto list = Json::array();
   for (const auto& finding : findings) {
-    if (finding.status == failed && result == 0) result = exit_status(finding.fault);  // where `run` would stop
+    if (finding.status == failed) result = std::max(result, exit_status(finding.fault));
     list.push_back({{"check", finding.check},
                     {"status", lowercase(label_of(finding.status))},
                     {"cause", finding.cause},

@@ -99,7 +99,8 @@ void BrokerConnection::fail(std::string_view cause) {
                 "use a host name that its certificate lists, and check --amqp-ca, --amqp-cert and --amqp-key"};
   }
   throw Error{Fault::temporary, fmt::format("no connection to RabbitMQ at {}: {}", name_, cause),
-              "check --amqp and that the broker is running"};
+              name_.starts_with("amqps") ? "check --amqp, and that the broker is running and has TLS on that port"
+                                         : "check --amqp and that the broker is running"};
 }
 
 std::optional<Closure> BrokerConnection::refusal() {
