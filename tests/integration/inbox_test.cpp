@@ -59,7 +59,9 @@ TEST_F(Inbox, ADuplicateWaitsForTheOutcomeOfTheFirst) {
   for (const std::string isolation : {"REPEATABLE READ", "SERIALIZABLE"}) {
     sql("DELETE FROM inbox.claims");
     EXPECT_TRUE(mentions(claim_behind_a_rival(isolation, "COMMIT"), {"could not serialize"}));
-    EXPECT_EQ(sql.value("SET TRANSACTION ISOLATION LEVEL " + isolation + "; SELECT " + kClaim), "f");
+    sql("BEGIN ISOLATION LEVEL " + isolation);
+    EXPECT_FALSE(sql.holds(kClaim));
+    sql("COMMIT");
   }
 }
 
