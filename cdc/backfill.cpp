@@ -77,7 +77,7 @@ Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
     Row row{layout};
     for (int index = 0; const auto& column : *layout) {
       const auto text = result.value(index++);
-      row.values.push_back(text ? std::optional{to_row_value(column.kind, std::string{*text})} : std::nullopt);
+      row.values.push_back(text ? std::optional{to_row_value(column.kind, *text)} : std::nullopt);
     }
     total_rows_ = parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
     return Event{std::move(row)};

@@ -96,7 +96,7 @@ class PgoutputDecoder final : public Decoder {
       const char form = in.letter();
       if (form != 'n' && form != 't') FrameReader::damaged("a value is neither NULL nor text");
       auto& value = row.values.emplace_back();
-      if (form == 't') value = to_row_value(column.kind, std::string{in.bytes(in.integer<std::uint32_t>())});
+      if (form == 't') value = to_row_value(column.kind, in.bytes(in.integer<std::uint32_t>()));
     }
     return row;
   }

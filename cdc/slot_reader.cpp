@@ -18,6 +18,10 @@ namespace {
 constexpr Duration kShortestReportInterval = 50ms;
 constexpr Duration kLongestReportInterval = 10s;
 
+constexpr auto kFloodInterval = 10ms;
+constexpr auto kFloodFrameGap = 50us;
+constexpr auto kRest = 500us;
+
 Error missing_publication() {
   return gap_error("the slot holds changes from a time when its publication did not exist");
 }
@@ -57,9 +61,10 @@ SourceItem SlotReader::next() {
     if (length < 0) fail();
     if (length > 0) {
       heard_ = true;
+      ++frames_counted_;
       if (auto item = on_frame({buffer, static_cast<std::size_t>(length)})) return std::move(*item);
     } else if (received) {
-      socket_dry_ = true;
+      if (!std::exchange(socket_dry_, true) && flooded_) rest_until_ = Clock::now() + kRest;
       return NothingYet{};
     } else {
       connection_->receive();
@@ -140,9 +145,19 @@ Instant SlotReader::report_due() const {
   return reported_at_ + (report_wanted_ ? std::min(kShortestReportInterval, report_interval_) : report_interval_);
 }
 
+// The server sends each row as soon as it is decoded. Waking for every one costs both sides more than the row does, so
+// under a sustained flood we let the socket fill for a moment. Lighter traffic is read at once.
+void SlotReader::pace_reading(Instant now) {
+  if (const auto elapsed = now - counted_since_; elapsed >= kFloodInterval) {
+    flooded_ = std::exchange(frames_counted_, 0) >= elapsed / kFloodFrameGap;
+    counted_since_ = now;
+  }
+  if (now >= rest_until_) socket_dry_ = false;
+}
+
 void SlotReader::report(Instant now, Lsn settled) {
   if (std::exchange(heard_, false) || !socket_dry_) heard_at_ = now;
-  socket_dry_ = false;
+  pace_reading(now);
   report_wanted_ = report_wanted_ || settled > settled_;
   if (now >= report_due()) return report_now(now, settled);
   if (unsent_) unsent_ = PQflush(connection_->get()) > 0;
@@ -167,6 +182,7 @@ void SlotReader::watch(Wait& wait, bool wants_more) const {
   wait.until(report_due());
   if (unsent_) wait.writable(connection_->socket());
   if (!wants_more) return;
+  if (socket_dry_ && rest_until_ > Clock::now()) return wait.until(rest_until_);
   wait.readable(connection_->socket());
   if (!socket_dry_) wait.not_at_all();  // libpq may hold frames that the socket no longer shows
 }

@@ -55,6 +55,7 @@ class SlotReader {
   std::optional<SourceItem> on_begin(const Transaction& transaction);
   std::optional<SourceItem> on_position(Lsn position);
   [[noreturn]] void fail();
+  void pace_reading(Instant now);
   [[nodiscard]] Instant report_due() const;
 
   std::unique_ptr<PgConnection> connection_;
@@ -68,6 +69,10 @@ class SlotReader {
   bool selected_ = false;
   bool exhausted_ = false;
   bool socket_dry_ = false;
+  Instant rest_until_;  ///< A dry socket is left alone until then.
+  Instant counted_since_;
+  int frames_counted_ = 0;
+  bool flooded_ = false;
   std::optional<Timestamp> first_commit_time_;
 
   Lsn received_;  ///< The furthest checkpoint handed out.

@@ -27,11 +27,11 @@ ColumnKind TypeCatalog::kind_of(Oid type) const {
   }
 }
 
-std::string to_row_value(ColumnKind kind, std::string text) {
+std::string to_row_value(ColumnKind kind, std::string_view text) {
   if (kind == ColumnKind::boolean) return text.starts_with('t') ? "true" : "false";
-  if (kind != ColumnKind::bytes) return text;
+  if (kind != ColumnKind::bytes) return std::string{text};
   // wal2json leaves out the \x, except for a domain.
-  auto bytes = from_hex(std::string_view{text}.substr(text.starts_with("\\x") ? 2 : 0));
+  auto bytes = from_hex(text.substr(text.starts_with("\\x") ? 2 : 0));
   if (!bytes) FrameReader::damaged("a bytea value is not hexadecimal");
   return std::move(*bytes);
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/event.h"
@@ -28,6 +29,6 @@ struct TypeCatalog {
 };
 
 /// From PostgreSQL's text output to the form that a Row holds. Throws Error if it is not such output.
-[[nodiscard]] std::string to_row_value(ColumnKind kind, std::string text);
+[[nodiscard]] std::string to_row_value(ColumnKind kind, std::string_view text);
 
 }  // namespace outbox

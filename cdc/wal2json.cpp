@@ -5,6 +5,7 @@
 #include "base/big_endian.h"
 #include "base/text.h"
 #include "cdc/decoder.h"
+#include "cdc/long_values.h"
 
 namespace outbox {
 namespace {
@@ -15,7 +16,6 @@ using Json = nlohmann::json;
 struct Frame {
   struct Field {
     std::optional<std::string> name, type, value;
-    bool has_value = false;
   };
   std::optional<std::string> action, xid, timestamp, lsn, nextlsn, schema, table, transactional, prefix, content;
   std::vector<Field> columns;
@@ -75,9 +75,7 @@ class FrameParser {
     auto& column = frame_.columns.back();
     if (key == "name") return &column.name;
     if (key == "typeoid") return &column.type;
-    if (key != "value") return nullptr;
-    column.has_value = true;
-    return &column.value;
+    return key == "value" ? &column.value : nullptr;
   }
 
   bool set(std::optional<std::string> text) {
@@ -114,6 +112,17 @@ template <typename Value>
 Value required(std::optional<Value> value, std::string_view what) {
   if (!value) FrameReader::damaged(fmt::format("wal2json sent no valid {}", what));
   return std::move(*value);
+}
+
+std::optional<std::string> short_value(ColumnKind kind, std::optional<std::string> text) {
+  if (text && (kind == ColumnKind::bytes || kind == ColumnKind::boolean)) return to_row_value(kind, *text);
+  return text;
+}
+
+std::string long_value(ColumnKind kind, std::string_view escaped) {
+  // Hex digits need no unescaping, and only a domain has the backslash before them.
+  return kind == ColumnKind::bytes ? to_row_value(kind, escaped.substr(escaped.starts_with('\\') ? 1 : 0))
+                                   : unescape_json(escaped);
 }
 
 /// Takes each byte for a Latin-1 character, which makes any bytes valid UTF-8.
@@ -163,11 +172,15 @@ class Wal2jsonDecoder final : public Decoder {
   }
 
   Change decode(std::string_view text) override {
+    if (text.starts_with(R"({"action":"I")")) {
+      const LongValues long_values{text};
+      auto frame = parse_frame(long_values.remainder);
+      return read_insert(frame, long_values.escaped);
+    }
     // Any role can emit a message of any bytes, and wal2json copies them into its JSON. That must not stall the slot.
     const bool binary = text.starts_with(R"({"action":"M")") && !is_utf8(text);
     auto frame = binary ? parse_frame(widened(text)) : parse_frame(text);
     const auto action = required(frame.action, "action");
-    if (action == "I") return read_insert(frame);
     if (action == "B") return read_begin(frame);
     if (action == "C") return Commit{required(Lsn::parse(frame.nextlsn.value_or("")), "end LSN")};
     if (action == "M" && frame.transactional == "true" && !config_.message_prefix.empty() &&
@@ -187,10 +200,11 @@ class Wal2jsonDecoder final : public Decoder {
                   required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
   }
 
-  Change read_insert(Frame& frame) {
+  Change read_insert(Frame& frame, std::span<const std::string_view> long_values) {
     if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
       FrameReader::damaged("wal2json sent a row of a table that was not asked for");
     }
+    if (long_values.size() != frame.columns.size()) FrameReader::damaged("wal2json sent a column without a value");
     Row row;
     row.values.reserve(frame.columns.size());
     columns_.clear();
@@ -198,9 +212,8 @@ class Wal2jsonDecoder final : public Decoder {
       const auto type = required(parse_integer<std::int64_t>(field.type.value_or("")), "type");  // printed signed
       const auto kind = config_.types.kind_of(static_cast<Oid>(type));
       columns_.push_back({required(std::move(field.name), "column name"), kind});
-      if (!field.has_value) FrameReader::damaged("wal2json sent a column without a value");
-      auto& value = row.values.emplace_back();
-      if (field.value) value = to_row_value(kind, std::move(*field.value));
+      const auto lifted = long_values[row.values.size()];
+      row.values.push_back(lifted.empty() ? short_value(kind, std::move(field.value)) : long_value(kind, lifted));
     }
     if (!layout_ || *layout_ != columns_) layout_ = std::make_shared<const Layout>(columns_);
     row.layout = layout_;

@@ -12,6 +12,7 @@ namespace outbox {
 namespace {
 
 constexpr int kMostTimeoutFactor = 16;
+constexpr Duration kExchangeInterval = 2s;
 
 class BrokerSink final : public Sink {
  public:
@@ -24,9 +25,12 @@ class BrokerSink final : public Sink {
     if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return outcome.verdict == Verdict::confirmed; })) {
       backoff_.reset();
       timeout_factor_ = 1;
+      missing_exchange_.clear();
     }
     if (end) return disconnect(*end, now);
-    if (channel_->is_spent()) return renew_channel();
+    const bool ask_again = !missing_exchange_.reason().empty() && now >= ask_again_at_;
+    if (channel_->idle() && (channel_->has_nacked() || ask_again))
+      return open_channel(std::exchange(channel_, {})->release_connection());
     if (const auto& alarm = channel_->alarm()) {
       trouble_.report("RabbitMQ has blocked publishing in a resource alarm (" + *alarm + "); waiting until it clears");
     } else if (trouble_.clear()) {
@@ -48,40 +52,45 @@ class BrokerSink final : public Sink {
   }
 
   [[nodiscard]] std::string trouble() const override {
-    return has_connected_ || !trouble_.reason().empty() ? trouble_.reason() : "connecting to RabbitMQ";
+    if (!trouble_.reason().empty()) return trouble_.reason();
+    return has_connected_ ? missing_exchange_.reason() : "connecting to RabbitMQ";
   }
 
  private:
+  struct Opened {
+    std::unique_ptr<PublishChannel> channel;
+    std::optional<Error> missing_exchange;
+  };
+
+  /// Renews the channel of `connection`, or without one makes a new connection.
+  void open_channel(std::unique_ptr<BrokerConnection> connection) {
+    const bool ask = config_.exchange && (!has_connected_ || !missing_exchange_.reason().empty());
+    connecting_.start([broker = std::move(connection), config = config_, first = next_address_, ask,
+                       timeout = config_.confirm_timeout * timeout_factor_]() mutable {
+      if (broker) broker->renew_channel();
+      if (!broker) broker = BrokerConnection::open(config, first);
+      auto missing = ask ? broker->missing_exchange(*config.exchange) : std::nullopt;
+      return Opened{std::make_unique<PublishChannel>(std::move(broker), config, timeout), std::move(missing)};
+    });
+  }
+
   void connect(Instant now) {
-    if (!connecting_.started() && now >= retry_at_) {
-      connecting_.start([config = config_, first = next_address_, timeout = config_.confirm_timeout * timeout_factor_,
-                         at_start = !has_connected_] {
-        auto connection = BrokerConnection::open(config, first);
-        if (const auto missing =
-                at_start && config.exchange ? connection->missing_exchange(*config.exchange) : std::nullopt) {
-          log::warning("{}; events will wait for it", missing->what());
-        }
-        return std::make_unique<PublishChannel>(std::move(connection), config, timeout);
-      });
-    }
+    if (!connecting_.started() && now >= retry_at_) open_channel(nullptr);
     if (!connecting_.finished()) return;
     try {
-      channel_ = connecting_.take();
+      auto opened = connecting_.take();
+      channel_ = std::move(opened.channel);
       if (trouble_.clear() || !has_connected_) log::info("connected to RabbitMQ at {}", channel_->connection().name());
       has_connected_ = true;
+      ask_again_at_ = now + kExchangeInterval;
+      if (opened.missing_exchange)
+        return missing_exchange_.report(fmt::format("{}; events will wait for it", opened.missing_exchange->what()));
+      if (missing_exchange_.clear()) log::info("the exchange exists now");
     } catch (const Error& error) {
       if (!worth_retrying(error.fault(), has_connected_)) throw;
       trouble_.report(error.what());
       retry_at_ = now + backoff_.next();
     }
-  }
-
-  void renew_channel() {
-    connecting_.start([connection = std::exchange(channel_, {})->release_connection(), config = config_,
-                       timeout = config_.confirm_timeout * timeout_factor_]() mutable {
-      connection->renew_channel();
-      return std::make_unique<PublishChannel>(std::move(connection), config, timeout);
-    });
   }
 
   void disconnect(const PublishChannel::End& end, Instant now) {
@@ -99,13 +108,15 @@ class BrokerSink final : public Sink {
 
   BrokerConfig config_;
   std::unique_ptr<PublishChannel> channel_;
-  Job<std::unique_ptr<PublishChannel>> connecting_;
+  Job<Opened> connecting_;
   Backoff backoff_{100ms, 5s};
   Instant retry_at_;
   std::size_t next_address_ = 0;
   int timeout_factor_ = 1;
   bool has_connected_ = false;
   log::Trouble trouble_;
+  log::Trouble missing_exchange_;  ///< At start. One that vanishes later is found by the message that it holds up.
+  Instant ask_again_at_;
 };
 
 }  // namespace

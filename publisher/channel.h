@@ -33,9 +33,10 @@ class PublishChannel {
   /// Once this gives an End, every publish has had its outcome and the channel must be dropped.
   [[nodiscard]] std::optional<End> tend(Instant now, std::vector<Outcome>& outcomes);
 
-  /// Whether it has had a nack and is now idle. A channel that has once found a quorum queue's leader gone can go on
+  /// A channel that has once found a quorum queue's leader gone can go on
   /// nacking after another is elected, so the retry needs a new one.
-  [[nodiscard]] bool is_spent() const { return nacked_ && confirms_.outstanding() == 0 && unsent() == 0 && !alarm_; }
+  [[nodiscard]] bool has_nacked() const { return nacked_; }
+  [[nodiscard]] bool idle() const { return confirms_.outstanding() == 0 && unsent() == 0 && !alarm_; }
   /// The channel must be dropped afterwards.
   [[nodiscard]] std::unique_ptr<BrokerConnection> release_connection() { return std::move(connection_); }
 

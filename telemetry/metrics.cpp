@@ -93,6 +93,7 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   for (const char* state : {"connecting", "standby", "streaming", "holding", "stalled", "stopping", "failed"}) {
     out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});
   }
+  out.gauge("ready", "1 while /readyz would answer 200.", snapshot.why_not_ready().empty());
   out.counter("published_total", "Messages sent to the broker, retries included.", counts.published);
   out.counter("confirmed_total", "Messages that the broker routed and confirmed.", counts.confirmed);
   out.counter("nacked_total", "Nacks from the broker.", counts.nacked);

@@ -28,6 +28,7 @@ target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_
 file(GLOB integration_sources CONFIGURE_DEPENDS integration/*.cpp)
 add_executable(integration_tests ${integration_sources})
 target_link_libraries(integration_tests PRIVATE test_support GTest::gtest_main)
+add_dependencies(integration_tests payment fulfilment)
 
 # OUTBOX_TEST_PLUGINS decides which tests exist. Naming it here makes CTest list them again when it changes.
 function(discover_integration_tests label filter)

@@ -73,6 +73,7 @@ TEST_F(Probes, AStandbyIsReadyOnlyWhileLoggedInToBothServers) {
   go_down(to_broker_);
   spawn(Strings{"run"} + monitor_.flags()).wait_for_log("/readyz");
   expect_state("standby", "RabbitMQ");
+  EXPECT_EQ(monitor_["ready"], 0);
   to_broker_.refuse(false);
   expect_state("standby");
   EXPECT_FALSE(monitor_.samples().contains("lag_bytes"));
@@ -81,6 +82,14 @@ TEST_F(Probes, AStandbyIsReadyOnlyWhileLoggedInToBothServers) {
   expect_state("streaming");
   monitor_.wait_for_more_than("lag_bytes", -1);
   EXPECT_EQ(monitor_[R"(reconnects_total{server="postgres"})"], 0);
+}
+
+TEST_F(Probes, ARelayIsNotReadyUntilItsExchangeExists) {
+  start(monitor_.flags() + Strings{"--exchange", "later"});
+  expect_state("stalled", "later");
+  EXPECT_TRUE(exits(0, command({"init", "--only", "amqp", "--exchange", "later"})));
+  expect_state("streaming");
+  EXPECT_EQ(monitor_["ready"], 1);
 }
 
 TEST_F(Probes, AStoppingRelayIsNotReadyAndAStoppedOneFailsTheHealthcheck) {

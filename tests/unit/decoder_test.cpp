@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "base/json_text.h"
 #include "base/text.h"
 #include "cdc/message_row.h"
 #include "tests/unit/events.h"
@@ -98,6 +99,24 @@ TEST(Wal2json, KeepsANumberThatNoDoubleHolds) {
   const auto changes = decode(Plugin::wal2json, {R"({"action":"I","schema":"public","table":"outbox","columns":[)" +
                                                  column + "," + column + "]}"});
   EXPECT_EQ(std::get<Row>(changes.at(0)).values, (Values{huge, huge}));
+}
+
+TEST(Wal2json, LongValuesArriveWhateverTheyHold) {
+  const auto frame = [](int type, const std::string& value) {
+    return R"({"action":"I","schema":"public","table":"outbox","columns":[{"name":"value","typeoid":23,"value":1},)"
+           R"({"name":"b","typeoid":)" +
+           std::to_string(type) + R"(,"value":)" + json_string(value) + "}]}";
+  };
+  std::string awkward;
+  while (awkward.size() < 100'000) awkward += "😀,\"value\":\"\x01\\\né\\";
+  for (const std::string shift : {"", "\\", "\b\f\r\t/\x1f\x7f"}) {
+    EXPECT_EQ(std::get<Row>(decode(Plugin::wal2json, {frame(25, shift + awkward)}).at(0)).values,
+              (Values{"1", shift + awkward}));
+  }
+  for (const std::string prefix : {"", "\\x"}) {
+    EXPECT_EQ(std::get<Row>(decode(Plugin::wal2json, {frame(17, prefix + to_hex(awkward))}).at(0)).values,
+              (Values{"1", awkward}));
+  }
 }
 
 TEST(Wal2json, ReadsAMessageOfAnyBytes) {

@@ -1,0 +1,92 @@
+#include "bench/baselines.h"
+
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <stdexcept>
+#include <vector>
+
+#include "bench/amqp_link.h"
+
+namespace outbox::bench {
+namespace {
+
+using Connection = std::unique_ptr<PGconn, decltype(&PQfinish)>;
+
+Connection connect(const std::string& url) { return {PQconnectdb(url.c_str()), PQfinish}; }
+
+std::vector<EventRow> execute(const Connection& connection, const std::string& sql) {
+  const std::unique_ptr<PGresult, decltype(&PQclear)> result{PQexec(connection.get(), sql.c_str()), PQclear};
+  if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) throw std::runtime_error(PQerrorMessage(connection.get()));
+  std::vector<EventRow> rows(static_cast<std::size_t>(PQntuples(result.get())));
+  for (int index = 0; auto& row : rows) {
+    row = {PQgetvalue(result.get(), index, 0), PQgetvalue(result.get(), index, 1), PQgetvalue(result.get(), index, 2)};
+    ++index;
+  }
+  return rows;
+}
+
+std::string options_for(const std::string& plugin) {
+  if (plugin == "pgoutput") return "proto_version '1', messages 'true', publication_names 'bench'";
+  return R"("format-version" '2', "include-lsn" 'true', "include-xids" 'true', "include-timestamp" 'true', )"
+         R"("include-types" 'false', "include-type-oids" 'true', "actions" 'insert', "add-tables" 'public.outbox')";
+}
+
+}  // namespace
+
+Cost bare_publisher(Stage& stage) {
+  constexpr std::size_t kWindow = 4096;
+  const auto rows =
+      execute(connect(stage.postgres_url), "SELECT id, aggregate_id, payload FROM outbox ORDER BY created_at");
+  return measure([&] {
+    AmqpLink link{stage.broker.url(stage.name)};
+    for (const auto& row : rows) {
+      link.await_confirms(kWindow - 1);
+      link.publish(row);
+    }
+    link.await_confirms(0);
+  });
+}
+
+Cost bare_reader(Stage& stage, const std::string& plugin) {
+  constexpr std::size_t kFrameHeader = 25;
+  const std::string insert = plugin == "pgoutput" ? "I" : R"({"action":"I")";
+  stage.rewind(plugin);
+  return measure([&] {
+    const auto connection = connect(stage.postgres_url + "?replication=database");
+    execute(connection, "START_REPLICATION SLOT bench LOGICAL 0/0 (" + options_for(plugin) + ")");
+    for (int rows = 0; rows < stage.events();) {
+      char* frame = nullptr;
+      const int size = PQgetCopyData(connection.get(), &frame, 1);
+      if (size < 0) throw std::runtime_error(PQerrorMessage(connection.get()));
+      if (size == 0) {
+        // Pausing only when the socket has run dry saves wake-ups on both sides, and never holds the server up.
+        pollfd input{PQsocket(connection.get()), POLLIN};
+        if (poll(&input, 1, 0) == 0) std::this_thread::sleep_for(std::chrono::microseconds{200});
+        PQconsumeInput(connection.get());
+      } else if (*frame == 'w' && std::string_view{frame, frame + size}.substr(kFrameHeader).starts_with(insert)) {
+        ++rows;
+      }
+      PQfreemem(frame);
+    }
+  });
+}
+
+Cost polling_dispatcher(Stage& stage) {
+  return measure([&] {
+    const auto connection = connect(stage.postgres_url);
+    AmqpLink link{stage.broker.url(stage.name)};
+    for (bool more = true; more;) {
+      const auto batch = execute(connection, R"(BEGIN;
+        WITH taken AS (DELETE FROM outbox WHERE ctid = ANY (ARRAY(
+               SELECT ctid FROM outbox ORDER BY created_at LIMIT 4096 FOR UPDATE SKIP LOCKED)) RETURNING *)
+        SELECT id, aggregate_id, payload FROM taken ORDER BY created_at)");
+      for (const auto& row : batch) link.publish(row);
+      link.await_confirms(0);
+      execute(connection, "COMMIT");
+      more = !batch.empty();
+    }
+  });
+}
+
+}  // namespace outbox::bench

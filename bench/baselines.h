@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/stage.h"
+
+// What the relay is compared with. Each is timed from its connect, as the relay is.
+namespace outbox::bench {
+
+/// (a) Publishes the backlog from memory, with 4,096 confirms outstanding.
+[[nodiscard]] Cost bare_publisher(Stage& stage);
+
+/// (b) Reads the backlog from a slot, with the relay's plugin options, and throws it away.
+[[nodiscard]] Cost bare_reader(Stage& stage, const std::string& plugin);
+
+/// (c) Takes batches with SKIP LOCKED, publishes each with pipelined confirms, and deletes it. Empties the table.
+[[nodiscard]] Cost polling_dispatcher(Stage& stage);
+
+}  // namespace outbox::bench

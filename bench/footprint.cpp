@@ -1,0 +1,77 @@
+#include <fmt/core.h>
+
+#include <ctime>
+#include <map>
+
+#include "bench/scenarios.h"
+
+namespace outbox::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr double kBaseMebibytes = 32;
+
+double cpu_seconds_of(const test::Process& process) {
+  clockid_t clock{};
+  timespec used{};
+  clock_getcpuclockid(process.pid(), &clock);
+  test::checked(clock_gettime(clock, &used), "clock_gettime");
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
+}  // namespace
+
+// The short backlog is cheap and its time is noisy, so only that is repeated.
+void memory_and_scaling(Stage& stage, Report& report, int rounds) {
+  for (const bool one_transaction : {false, true}) {
+    const std::string shape = one_transaction ? "one transaction" : "many transactions";
+    std::map<std::string, double> long_seconds;
+    for (const int events : {2'000'000, 200'000}) {
+      stage.write({.events = events, .events_per_transaction = one_transaction ? events : 100});
+      const bool is_long = events > 200'000;
+      for (int round = 0; round < (is_long ? 1 : rounds); ++round) {
+        for (const auto& plugin : kPlugins) {
+          const auto cost = relay_to_stand_in(stage, plugin, true);
+          report.add(fmt::format("Peak memory, {} events, both plugins, {}", is_long ? "2,000,000" : "200,000", shape),
+                     "MiB", cost.peak_mebibytes, {.at_most = kBaseMebibytes});
+          if (is_long) long_seconds[plugin] = cost.seconds;
+          if (!is_long)
+            report.add(fmt::format("Ten times the backlog, {}, {}", plugin, shape), "× the time",
+                       long_seconds[plugin] / cost.seconds, {.at_most = 11});
+        }
+      }
+    }
+  }
+}
+
+void large_events(Stage& stage, Report& report, int) {
+  for (const bool bytea : {false, true}) {
+    for (const int mebibytes : {1, 15}) {
+      stage.write({.events = 20, .payload_bytes = mebibytes << 20, .events_per_transaction = 1, .bytea = bytea});
+      for (const auto& plugin : kPlugins) {
+        report.add(fmt::format("Peak memory, {} MiB {} events, {}", mebibytes, bytea ? "bytea" : "jsonb", plugin),
+                   "MiB", relay_to_stand_in(stage, plugin, true).peak_mebibytes,
+                   {.at_most = kBaseMebibytes + 6 * mebibytes});
+      }
+    }
+  }
+}
+
+void idle(Stage& stage, Report& report, int rounds) {
+  constexpr auto kRound = 10s;
+  stage.write({});
+  stage.rewind("pgoutput");
+  stage.sql("SELECT pg_copy_logical_replication_slot('bench', 'bench_history')");
+  stage.amqp_url = stage.broker.url(stage.name);
+  auto& relay = stage.start();
+  std::this_thread::sleep_for(1s);  // past the first round of checks
+  for (int round = 0; round < rounds; ++round) {
+    const double before = cpu_seconds_of(relay);
+    std::this_thread::sleep_for(kRound);
+    report.add("Idle", "% of a core", (cpu_seconds_of(relay) - before) / kRound.count() * 100, {.at_most = 0.1});
+  }
+  relay.stop();
+}
+
+}  // namespace outbox::bench

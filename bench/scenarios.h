@@ -1,0 +1,23 @@
+#pragma once
+
+#include "bench/report.h"
+#include "bench/stage.h"
+
+// Each adds its measures to the report. A ratio is always between runs of the same round.
+namespace outbox::bench {
+
+inline const std::string kDrainUnit = "events/s";
+
+void drain_into_queues(Stage& stage, Report& report, int rounds);
+void drain_into_stand_in(Stage& stage, Report& report, int rounds);
+void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
+void drain_variants(Stage& stage, Report& report, int rounds);
+void latency(Stage& stage, Report& report, int rounds);
+void memory_and_scaling(Stage& stage, Report& report, int rounds);
+void large_events(Stage& stage, Report& report, int rounds);
+void idle(Stage& stage, Report& report, int rounds);
+
+/// Throws unless the stand-in got the whole backlog.
+[[nodiscard]] Cost relay_to_stand_in(Stage& stage, const std::string& plugin, bool with_full_window);
+
+}  // namespace outbox::bench
