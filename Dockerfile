@@ -1,0 +1,31 @@
+FROM debian:bookworm-slim AS build
+RUN apt-get update -qq \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+      ca-certificates g++ cmake ninja-build pkg-config libpq-dev librabbitmq-dev libssl-dev libfmt-dev libspdlog-dev \
+      nlohmann-json3-dev libcli11-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev
+WORKDIR /src
+COPY . .
+RUN cmake -S . -B build -G Ninja -DBUILD_TESTING=OFF \
+ && cmake --build build --parallel "$(nproc)" \
+ && cmake --install build --prefix /image/usr --component program --strip
+
+# The libraries keep their paths, so the loader finds them without a cache. ldd cannot see that iconv loads UTF-32.so,
+# with which the relay validates UTF-8. OpenSSL looks for roots at /usr/lib/ssl/cert.pem, and libpq looks up the current
+# user when the connection string names none.
+RUN ldd /image/usr/bin/outbox-relay | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory /image \
+ && cp --parents /usr/lib/*/gconv/gconv-modules /usr/lib/*/gconv/UTF-32.so /image \
+ && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
+ && mkdir -p /image/usr/lib/ssl \
+ && ln -s /etc/ssl/certs/ca-certificates.crt /image/usr/lib/ssl/cert.pem \
+ && echo 'outbox_relay:x:65532:65532::/nonexistent:/nonexistent' >/image/etc/passwd \
+ && echo 'outbox_relay:x:65532:' >/image/etc/group
+
+FROM scratch
+COPY --from=build /image /
+# A number, because Kubernetes cannot check runAsNonRoot against a name.
+USER 65532:65532
+ENV PATH=/usr/bin OUTBOX_RELAY_LISTEN=:9464
+EXPOSE 9464
+HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["outbox-relay", "healthcheck"]
+ENTRYPOINT ["outbox-relay"]
+CMD ["run"]
