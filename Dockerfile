@@ -9,11 +9,9 @@ RUN cmake -S . -B build -G Ninja -DBUILD_TESTING=OFF \
  && cmake --build build --parallel "$(nproc)" \
  && cmake --install build --prefix /image/usr --component program --strip
 
-# The libraries keep their paths, so the loader finds them without a cache. ldd cannot see that iconv loads UTF-32.so,
-# with which the relay validates UTF-8. OpenSSL looks for roots at /usr/lib/ssl/cert.pem, and libpq looks up the current
-# user when the connection string names none.
+# The libraries keep their paths, so the loader finds them without a cache. OpenSSL looks for roots at
+# /usr/lib/ssl/cert.pem, and libpq looks up the current user when the connection string names none.
 RUN ldd /image/usr/bin/outbox-relay | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory /image \
- && cp --parents /usr/lib/*/gconv/gconv-modules /usr/lib/*/gconv/UTF-32.so /image \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
  && mkdir -p /image/usr/lib/ssl \
  && ln -s /etc/ssl/certs/ca-certificates.crt /image/usr/lib/ssl/cert.pem \
