@@ -19,9 +19,9 @@ class WritingEvents : public RelayTest {
     )";
     const Outcome outcome =
         Process({"bash", "-euc", prelude + example(text)},
-                {"PROJECT=" OUTBOX_SOURCE_DIR, "RELAY=" + relay_binary(), "PSQL=" + Postgres::program("psql"),
-                 "DB=" + postgres.url(name), "AMQP=" + amqp_url, "SLOT=" + slot, "RELAY_ROLE=" + name,
-                 "APP_ROLE=" + name, "OUTBOX_RELAY_PLUGIN=" + plugin})
+                {std::string("PROJECT=") + OUTBOX_SOURCE_DIR, "RELAY=" + relay_binary(),
+                 "PSQL=" + Postgres::program("psql"), "DB=" + postgres.url(name), "AMQP=" + amqp_url, "SLOT=" + slot,
+                 "RELAY_ROLE=" + name, "APP_ROLE=" + name, "OUTBOX_RELAY_PLUGIN=" + plugin})
             .wait();
     EXPECT_TRUE(exits(0, outcome)) << text;
     return outcome.out;
