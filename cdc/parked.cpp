@@ -59,7 +59,7 @@ void ParkedTable::park(std::span<const Parking> parkings) const {
       WITH answered AS (DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2)
       INSERT INTO outbox_relay.parked (slot, message_id, reason, fields, kinds, commit_lsn, commit_time, ordinal, from_table, fingerprint)
       VALUES ($1, $2, $3, $4::text::jsonb, $5, nullif($6, '')::pg_lsn, nullif($7, '')::timestamptz, $8::bigint, $9,
-              sha256(convert_to(concat_ws(' ', $1, $6, $7, $8, $4), getdatabaseencoding())))
+              sha256(convert_to(concat_ws(' ', $1, $2, $4), getdatabaseencoding())))
           ON CONFLICT DO NOTHING)",
                {slot_, log::printable(message_id), log::printable(reason), row.fields, row.kinds,
                 event.transaction ? event.transaction->commit_lsn.str() : "",

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.parked (
     ordinal     bigint      NOT NULL,
     from_table  boolean     NOT NULL,        -- false for a logical message
     parked_at   timestamptz NOT NULL DEFAULT now(),
-    fingerprint bytea       NOT NULL UNIQUE  -- of the event as it came, so that it is parked once however often it comes
+    fingerprint bytea       NOT NULL UNIQUE  -- of slot, id and fields as they came, so that an event is parked only once
 );
 
 -- `parked add` asks here, and the relay removes the request when it parks the message.
