@@ -76,7 +76,8 @@ TEST_P(WritingEvents, TheRevokeAndGrantsLeaveEachRoleWhatItNeeds) {
   follow("APP_ROLE");
   const std::string id = role.value(example("SELECT outbox_emit"));
   for (const char* type : {"text", "bytea"}) EXPECT_TRUE(is_denied(role, emit_directly(type)));
-  EXPECT_TRUE(exits(2, command(Strings{"run", "--drain"} + flags), {"pg_logical_emit_message", "GRANT"}));
+  EXPECT_TRUE(
+      exits(2, command(Strings{"run", "--drain"} + flags), {"GRANT EXECUTE ON FUNCTION pg_logical_emit_message"}));
 
   follow("RELAY_ROLE");
   const Messages messages = drain(flags);
