@@ -42,7 +42,7 @@ class BrokerTrouble : public SandboxTest {
     EXPECT_LT(relay.peak_rss_bytes() - memory, kBacklogEvents * kLargeBody / 3);
   }
 
-  // The grace period, 2 s to record the position, and slack for a loaded machine.
+  // The grace period, and slack for a loaded machine.
   static void expect_a_timely_stop(Process& relay) {
     relay.signal(SIGTERM);
     EXPECT_TRUE(exits(0, relay.wait(8s), {"stopped"}));

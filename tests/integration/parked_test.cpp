@@ -1,6 +1,7 @@
 // The `parked` verbs, and the runbook in docs/parking.md.
 #include "tests/support/fixture.h"
 #include "tests/support/json.h"
+#include "tests/support/manual.h"
 #include "tests/support/parking.h"
 #include "tests/support/proxy.h"
 
@@ -169,17 +170,16 @@ class ParkingRunbook : public Parked {
  protected:
   // Runs the page's next `sh` block.
   Outcome step(const std::string& id) {
-    const std::string fence = "```sh\n";
-    unread_.erase(0, unread_.find(fence) + fence.size());
     const std::string programs = R"(outbox-relay() { "$RELAY" "$@" --postgres "$DB" --amqp "$MQ" --slot "$SLOT"; }
                                     psql() { "$PSQL" -X -v ON_ERROR_STOP=1 "$@"; }; )";
-    return Process({"bash", "-ec", programs + unread_.substr(0, unread_.find("```"))},
+    return Process({"bash", "-ec", programs + steps_.at(steps_run_++)},
                    {"RELAY=" + relay_binary(), "PSQL=" + Postgres::program("psql"), "DB=" + postgres_url,
                     "MQ=" + amqp_url, "SLOT=" + slot, "ID=" + id})
         .wait();
   }
 
-  std::string unread_ = read_file(OUTBOX_SOURCE_DIR "/docs/parking.md");
+  Strings steps_ = read_runbooks("parking.md").at("Runbook");
+  std::size_t steps_run_ = 0;
 };
 
 TEST_F(ParkingRunbook, EveryCommandWorks) {
@@ -209,7 +209,7 @@ TEST_F(ParkingRunbook, EveryCommandWorks) {
   ASSERT_EQ(parked(*this), Strings{hopeless});
   ASSERT_TRUE(exits(0, step(hopeless))) << "discard it";
   EXPECT_EQ(parked(*this), Strings{});
-  EXPECT_FALSE(mentions(unread_, {"```sh"})) << "some commands were not run";
+  EXPECT_EQ(steps_run_, steps_.size()) << "some commands were not run";
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Stages each trouble in docs/recovery.md, and mends it with the commands on that page.
-#include "tests/support/runbook.h"
+#include "tests/support/manual.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -15,7 +15,7 @@ class Runbook : public RelayTest {
  protected:
   explicit Runbook(const SandboxOptions& options = {}) : RelayTest(options) {}
 
-  void open(const std::string& title) { steps_ = read_runbooks().at(title); }
+  void open(const std::string& title) { steps_ = read_runbooks("recovery.md").at(title); }
 
   // Starts the runbook's next block of commands.
   Process& begin_step(const Strings& variables = {}) {
@@ -65,7 +65,7 @@ FOR_EACH_PLUGIN(Runbook);
 
 TEST(Runbooks, EachHasATest) {
   const std::string tests = read_file(OUTBOX_SOURCE_DIR "/tests/integration/runbook_test.cpp");
-  const auto runbooks = read_runbooks();
+  const auto runbooks = read_runbooks("recovery.md");
   ASSERT_FALSE(runbooks.empty());
   for (const auto& [title, steps] : runbooks)
     EXPECT_NE(tests.find("open(\"" + title + "\")"), std::string::npos) << title;

@@ -60,9 +60,12 @@ TEST_P(Shutdown, GivesUpAfterTheGracePeriodAndLosesNothing) {
 }
 
 TEST_P(Shutdown, SaysSoIfAFrozenDatabaseCannotRecordThePosition) {
+  init();
   Proxy database(postgres.port());
   postgres_url = postgres.url(name, {.port = database.port()});
   Process& relay = start({"--grace-period", "500ms"});
+  insert();
+  ASSERT_EQ(numbers(take(1)), Numbers{1});  // so the session is open, with a position to record
   database.freeze();
   relay.signal(SIGTERM);
   EXPECT_TRUE(exits(0, relay.wait(8s), {"may not have recorded"}));
