@@ -50,7 +50,7 @@ services:
     <<: *relay
     ports: ["127.0.0.1:9464:9464"]
     restart: on-failure:5
-    stop_grace_period: 15s # The relay's --grace-period, and time to record its position.
+    stop_grace_period: 15s # A little more than the relay's --grace-period.
     depends_on:
       init: {condition: service_completed_successfully}
 

@@ -5,7 +5,7 @@ install(TARGETS outbox-relay COMPONENT program)
 install(FILES deploy/systemd/outbox-relay.service DESTINATION lib/systemd/system)
 # Side by side as in the source tree, so that the links between them hold.
 install(FILES README.md TYPE DOC)
-install(DIRECTORY docs schemas deploy TYPE DOC PATTERN compose EXCLUDE)
+install(DIRECTORY docs schemas deploy examples TYPE DOC PATTERN compose EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

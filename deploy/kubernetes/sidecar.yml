@@ -12,9 +12,9 @@ spec:
   template:
     metadata:
       labels: {app: shop}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "19464"}
     spec:
-      terminationGracePeriodSeconds: 45 # The application stops first; the relay then needs up to 12 s.
+      terminationGracePeriodSeconds: 45 # The application stops first; the relay then needs up to 10 s.
       containers:
         - name: shop
           image: registry.example/shop:1.0
@@ -23,17 +23,21 @@ spec:
           image: registry.example/outbox-relay:0.1.0
           restartPolicy: Always # This makes it a sidecar.
           args: [run, --on-fatal, wait, --on-invalid, park, --log-format, json]
+          env:
+            # The pod's containers share their ports, and OpenTelemetry's exporter takes the image's 9464. A relay that
+            # cannot listen fails its probe and is restarted, so the application must leave this port free.
+            - {name: OUTBOX_RELAY_LISTEN, value: ":19464"}
           envFrom:
             - secretRef: {name: outbox-relay, optional: true} # Or a missing Secret would keep the pod from starting.
           ports:
-            - {name: relay-metrics, containerPort: 9464}
+            - {name: relay-metrics, containerPort: 19464}
           livenessProbe:
-            httpGet: {path: /healthz, port: 9464}
+            httpGet: {path: /healthz, port: 19464}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
             requests: {cpu: 50m, memory: 64Mi}
-            limits: {cpu: "1", memory: 512Mi} # Keep it several times the largest row, which is read whole.
+            limits: {cpu: "1", memory: 512Mi} # Keep it at least 8 times the largest row, which is read whole.
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -9,9 +9,9 @@ groups:
         annotations:
           summary: The relay publishes nothing until it is restarted. /readyz gives the cause.
 
-      # Summed, so that a relay that goes back and forth between these states does not reset the timer.
+      # This includes a standby that could not take over, because it cannot reach the broker.
       - alert: OutboxRelayStalled
-        expr: sum without (state) (outbox_relay_state{state=~"connecting|holding|stalled"}) > 0
+        expr: outbox_relay_ready == 0 unless ignoring (state) outbox_relay_state{state="failed"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -25,9 +25,12 @@ groups:
           summary: The oldest undelivered event was committed more than five minutes ago.
 
       # Only the relay that holds the slot reports on its WAL, so the two alerts on WAL depend on this one.
-      # With several slots, repeat absent() for each job.
+      # A job whose relays have all vanished is remembered for a day.
       - alert: OutboxRelayNoneActive
-        expr: sum by (job) (outbox_relay_state{state=~"streaming|holding|stalled"}) == 0 or absent(outbox_relay_state)
+        expr: >
+          group by (job) (last_over_time(outbox_relay_state[1d]))
+            unless max by (job) (outbox_relay_state{state=~"streaming|holding|stalled"}) == 1
+          or absent_over_time(outbox_relay_state[1d])
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -8,6 +8,7 @@ tests:
       - {series: 'outbox_relay_state{job="shop",instance="a",state="stalled"}', values: 0x30 1x3 0x30}
       - {series: 'outbox_relay_state{job="shop",instance="a",state="failed"}', values: 0x60}
       - {series: 'outbox_relay_state{job="shop",instance="b",state="standby"}', values: 1x60}
+      - {series: 'outbox_relay_ready{job="shop",instance="a"}', values: 1x30 0x3 1x30}
       - {series: 'outbox_relay_oldest_unsettled_age_seconds{job="shop"}', values: 0x30 60+60x3 0x30}
       - {series: 'outbox_relay_retained_wal_bytes{job="shop"}', values: 0+2e8x11 1e6+2e8x11 2e6+2e8x11 0x24}
       - {series: 'outbox_relay_safe_wal_bytes{job="shop"}', values: Inf}
@@ -21,16 +22,28 @@ tests:
     input_series:
       - {series: 'outbox_relay_state{job="shop",state="stalled"}', values: 1 0 1 0 1 0 1}
       - {series: 'outbox_relay_state{job="shop",state="holding"}', values: 0 1 0 1 0 1 0}
+      - {series: 'outbox_relay_state{job="shop",state="failed"}', values: 0x6}
+      - &unready {series: 'outbox_relay_ready{job="shop"}', values: 0x10}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 6m
-        exp_samples: [{labels: '{alertname="OutboxRelayStalled"}', value: 1}]
+        exp_samples: [&stalled {labels: '{alertname="OutboxRelayStalled"}', value: 1}]
+
+  - name: a standby cannot reach the broker
+    interval: 1m
+    input_series:
+      - &streaming {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 1x90}
+      - {series: 'outbox_relay_state{job="shop",instance="b",state="standby"}', values: 1x10}
+      - {series: 'outbox_relay_ready{job="shop",instance="b"}', values: 0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: [*stalled]}
 
   - name: a failed relay alerts soon, and later leaves the slot unread
     interval: 1m
     input_series:
       - {series: 'outbox_relay_state{job="shop",state="failed"}', values: 1x10}
       - {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 0x10}
+      - *unready
     promql_expr_test:
       - {expr: *firing, eval_time: 2m, exp_samples: [&failed {labels: '{alertname="OutboxRelayFailed"}', value: 1}]}
       - expr: *firing
@@ -42,10 +55,23 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 6m, exp_samples: [*none_active]}
 
+  - name: the relays of one slot vanish, while another slot's go on
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_state{job="billing",state="streaming"}', values: 1x5 stale}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: OutboxRelayNoneActive, exp_alerts: []}
+      - eval_time: 12m
+        alertname: OutboxRelayNoneActive
+        exp_alerts:
+          - exp_labels: {job: billing, severity: critical}
+            exp_annotations: {summary: "No relay reads the slot, which retains WAL meanwhile."}
+
   - name: a streaming relay falls behind
     interval: 1m
     input_series:
-      - &streaming {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 1x90}
+      - *streaming
       - {series: 'outbox_relay_oldest_unsettled_age_seconds{job="shop"}', values: 0+50x20}
     promql_expr_test:
       - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="OutboxRelayBehind"}', value: 1}]}
