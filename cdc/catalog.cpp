@@ -1,5 +1,7 @@
 #include "cdc/catalog.h"
 
+#include "telemetry/log.h"
+
 namespace outbox {
 namespace {
 
@@ -14,15 +16,21 @@ std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
     SELECT c.oid, n.nspname, c.relkind, (SELECT typowner || '/' || xmin FROM pg_type WHERE oid = c.reltype) AS stamp,
            c.relpersistence = 'p' AND NOT EXISTS (
              SELECT FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
-              WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged
+              WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged,
+           (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r') AS heir
       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
      WHERE c.relname = $2 AND CASE $1 WHEN '' THEN n.nspname = ANY (current_schemas(false) || 'public'::name)
                                       ELSE n.nspname = $1 END
      ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1)",
                              {name.schema, name.name});
   if (row.empty()) return std::nullopt;
-  return Table{{row.text("nspname"), name.name}, oid_in(row, "oid"), row.text("relkind") == "r",
-               row.text("relkind") == "p",       row.text("stamp"),  row.flag("logged")};
+  return Table{{row.text("nspname"), name.name},
+               oid_in(row, "oid"),
+               row.text("relkind") == "r",
+               row.text("relkind") == "p",
+               row.text("stamp"),
+               row.flag("logged"),
+               row.text("heir")};
 }
 
 TableName place_for_table(PgConnection& sql, TableName name) {
@@ -46,7 +54,11 @@ TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid
     types.base_types[oid_in(rows, "oid", row)] = base == 0 ? oid_in(rows, "oid", row) : base;
     if (base >= 16384) types.base_types.try_emplace(base, base);
   }
-  for (const auto type : also) types.base_types.try_emplace(type, type);
+  for (const auto type : also) {
+    if (types.base_types.try_emplace(type, type).second)
+      log::warning("the stream has a column whose type (OID {}) is no longer in use; its values are read as text",
+                   type);
+  }
   return types;
 }
 

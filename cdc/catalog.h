@@ -19,6 +19,8 @@ struct Table {
   /// Renaming a table rewrites the catalog row of its type, and so does a new owner: this is "owner/xmin" of that row.
   std::string name_stamp;
   bool logged = false;  ///< With all its partitions.
+  std::string
+      heir;  ///< One of the tables that INHERIT from it, if any. The stream has their rows under their own names.
 };
 
 struct TableColumns {

@@ -154,7 +154,7 @@ void PgConnection::receive() {
   } while (tls != nullptr && SSL_pending(tls) > 0);
 }
 
-void PgConnection::fail_stream() {
+void PgConnection::fail_stream() const {
   if (PQisBusy(get()) == 0) {
     if (const auto failure = failure_of(Result{PQgetResult(get())})) throw Error{*failure};
   }

@@ -58,7 +58,7 @@ class PgConnection {
   /// Takes in what the socket holds. Throws if the server has ended the session.
   void receive();
   /// Throws the error that ended a COPY stream.
-  [[noreturn]] void fail_stream();
+  [[noreturn]] void fail_stream() const;
 
   [[nodiscard]] bool broken() const;
   [[nodiscard]] int socket() const;

@@ -33,17 +33,17 @@ SELECT pg_create_logical_replication_slot({0}, '{1}'{5})
  WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {0})
    AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {0});
 
-INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp)
+INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp, message_prefix)
 SELECT slot_name, {2}, {3}, {4},
        coalesce((SELECT coalesce(r.oid, p.oid) FROM pg_publication p
                    LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = {3}
                   WHERE p.pubname = {4} AND plugin = 'pgoutput'), 0),
-       coalesce((SELECT typowner || '/' || xmin FROM pg_type WHERE typrelid = nullif({3}, 0) AND plugin = 'wal2json'), '')
+       coalesce((SELECT typowner || '/' || xmin FROM pg_type WHERE typrelid = nullif({3}, 0) AND plugin = 'wal2json'), ''), {6}
   FROM pg_replication_slots WHERE slot_name = {0}
     ON CONFLICT DO NOTHING;
 )",
                      slot, name_of(plugin), quote_text(table ? table->str() : ""), table_oid, publication,
-                     failover ? ", failover => true" : "");
+                     failover ? ", failover => true" : "", quote_text(config.message_prefix));
 }
 
 std::string history_script(const DatabaseConfig& config, Plugin plugin, bool failover) {

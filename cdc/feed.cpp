@@ -98,6 +98,12 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
                  fmt::format("table {} or a partition of it is unlogged, so its rows never reach a slot", name),
                  fmt::format("ALTER TABLE {} SET LOGGED", name)};
   }
+  if (const auto& heir = table.table.heir; !heir.empty()) {
+    return Error{
+        Fault::config, fmt::format("table {} inherits from {}, and its rows would not be sent", heir, name),
+        fmt::format("use PARTITION BY with pgoutput, or if it takes no new events, ALTER TABLE {} NO INHERIT {}", heir,
+                    name)};
+  }
   if (plugin == Plugin::wal2json) {
     const auto* remedy = "use a pgoutput slot: `outbox-relay init --plugin pgoutput`, with a new --slot if one exists";
     if (const auto encoding = server_setting(sql, "server_encoding"); encoding != "UTF8") {
@@ -133,6 +139,7 @@ std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expec
     if (!found) return fmt::format("table {} was dropped or renamed", expected.table_name);
     if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
     if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
+    if (!found->heir.empty()) return fmt::format("table {} came to inherit from {}", found->heir, expected.table_name);
     const auto& stamp = expected.name_stamp;
     if (!stamp.empty() && stamp != found->name_stamp &&
         split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
@@ -167,12 +174,16 @@ void require_same_names(PgConnection& sql, const DatabaseConfig& config, const F
   if (!recorded.publication.empty() && recorded.publication != config.publication) {
     refuse("publication", recorded.publication, config.publication);
   }
+  if (!recorded.message_prefix.empty() && recorded.message_prefix != config.message_prefix) {
+    refuse("message-prefix", recorded.message_prefix, config.message_prefix);
+  }
 }
 
 Feed describe_feed(PgConnection& sql, const DatabaseConfig& config, Plugin plugin) {
   Feed feed{require_table(sql, config), plugin};
   if (const auto objection = objection_to(plugin, sql, feed)) throw Error{*objection};
   if (config.table) feed.identity = {feed.table.name.str(), feed.table.oid};
+  feed.identity.message_prefix = config.message_prefix;
   if (plugin == Plugin::pgoutput) {
     feed.identity.publication = config.publication;
     feed.identity.membership_oid = require_publication(sql, config.publication, feed);

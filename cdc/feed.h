@@ -42,7 +42,7 @@ void require_replication_role(PgConnection& sql);
 [[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expected);
 [[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record);
 
-/// The record must be for the configured table and publication, or the settings are wrong.
+/// The record must be for the configured table, publication and message prefix, or the settings are wrong.
 void require_same_names(PgConnection& sql, const DatabaseConfig& config, const FeedIdentity& recorded);
 
 /// The feed as it is now, whatever its record says.

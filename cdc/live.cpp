@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/text.h"
 #include "cdc/advice.h"
 #include "cdc/chores.h"
 #include "cdc/pg_store.h"
@@ -33,7 +34,10 @@ void verify_feed(PgConnection& sql, const Slot& slot, const FeedIdentity& feed, 
   state.last_good = slot.confirmed;
 }
 
-void announce(PgConnection& sql, const DatabaseConfig& config, const Slot& slot) {
+void announce(PgConnection& sql, const DatabaseConfig& config, const Slot& slot, const Feed& feed) {
+  if (config.table) log::info("columns: {}", feed.mapped.description);
+  if (!config.message_prefix.empty())
+    log::info("relaying logical messages with prefix {}", cite(config.message_prefix));
   if (config.history != Bytes{}) {
     log::info("keeping {} of history for replay in slot {}_history", describe(config.history), config.slot);
   }
@@ -70,7 +74,7 @@ Session open_live(PgConnection& sql, const std::set<Oid>& types, const std::shar
                                    slot.name, feed.plugin, decoder_config(sql, config, feed, types), range);
   log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
             config.table ? ", table " + feed.table.name.str() : "");
-  if (!state->feed) announce(sql, config, slot);
+  if (!state->feed) announce(sql, config, slot, feed);
   state->feed = feed.identity;
   state->last_good = slot.confirmed;
   return {std::move(reader), slot.name,

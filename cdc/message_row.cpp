@@ -26,9 +26,13 @@ std::string_view take_token(std::string_view& rest) {
   return token;
 }
 
-std::string unquoted(std::string_view token) { return nlohmann::json::parse(token).get<std::string>(); }
+/// Nothing if it has half a surrogate pair, which has no UTF-8 form.
+std::optional<std::string> unquoted(std::string_view token) {
+  const auto text = nlohmann::json::parse(token, nullptr, false);
+  return text.is_string() ? std::optional{text.get<std::string>()} : std::nullopt;
+}
 
-/// False if a name is repeated.
+/// False if a name is repeated, or a name or value is no text.
 bool read_members(std::string_view members, Layout& columns, Row& row) {
   std::set<std::string> names;
   while (!members.empty()) {
@@ -36,11 +40,13 @@ bool read_members(std::string_view members, Layout& columns, Row& row) {
     if (key.empty()) break;  // the empty object
     const auto name = unquoted(key);
     const auto value = take_token(members);
-    if (!names.insert(name).second) return false;
+    if (!name || !names.insert(*name).second) return false;
     const bool embedded = name == "payload" || name == "headers";
-    columns.push_back({name, embedded ? ColumnKind::json : ColumnKind::text});
+    columns.push_back({*name, embedded ? ColumnKind::json : ColumnKind::text});
     auto& cell = row.values.emplace_back();
-    if (value != "null") cell = value.starts_with('"') && !embedded ? unquoted(value) : std::string{value};
+    if (value == "null") continue;
+    cell = value.starts_with('"') && !embedded ? unquoted(value) : std::string{value};
+    if (!cell) return false;
   }
   return true;
 }

@@ -31,19 +31,20 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   }
   const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
   if (row.empty()) return std::nullopt;
-  return SlotRecord{{row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
-                     static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp")},
-                    row.lsn("complete_from"),
-                    row.text("noticed_break")};
+  return SlotRecord{
+      {row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
+       static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
+      row.lsn("complete_from"),
+      row.text("noticed_break")};
 }
 
 void save_record(PgConnection& sql, const std::string& slot, const FeedIdentity& feed, Lsn complete_from) {
   sql.query(R"(
-    INSERT INTO outbox_relay.slots VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (slot) DO UPDATE
+    INSERT INTO outbox_relay.slots VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (slot) DO UPDATE
        SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5, name_stamp = $6,
-           complete_from = $7, noticed_break = '', recorded_at = now())",
+           message_prefix = $7, complete_from = $8, noticed_break = '', recorded_at = now())",
             {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
-             std::to_string(feed.membership_oid), feed.name_stamp, complete_from.str()});
+             std::to_string(feed.membership_oid), feed.name_stamp, feed.message_prefix, complete_from.str()});
 }
 
 void note_break(PgConnection& sql, const std::string& slot, const std::string& cause) {

@@ -15,6 +15,7 @@ struct FeedIdentity {
   std::string publication;
   Oid membership_oid = 0;
   std::string name_stamp;  ///< Only for wal2json, which leaves out rows written while the table has another name.
+  std::string message_prefix;
 };
 
 /// A row of outbox_relay.slots.

@@ -130,10 +130,12 @@ class Setup {
     if (options_.plugin) reason = "as asked";
     if (plugin_ != Plugin::pgoutput) {
       auto objection = objection_to(Plugin::wal2json, sql_, table);
-      if (!objection) objection = try_slot(Plugin::wal2json, reason);
+      const bool mendable = !objection;
+      if (mendable) objection = try_slot(Plugin::wal2json, reason);
       if (!objection) return Plugin::wal2json;
       if (plugin_) throw Error{*objection};
-      reason = fmt::format("because wal2json is no choice here ({})", objection->what());
+      reason =
+          fmt::format("because wal2json is no choice here ({})", mendable ? objection->what() : objection->cause());
     }
     if (const auto objection = objection_to(Plugin::pgoutput, sql_, table)) throw Error{*objection};
     ensure_publication(table);

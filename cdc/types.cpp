@@ -17,6 +17,7 @@ ColumnKind TypeCatalog::kind_of(Oid type) const {
     case 17: return ColumnKind::bytes;
     case 20:  // int8
     case 21:  // int2
+    case 26:  // oid
     case 23: return ColumnKind::integer;
     case 114:
     case 3802: return ColumnKind::json;  // and jsonb

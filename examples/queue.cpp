@@ -32,7 +32,8 @@ Queue::Queue(std::string url, const std::string& name) : connection_(amqp_new_co
   require(amqp_parse_url(url.data(), &broker), "read the broker's URL");
   if (broker.ssl != 0) throw std::runtime_error("this example does not speak TLS");
   require(amqp_socket_open(amqp_tcp_socket_new(connection), broker.host, broker.port), "reach RabbitMQ");
-  const amqp_rpc_reply_t login = amqp_login(connection, broker.vhost, 0, AMQP_DEFAULT_FRAME_SIZE, kHeartbeatSeconds,
+  const char* vhost = *broker.vhost == '\0' ? "/" : broker.vhost;  // as the relay reads a trailing slash
+  const amqp_rpc_reply_t login = amqp_login(connection, vhost, 0, AMQP_DEFAULT_FRAME_SIZE, kHeartbeatSeconds,
                                             AMQP_SASL_METHOD_PLAIN, broker.user, broker.password);
   if (login.reply_type != AMQP_RESPONSE_NORMAL) throw std::runtime_error("cannot log in to RabbitMQ");
   amqp_channel_open(connection, kChannel);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -22,12 +24,31 @@ std::string content_type_of(ColumnKind payload, const MappingConfig& config) {
   return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
 }
 
+ColumnChoices choices_for(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion) {
+  if (occasion == Roles::Occasion::message) return {};
+  return occasion == Roles::Occasion::row ? choices_for_row(layout, config.table->columns, config.columns)
+                                          : config.columns;
+}
+
 void require_usable(const Layout& layout, const Roles& roles, const MappingConfig& config) {
-  if (const auto column = roles[Role::created_at];
-      column && layout[*column].kind != ColumnKind::timestamp && layout[*column].kind != ColumnKind::text) {
+  using enum ColumnKind;
+  const auto require = [&](Role role, std::initializer_list<ColumnKind> kinds, const char* values,
+                           const char* otherwise) {
+    if (!roles[role] || std::ranges::count(kinds, layout[*roles[role]].kind) > 0) return;
     throw Error{Fault::config,
-                fmt::format("column {} would be the created_at, but holds no times", cite(layout[*column].name)),
-                "choose another with --column created_at=NAME, or use the commit time with --column created_at="};
+                fmt::format("column {} would be the {}, but holds no {}", cite(layout[*roles[role]].name),
+                            name_of(role), values),
+                fmt::format("choose another with --column {}=NAME{}", name_of(role), otherwise)};
+  };
+  require(Role::created_at, {timestamp, text}, "times", ", or use the commit time with --column created_at=");
+  require(Role::headers, {json, text}, "JSON", ", or none with --column headers=");
+  require(Role::payload, {json, text, bytes}, "JSON, text or bytes", "; a large object is not in the stream");
+  const auto named = [&](const char* name) { return find_column(layout, name); };
+  if (const auto own_key = named("routing_key") ? named("routing_key") : named("routingkey");
+      own_key && !config.routing_key) {
+    throw Error{Fault::config, fmt::format("column {} would be ignored", cite(layout[*own_key].name)),
+                fmt::format("give another template, or route by it with --routing-key '{{{}}}'{}",
+                            layout[*own_key].name, named("exchange") ? " --exchange '{exchange}'" : "")};
   }
   if (config.format != Format::raw && !roles[Role::event_type]) {
     throw Error{Fault::config, "a CloudEvent needs a type, and no column is the event_type",
@@ -38,7 +59,7 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
 }  // namespace
 
 Binding::Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion)
-    : roles(layout, config.columns, occasion),
+    : roles(layout, choices_for(layout, config, occasion), occasion),
       exchange(config.exchange.bound_to(layout, roles)),
       routing_key(config.routing_key.value_or(default_routing_key(roles)).bound_to(layout, roles)),
       content_type(content_type_of(layout[*roles[Role::payload]].kind, config)) {
@@ -50,6 +71,7 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, Roles::Occas
 MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
   const Binding binding{layout, config, Roles::Occasion::start};
   require_usable(layout, binding.roles, config);
+  std::call_once(config.table->taken, [&] { config.table->columns = layout; });
   const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
   MappedColumns mapped{name(Role::id), name(Role::created_at), name(Role::dispatched_at)};
 

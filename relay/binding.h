@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +13,12 @@
 #include "relay/template.h"
 
 namespace outbox {
+
+/// The table as map_columns() first accepted it, which is before its first row is read.
+struct FirstLayout {
+  std::once_flag taken;
+  Layout columns;
+};
 
 struct MappingConfig {
   ColumnChoices columns;
@@ -23,6 +31,7 @@ struct MappingConfig {
   /// A role or column name, and a value. Different names must all match; one name may match any of its values.
   std::vector<std::pair<std::string, std::string>> matches;
   bool mark_as_replay = false;
+  std::shared_ptr<FirstLayout> table = std::make_shared<FirstLayout>();  ///< Shared by all copies.
 };
 
 /// The settings, resolved against one layout.

@@ -37,8 +37,8 @@ std::optional<std::size_t> recognise(const Layout& layout, Role role, const std:
   Layout candidates;
   for (std::size_t index = 0; index < layout.size(); ++index) {
     if (chosen[index] || std::ranges::find(synonyms, comparable(layout[index].name)) == synonyms.end()) continue;
-    // A column added under a running relay does not displace the one that bears the role's own name.
-    if (occasion == Roles::Occasion::row && layout[index].name == name_of(role)) return index;
+    if (occasion == Roles::Occasion::message && layout[index].name == name_of(role)) return index;
+    if (occasion == Roles::Occasion::message && role == Role::payload) continue;  // no other member keeps its bytes
     found = index;
     candidates.push_back(layout[index]);
   }
@@ -61,6 +61,7 @@ std::optional<Role> find_role(std::string_view name) {
 
 std::string list_roles() {
   std::vector<std::string> names;
+  names.reserve(kRoles.size());
   for (const auto& role : kRoles) names.emplace_back(role.name);
   return join(names, ", ");
 }
@@ -80,13 +81,6 @@ std::string list_columns(const Layout& layout) {
 }
 
 Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion) {
-  if (occasion == Occasion::message) {
-    for (std::size_t index = 0; index < layout.size(); ++index) {
-      if (const auto role = find_role(layout[index].name)) columns_[static_cast<std::size_t>(*role)] = index;
-    }
-    if ((*this)[Role::payload]) return;
-    throw Error{Fault::config, "the logical message is not a JSON object with distinct members, one of them payload"};
-  }
   std::vector<bool> chosen(layout.size());
   for (const auto& [role, name] : choices) {
     if (name.empty()) continue;
@@ -103,10 +97,39 @@ Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasi
     const auto role = static_cast<Role>(index);
     if (!choices.contains(role)) columns_[index] = recognise(layout, role, chosen, occasion);
   }
-  if (!(*this)[Role::payload]) {
-    throw Error{Fault::config, fmt::format("none of the columns {} is the payload", list_columns(layout)),
-                "name it with --column payload=NAME"};
+  if ((*this)[Role::payload]) return;
+  if (occasion == Occasion::message)
+    throw Error{Fault::config,
+                "the logical message is not a readable JSON object with distinct members, one of them payload"};
+  throw Error{Fault::config, fmt::format("none of the columns {} is the payload", list_columns(layout)),
+              "name it with --column payload=NAME"};
+}
+
+ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices) {
+  if (table.empty()) return choices;
+  const Roles known{table, choices, Roles::Occasion::start};
+  const auto has = [](const Layout& layout, const std::string& name) {
+    return std::ranges::count(layout, name, &Column::name) > 0;
+  };
+  auto strangers = row;
+  std::erase_if(strangers, [&](const Column& column) { return has(table, column.name); });
+  for (std::size_t index = 0; index < kRoleCount; ++index) {
+    const auto role = static_cast<Role>(index);
+    if (!known[role]) continue;
+    const auto& name = table[*known[role]].name;
+    if (has(row, name)) {
+      choices[role] = name;
+    } else if (const auto renamed =
+                   recognise(strangers, role, std::vector<bool>(strangers.size()), Roles::Occasion::row)) {
+      choices[role] = strangers[*renamed].name;
+    } else if (!strangers.empty() && role != Role::dispatched_at) {
+      throw Error{Fault::config,
+                  fmt::format("it had no column {} for the {}, which may have been called {}", cite(name),
+                              name_of(role), list_columns(strangers)),
+                  fmt::format("restart with --column {}=NAME, leaving NAME empty for none", name_of(role))};
+    }
   }
+  return choices;
 }
 
 }  // namespace outbox

@@ -32,7 +32,7 @@ class Roles {
   enum class Occasion {
     start,    ///< The table as it is now. Anything doubtful is an error.
     row,      ///< The table as it was when a row was written, perhaps before or after a column was added.
-    message,  ///< The members of a logical message, which bear the names of the roles themselves.
+    message,  ///< The members of a logical message, of which one with a role's own name is preferred.
   };
 
   /// Throws Error if there is no payload column, or a choice cannot be made.
@@ -45,5 +45,9 @@ class Roles {
  private:
   std::array<std::optional<std::size_t>, kRoleCount> columns_;
 };
+
+/// `choices`, made to give a row's columns the roles that they have in `table`, so that a new column displaces none.
+/// Throws Error if the row lacks one of them and may hold it under another name. An empty `table` changes nothing.
+[[nodiscard]] ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices);
 
 }  // namespace outbox

@@ -12,6 +12,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     publication    text        NOT NULL,               -- empty with wal2json
     membership_oid oid         NOT NULL,               -- changes if the table leaves the publication and returns
     name_stamp     text        NOT NULL,               -- changes if the table is renamed; empty with pgoutput
+    message_prefix text        NOT NULL,               -- a relay without it would pass over the logical messages
     complete_from  pg_lsn      NOT NULL DEFAULT '0/0', -- the stream may lack events before this
     noticed_break  text        NOT NULL DEFAULT '',    -- stays, even once mended, until init --accept-gap
     recorded_at    timestamptz NOT NULL DEFAULT now()

@@ -7,7 +7,6 @@ namespace outbox::test {
 namespace {
 
 const Strings kDelete = {"--after-confirm", "delete"};
-const Strings kMark = {"--after-confirm", "mark"};
 
 class Cleanup : public RelayTest {};
 FOR_EACH_PLUGIN(Cleanup);

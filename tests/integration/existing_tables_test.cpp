@@ -9,7 +9,6 @@ namespace {
 const std::string kId = "0b9f8c1e-5c1d-4f0a-9a3b-2d6e7f801234";
 const std::string kLeapDay = "1709208000";  // 2024-02-29 12:00 UTC
 const Strings kEfTable = {"--table", R"("OutboxMessages")"};
-const Strings kMark = {"--after-confirm", "mark"};
 
 class ExistingTable : public RelayTest {
  protected:
@@ -105,7 +104,9 @@ TEST_P(ExistingTable, PgTransactionalOutbox) {
 
 TEST_P(ExistingTable, WithItsOwnRoutesAndABinaryPayload) {
   sql("CREATE TABLE outbox (id bigserial PRIMARY KEY, exchange text, routing_key text, payload bytea)");
-  const Strings flags = {"--exchange", "{exchange}", "--routing-key", "{routing_key}"};
+  const Outcome refusal = command({"init", "--plugin", plugin});
+  ASSERT_TRUE(exits(2, refusal, {"routing_key"}));
+  const Strings flags = shell_words(after_last("route by it with ", refusal.err));
   ASSERT_TRUE(exits(0, command({"init", "--only", "amqp", "--queue", "events=a.b"})));
   ASSERT_TRUE(exits(0, command(Strings{"init", "--plugin", plugin} + flags), {"id=id, payload=payload"}));
   sql(R"(INSERT INTO outbox VALUES (DEFAULT, 'outbox', 'a.b', '\x00ff0a'), (DEFAULT, '', 'events', ''))");
@@ -125,6 +126,12 @@ TEST_P(ExistingTable, TwoCandidatesForARoleAreRefusedWithTheFlagThatChooses) {
   adopt(advice, "payload=body");
   EXPECT_TRUE(exits(2, command({"run"}), {"body", "content", "--column payload="}));
   EXPECT_EQ(relay_row("INSERT INTO outbox VALUES ('paid', 'chosen', 'other')", advice).body, "chosen");
+}
+
+TEST_P(ExistingTable, AColumnOfTheWrongTypeForItsRoleIsRefused) {
+  sql("CREATE TABLE outbox (payload oid, headers bytea, note text)");
+  EXPECT_TRUE(exits(2, command({"init", "--column", "payload=note"}), {"--column headers="}));
+  EXPECT_TRUE(exits(2, command({"init", "--column", "headers="}), {"large object"}));
 }
 
 TEST_P(ExistingTable, NoPayloadIsRefusedWithTheColumnsToChooseFrom) {

@@ -67,6 +67,23 @@ TEST_P(LogicalMessages, KeepTheirPlaceAmongRowsAndInReplays) {
   EXPECT_EQ(unmarked(deliver(kReplayAll + kBesideTheTable)), messages);
 }
 
+TEST_P(LogicalMessages, AreNotPassedOverForAForgottenFlag) {
+  init(kBesideTheTable);
+  emit(1);
+  EXPECT_TRUE(exits(2, command({"run", "--drain"}), {"--message-prefix"}));
+  EXPECT_TRUE(exits(2, command({"init"}), {"--message-prefix"}));
+  EXPECT_EQ(numbers(drain(kBesideTheTable)), Numbers{1});
+}
+
+TEST_P(LogicalMessages, TakeTheNamesThatColumnsMayHaveAndHalfAnEmoji) {
+  init(kWithoutATable);
+  emit_raw(R"('{"Id": "x", "aggregateType": "order", "type": "paid", "data": 1, "payload": "\ud83d"}')");
+  const Message message = drain(kWithoutATable).at(0);
+  EXPECT_EQ((Strings{message.id(), message.routing_key, message.body}), (Strings{"x", "order.paid", R"("\ud83d")"}));
+  emit_raw(R"('{"id": "\ud83d", "payload": 1}')");
+  EXPECT_TRUE(exits(1, command(Strings{"run", "--drain"} + kWithoutATable), {"not a readable JSON object"}));
+}
+
 TEST_P(LogicalMessages, AreOffByDefault) {
   init();
   emit(1);

@@ -24,5 +24,37 @@ TEST_P(Rename, ThereAndBackWhileNoRelayRunsIsDeliveredOrReported) {
   }
 }
 
+TEST_P(Rename, ANewColumnDoesNotTakeTheRoleOfAnOldOne) {
+  sql("CREATE TABLE outbox (event_id int, type text, content text)");
+  init();
+  start();
+  sql("ALTER TABLE outbox ADD id serial, ADD event_type text DEFAULT '', ADD payload jsonb");
+  sql("INSERT INTO outbox VALUES (101, 'paid', 'text')");
+  const Message message = take(1).at(0);
+  EXPECT_EQ((Strings{message.id(), message.routing_key, message.body}), (Strings{"101", "paid", "text"}));
+}
+
+TEST_P(Rename, ARenamedColumnIsFollowedOrHeldButNotLeftOut) {
+  init();
+  insert();
+  sql("ALTER TABLE outbox RENAME event_type TO kind");
+  Process& relay = start({"--column", "event_type=kind"});
+  EXPECT_EQ(take(1).at(0).routing_key, "order.placed");
+
+  sql("ALTER TABLE outbox RENAME kind TO sort");
+  sql("INSERT INTO outbox (aggregate_type, aggregate_id, sort) VALUES ('order', 1, 'paid')");
+  relay.wait_for_log("restart with --column event_type=");
+  relay.stop();
+  EXPECT_EQ(drain({"--column", "event_type=sort"}).at(0).routing_key, "order.paid");
+}
+
+TEST_P(Rename, ADroppedDomainIsWarnedOf) {
+  sql("CREATE DOMAIN note AS text; CREATE TABLE outbox (payload note)");
+  init();
+  sql("INSERT INTO outbox VALUES ('1'); ALTER TABLE outbox ALTER payload TYPE text; DROP DOMAIN note");
+  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"read as text"}));
+  EXPECT_EQ(numbers(take_all()), Numbers{1});
+}
+
 }  // namespace
 }  // namespace outbox::test

@@ -41,6 +41,17 @@ class TableKind : public RelayTest {
 };
 FOR_EACH_PLUGIN(TableKind);
 
+TEST_P(TableKind, InheritanceIsRefusedAtStartAndIsAGapLater) {
+  sql("CREATE TABLE outbox (payload text); CREATE TABLE heir () INHERITS (outbox)");
+  const Outcome refusal = command({"init", "--plugin", plugin});
+  ASSERT_TRUE(exits(2, refusal, {"heir inherits"}));
+  sql("ALTER TABLE " + after_last("ALTER TABLE ", refusal.err));
+  init();
+  Process& relay = start(kFrequentChecks);
+  sql("ALTER TABLE heir INHERIT outbox");
+  EXPECT_TRUE(exits(3, relay.wait(), {"heir"}));
+}
+
 TEST_P(TableKind, PartitionsAreFollowedByPgoutputAsTheyAreAdded) {
   create_partitioned_table();
   if (plugin == "wal2json") {

@@ -27,6 +27,7 @@ inline const std::string kInsertEvents = "INSERT INTO outbox (aggregate_type, ag
 
 // Flags that make `run` do its periodic chores without a long wait.
 inline const Strings kFrequentChecks = {"--check-interval", "100ms"};
+inline const Strings kMark = {"--after-confirm", "mark"};
 
 // An empty database and vhost, and the means to run the relay between them. Destruction removes all of it.
 // Methods throw when a step fails or times out.
