@@ -23,7 +23,7 @@ using Findings = std::vector<Finding>;
 
 /// Adds the finding of `test`, which describes what it found or throws Error. True if it passed.
 template <typename Test>
-bool examine(Findings& findings, const std::string& check, Test test,
+bool examine(Findings& findings, const std::string& check, const Test& test,
              Finding::Status if_not = Finding::Status::failed) {
   try {
     findings.push_back({check, Finding::Status::ok, test()});

@@ -24,22 +24,24 @@ double cpu_seconds_of(const test::Process& process) {
 
 // The short backlog is cheap and its time is noisy, so only that is repeated.
 void memory_and_scaling(Stage& stage, Report& report, int rounds) {
+  constexpr int kShort = 200'000;
+  constexpr int kLong = 10 * kShort;
   for (const bool one_transaction : {false, true}) {
     const std::string shape = one_transaction ? "one transaction" : "many transactions";
+    const auto seconds_to_drain = [&](const std::string& plugin, const std::string& events) {
+      const auto cost = relay_to_stand_in(stage, plugin, true);
+      report.add(fmt::format("Peak memory, {} events, both plugins, {}", events, shape), "MiB", cost.peak_mebibytes,
+                 {.at_most = kBaseMebibytes});
+      return cost.seconds;
+    };
+    stage.write({.events = kLong, .events_per_transaction = one_transaction ? kLong : 100});
     std::map<std::string, double> long_seconds;
-    for (const int events : {2'000'000, 200'000}) {
-      stage.write({.events = events, .events_per_transaction = one_transaction ? events : 100});
-      const bool is_long = events > 200'000;
-      for (int round = 0; round < (is_long ? 1 : rounds); ++round) {
-        for (const auto& plugin : kPlugins) {
-          const auto cost = relay_to_stand_in(stage, plugin, true);
-          report.add(fmt::format("Peak memory, {} events, both plugins, {}", is_long ? "2,000,000" : "200,000", shape),
-                     "MiB", cost.peak_mebibytes, {.at_most = kBaseMebibytes});
-          if (is_long) long_seconds[plugin] = cost.seconds;
-          if (!is_long)
-            report.add(fmt::format("Ten times the backlog, {}, {}", plugin, shape), "× the time",
-                       long_seconds[plugin] / cost.seconds, {.at_most = 11});
-        }
+    for (const auto& plugin : kPlugins) long_seconds[plugin] = seconds_to_drain(plugin, "2,000,000");
+    stage.write({.events = kShort, .events_per_transaction = one_transaction ? kShort : 100});
+    for (int round = 0; round < rounds; ++round) {
+      for (const auto& plugin : kPlugins) {
+        report.add(fmt::format("Ten times the backlog, {}, {}", plugin, shape), "× the time",
+                   long_seconds[plugin] / seconds_to_drain(plugin, "200,000"), {.at_most = 11});
       }
     }
   }

@@ -19,9 +19,9 @@ namespace {
 
 constexpr int kStallMilliseconds = 5;
 
-std::uint32_t read_u32(const char* bytes) {
+std::uint32_t read_u32(std::string_view bytes) {
   std::uint32_t value = 0;
-  std::copy_n(bytes, sizeof value, reinterpret_cast<char*>(&value));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return ntohl(value);
 }
 
@@ -39,8 +39,8 @@ class Session {
       const auto count = recv(socket_.get(), buffer.data() + held, buffer.size() - held, 0);
       if (count <= 0) return begun_;
       std::string_view rest{buffer.data(), held + static_cast<std::size_t>(count)};
-      while (rest.size() > kFrameStart && rest.size() > kFrameStart + read_u32(&rest[3])) {
-        const auto content = rest.substr(kFrameStart, read_u32(&rest[3]));
+      while (rest.size() > kFrameStart && rest.size() > kFrameStart + read_u32(rest.substr(3))) {
+        const auto content = rest.substr(kFrameStart, read_u32(rest.substr(3)));
         on_frame(rest.front(), content);
         rest.remove_prefix(kFrameStart + content.size() + 1);
       }
@@ -52,8 +52,8 @@ class Session {
 
  private:
   void on_frame(char type, std::string_view content) {
-    if (type == AMQP_FRAME_METHOD) on_method(read_u32(content.data()));
-    if (type == AMQP_FRAME_HEADER) body_size_ = body_left_ = read_u32(&content[8]);
+    if (type == AMQP_FRAME_METHOD) on_method(read_u32(content));
+    if (type == AMQP_FRAME_HEADER) body_size_ = body_left_ = read_u32(content.substr(8));
     if (type == AMQP_FRAME_HEARTBEAT) send_frame(AMQP_FRAME_HEARTBEAT, 0, {});
     if (type != AMQP_FRAME_BODY) return;
     if (body_left_ == body_size_ && read_stamp(content).first != ++begun_)

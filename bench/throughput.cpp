@@ -19,7 +19,7 @@ using Contenders = std::vector<std::pair<std::string, std::function<Cost()>>>;
 
 /// Gives each contender a fresh queue, in an order that turns with the round, and checks what arrived.
 std::map<std::string, Cost> race(Stage& stage, const std::string& queue_type, Contenders contenders, int round) {
-  std::rotate(contenders.begin(), contenders.begin() + round % std::ssize(contenders), contenders.end());
+  std::ranges::rotate(contenders, contenders.begin() + round % std::ssize(contenders));
   std::map<std::string, Cost> costs;
   for (const auto& [name, run] : contenders) {
     stage.reset_queue(queue_type);

@@ -45,7 +45,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   Mapping mapping{settings.mapping};
   Pipeline pipeline{job.source, *sink, *store, mapping, config};
 
-  const bool as_bar = isatty(STDERR_FILENO) != 0 && !(settings.dry_run && isatty(STDOUT_FILENO) != 0);
+  const bool as_bar = isatty(STDERR_FILENO) != 0 && (!settings.dry_run || isatty(STDOUT_FILENO) == 0);
   const Duration interval = as_bar ? 100ms : 2s;
   auto show_at = Clock::now() + interval;
   std::optional<Error> failure;

@@ -6,6 +6,10 @@ include(GoogleTest)
 
 # Tests spend their time waiting for servers, so optimising them would only slow the build.
 add_compile_options(-O0)
+# Most of the time of the compiler and of clang-tidy goes on library headers, so they get a dozen files at once.
+# Names in anonymous namespaces must therefore differ between the files of a folder.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 add_compile_definitions(OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)

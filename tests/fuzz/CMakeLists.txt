@@ -1,4 +1,4 @@
-# Every build compiles the targets, so that they cannot rot. scripts/sanitize links and runs them, which takes Clang.
+# Every build compiles the targets, so that they cannot rot. scripts/test-sanitizers links and runs them, which takes Clang.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS *.cpp)
 foreach(source ${fuzz_sources})
   get_filename_component(name ${source} NAME_WE)

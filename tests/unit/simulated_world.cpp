@@ -166,7 +166,7 @@ std::optional<StoreResult> ScriptedStore::poll() {
   if (world_.chance(2)) return std::nullopt;
   const auto batch = *std::exchange(batch_, {});
   const auto fact = [&](const std::string& id) -> World::Fact& { return world_.facts.at(std::stoul(id)); };
-  const StoreResult failed{Error{Fault::temporary, "scripted"}};
+  StoreResult failed{Error{Fault::temporary, "scripted"}};
   if (world_.fault(6)) return failed;
   for (const auto& receipt : batch.receipts) {
     require(fact(receipt.row_id).confirmed, "an unconfirmed row was cleaned up", std::stoi(receipt.row_id));
