@@ -5,7 +5,7 @@
 #include "base/big_endian.h"
 #include "base/text.h"
 #include "cdc/decoder.h"
-#include "cdc/long_values.h"
+#include "cdc/wal2json_row.h"
 
 namespace outbox {
 namespace {
@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 /// One object of format 2, with every scalar as text.
 struct Frame {
   struct Field {
-    std::optional<std::string> name, type, value;
+    std::optional<std::string> name, type;
   };
   std::optional<std::string> action, xid, timestamp, lsn, nextlsn, schema, table, transactional, prefix, content;
   std::vector<Field> columns;
@@ -36,7 +36,7 @@ class FrameParser {
   bool string(std::string& text) { return set(std::move(text)); }
   bool null() { return set(std::nullopt); }
   bool boolean(bool value) { return set(value ? "true" : "false"); }
-  bool number_integer(std::int64_t value) { return set(value == 0 ? "-0" : std::to_string(value)); }  // has a sign
+  bool number_integer(std::int64_t value) { return set(std::to_string(value)); }
   bool number_unsigned(std::uint64_t value) { return set(std::to_string(value)); }
   bool number_float(double, const std::string& token) { return set(token); }
 
@@ -48,13 +48,7 @@ class FrameParser {
   bool end_object() { return nest(-1); }
   bool end_array() { return nest(-1); }
   static bool binary(Json::binary_t&) { return false; }
-  bool parse_error(std::size_t end, const std::string& token, const Json::exception& error) {
-    constexpr int kNumberOverflow = 406;
-    if (error.id == kNumberOverflow) overflow.emplace(end - token.size(), end);
-    return false;
-  }
-
-  std::optional<std::pair<std::size_t, std::size_t>> overflow;  ///< Where a number too large for a double lies.
+  static bool parse_error(std::size_t, const std::string&, const Json::exception&) { return false; }
 
  private:
   std::optional<std::string>* frame_member(std::string_view key) {
@@ -74,8 +68,7 @@ class FrameParser {
     if (!in_columns_ || depth_ != 3) return nullptr;
     auto& column = frame_.columns.back();
     if (key == "name") return &column.name;
-    if (key == "typeoid") return &column.type;
-    return key == "value" ? &column.value : nullptr;
+    return key == "typeoid" ? &column.type : nullptr;
   }
 
   bool set(std::optional<std::string> text) {
@@ -96,33 +89,16 @@ class FrameParser {
 };
 
 Frame parse_frame(std::string_view text) {
-  for (std::string requoted;; text = requoted) {
-    Frame frame;
-    frame.columns.reserve(8);
-    FrameParser parser{frame};
-    if (Json::sax_parse(text, &parser)) return frame;
-    if (!parser.overflow) FrameReader::damaged("wal2json sent invalid JSON");
-    // We want only its digits, but the parser insists on converting a number. As a string it passes.
-    const auto [begin, end] = *parser.overflow;
-    requoted = fmt::format(R"({}"{}"{})", text.substr(0, begin), text.substr(begin, end - begin), text.substr(end));
-  }
+  Frame frame;
+  FrameParser parser{frame};
+  if (!Json::sax_parse(text, &parser)) FrameReader::damaged("wal2json sent invalid JSON");
+  return frame;
 }
 
 template <typename Value>
 Value required(std::optional<Value> value, std::string_view what) {
   if (!value) FrameReader::damaged(fmt::format("wal2json sent no valid {}", what));
   return std::move(*value);
-}
-
-std::optional<std::string> short_value(ColumnKind kind, std::optional<std::string> text) {
-  if (text && (kind == ColumnKind::bytes || kind == ColumnKind::boolean)) return to_row_value(kind, *text);
-  return text;
-}
-
-std::string long_value(ColumnKind kind, std::string_view escaped) {
-  // Hex digits need no unescaping, and only a domain has the backslash before them.
-  return kind == ColumnKind::bytes ? to_row_value(kind, escaped.substr(escaped.starts_with('\\') ? 1 : 0))
-                                   : unescape_json(escaped);
 }
 
 /// Takes each byte for a Latin-1 character, which makes any bytes valid UTF-8.
@@ -172,11 +148,7 @@ class Wal2jsonDecoder final : public Decoder {
   }
 
   Change decode(std::string_view text) override {
-    if (text.starts_with(R"({"action":"I")")) {
-      const LongValues long_values{text};
-      auto frame = parse_frame(long_values.remainder);
-      return read_insert(frame, long_values.escaped);
-    }
+    if (text.starts_with(R"({"action":"I")")) return read_insert(text);
     // Any role can emit a message of any bytes, and wal2json copies them into its JSON. That must not stall the slot.
     const bool binary = text.starts_with(R"({"action":"M")") && !is_utf8(text);
     auto frame = binary ? parse_frame(widened(text)) : parse_frame(text);
@@ -200,29 +172,37 @@ class Wal2jsonDecoder final : public Decoder {
                   required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
   }
 
-  Change read_insert(Frame& frame, std::span<const std::string_view> long_values) {
-    if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
-      FrameReader::damaged("wal2json sent a row of a table that was not asked for");
+  Change read_insert(std::string_view text) {
+    insert_.read(text);
+    if (insert_.shape != shape_) {
+      layout_ = std::make_shared<const Layout>(read_layout(parse_frame(insert_.shape)));
+      shape_ = insert_.shape;
     }
-    if (long_values.size() != frame.columns.size()) FrameReader::damaged("wal2json sent a column without a value");
-    Row row;
-    row.values.reserve(frame.columns.size());
-    columns_.clear();
-    for (auto& field : frame.columns) {
-      const auto type = required(parse_integer<std::int64_t>(field.type.value_or("")), "type");  // printed signed
-      const auto kind = config_.types.kind_of(static_cast<Oid>(type));
-      columns_.push_back({required(std::move(field.name), "column name"), kind});
-      const auto lifted = long_values[row.values.size()];
-      row.values.push_back(lifted.empty() ? short_value(kind, std::move(field.value)) : long_value(kind, lifted));
-    }
-    if (!layout_ || *layout_ != columns_) layout_ = std::make_shared<const Layout>(columns_);
-    row.layout = layout_;
+    if (insert_.values.size() != layout_->size()) FrameReader::damaged("wal2json sent a column without a value");
+    Row row{layout_};
+    row.values.reserve(layout_->size());
+    for (const auto& column : *layout_)
+      row.values.push_back(from_wal2json_value(column.kind, insert_.values[row.values.size()]));
     return row;
   }
 
+  Layout read_layout(const Frame& frame) const {
+    if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
+      FrameReader::damaged("wal2json sent a row of a table that was not asked for");
+    }
+    Layout layout;
+    layout.reserve(frame.columns.size());
+    for (const auto& field : frame.columns) {
+      const auto type = required(parse_integer<std::int64_t>(field.type.value_or("")), "type");  // printed signed
+      layout.push_back({required(field.name, "column name"), config_.types.kind_of(static_cast<Oid>(type))});
+    }
+    return layout;
+  }
+
   DecoderConfig config_;
-  std::shared_ptr<const Layout> layout_;
-  Layout columns_;
+  Wal2jsonRow insert_;  ///< Kept for its buffers.
+  std::string shape_;
+  std::shared_ptr<const Layout> layout_;  ///< Of shape_.
 };
 
 }  // namespace

@@ -4,10 +4,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cdc/conninfo.h"
-#include "cdc/long_values.h"
 #include "cdc/message_row.h"
 #include "cdc/names.h"
 #include "cdc/parked_row.h"
+#include "cdc/wal2json_row.h"
 #include "publisher/address.h"
 #include "publisher/frames.h"
 #include "relay/json_headers.h"
@@ -41,7 +41,11 @@ void parse_everything(const std::string& text) {
     invariant(TableName::parse(table.sql()) == table);
   });
   may_refuse<Error>([&] { invariant(BrokerAddress::parse(text).port != 0); });
-  may_refuse<Error>([&] { std::ignore = unescape_json(LongValues{text}.remainder); });
+  may_refuse<Error>([&] {
+    Wal2jsonRow row;
+    row.read(text);
+    for (const auto value : row.values) std::ignore = from_wal2json_value(ColumnKind::text, value);
+  });
   may_refuse<Error>([&] { validate_conninfo(text); });
   may_refuse<Error>([&] { std::ignore = Template(text, ""); });
   may_refuse<Error>([&] { std::ignore = from_parked_row({text, "{}"}); });

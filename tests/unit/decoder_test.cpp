@@ -119,6 +119,21 @@ TEST(Wal2json, LongValuesArriveWhateverTheyHold) {
   }
 }
 
+TEST(Wal2json, RowsShareALayoutOnlyWhileTheirColumnsStayTheSame) {
+  const auto frame = [](const std::string& lsn, const std::string& column) {
+    return R"({"action":"I","lsn":")" + lsn + R"(","schema":"public","table":"outbox","columns":[{"name":)" + column +
+           "}]}";
+  };
+  const auto changes = decode(Plugin::wal2json, {frame("0/1", R"("a","typeoid":25,"value":"ab")"),
+                                                 frame("0/2", R"("a","typeoid":25,"value":"")"),
+                                                 frame("0/3", R"("a","typeoid":17,"value":"ab")")});
+  const auto row = [&](std::size_t index) { return std::get<Row>(changes.at(index)); };
+  EXPECT_EQ(row(0).layout, row(1).layout);
+  EXPECT_EQ(row(1).values, Values{""});
+  EXPECT_EQ(row(2).values, Values{"\xab"});
+  EXPECT_THROW(decode(Plugin::wal2json, {frame("0/1", R"("a","typeoid":25,"value":nul)")}), Error);
+}
+
 TEST(Wal2json, ReadsAMessageOfAnyBytes) {
   const auto changes =
       decode(Plugin::wal2json,
