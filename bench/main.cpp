@@ -16,7 +16,7 @@ struct Scenario {
   int rounds;
 };
 
-constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 5},
+constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
                                 Scenario{"stand-in", drain_into_stand_in, 5},
                                 Scenario{"latency", latency, 5},
                                 Scenario{"link", drain_over_a_long_link, 3},

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
 #include <map>
 
 #include "bench/baselines.h"
@@ -38,21 +39,33 @@ Contenders::value_type publisher(Stage& stage) {
   return {"a", [&] { return bare_publisher(stage); }};
 }
 
+/// What is left of the broker's rate when the server decodes the backlog on the same cores, as it must for any relay.
+Contenders::value_type publisher_beside_reader(Stage& stage) {
+  return {"a beside b", [&] {
+            auto reading = std::async(std::launch::async, [&] { return bare_reader(stage, "pgoutput"); });
+            const auto cost = bare_publisher(stage);
+            reading.get();
+            return cost;
+          }};
+}
+
 }  // namespace
 
 void drain_into_queues(Stage& stage, Report& report, int rounds) {
   for (int round = 0; round < rounds; ++round) {
     for (const std::string type : {"classic", "quorum"}) {
       stage.write({kEvents});
-      auto costs =
-          race(stage, type,
-               {publisher(stage), relay(stage, "pgoutput", "pgoutput"), relay(stage, "wal2json", "wal2json")}, round);
+      auto costs = race(stage, type,
+                        {publisher(stage), publisher_beside_reader(stage), relay(stage, "pgoutput", "pgoutput"),
+                         relay(stage, "wal2json", "wal2json")},
+                        round);
       std::map<std::string, Cost> readers;
       for (const auto& plugin : kPlugins) readers[plugin] = bare_reader(stage, plugin);
       costs.merge(
           race(stage, type, {{"c", [&] { return polling_dispatcher(stage); }}}, 0));  // last: it deletes the rows
 
       report.add(type + ": bare publisher (a)", kDrainUnit, kEvents / costs["a"].seconds);
+      report.add(type + ": (a) while (b) runs", "× (a)", costs["a"].seconds / costs["a beside b"].seconds);
       report.add(type + ": polling dispatcher (c)", kDrainUnit, kEvents / costs["c"].seconds);
       for (const auto& plugin : kPlugins) {
         const auto name = fmt::format("{}: relay, {}", type, plugin);
