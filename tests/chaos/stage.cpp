@@ -1,5 +1,7 @@
 #include "tests/chaos/stage.h"
 
+#include "tests/support/broker_control.h"
+
 namespace outbox::test {
 
 Stage::Stage(const std::string& plugin_name, std::size_t nodes, unsigned seed)
@@ -10,6 +12,7 @@ Stage::Stage(const std::string& plugin_name, std::size_t nodes, unsigned seed)
   sql("SELECT pg_reload_conf()");
   init();
   cluster.use_quorum_queue();
+  BrokerControl{broker}.save_topology();
   postgres_url = postgres.url(name, {.port = to_postgres.port()});
   for (std::size_t node = 0; node < nodes; ++node) {
     if (node > 0) relay_flags_ = relay_flags_ + Strings{"--amqp", amqp_url};

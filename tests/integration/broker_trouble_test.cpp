@@ -39,7 +39,7 @@ class BrokerTrouble : public SandboxTest {
     checker.wait_for_commits(kBacklogEvents);
     checker.stop_writing();
     expect_the_stream_to_last(relay, "5s");
-    EXPECT_LT(relay.peak_rss_bytes() - memory, kBacklogEvents * kLargeBody / 3);
+    EXPECT_LT(relay.peak_rss_bytes(), memory + kBacklogEvents * kLargeBody / 3);
   }
 
   // The grace period, and slack for a loaded machine.

@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "tests/support/broker_control.h"
 #include "tests/support/fixture.h"
 #include "tests/support/proxy.h"
 
@@ -11,6 +12,7 @@ FOR_EACH_PLUGIN(FrozenBroker);
 
 TEST_P(FrozenBroker, TheSlotWaitsAndTheRowSurvivesAKill) {
   init();
+  BrokerControl{broker}.save_topology();
   require_frequent_reports();
   Process& relay = start();
   insert();

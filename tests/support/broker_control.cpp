@@ -18,6 +18,9 @@ std::string BrokerControl::run(const Strings& arguments) const {
   return control.out();
 }
 
+// A broker without Mnesia has nothing to flush.
+void BrokerControl::save_topology() const { run({"eval", "catch mnesia:sync_log()."}); }
+
 void BrokerControl::tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const {
   run({"eval", "{ok, Queue} = rabbit_amqqueue:lookup({resource, <<\"" + vhost + "\">>, queue, <<\"" + queue +
                    "\">>}), ok = sys:" + verb + "(amqqueue:get_pid(Queue))."});

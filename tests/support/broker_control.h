@@ -23,6 +23,9 @@ class BrokerControl {
   // Opens a TLS listener on loopback and returns its port. With `client_ca`, clients need a certificate from that CA.
   int listen_with_tls(const std::string& certificate, const std::string& key, const std::string& client_ca = "") const;
 
+  // A broker that is killed just after a declaration can forget it, unless this is called in between.
+  void save_topology() const;
+
  private:
   void tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const;
 
