@@ -3,6 +3,7 @@
 #include <ctime>
 #include <map>
 
+#include "bench/baselines.h"
 #include "bench/scenarios.h"
 
 namespace outbox::bench {
@@ -26,22 +27,28 @@ double cpu_seconds_of(const test::Process& process) {
 void memory_and_scaling(Stage& stage, Report& report, int rounds) {
   constexpr int kShort = 200'000;
   constexpr int kLong = 10 * kShort;
+  struct Costs {
+    Cost relay, reader;
+  };
   for (const bool one_transaction : {false, true}) {
     const std::string shape = one_transaction ? "one transaction" : "many transactions";
-    const auto seconds_to_drain = [&](const std::string& plugin, const std::string& events) {
+    const auto drain = [&](const std::string& plugin, const std::string& events) {
       const auto cost = relay_to_stand_in(stage, plugin, true);
       report.add(fmt::format("Peak memory, {} events, both plugins, {}", events, shape), "MiB", cost.peak_mebibytes,
                  {.at_most = kBaseMebibytes});
-      return cost.seconds;
+      return Costs{cost, bare_reader(stage, plugin)};
     };
     stage.write({.events = kLong, .events_per_transaction = one_transaction ? kLong : 100});
-    std::map<std::string, double> long_seconds;
-    for (const auto& plugin : kPlugins) long_seconds[plugin] = seconds_to_drain(plugin, "2,000,000");
+    std::map<std::string, Costs> long_costs;
+    for (const auto& plugin : kPlugins) long_costs[plugin] = drain(plugin, "2,000,000");
     stage.write({.events = kShort, .events_per_transaction = one_transaction ? kShort : 100});
     for (int round = 0; round < rounds; ++round) {
       for (const auto& plugin : kPlugins) {
-        report.add(fmt::format("Ten times the backlog, {}, {}", plugin, shape), "× the time",
-                   long_seconds[plugin] / seconds_to_drain(plugin, "200,000"), {.at_most = 11});
+        const auto name = fmt::format("Ten times the backlog, {}, {}", plugin, shape);
+        const auto [relay, reader] = drain(plugin, "200,000");
+        report.add(name, "× the time", long_costs[plugin].relay.seconds / relay.seconds, {.at_most = 11});
+        report.add(name, "× the time, for (b)", long_costs[plugin].reader.seconds / reader.seconds);
+        report.add(name, "× the relay's CPU", long_costs[plugin].relay.cpu_seconds / relay.cpu_seconds);
       }
     }
   }
