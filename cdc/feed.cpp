@@ -123,9 +123,10 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
 }
 
 std::optional<Error> plugin_refusal(Plugin plugin, const Error& error) {
-  if (error.sqlstate() == "58P01" && plugin == Plugin::wal2json &&
-      error.cause().find("wal2json") != std::string::npos) {
-    return Error{Fault::config, error.cause(), "install wal2json on the server, or use --plugin pgoutput"};
+  if (error.sqlstate() == "58P01" && error.cause().find(name_of(plugin)) != std::string::npos) {
+    return Error{Fault::config, error.cause(),
+                 plugin == Plugin::wal2json ? "install wal2json on the server, or use --plugin pgoutput"
+                                            : "pgoutput comes with PostgreSQL, so check dynamic_library_path"};
   }
   if (error.sqlstate() != "42501") return std::nullopt;
   return Error{Fault::config, error.cause(),

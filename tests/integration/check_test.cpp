@@ -114,6 +114,7 @@ TEST_F(Check, TableAndMapping) {
   expect_refusal(2, "table", {"payload", "--column"});
   const Strings mapped = {"--column", "payload=cargo"};
   expect_ok("table", mapped);
+  if (plugin == "pgoutput") return;  // PostgreSQL does not let a published table become unlogged
   sql("ALTER TABLE outbox SET UNLOGGED");
   apply(expect_refusal(3, "table", {"unlogged"}, mapped));
   expect_ok("table", mapped);

@@ -147,11 +147,11 @@ TEST_F(OnFatal, WaitsWithAMistypedSetting) {
 TEST_F(OnFatal, LetsGoOfTheSlotAfterAGapInMidStream) {
   Process& relay = spawn_waiting();
   monitor_.wait_for_more_than("lag_bytes", -1);
-  sql("ALTER TABLE outbox SET UNLOGGED");
+  sql("ALTER TABLE outbox RENAME TO elsewhere");
   monitor_.wait_for_state("failed");
   sql.wait_until(slot_query("NOT active"));
   EXPECT_FALSE(monitor_.samples().contains("lag_bytes"));
-  expect_to_wait(relay, "unlogged");
+  expect_to_wait(relay, "renamed");
 }
 
 class SlowProbes : public Probes {
