@@ -54,6 +54,7 @@ Cost bare_reader(Stage& stage, const std::string& plugin) {
   stage.rewind(plugin);
   return measure([&] {
     const auto connection = connect(stage.postgres_url + "?replication=database");
+    execute(connection, "SET wal_sender_timeout = 0");  // it never reports a position
     execute(connection, "START_REPLICATION SLOT bench LOGICAL 0/0 (" + options_for(plugin) + ")");
     for (int rows = 0; rows < stage.events();) {
       char* frame = nullptr;

@@ -17,6 +17,7 @@ constexpr std::size_t kEvents = 3000;
 struct Percentiles {
   double p50 = 0;
   double p99 = 0;
+  double events_a_second = 0;
 };
 
 std::int64_t microseconds_now() { return test::Clock::now().time_since_epoch() / 1us; }
@@ -34,7 +35,8 @@ Percentiles write_and_consume(Stage& stage, const std::function<void(const Event
     }
     return delays;
   });
-  auto due = test::Clock::now();
+  const auto start = test::Clock::now();
+  auto due = start;
   for (std::size_t number = 1; number <= kEvents; ++number) {
     std::this_thread::sleep_until(due += 1ms);
     const EventRow row{"6f1b7f0e-0000-4000-8000-000000000000", "1",
@@ -42,9 +44,10 @@ Percentiles write_and_consume(Stage& stage, const std::function<void(const Event
     stage.sql(fmt::format("{} VALUES ('order', '1', 'placed', '{}')", test::kInsertEvents, row.payload));
     after_commit(row);
   }
+  const std::chrono::duration<double> writing = test::Clock::now() - start;
   auto delays = arrivals.get();
   std::ranges::sort(delays);
-  return {delays[kEvents / 2], delays[kEvents * 99 / 100]};
+  return {delays[kEvents / 2], delays[kEvents * 99 / 100], kEvents / writing.count()};
 }
 
 Percentiles through(Stage& stage, const std::string& way) {
@@ -77,6 +80,7 @@ void latency(Stage& stage, Report& report, int rounds) {
       if (way != "direct")
         report.add("Latency p50, " + way, "× direct", result.p50 / results["direct"].p50, {.at_most = 1.5});
       report.add("Latency p99, " + way, "ms", result.p99);
+      report.add("Latency, rate that the writer reached", "a second", result.events_a_second);
     }
   }
 }

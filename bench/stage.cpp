@@ -108,6 +108,7 @@ Cost Stage::relay(const std::string& plugin_name, const std::string& broker_url,
     }
     require_success(process.wait());
   });
+  if (peak == 0) throw std::runtime_error("the relay's memory could not be read");
   cost.cpu_seconds = cpu_seconds(RUSAGE_CHILDREN) - cpu;
   cost.peak_mebibytes = static_cast<double>(peak) / 1024;
   return cost;

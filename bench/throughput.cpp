@@ -145,6 +145,8 @@ void drain_variants(Stage& stage, Report& report, int rounds) {
       auto costs =
           race(stage, "classic", {publisher(stage), relay(stage, "relay", "pgoutput", variant.flags, variant.url)},
                deletes ? 0 : round);
+      if (deletes && !stage.sql.holds("NOT EXISTS (SELECT FROM outbox)"))
+        throw std::runtime_error("rows were not deleted");
       report.add(variant.name, "a second", stage.events() / costs["relay"].seconds);
       report.add(variant.name, "× (a)", costs["a"].seconds / costs["relay"].seconds);
     }

@@ -123,10 +123,11 @@ ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoi
                    recognise(strangers, role, std::vector<bool>(strangers.size()), Roles::Occasion::row)) {
       choices[role] = strangers[*renamed].name;
     } else if (!strangers.empty() && role != Role::dispatched_at) {
-      throw Error{Fault::config,
-                  fmt::format("it had no column {} for the {}, which may have been called {}", cite(name),
-                              name_of(role), list_columns(strangers)),
-                  fmt::format("restart with --column {}=NAME, leaving NAME empty for none", name_of(role))};
+      throw Error{
+          Fault::config,
+          fmt::format("it had no column {} for the {}, which may have been called {}", cite(name), name_of(role),
+                      list_columns(strangers)),
+          fmt::format("restart with --column {}=NAME; an empty NAME turns the role off for all rows", name_of(role))};
     }
   }
   return choices;
