@@ -21,34 +21,40 @@ double cpu_seconds_of(const test::Process& process) {
   return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
 }
 
+struct Drain {
+  Cost relay;
+  Cost reader;
+};
+
+/// Writes a backlog and drains it with each plugin, by the relay and by the bare reader.
+std::map<std::string, Drain> drain_backlog(Stage& stage, int events, bool one_transaction) {
+  stage.write({.events = events, .events_per_transaction = one_transaction ? events : 100});
+  std::map<std::string, Drain> drains;
+  for (const auto& plugin : kPlugins)
+    drains[plugin] = {relay_to_stand_in(stage, plugin, true), bare_reader(stage, plugin)};
+  return drains;
+}
+
 }  // namespace
 
-// The short backlog is cheap and its time is noisy, so only that is repeated.
 void memory_and_scaling(Stage& stage, Report& report, int rounds) {
   constexpr int kShort = 200'000;
-  constexpr int kLong = 10 * kShort;
-  struct Costs {
-    Cost relay, reader;
-  };
   for (const bool one_transaction : {false, true}) {
     const std::string shape = one_transaction ? "one transaction" : "many transactions";
-    const auto drain = [&](const std::string& plugin, const std::string& events) {
-      const auto cost = relay_to_stand_in(stage, plugin, true);
-      report.add(fmt::format("Peak memory, {} events, both plugins, {}", events, shape), "MiB", cost.peak_mebibytes,
-                 {.at_most = kBaseMebibytes});
-      return Costs{cost, bare_reader(stage, plugin)};
-    };
-    stage.write({.events = kLong, .events_per_transaction = one_transaction ? kLong : 100});
-    std::map<std::string, Costs> long_costs;
-    for (const auto& plugin : kPlugins) long_costs[plugin] = drain(plugin, "2,000,000");
-    stage.write({.events = kShort, .events_per_transaction = one_transaction ? kShort : 100});
     for (int round = 0; round < rounds; ++round) {
+      const auto short_drains = drain_backlog(stage, kShort, one_transaction);
+      const auto long_drains = drain_backlog(stage, 10 * kShort, one_transaction);
       for (const auto& plugin : kPlugins) {
+        const auto& once = short_drains.at(plugin);
+        const auto& tenfold = long_drains.at(plugin);
+        report.add("Peak memory, 200,000 events, both plugins, " + shape, "MiB", once.relay.peak_mebibytes,
+                   {.at_most = kBaseMebibytes});
+        report.add("Peak memory, 2,000,000 events, both plugins, " + shape, "MiB", tenfold.relay.peak_mebibytes,
+                   {.at_most = kBaseMebibytes});
         const auto name = fmt::format("Ten times the backlog, {}, {}", plugin, shape);
-        const auto [relay, reader] = drain(plugin, "200,000");
-        report.add(name, "× the time", long_costs[plugin].relay.seconds / relay.seconds, {.at_most = 11});
-        report.add(name, "× the time, for (b)", long_costs[plugin].reader.seconds / reader.seconds);
-        report.add(name, "× the relay's CPU", long_costs[plugin].relay.cpu_seconds / relay.cpu_seconds);
+        report.add(name, "× the time", tenfold.relay.seconds / once.relay.seconds, {.at_most = 11});
+        report.add(name, "× the time, for (b)", tenfold.reader.seconds / once.reader.seconds);
+        report.add(name, "× the relay's CPU", tenfold.relay.cpu_seconds / once.relay.cpu_seconds);
       }
     }
   }

@@ -7,8 +7,9 @@
 namespace outbox::bench {
 namespace {
 
+/// Three digits, or whole hundreds from where three digits would round to 1e+03.
 std::string shown(double value) {
-  return value >= 1000 ? fmt::format("{:.0f}00", value / 100) : fmt::format("{:.3g}", value);
+  return value >= 999.5 ? fmt::format("{:.0f}00", value / 100) : fmt::format("{:.3g}", value);
 }
 
 }  // namespace
