@@ -151,6 +151,7 @@ TEST_F(OnFatal, LetsGoOfTheSlotAfterAGapInMidStream) {
   monitor_.wait_for_state("failed");
   sql.wait_until(slot_query("NOT active"));
   EXPECT_FALSE(monitor_.samples().contains("lag_bytes"));
+  sql("ALTER TABLE elsewhere RENAME TO outbox");
   expect_to_wait(relay, "renamed");
 }
 
