@@ -82,7 +82,8 @@ void Pipeline::apply(Outcome outcome, Instant now) {
     ++counts_.confirmed;
     if (config_.on_confirmed) config_.on_confirmed(entry->event);
     window_.released(*entry);
-    return settler_.confirmed(*entry);
+    settler_.confirmed(*entry);
+    return;
   }
   ledger_.move(*entry, Stage::waiting);
   if (outcome.verdict == Verdict::lost) return;

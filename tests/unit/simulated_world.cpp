@@ -113,7 +113,8 @@ void ScriptedSink::tend(Instant, std::vector<Outcome>& outcomes) {
   ready_ = !world_.fault(8);
   for (; !on_the_wire_.empty() && !world_.chance(4); on_the_wire_.pop_front()) {
     if (receive(on_the_wire_.front())) continue;
-    return abandon(tracker_.outstanding() == 1 ? Verdict::rejected : Verdict::suspect, Verdict::suspect, outcomes);
+    abandon(tracker_.outstanding() == 1 ? Verdict::rejected : Verdict::suspect, Verdict::suspect, outcomes);
+    return;
   }
   // Whatever was stored and not yet confirmed is now in doubt.
   if (world_.fault(80)) return abandon(world_.chance(2) ? Verdict::timed_out : Verdict::lost, Verdict::lost, outcomes);
