@@ -18,7 +18,7 @@ struct Scenario {
 
 constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
                                 Scenario{"stand-in", drain_into_stand_in, 5},
-                                Scenario{"latency", latency, 5},
+                                Scenario{"latency", latency, 15},
                                 Scenario{"link", drain_over_a_long_link, 3},
                                 Scenario{"memory", memory_and_scaling, 3},
                                 Scenario{"large", large_events, 1},
