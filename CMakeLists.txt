@@ -37,11 +37,16 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
 
-# One library for each folder. What a folder may include is what it links.
+# One library for each top folder. scripts/check-layers says which may include which.
+#
+# Parsing library headers would take most of the build's time, so the files of a library are compiled as one. Names in
+# anonymous namespaces must therefore differ within it. -DCMAKE_UNITY_BUILD=OFF compiles each file alone.
+option(CMAKE_UNITY_BUILD "Compile the files of a library together" ON)
 function(outbox_library folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(outbox_${folder} STATIC ${sources})
+  set_target_properties(outbox_${folder} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(outbox_${folder} ${ARGN})
 endfunction()
 

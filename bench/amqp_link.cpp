@@ -5,7 +5,7 @@
 #include <ctime>
 #include <stdexcept>
 
-#include "publisher/rabbitmq.h"
+#include "publisher/amqp/rabbitmq.h"
 
 namespace outbox::bench {
 namespace {

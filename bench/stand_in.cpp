@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "bench/amqp_link.h"
-#include "publisher/rabbitmq.h"
+#include "publisher/amqp/rabbitmq.h"
 
 namespace outbox::bench {
 namespace {

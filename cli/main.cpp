@@ -6,9 +6,9 @@
 
 #include "base/job.h"
 #include "base/text.h"
-#include "cli/layers.h"
-#include "cli/values.h"
-#include "cli/verbs.h"
+#include "cli/settings/layers.h"
+#include "cli/settings/values.h"
+#include "cli/verbs/verbs.h"
 #include "telemetry/log.h"
 
 namespace outbox {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "relay/ledger.h"
-#include "relay/mapping.h"
+#include "relay/mapping/mapping.h"
 
 namespace outbox {
 

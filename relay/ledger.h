@@ -7,7 +7,7 @@
 
 #include "base/event.h"
 #include "base/sink.h"
-#include "relay/recent.h"
+#include "relay/recently_settled.h"
 
 namespace outbox {
 

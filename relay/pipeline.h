@@ -9,7 +9,7 @@
 #include "base/store.h"
 #include "relay/hold_log.h"
 #include "relay/ledger.h"
-#include "relay/mapping.h"
+#include "relay/mapping/mapping.h"
 #include "relay/settler.h"
 #include "relay/window.h"
 #include "telemetry/progress.h"

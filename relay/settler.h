@@ -5,7 +5,7 @@
 #include "base/backoff.h"
 #include "base/store.h"
 #include "relay/ledger.h"
-#include "relay/mapping.h"
+#include "relay/mapping/mapping.h"
 #include "telemetry/log.h"
 #include "telemetry/progress.h"
 

@@ -1,5 +1,5 @@
 // The input is frames, each ended by the line "--". Both decoders get them, and must give an Error or a whole row.
-#include "cdc/decoder.h"
+#include "cdc/decode/decoder.h"
 
 namespace outbox {
 namespace {

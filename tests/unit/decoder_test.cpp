@@ -1,4 +1,4 @@
-#include "cdc/decoder.h"
+#include "cdc/decode/decoder.h"
 
 #include <rapidcheck.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
-#include "cdc/message_row.h"
+#include "cdc/decode/logical_message.h"
 #include "tests/unit/events.h"
 
 namespace outbox {

@@ -1,6 +1,6 @@
-#include "relay/mapping.h"
+#include "relay/mapping/mapping.h"
 
-#include "relay/json_headers.h"
+#include "relay/mapping/json_headers.h"
 #include "tests/unit/events.h"
 
 namespace outbox {

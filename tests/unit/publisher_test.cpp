@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/big_endian.h"
-#include "publisher/address.h"
-#include "publisher/confirms.h"
-#include "publisher/frames.h"
+#include "publisher/amqp/address.h"
+#include "publisher/amqp/confirms.h"
+#include "publisher/amqp/frames.h"
 #include "tests/unit/events.h"
 
 namespace outbox {

@@ -1,7 +1,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "cli/layers.h"
+#include "cli/settings/layers.h"
 #include "tests/unit/events.h"
 
 namespace outbox {

@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "publisher/confirms.h"
+#include "publisher/amqp/confirms.h"
 #include "relay/pipeline.h"
 
 namespace outbox::simulation {

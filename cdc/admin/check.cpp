@@ -1,0 +1,76 @@
+#include "cdc/admin/check.h"
+
+#include <fmt/core.h>
+
+#include "cdc/slot/warnings.h"
+#include "cdc/source/slot_copy.h"
+#include "cdc/store/postgres_store.h"
+
+namespace outbox {
+namespace {
+
+/// Copying a slot loads its plugin, and works while a relay holds the original.
+std::string check_plugin(PgConnection& sql, const Slot& slot) {
+  try {
+    const auto name = SlotCopy{sql, slot.name}.name;
+    await_slot(sql, name, [](const Slot&) { return false; }, Clock::now() + 2s);
+    return "the server loads " + slot.plugin;
+  } catch (const Error& error) {
+    if (error.sqlstate() == "53400") return "not tried, for want of a free slot";
+    throw plugin_refusal(plugin_of(slot), error).value_or(error);
+  }
+}
+
+}  // namespace
+
+void check_database(const DatabaseConfig& config, Findings& findings) {
+  std::optional<PgConnection> connection;
+  const bool connected = examine(findings, "postgres", [&] {
+    const auto version = connection.emplace(config.address).server_version();
+    return fmt::format("logged in to PostgreSQL {}.{}", version / 10000, version % 10000);
+  });
+  if (!connected) return;
+  auto& sql = *connection;
+
+  const bool logical = examine(findings, "wal_level", [&] {
+    require_logical_wal(sql);
+    return "logical";
+  });
+  const bool may_replicate = examine(findings, "replication", [&] {
+    require_replication_role(sql);
+    return "the role can open a replication connection";
+  });
+  std::optional<Slot> slot;
+  examine(findings, "slot", [&] {
+    if (!logical)
+      throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run `outbox-relay init`"};
+    slot = require_slot(sql, config);
+    return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
+                       slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
+  });
+  if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
+
+  std::optional<MappedTable> table;
+  examine(findings, "table", [&] {
+    table = require_table(sql, config);
+    if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *table) : std::nullopt)
+      throw Error{*objection};
+    return config.table ? fmt::format("{}: {}", table->table.name.str(), table->mapped.description) : "none";
+  });
+  // A table that is missing or unlogged may be a gap as well, which only its record can tell.
+  if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
+    examine(findings, "publication", [&] {
+      const auto feed = require_feed(sql, config, plugin_of(*slot));
+      return feed.plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
+    });
+  }
+  if (table) {
+    examine(findings, "privileges", [&] {
+      require_store(sql, config, *table);
+      return "enough for these settings";
+    });
+  }
+  advise(sql, config, slot ? &*slot : nullptr, findings);
+}
+
+}  // namespace outbox

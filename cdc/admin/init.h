@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "cdc/pg/config.h"
+
+namespace outbox {
+
+struct SetupOptions {
+  std::optional<Plugin> plugin;
+  bool create_table = false;
+  bool accept_gap = false;
+  bool failover = false;
+};
+
+/// Creates what is missing in the database, and tells `report` of each step. Creates nothing if it finds that events
+/// may have been missed, unless that is accepted. Blocks; throws Error.
+void set_up_database(const DatabaseConfig& config, const SetupOptions& options,
+                     const std::function<void(const std::string&)>& report);
+
+}  // namespace outbox

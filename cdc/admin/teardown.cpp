@@ -1,0 +1,96 @@
+#include "cdc/admin/teardown.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "base/text.h"
+#include "cdc/admin/setup_steps.h"
+#include "cdc/slot/history.h"
+#include "cdc/source/slot_copy.h"
+#include "cdc/store/parked_table.h"
+
+namespace outbox {
+namespace {
+
+void drop_slot(PgConnection& sql, const std::string& name) {
+  for (const auto deadline = Clock::now() + 5s;; std::this_thread::sleep_for(10ms)) {
+    try {
+      sql.query("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active",
+                {name});
+      sql.query("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", {name});
+      return;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::busy || Clock::now() > deadline) throw;
+    }
+  }
+}
+
+std::vector<std::string> objections_to_dropping(PgConnection& sql, const DatabaseConfig& config, const Slot& slot) {
+  if (slot.holder_pid != 0) return {fmt::format("slot {} is in use ({}); stop the relay", slot.name, slot.holder)};
+  if (slot.lost)
+    return {fmt::format("slot {} was invalidated, so events may be undelivered; see docs/recovery.md", slot.name)};
+  try {
+    if (!has_undelivered_events(sql, config, require_feed(sql, config, plugin_of(slot)))) return {};
+    return {fmt::format("slot {} holds undelivered events; deliver them with `outbox-relay run --drain`", slot.name)};
+  } catch (const Error& error) {
+    if (sql.broken()) throw;
+    return {"cannot tell whether events are undelivered: " + error.cause()};
+  }
+}
+
+void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownPlan& plan) {
+  const auto record = find_record(sql, config.slot);
+  const auto publication = record ? record->feed.publication : config.publication;
+  const auto others =
+      sql.query("SELECT count(*), bool_or(publication = $2) AS sharing FROM outbox_relay.slots WHERE slot <> $1",
+                {config.slot, publication});
+  const bool ours =
+      !sql.query("SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
+                 {publication, std::string{kMadeByInit}})
+           .empty();
+  if (ours && !others.flag("sharing")) {
+    plan.steps.push_back({"publication " + cite(publication),
+                          [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
+  }
+  if (const auto parked = bookkeeping_is_whole(sql) ? ParkedTable{sql, config.slot}.count() : 0; parked > 0) {
+    plan.objections.push_back(fmt::format("{} events are parked; see `outbox-relay parked list`", parked));
+    plan.steps.push_back({fmt::format("{} parked events", parked), [&sql, slot = config.slot] {
+                            sql.query("DELETE FROM outbox_relay.parked WHERE slot = $1", {slot});
+                          }});
+  }
+  if (record) {
+    plan.steps.push_back({"the record of slot " + config.slot, [&sql, slot = config.slot] {
+                            sql.query("DELETE FROM outbox_relay.slots WHERE slot = $1", {slot});
+                          }});
+  }
+  if (others.number("count") > 0) return;
+  // Never CASCADE: with a role named outbox_relay, the application's own tables can end up in this schema.
+  plan.steps.push_back(
+      {"schema outbox_relay (if nothing else is in it)", [&sql] {
+         sql.query(
+             "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
+             "outbox_relay.park_requests;"
+             "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
+       }});
+}
+
+}  // namespace
+
+TeardownPlan plan_teardown(PgConnection& sql, const DatabaseConfig& config) {
+  TeardownPlan plan;
+  const auto live = find_slot(sql, config.slot);
+  if (live) {
+    std::ignore = plugin_of(*live);  // a slot of that name that is not of our kind is never dropped
+    plan.objections = objections_to_dropping(sql, config, *live);
+  } else if (find_record(sql, config.slot)) {
+    plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};
+  }
+  for (const auto& slot : {find_history(sql, config.slot), live}) {
+    if (slot) plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot(sql, name); }});
+  }
+  if (has_bookkeeping(sql)) plan_bookkeeping(sql, config, plan);
+  return plan;
+}
+
+}  // namespace outbox

@@ -1,0 +1,185 @@
+#include "cdc/pg/connection.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <openssl/ssl.h>
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "cdc/pg/login.h"
+#include "cdc/pg/sqlstate.h"
+
+namespace outbox {
+namespace {
+
+/// The server's own timeout should come first, since it leaves the session usable and says what was cancelled.
+constexpr Duration kAllowanceForTheServer = 2s;
+
+std::string field_of(const PGresult* result, int code) {
+  const char* value = PQresultErrorField(result, code);
+  return value == nullptr ? "" : value;
+}
+
+std::optional<Error> failure_of(const Result& result) {
+  if (PQresultStatus(result.get()) != PGRES_FATAL_ERROR) return std::nullopt;
+  auto message = field_of(result.get(), PG_DIAG_MESSAGE_PRIMARY);
+  if (message.empty()) message = split(PQresultErrorMessage(result.get()), '\n').front();
+  return postgres_error(field_of(result.get(), PG_DIAG_SQLSTATE), "PostgreSQL: " + message,
+                        field_of(result.get(), PG_DIAG_MESSAGE_HINT));
+}
+
+}  // namespace
+
+Result::Result(pg_result* result) : result_(result, PQclear) {}
+
+int Result::size() const { return PQntuples(get()); }
+
+std::optional<std::string_view> Result::value(int column, int row) const {
+  if (PQgetisnull(get(), row, column) != 0) return std::nullopt;
+  return std::string_view{PQgetvalue(get(), row, column), static_cast<std::size_t>(PQgetlength(get(), row, column))};
+}
+
+std::string Result::text(const char* column, int row) const {
+  const int index = PQfnumber(get(), column);
+  invariant(index >= 0 && row < size());
+  return std::string{value(index, row).value_or("")};
+}
+
+std::int64_t Result::number(const char* column, int row) const {
+  return parse_integer<std::int64_t>(text(column, row)).value_or(0);
+}
+
+PgConnection::PgConnection(const PostgresAddress& address, Mode mode)
+    : address_(address), connection_(log_in(address, mode == Mode::replication), PQfinish) {
+  PQsetNoticeReceiver(get(), on_notice, this);
+  PQsetnonblocking(get(), 1);
+  pin_settings(mode);
+}
+
+void PgConnection::pin_settings(Mode mode) {
+  constexpr int kOldestServer = 140000;
+  if (server_version() < kOldestServer) {
+    throw Error{Fault::config, fmt::format("PostgreSQL {} is too old", server_version() / 10000), "use 14 or later"};
+  }
+  // A pooler makes up the process id that it announces. The settings below must not leak into its shared sessions.
+  if (query("SELECT pg_backend_pid() AS pid").number("pid") != backend_pid()) {
+    throw Error{Fault::config, "a connection pooler, such as PgBouncer, is in the way",
+                "give --postgres the server's own host and port"};
+  }
+  // A SQL_ASCII database may hold any bytes, and would refuse to send as UTF8 those that are not.
+  const bool unconverted = std::string_view{PQparameterStatus(get(), "server_encoding")} == "SQL_ASCII";
+  query(
+      fmt::format("SET client_encoding = '{}'; SET bytea_output = hex; SET DateStyle = ISO; SET TimeZone = UTC;"
+                  "SET IntervalStyle = postgres; SET extra_float_digits = 3; SET standard_conforming_strings = on;"
+                  "SET client_min_messages = warning; SET default_transaction_isolation = 'read committed';"
+                  "SET default_transaction_read_only = off; SET idle_session_timeout = 0; SET lock_timeout = 0;"
+                  "SET idle_in_transaction_session_timeout = 0; SET statement_timeout = {};"
+                  // A row that row security hides must be an error, not a row that is quietly passed over.
+                  "SET row_security = off;"
+                  // Our own commits must reach the disk, but need not wait for a standby.
+                  "SET synchronous_commit = local",
+                  unconverted ? "SQL_ASCII" : "UTF8", mode == Mode::sql ? address_.timeout.count() : 0));
+}
+
+void PgConnection::on_notice(void* self, const pg_result* notice) {
+  auto& connection = *static_cast<PgConnection*>(self);
+  if (field_of(notice, PG_DIAG_SOURCE_FUNCTION) == "LoadPublications") connection.skipped_publication_ = true;
+  if (field_of(notice, PG_DIAG_SEVERITY_NONLOCALIZED) == "FATAL") {
+    connection.last_words_ = field_of(notice, PG_DIAG_MESSAGE_PRIMARY);
+  }
+}
+
+Result PgConnection::query(const std::string& sql, const Parameters& parameters) {
+  std::vector<const char*> values;
+  values.reserve(parameters.size());
+  for (const auto& parameter : parameters) values.push_back(parameter.c_str());
+  const auto count = static_cast<int>(values.size());
+  const int sent = values.empty()
+                       ? PQsendQuery(get(), sql.c_str())
+                       : PQsendQueryParams(get(), sql.c_str(), count, nullptr, values.data(), nullptr, nullptr, 0);
+  if (sent == 0) throw lost_connection();
+
+  const auto deadline = Clock::now() + address_.timeout + kAllowanceForTheServer;
+  Result last{nullptr};
+  std::optional<Error> failure;
+  while (PQresultStatus(last.get()) != PGRES_COPY_BOTH) {
+    await_answer(deadline);
+    Result next{PQgetResult(get())};
+    if (next.get() == nullptr) break;
+    if (!failure) failure = failure_of(next);
+    if (failure && field_of(next.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") abandoned_ = true;
+    if (abandoned_) break;
+    last = std::move(next);
+  }
+  if (failure) throw Error{*failure};
+  return last;
+}
+
+void PgConnection::await_answer(Instant deadline) {
+  while (PQisBusy(get()) != 0) {
+    const int unsent = PQflush(get());
+    if (unsent < 0) throw lost_connection();
+    if (!await_socket(socket(), static_cast<short>(unsent > 0 ? POLLIN | POLLOUT : POLLIN), deadline)) {
+      abandoned_ = true;
+      throw Error{Fault::temporary, "PostgreSQL has not answered for " + describe(address_.timeout),
+                  "if it is only slow, allow longer with --timeout"};
+    }
+    receive();
+  }
+}
+
+void PgConnection::stream_query(const std::string& sql) {
+  // The extended protocol takes one statement only, whatever a user's condition in it may hold.
+  if (PQsendQueryParams(get(), sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr, 0) == 0) throw lost_connection();
+  PQsetSingleRowMode(get());
+  while (PQflush(get()) != 0) {
+    if (broken() || !await_socket(socket(), POLLOUT, Clock::now() + address_.timeout)) throw lost_connection();
+  }
+}
+
+std::optional<Result> PgConnection::next_row() {
+  if (PQisBusy(get()) != 0) receive();
+  if (PQisBusy(get()) != 0) return std::nullopt;
+  Result row{PQgetResult(get())};
+  if (const auto failure = failure_of(row)) throw Error{*failure};
+  if (row.get() == nullptr) throw lost_connection();
+  return row;
+}
+
+void PgConnection::receive() {
+  // libpq may leave decrypted bytes with OpenSSL, where polling the socket would never find them.
+  const auto* tls = static_cast<SSL*>(PQsslStruct(get(), "OpenSSL"));
+  do {
+    if (PQconsumeInput(get()) == 0) throw lost_connection();
+  } while (tls != nullptr && SSL_pending(tls) > 0);
+}
+
+void PgConnection::fail_stream() const {
+  if (PQisBusy(get()) == 0) {
+    if (const auto failure = failure_of(Result{PQgetResult(get())})) throw Error{*failure};
+  }
+  throw Error{Fault::temporary, "PostgreSQL ended the replication stream"};
+}
+
+Error PgConnection::lost_connection() {
+  abandoned_ = true;
+  PQisBusy(get());  // parses what the server said last
+  return {Fault::temporary,
+          "lost the connection to PostgreSQL: " + (last_words_.empty() ? last_error(get()) : last_words_)};
+}
+
+bool PgConnection::broken() const { return abandoned_ || PQstatus(get()) != CONNECTION_OK; }
+int PgConnection::socket() const { return PQsocket(get()); }
+int PgConnection::backend_pid() const { return PQbackendPID(get()); }
+int PgConnection::server_version() const { return PQserverVersion(get()); }
+bool PgConnection::server_is_closing() const { return ping(server()) == PQPING_REJECT; }
+
+PostgresAddress PgConnection::server() const {
+  auto address = address_;
+  address.host = PQhost(get());
+  address.host_address = PQhostaddr(get());
+  address.port = PQport(get());
+  return address;
+}
+
+}  // namespace outbox

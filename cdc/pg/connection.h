@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/lsn.h"
+#include "cdc/pg/config.h"
+
+struct pg_conn;
+struct pg_result;
+
+namespace outbox {
+
+/// The rows of a statement that succeeded. Columns are found by name; NULL reads as empty, false or zero.
+class Result {
+ public:
+  explicit Result(pg_result* result);
+
+  [[nodiscard]] int size() const;
+  [[nodiscard]] bool empty() const { return size() == 0; }
+  [[nodiscard]] std::optional<std::string_view> value(int column, int row = 0) const;
+
+  [[nodiscard]] std::string text(const char* column, int row = 0) const;
+  [[nodiscard]] bool flag(const char* column, int row = 0) const { return text(column, row) == "t"; }
+  [[nodiscard]] std::int64_t number(const char* column, int row = 0) const;
+  [[nodiscard]] Lsn lsn(const char* column, int row = 0) const { return Lsn::parse(text(column, row)).value_or(Lsn{}); }
+
+  [[nodiscard]] pg_result* get() const { return result_.get(); }
+
+ private:
+  std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
+};
+
+/// A session whose settings are pinned, so that values read the same whatever the role or database prefers.
+/// For one thread at a time. No call waits without a deadline, and failures throw Error.
+class PgConnection {
+ public:
+  enum class Mode { sql, replication };
+  using Parameters = std::vector<std::string>;
+
+  explicit PgConnection(const PostgresAddress& address, Mode mode = Mode::sql);
+  PgConnection(const PgConnection&) = delete;
+  PgConnection& operator=(const PgConnection&) = delete;
+
+  /// Without parameters the text may be several statements or a replication command; the last result is given.
+  Result query(const std::string& sql, const Parameters& parameters = {});
+
+  /// Starts one statement whose rows come one at a time from next_row().
+  void stream_query(const std::string& sql);
+  /// Never blocks. Gives nothing if no row has arrived, and an empty Result after the last.
+  [[nodiscard]] std::optional<Result> next_row();
+
+  /// Takes in what the socket holds. Throws if the server has ended the session.
+  void receive();
+  /// Throws the error that ended a COPY stream.
+  [[noreturn]] void fail_stream() const;
+
+  [[nodiscard]] bool broken() const;
+  [[nodiscard]] int socket() const;
+  [[nodiscard]] int backend_pid() const;
+  [[nodiscard]] int server_version() const;  ///< Such as 150013.
+  [[nodiscard]] pg_conn* get() const { return connection_.get(); }
+
+  /// The address of this very server.
+  [[nodiscard]] PostgresAddress server() const;
+  /// Whether the server is refusing new sessions, as it does while it waits for old ones in a smart shutdown.
+  [[nodiscard]] bool server_is_closing() const;
+
+  /// Set once pgoutput has warned that it is leaving out changes for want of its publication.
+  [[nodiscard]] bool skipped_publication() const { return skipped_publication_; }
+
+ private:
+  static void on_notice(void* self, const pg_result* notice);
+  void pin_settings(Mode mode);
+  void await_answer(Instant deadline);
+  [[nodiscard]] Error lost_connection();
+
+  PostgresAddress address_;
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  bool skipped_publication_ = false;
+  bool abandoned_ = false;
+  std::string last_words_;  ///< A fatal error that came while no statement was running.
+};
+
+}  // namespace outbox

@@ -1,0 +1,71 @@
+#include "cdc/pg/names.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::size_t kLongestName = 63;
+
+bool needs_no_quotes(std::string_view name) {
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name.front())) == 0 &&
+         std::ranges::all_of(name, [](unsigned char letter) {
+           return std::islower(letter) != 0 || std::isdigit(letter) != 0 || letter == '_' || letter >= 0x80;
+         });
+}
+
+/// Takes one name from the front of `text`. Empty if there is none.
+std::string take_name(std::string_view& text) {
+  if (!text.starts_with('"')) {
+    auto name = lowercase(text.substr(0, text.find('.')));
+    text.remove_prefix(name.size());
+    return needs_no_quotes(replace_all(name, "$", "_")) ? name : "";
+  }
+  std::string name;
+  while (text.starts_with('"')) {
+    const auto close = text.find('"', 1);
+    if (close == std::string_view::npos) return "";
+    name += text.substr(1, close - 1);
+    text.remove_prefix(close + 1);
+    if (text.starts_with('"')) name += '"';
+  }
+  return name;
+}
+
+}  // namespace
+
+std::string quote_name(std::string_view name) { return '"' + replace_all(name, "\"", "\"\"") + '"'; }
+std::string show_name(std::string_view name) { return needs_no_quotes(name) ? std::string{name} : quote_name(name); }
+std::string quote_text(std::string_view text) { return '\'' + replace_all(text, "'", "''") + '\''; }
+
+std::string array_literal(std::span<const std::string> items) {
+  std::string literal = "{";
+  for (const auto& item : items) {
+    literal.append(literal.size() == 1 ? "\"" : ",\"")
+        .append(replace_all(replace_all(item, "\\", "\\\\"), "\"", "\\\"")) += '"';
+  }
+  return literal + '}';
+}
+
+TableName TableName::parse(std::string_view text) {
+  auto rest = trim(text);
+  TableName table{.name = take_name(rest)};
+  if (!table.name.empty() && rest.starts_with('.')) {
+    rest.remove_prefix(1);
+    table.schema = table.name;
+    table.name = take_name(rest);
+  }
+  if (table.name.empty() || !rest.empty() || std::max(table.name.size(), table.schema.size()) > kLongestName) {
+    throw Error{Fault::config, cite(text) + " is not a table name",
+                R"(spell it as in SQL, in at most 63 bytes a name: outbox, app.outbox or '"App"."Outbox"')"};
+  }
+  return table;
+}
+
+std::string TableName::sql() const { return (schema.empty() ? "" : quote_name(schema) + ".") + quote_name(name); }
+std::string TableName::str() const { return (schema.empty() ? "" : show_name(schema) + ".") + show_name(name); }
+
+}  // namespace outbox

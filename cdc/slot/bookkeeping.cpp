@@ -1,0 +1,58 @@
+#include "cdc/slot/bookkeeping.h"
+
+#include <fmt/core.h>
+
+namespace outbox {
+
+bool bookkeeping_is_whole(PgConnection& sql) {
+  return sql.query(R"(
+    SELECT FROM pg_tables WHERE schemaname = 'outbox_relay' AND tablename IN ('schema_version', 'slots', 'parked', 'park_requests'))")
+             .size() == 4;
+}
+
+bool has_bookkeeping(PgConnection& sql, const std::string& table) {
+  return !sql.query(R"(
+    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+     WHERE nspname = 'outbox_relay' AND relname = $1
+       AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))",
+                    {table})
+              .empty();
+}
+
+std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot) {
+  constexpr int kSchemaVersion = 1;
+  if (!has_bookkeeping(sql)) return std::nullopt;
+  const auto version = sql.query("SELECT max(version) FROM outbox_relay.schema_version").number("max");
+  if (version > kSchemaVersion) {
+    throw Error{
+        Fault::config,
+        fmt::format("schema outbox_relay has version {}, and this relay knows only {}", version, kSchemaVersion),
+        "upgrade outbox-relay"};
+  }
+  const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
+  if (row.empty()) return std::nullopt;
+  return SlotRecord{
+      {row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
+       static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
+      row.lsn("complete_from"),
+      row.text("noticed_break")};
+}
+
+void save_record(PgConnection& sql, const std::string& slot, const FeedIdentity& feed, Lsn complete_from) {
+  sql.query(R"(
+    INSERT INTO outbox_relay.slots VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (slot) DO UPDATE
+       SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5, name_stamp = $6,
+           message_prefix = $7, complete_from = $8, noticed_break = '', recorded_at = now())",
+            {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
+             std::to_string(feed.membership_oid), feed.name_stamp, feed.message_prefix, complete_from.str()});
+}
+
+void note_break(PgConnection& sql, const std::string& slot, const std::string& cause) {
+  if (!has_bookkeeping(sql) ||
+      !sql.query("SELECT has_column_privilege('outbox_relay.slots', 'noticed_break', 'UPDATE') AS may").flag("may")) {
+    return;
+  }
+  sql.query("UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND noticed_break = ''", {slot, cause});
+}
+
+}  // namespace outbox

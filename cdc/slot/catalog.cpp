@@ -1,0 +1,114 @@
+#include "cdc/slot/catalog.h"
+
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+Oid oid_in(const Result& result, const char* column, int row = 0) {
+  return static_cast<Oid>(result.number(column, row));
+}
+
+}  // namespace
+
+std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
+  const auto row = sql.query(R"(
+    SELECT c.oid, n.nspname, c.relkind, (SELECT typowner || '/' || xmin FROM pg_type WHERE oid = c.reltype) AS stamp,
+           c.relpersistence = 'p' AND NOT EXISTS (
+             SELECT FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
+              WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged,
+           (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r') AS heir
+      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+     WHERE c.relname = $2 AND CASE $1 WHEN '' THEN n.nspname = ANY (current_schemas(false) || 'public'::name)
+                                      ELSE n.nspname = $1 END
+     ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1)",
+                             {name.schema, name.name});
+  if (row.empty()) return std::nullopt;
+  return Table{{row.text("nspname"), name.name},
+               oid_in(row, "oid"),
+               row.text("relkind") == "r",
+               row.text("relkind") == "p",
+               row.text("stamp"),
+               row.flag("logged"),
+               row.text("heir")};
+}
+
+TableName place_for_table(PgConnection& sql, TableName name) {
+  // For a role named outbox_relay, the default search path starts with our own bookkeeping schema.
+  if (name.schema.empty()) {
+    name.schema =
+        sql.query("SELECT coalesce((array_remove(current_schemas(false), 'outbox_relay'))[1], 'public') AS name")
+            .text("name");
+  }
+  return name;
+}
+
+TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also) {
+  const auto rows = sql.query(R"(
+    SELECT oid, typbasetype FROM pg_type
+     WHERE typtype IN ('d', 'e') OR (oid >= 16384 AND oid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = $1)))",
+                              {std::to_string(table.oid)});
+  TypeCatalog types;
+  for (int row = 0; row < rows.size(); ++row) {
+    const auto base = oid_in(rows, "typbasetype", row);
+    types.base_types[oid_in(rows, "oid", row)] = base == 0 ? oid_in(rows, "oid", row) : base;
+    if (base >= 16384) types.base_types.try_emplace(base, base);
+  }
+  for (const auto type : also) {
+    if (types.base_types.try_emplace(type, type).second)
+      log::warning("the stream has a column whose type (OID {}) is no longer in use; its values are read as text",
+                   type);
+  }
+  return types;
+}
+
+TableColumns read_columns(PgConnection& sql, const Table& table) {
+  const auto rows = sql.query(R"(
+    SELECT attname, atttypid, attgenerated <> '' AS generated,
+           EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND indisvalid AND indpred IS NULL
+                      AND indnkeyatts = 1 AND indkey[0] = attnum) AS is_unique
+      FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                              {std::to_string(table.oid)});
+  const auto types = read_types(sql, table);
+  TableColumns columns;
+  for (int row = 0; row < rows.size(); ++row) {
+    const auto name = rows.text("attname", row);
+    columns.layout.push_back({name, types.kind_of(oid_in(rows, "atttypid", row))});
+    if (rows.flag("generated", row)) columns.generated.insert(name);
+    if (rows.flag("is_unique", row)) columns.unique.insert(name);
+  }
+  return columns;
+}
+
+std::optional<Publication> find_publication(PgConnection& sql, const std::string& name, const Table& table) {
+  const auto row = sql.query(R"(
+    SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,
+           coalesce((SELECT r.oid FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = $2), p.oid) AS membership
+      FROM pg_publication p
+      LEFT JOIN (SELECT * FROM pg_publication_tables WHERE pubname = $1 AND schemaname = $3 AND tablename = $4) t ON true
+     WHERE p.pubname = $1)",
+                             {name, std::to_string(table.oid), table.name.schema, table.name.name});
+  if (row.empty()) return std::nullopt;
+  return Publication{row.flag("pubinsert"), row.flag("has_table"), row.flag("pubviaroot"), oid_in(row, "membership"),
+                     row.text("row_filter")};
+}
+
+std::set<std::string> unpublished_columns(PgConnection& sql, const std::string& publication, const Table& table) {
+  // attnames came with 15, but lists generated columns that are not sent until 18.
+  const auto rows = sql.query(R"(
+    SELECT attname FROM pg_attribute, pg_publication_tables t
+     WHERE attrelid = $2 AND attnum > 0 AND NOT attisdropped AND pubname = $1 AND schemaname = $3 AND tablename = $4
+       AND (NOT (to_jsonb(t) -> 'attnames') ? attname
+            OR (attgenerated <> '' AND current_setting('server_version_num')::int < 180000)))",
+                              {publication, std::to_string(table.oid), table.name.schema, table.name.name});
+  std::set<std::string> names;
+  for (int row = 0; row < rows.size(); ++row) names.insert(rows.text("attname", row));
+  return names;
+}
+
+std::string server_setting(PgConnection& sql, const std::string& name) {
+  // Unlike current_setting(), the view gives the base unit, and no error for what is unknown or hidden.
+  return sql.query("SELECT (SELECT setting FROM pg_settings WHERE name = $1) AS value", {name}).text("value");
+}
+
+}  // namespace outbox

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cdc/decode/types.h"
+#include "cdc/pg/connection.h"
+
+// These read only the system catalogs, so they need no privilege on the table or its schema.
+namespace outbox {
+
+struct Table {
+  TableName name;
+  Oid oid = 0;
+  bool ordinary = false;
+  bool partitioned = false;
+  /// Renaming a table rewrites the catalog row of its type, and so does a new owner: this is "owner/xmin" of that row.
+  std::string name_stamp;
+  bool logged = false;  ///< With all its partitions.
+  std::string
+      heir;  ///< One of the tables that INHERIT from it, if any. The stream has their rows under their own names.
+};
+
+struct TableColumns {
+  Layout layout;
+  std::set<std::string> generated;
+  std::set<std::string> unique;  ///< Those with a valid unique index on that column alone.
+};
+
+struct Publication {
+  bool publishes_inserts = false;
+  bool has_table = false;  ///< Under the table's own name, which for a partitioned one needs via_root.
+  bool via_root = false;
+  Oid membership = 0;  ///< Changes if the table is removed and added again, or the publication is recreated.
+  std::string row_filter;
+};
+
+[[nodiscard]] std::optional<Table> find_table(PgConnection& sql, const TableName& name);
+
+/// `name` with the schema that a new table of that name belongs in.
+[[nodiscard]] TableName place_for_table(PgConnection& sql, TableName name);
+
+/// Knows every domain, the types of the table's columns, and `also`, even if those no longer exist.
+[[nodiscard]] TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also = {});
+[[nodiscard]] TableColumns read_columns(PgConnection& sql, const Table& table);
+
+[[nodiscard]] std::optional<Publication> find_publication(PgConnection& sql, const std::string& name,
+                                                          const Table& table);
+
+/// The table's columns that the publication does not send.
+[[nodiscard]] std::set<std::string> unpublished_columns(PgConnection& sql, const std::string& publication,
+                                                        const Table& table);
+
+[[nodiscard]] std::string server_setting(PgConnection& sql, const std::string& name);
+
+}  // namespace outbox

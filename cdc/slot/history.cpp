@@ -1,0 +1,92 @@
+#include "cdc/slot/history.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+/// An advance decodes what it passes, at about a second for this much, and loses its work if it times out.
+constexpr Bytes kLongestAdvance = mebibytes(1024);
+constexpr int kMostAdvancesAtOnce = 4;
+
+}  // namespace
+
+std::string history_slot_name(const std::string& slot) {
+  const auto name = slot + "_history";
+  return name.size() <= 63 ? name : "";
+}
+
+std::optional<Slot> find_history(PgConnection& sql, const std::string& slot) {
+  auto history = find_slot(sql, history_slot_name(slot));
+  return history && history->in_this_database ? history : std::nullopt;
+}
+
+void start_history(PgConnection& sql, const Slot& live, const std::optional<Slot>& old) {
+  const auto name = history_slot_name(live.name);
+  if (name.empty())
+    throw Error{Fault::config, "the slot's name leaves no room for _history", "use one of at most 55 bytes"};
+  if (old) sql.query("SELECT pg_drop_replication_slot($1)", {name});
+  sql.query("SELECT pg_copy_logical_replication_slot($1, $2, false)", {live.name, name});
+  if (live.failover) enable_failover(sql, name);  // a copy loses the flag
+  emit_marker(sql);
+}
+
+void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
+  const auto history = find_history(sql, live.name);
+  if (!history) {
+    if (size == Bytes{}) return;
+    throw Error{Fault::config, fmt::format("there is no slot {}_history", live.name),
+                "make it with `outbox-relay init`, or do without with --history 0"};
+  }
+  if (history->lost) {
+    start_history(sql, live, history);
+    log::warning(
+        "PostgreSQL had invalidated slot {}, so history starts afresh at LSN {}; to prevent that, keep --history "
+        "well below max_slot_wal_keep_size",
+        history->name, live.confirmed.str());
+    return;
+  }
+  // Even an advance to the slot's own position has a use: it frees the WAL that the last one left behind, and keeps
+  // the slot from counting as idle.
+  auto position = history->confirmed;
+  const auto target = std::max(position, live.confirmed.before(size));
+  int advances = 0;
+  do {
+    position = std::min(target, Lsn{position.offset() + kLongestAdvance.count});
+    sql.query("SELECT pg_replication_slot_advance($1, $2)", {history->name, position.str()});
+  } while (position < target && ++advances < kMostAdvancesAtOnce);
+}
+
+std::optional<Error> risk_to_history(PgConnection& sql, Bytes size) {
+  if (size == Bytes{}) return std::nullopt;
+  const auto cap = parse_integer<std::uint64_t>(server_setting(sql, "max_slot_wal_keep_size"));  // -1 is no cap
+  if (cap && mebibytes(*cap) <= size) {
+    return Error{Fault::config,
+                 fmt::format("max_slot_wal_keep_size is {}, so PostgreSQL will invalidate a history of {}",
+                             describe(mebibytes(*cap)), describe(size)),
+                 "raise it, or lower --history"};
+  }
+  constexpr std::array kFirstSafeMinors{140018, 150013, 160009, 170005};
+  for (const int safe : kFirstSafeMinors) {
+    if (sql.server_version() / 10000 != safe / 10000 || sql.server_version() >= safe) continue;
+    return Error{Fault::config,
+                 "this minor version of PostgreSQL can let VACUUM remove catalog rows that history needs",
+                 fmt::format("upgrade to {}.{} or later", safe / 10000, safe % 10000)};
+  }
+  return std::nullopt;
+}
+
+Slot oldest_slot(PgConnection& sql, const DatabaseConfig& config) {
+  auto history = find_history(sql, config.slot);
+  if (!history || history->lost || history->confirmed == Lsn{}) return require_slot(sql, config);
+  auto live = find_slot(sql, config.slot);
+  const bool live_is_older = live && live->in_this_database && !live->lost && live->confirmed < history->confirmed;
+  return live_is_older ? *live : *history;
+}
+
+}  // namespace outbox

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cdc/slot/requirements.h"
+
+// A slot cannot be rewound. History is a second slot that trails the live one; a replay reads a temporary copy of it.
+namespace outbox {
+
+/// Empty if the live slot's name leaves no room for the suffix. PostgreSQL would cut the name short without a word.
+[[nodiscard]] std::string history_slot_name(const std::string& slot);
+
+/// Nothing also if a slot of that name is physical or belongs to another database, and so is not ours.
+[[nodiscard]] std::optional<Slot> find_history(PgConnection& sql, const std::string& slot);
+
+/// Copies `live` as its history slot, in place of `old` if there is one, and marks the time. Throws Error.
+void start_history(PgConnection& sql, const Slot& live, const std::optional<Slot>& old);
+
+/// Moves the history slot up to `size` behind `live`, or starts an invalidated one afresh. Throws Error.
+void keep_history(PgConnection& sql, const Slot& live, Bytes size);
+
+/// Why the server may not keep `size` of history, or not safely; nothing if it will.
+[[nodiscard]] std::optional<Error> risk_to_history(PgConnection& sql, Bytes size);
+
+/// The readable slot that reaches furthest back. After a server restart that can be the live one. Throws Error if
+/// there is none.
+[[nodiscard]] Slot oldest_slot(PgConnection& sql, const DatabaseConfig& config);
+
+}  // namespace outbox

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "cdc/pg/connection.h"
+
+namespace outbox {
+
+struct Slot {
+  std::string name;
+  std::string plugin;  ///< Empty for a physical slot.
+  std::string database;
+  bool in_this_database = false;
+  int holder_pid = 0;  ///< 0 while the slot is free.
+  std::string holder;  ///< As much as this role may see of who that is.
+  Lsn confirmed;       ///< Unset while the slot is being created.
+  Lsn restart;
+  Lsn server_position;
+  std::string wal_status;
+  bool lost = false;
+  bool failover = false;
+  std::optional<Bytes> safe_wal;  ///< How much more WAL may be written before the slot is invalidated.
+
+  [[nodiscard]] Bytes lag() const { return server_position.since(confirmed); }
+  [[nodiscard]] Bytes retained() const { return lost ? Bytes{} : server_position.since(restart); }
+};
+
+[[nodiscard]] std::optional<Slot> find_slot(PgConnection& sql, const std::string& name);
+
+/// Looks at the slot until it has `reached` a state, is gone, or the deadline has passed, and gives what it saw last.
+std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
+                               const std::function<bool(const Slot&)>& reached, Instant deadline);
+
+/// Throws Error unless the slot is a logical one of this database, with a plugin that the relay can read.
+[[nodiscard]] Plugin plugin_of(const Slot& slot);
+
+/// Waits for the writing transactions that are open, and names the oldest if that takes long. Throws Error.
+void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plugin);
+
+/// Lets PostgreSQL 17 and later copy the slot to standbys. The slot must be free. Throws Error.
+void enable_failover(const PgConnection& sql, const std::string& name);
+
+/// Throws Error if another process holds the slot.
+void require_free(const Slot& slot);
+
+/// Commits a logical message, which the server must flush, and gives its position. Every transaction that was
+/// committed before the call lies before that position, asynchronous commits too, and the stream is sure to reach it.
+/// In the history it is also a commit with a time.
+Lsn emit_marker(PgConnection& sql);
+
+}  // namespace outbox

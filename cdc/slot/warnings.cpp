@@ -1,0 +1,110 @@
+#include "cdc/slot/warnings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "cdc/slot/history.h"
+
+namespace outbox {
+namespace {
+
+[[noreturn]] void warn(const std::string& cause, const std::string& fix) { throw Error{Fault::config, cause, fix}; }
+
+std::string check_free_slots(PgConnection& sql) {
+  const auto free = sql.query(R"(
+    SELECT current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS slots,
+           current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication) AS senders)");
+  for (const auto& [column, setting] : {std::pair{"slots", "max_replication_slots"}, {"senders", "max_wal_senders"}}) {
+    if (free.number(column) > 0) continue;
+    warn(fmt::format("{} is used up, and a replay needs one more", setting),
+         fmt::format("ALTER SYSTEM SET {} = {}, and restart PostgreSQL", setting,
+                     parse_integer<int>(server_setting(sql, setting)).value_or(0) + 4));
+  }
+  return fmt::format("{} slots and {} WAL senders are free", free.number("slots"), free.number("senders"));
+}
+
+std::string check_retention(PgConnection& sql, const Slot* slot) {
+  const auto cap = parse_integer<std::uint64_t>(server_setting(sql, "max_slot_wal_keep_size"));
+  if (!cap) {
+    warn("max_slot_wal_keep_size is unlimited, so a stalled relay can fill the database's disk",
+         "with a size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT "
+         "pg_reload_conf()");
+  }
+  if (slot != nullptr && slot->wal_status == "unreserved") {
+    warn(fmt::format("slot {} will be invalidated at the next checkpoint", slot->name),
+         "raise it now: ALTER SYSTEM SET max_slot_wal_keep_size = ...; SELECT pg_reload_conf()");
+  }
+  return "slots may retain " + describe(mebibytes(*cap));
+}
+
+std::string check_history(PgConnection& sql, const DatabaseConfig& config) {
+  if (const auto risk = risk_to_history(sql, config.history)) throw Error{*risk};
+  if (config.history == Bytes{}) return "none is kept";
+  const auto history = find_history(sql, config.slot);
+  if (!history || history->lost) warn("there is no history to replay", "outbox-relay init");
+  return "reaches back to LSN " + history->confirmed.str();
+}
+
+std::string check_row_filter(PgConnection& sql, const DatabaseConfig& config, const Slot* slot) {
+  const auto table =
+      config.table && slot != nullptr && slot->plugin == "pgoutput" ? find_table(sql, *config.table) : std::nullopt;
+  const auto publication = table ? find_publication(sql, config.publication, *table) : std::nullopt;
+  if (!publication || publication->row_filter.empty()) return "every row is sent";
+  warn(fmt::format("publication {} has a row filter, so only rows where {} are sent", config.publication,
+                   publication->row_filter),
+       fmt::format("unless other relays send the rest: ALTER PUBLICATION {} SET TABLE {}",
+                   show_name(config.publication), table->name.str()));
+}
+
+std::string check_failover(PgConnection& sql, const Slot* slot) {
+  // A role without pg_read_all_stats still sees the pid of each WAL sender.
+  const auto replicas = sql.query(R"(
+    SELECT FROM pg_stat_replication r
+     WHERE NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = r.pid AND a.datid IS NOT NULL)
+    UNION ALL SELECT FROM pg_replication_slots WHERE slot_type = 'physical')");
+  if (replicas.empty()) return "the server has no replica";
+  if (sql.server_version() < 170000) {
+    warn("the server has a replica; a failover would lose the slot, and could undo commits that were published",
+         "upgrade to PostgreSQL 17 and run `outbox-relay init --failover`; until then see docs/recovery.md");
+  }
+  if (slot == nullptr || !slot->failover)
+    warn("the server has a replica, and a failover would lose the slot", "outbox-relay init --failover");
+  if (server_setting(sql, "synchronized_standby_slots").empty()) {
+    warn("events can be published before a replica has their commit, which a failover would then undo",
+         "ALTER SYSTEM SET synchronized_standby_slots = 'the replica''s slot'; SELECT pg_reload_conf()");
+  }
+  return "the slot follows a failover, and never runs ahead of the replica";
+}
+
+std::string check_synchronous_standby(PgConnection& sql) {
+  const auto ours = lowercase(server_setting(sql, "application_name"));
+  auto listed = lowercase(server_setting(sql, "synchronous_standby_names"));
+  std::ranges::replace_if(listed, [](char letter) { return letter == '(' || letter == ')'; }, ',');
+  for (const auto item : split(listed, ',')) {
+    const auto name = replace_all(trim(item), "\"", "");
+    if (name != "*" && (name != ours || name.empty())) continue;
+    warn(
+        "synchronous_standby_names matches the relay, so commits can wait on RabbitMQ, deadlock with clean-up, or pass "
+        "with no replica",
+        "ALTER SYSTEM SET synchronous_standby_names = 'the replicas, by name'; SELECT pg_reload_conf()");
+  }
+  return "the relay does not count as one";
+}
+
+}  // namespace
+
+void advise(PgConnection& sql, const DatabaseConfig& config, const Slot* slot, Findings& findings) {
+  const auto consider = [&](const std::string& check, const std::function<std::string()>& test) {
+    examine(findings, check, test, Finding::Status::warning);
+  };
+  consider("free_slots", [&] { return check_free_slots(sql); });
+  consider("retention", [&] { return check_retention(sql, slot); });
+  consider("history", [&] { return check_history(sql, config); });
+  consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
+  consider("failover", [&] { return check_failover(sql, slot); });
+  consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });
+}
+
+}  // namespace outbox

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/finding.h"
+#include "cdc/slot/requirements.h"
+
+namespace outbox {
+
+/// Adds the checks that can only warn: what does not stop the relay today, and may hurt on a bad day.
+/// `slot` is null if there is none yet.
+void advise(PgConnection& sql, const DatabaseConfig& config, const Slot* slot, Findings& findings);
+
+}  // namespace outbox

@@ -1,0 +1,111 @@
+#include "cdc/source/backfill_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "cdc/source/query_source.h"
+#include "cdc/store/postgres_store.h"
+
+namespace outbox {
+namespace {
+
+std::size_t index_of(const Layout& layout, const std::string& name) {
+  return static_cast<std::size_t>(std::ranges::find(layout, name, &Column::name) - layout.begin());
+}
+
+/// Begins the transaction in the snapshot of a temporary slot. It sees exactly the commits before the position given.
+Lsn adopt_slot_snapshot(PgConnection& sql, const Slot& live) {
+  PgConnection replication{sql.server(), PgConnection::Mode::replication};
+  const auto slot =
+      replication.query(fmt::format("CREATE_REPLICATION_SLOT outbox_relay_copy_{} TEMPORARY LOGICAL {} EXPORT_SNAPSHOT",
+                                    replication.backend_pid(), name_of(plugin_of(live))));
+  sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT " +
+            quote_text(slot.text("snapshot_name")));
+  return slot.lsn("consistent_point");
+}
+
+/// The condition has lines to itself, so that a comment at its end comments out nothing of ours.
+std::string parenthesised(const std::string& condition) {
+  return condition.find("--") == std::string::npos ? "(" + condition + ")" : "(" + condition + "\n)";
+}
+
+std::string select_rows(const MappedTable& table, const BackfillRequest& request) {
+  const auto& layout = table.columns.layout;
+  std::vector<std::string> columns;
+  columns.reserve(layout.size());
+  for (const auto& column : layout) columns.push_back(quote_name(column.name));
+  // The rows of one transaction share a created_at. A serial id orders them; failing that, their place mostly does.
+  const bool serial = layout[index_of(layout, table.mapped.id)].kind == ColumnKind::integer;
+  return fmt::format("SELECT {}, count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}", join(columns, ", "),
+                     table.table.name.sql(), request.condition.empty() ? "true" : parenthesised(request.condition),
+                     index_of(layout, request.order_by) + 1, serial ? quote_name(table.mapped.id) : "ctid");
+}
+
+}  // namespace
+
+Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
+    : config_(std::move(config)), request_(std::move(request)) {
+  auto sql = std::make_unique<PgConnection>(config_.address);
+  const auto table = require_table(*sql, config_);
+  if (table.mapped.id.empty()) {
+    throw Error{Fault::config,
+                "backfill needs a table with an id column, since a row has no commit LSN to make an id of",
+                "name it with --column id=NAME"};
+  }
+  require_store(*sql, config_, table);
+  const auto layout = std::make_shared<const Layout>(table.columns.layout);
+  if (request_.order_by.empty())
+    request_.order_by = table.mapped.created_at.empty() ? table.mapped.id : table.mapped.created_at;
+  order_column_ = index_of(*layout, request_.order_by);
+  if (order_column_ == layout->size()) {
+    throw Error{Fault::config,
+                fmt::format("--order-by: table {} has no column {}", table.table.name.str(), cite(request_.order_by)),
+                "give the name in its own letter case, without quotes"};
+  }
+
+  if (request_.take_over) {
+    const auto live = require_slot(*sql, config_);
+    std::ignore = require_feed(*sql, config_, plugin_of(live));
+    require_free(live);
+    snapshot_position_ = adopt_slot_snapshot(*sql, live);
+  } else {
+    sql->query("BEGIN READ ONLY");
+  }
+  const auto to_event = [this, layout](const Result& result) {
+    Row row{layout};
+    for (int index = 0; const auto& column : *layout) {
+      const auto text = result.value(index++);
+      row.values.push_back(text ? std::optional{to_row_value(column.kind, *text)} : std::nullopt);
+    }
+    total_rows_ = parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
+    return Event{std::move(row)};
+  };
+  source_ = make_query_source(std::move(sql), select_rows(table, request_), to_event, config_.address.timeout);
+}
+
+void Backfill::passed(const Event& event) {
+  passed_value_ = event.row.values[order_column_];
+  if (passed_value_ && (*event.row.layout)[order_column_].kind == ColumnKind::bytes)
+    passed_value_ = "\\x" + to_hex(*passed_value_);
+}
+
+std::string Backfill::remaining() const {
+  // A take-over skips whatever it does not select, and a row that commits late can sort before the ones that passed.
+  if (!passed_value_ || request_.take_over) return request_.condition;
+  const auto onward = fmt::format("{} >= {}", quote_name(request_.order_by), quote_text(*passed_value_));
+  return request_.condition.empty() ? onward : parenthesised(request_.condition) + " AND " + onward;
+}
+
+Lsn Backfill::advance_slot() {
+  source_.reset();
+  PgConnection sql{config_.address};
+  sql.query(
+      "SELECT pg_replication_slot_advance(slot_name, greatest($2, confirmed_flush_lsn)) FROM pg_replication_slots "
+      "WHERE slot_name = $1",
+      {config_.slot, snapshot_position_.str()});
+  return require_slot(sql, config_).confirmed;
+}
+
+}  // namespace outbox

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/source.h"
+#include "cdc/pg/config.h"
+
+namespace outbox {
+
+struct BackfillRequest {
+  std::string condition;  ///< The operator's own SQL; empty for every row.
+  std::string order_by;
+  bool take_over = false;
+};
+
+/// Reads rows from the table, oldest first, in one read-only snapshot.
+class Backfill {
+ public:
+  /// Blocks until the query is under way. Throws Error.
+  Backfill(DatabaseConfig config, BackfillRequest request);
+
+  [[nodiscard]] Source& source() { return *source_; }
+
+  /// Known once the first row has arrived.
+  [[nodiscard]] std::uint64_t total_rows() const { return total_rows_; }
+
+  /// To be told of each event, in order, once it and all before it are settled.
+  void passed(const Event& event);
+
+  /// A condition that selects every row that has not been passed, and perhaps a few that have. Empty for all rows.
+  [[nodiscard]] std::string remaining() const;
+
+  /// For take_over, once every row is settled: moves the slot to the snapshot's position, and gives that.
+  Lsn advance_slot();
+
+ private:
+  DatabaseConfig config_;
+  BackfillRequest request_;
+  std::unique_ptr<Source> source_;
+  std::uint64_t total_rows_ = 0;
+  std::size_t order_column_ = 0;
+  std::optional<std::string> passed_value_;
+  Lsn snapshot_position_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,79 @@
+#include "cdc/source/replay_source.h"
+
+#include "cdc/slot/history.h"
+#include "cdc/source/slot_copy.h"
+#include "cdc/source/slot_source.h"
+#include "cdc/store/postgres_store.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+std::optional<Timestamp> resolve(const std::optional<Moment>& moment, Timestamp now, std::string_view flag) {
+  if (!moment) return std::nullopt;
+  const auto* span = std::get_if<Duration>(&*moment);
+  const auto time = span != nullptr ? now - *span : std::get<Timestamp>(*moment);
+  if (time > now) {
+    throw Error{Fault::config, fmt::format("{} {} is in the future", flag, format_time(time)),
+                "the server's time is " + format_time(now)};
+  }
+  return time;
+}
+
+void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, ReplayPlan& plan) {
+  const auto now = parse_time(sql.query("SELECT now()").text("now")).value().time;
+  plan.since = resolve(request.since, now, "--since");
+  plan.until = resolve(request.until, now, "--until");
+  if (plan.since && plan.until && *plan.since > *plan.until) {
+    throw Error{Fault::config, "--since is later than --until", "swap them; a span counts back from now"};
+  }
+  const auto barrier = emit_marker(sql);
+  for (const auto& [flag, lsn] : {std::pair{"--from-lsn", request.from}, std::pair{"--to-lsn", request.to}}) {
+    if (lsn > barrier) {
+      throw Error{
+          Fault::config, fmt::format("{} {} is in the future", flag, lsn->str()),
+          fmt::format("the server is at {}; after a restore, use a time or an LSN from before it", barrier.str())};
+    }
+  }
+  if (earliest > barrier) throw gap_error("the record of the slot comes from another database");
+  plan.start = request.from.value_or(earliest);
+  plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
+}
+
+Session open_replay(PgConnection& sql, const std::set<Oid>& types, const DatabaseConfig& config,
+                    const ReplayRequest& request, ReplayPlan& plan) {
+  const auto original = oldest_slot(sql, config);
+  const auto feed = require_feed(sql, config, plugin_of(original));
+  require_store(sql, config, feed);
+  SlotCopy copy{sql, original.name};
+  const auto earliest = std::max(copy.position, feed.complete_from);
+  if (!plan.resolved) plan_replay(sql, request, earliest, plan);
+  if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
+    throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
+                std::string{kBeyondHistory}};
+  }
+  plan.resolved = true;
+
+  StreamRange range{plan.start, plan.end, plan.since, plan.until};
+  if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
+  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, feed.plugin,
+                                             decoder_config(sql, config, feed, types), range);
+  log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
+  return {std::move(reader), copy.name, [identity = feed.identity](PgConnection& connection, const Slot&) {
+            if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);
+          }};
+}
+
+}  // namespace
+
+std::unique_ptr<Source> make_replay_source(const DatabaseConfig& config, const ReplayRequest& request,
+                                           std::shared_ptr<ReplayPlan> plan) {
+  return make_slot_source(
+      config,
+      [config, request, shared = std::move(plan)](PgConnection& sql, const std::set<Oid>& types) {
+        return open_replay(sql, types, config, request, *shared);
+      },
+      OnLoss::fail);
+}
+
+}  // namespace outbox

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cdc/slot/requirements.h"
+
+namespace outbox {
+
+/// A temporary copy of a slot. It can be read without moving the original, and vanishes with its connection, however
+/// the process ends.
+struct SlotCopy {
+  /// The original may move until the very moment of the copy, so trust only `position`. Throws Error.
+  SlotCopy(const PgConnection& sql, const std::string& original);
+
+  std::unique_ptr<PgConnection> replication;
+  std::string name;
+  Lsn position;
+};
+
+/// The time of the first commit in `slot` from `start` on; nothing if there has been none. Blocks; throws Error.
+[[nodiscard]] std::optional<Timestamp> first_commit_time(PgConnection& sql, const DatabaseConfig& config,
+                                                         const Feed& feed, const std::string& slot, Lsn start);
+
+/// Whether the live slot holds an event that it has not confirmed. Blocks; throws Error.
+[[nodiscard]] bool has_undelivered_events(PgConnection& sql, const DatabaseConfig& config, const Feed& feed);
+
+}  // namespace outbox

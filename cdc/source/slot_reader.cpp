@@ -1,0 +1,190 @@
+#include "cdc/source/slot_reader.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+
+#include <utility>
+
+#include "base/big_endian.h"
+#include "base/text.h"
+#include "cdc/decode/logical_message.h"
+#include "cdc/slot/catalog.h"
+#include "cdc/slot/requirements.h"
+
+namespace outbox {
+namespace {
+
+/// Every report makes an idle server answer with a newer position, so reports are spaced out.
+constexpr Duration kShortestReportInterval = 50ms;
+constexpr Duration kLongestReportInterval = 10s;
+
+constexpr auto kFloodInterval = 10ms;
+constexpr auto kFloodFrameGap = 50us;
+constexpr auto kRest = 500us;
+
+Error missing_publication() {
+  return gap_error("the slot holds changes from a time when its publication did not exist");
+}
+
+}  // namespace
+
+SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin,
+                       DecoderConfig decoder, StreamRange range)
+    : connection_(std::move(replication)),
+      decoder_(plugin == Plugin::pgoutput ? make_pgoutput_decoder(std::move(decoder))
+                                          : make_wal2json_decoder(std::move(decoder))),
+      range_(range),
+      received_(range.start),
+      settled_(range.start) {
+  auto timeout = Duration{
+      connection_->query("SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'").number("setting")};
+  if (timeout == 0ms) {  // the slot of a relay whose host has vanished would stay taken for hours
+    timeout = 60s;
+    connection_->query(fmt::format("SET wal_sender_timeout = {}", timeout.count()));
+  }
+  report_interval_ = std::min(timeout / 4, kLongestReportInterval);
+  try {
+    connection_->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", quote_name(slot), range.start.str(),
+                                   decoder_->options()));
+  } catch (const Error& error) {
+    if (const auto refusal = plugin_refusal(plugin, error)) throw Error{*refusal};
+    throw;
+  }
+}
+
+SourceItem SlotReader::next() {
+  for (bool received = socket_dry_; !exhausted_;) {
+    char* buffer = nullptr;
+    const int length = PQgetCopyData(connection_->get(), &buffer, 1);
+    const std::unique_ptr<char, decltype(&PQfreemem)> frame{buffer, PQfreemem};
+    if (connection_->skipped_publication()) throw missing_publication();
+    if (length < 0) fail();
+    if (length > 0) {
+      heard_ = true;
+      ++frames_counted_;
+      if (auto item = on_frame({buffer, static_cast<std::size_t>(length)})) return std::move(*item);
+    } else if (received) {
+      if (!std::exchange(socket_dry_, true) && flooded_) rest_until_ = Clock::now() + kRest;
+      return NothingYet{};
+    } else {
+      connection_->receive();
+      received = true;
+    }
+  }
+  return Exhausted{};
+}
+
+void SlotReader::fail() {
+  try {
+    connection_->fail_stream();
+  } catch (const Error& error) {
+    if (error.sqlstate() == "42704") throw missing_publication();
+    throw;
+  }
+}
+
+std::optional<SourceItem> SlotReader::on_frame(std::string_view frame) {
+  FrameReader in{frame};
+  const char kind = in.letter();
+  if (kind == 'w') {
+    in.bytes(8 + 8 + 8);  // two positions and a time, none of which can be relied on
+    return on_change(decoder_->decode(in.rest()));
+  }
+  if (kind != 'k') FrameReader::damaged("it is neither data nor a keepalive");
+  const Lsn position{in.integer<std::uint64_t>()};
+  in.bytes(8);
+  report_wanted_ = in.letter() != 0 || report_wanted_;
+  return mid_transaction() ? std::nullopt : on_position(position);
+}
+
+std::optional<SourceItem> SlotReader::on_change(Change change) {
+  if (std::holds_alternative<Irrelevant>(change)) return std::nullopt;
+  const auto* begin = std::get_if<Begin>(&change);
+  if ((begin != nullptr) == mid_transaction()) FrameReader::damaged("it is out of place in its transaction");
+  if (begin != nullptr) return on_begin(begin->transaction);
+  if (const auto* commit = std::get_if<Commit>(&change)) {
+    transaction_.reset();
+    return on_position(commit->end);
+  }
+  if (!selected_) return std::nullopt;
+  if (const auto* message = std::get_if<LogicalMessage>(&change)) {
+    return Event{.row = row_of_message(message->content, message_layout_),
+                 .transaction = transaction_,
+                 .ordinal = ordinal_++,
+                 .from_table = false};
+  }
+  return Event{std::get<Row>(std::move(change)), transaction_, ordinal_++};
+}
+
+std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
+  const auto time = transaction.commit_time;
+  if (!first_commit_time_ && range_.must_reach && time > *range_.must_reach) {
+    throw Error{Fault::gap,
+                fmt::format("history reaches back to {} (LSN {}), not to {}", format_time(time), range_.start.str(),
+                            format_time(*range_.must_reach)),
+                std::string{kBeyondHistory}};
+  }
+  if (!first_commit_time_) first_commit_time_ = time;
+  exhausted_ = transaction.commit_lsn >= range_.end;
+  if (exhausted_) return std::nullopt;
+  transaction_ = transaction;
+  ordinal_ = 0;
+  selected_ = time >= range_.since.value_or(time) && time <= range_.until.value_or(time);
+  return std::nullopt;
+}
+
+std::optional<SourceItem> SlotReader::on_position(Lsn position) {
+  // Only a first commit can show that the history is long enough.
+  exhausted_ = position >= range_.end && (first_commit_time_ || !range_.must_reach);
+  if (position <= received_) return std::nullopt;  // the server first reads again what lies before the start
+  received_ = position;
+  return Checkpoint{position};
+}
+
+Instant SlotReader::report_due() const {
+  return reported_at_ + (report_wanted_ ? std::min(kShortestReportInterval, report_interval_) : report_interval_);
+}
+
+// The server sends each row as soon as it is decoded. Waking for every one costs both sides more than the row does, so
+// under a sustained flood we let the socket fill for a moment. Lighter traffic is read at once.
+void SlotReader::pace_reading(Instant now) {
+  if (const auto elapsed = now - counted_since_; elapsed >= kFloodInterval) {
+    flooded_ = std::exchange(frames_counted_, 0) >= elapsed / kFloodFrameGap;
+    counted_since_ = now;
+  }
+  if (now >= rest_until_) socket_dry_ = false;
+}
+
+void SlotReader::report(Instant now, Lsn settled) {
+  if (std::exchange(heard_, false) || !socket_dry_) heard_at_ = now;
+  pace_reading(now);
+  report_wanted_ = report_wanted_ || settled > settled_;
+  if (now >= report_due()) return report_now(now, settled);
+  if (unsent_) unsent_ = PQflush(connection_->get()) > 0;
+}
+
+void SlotReader::report_now(Instant now, Lsn settled) {
+  invariant(settled <= received_);
+  settled_ = std::max(settled_, settled);
+  std::string status = "r";
+  for (int field = 0; field < 3; ++field) append_big_endian(status, settled_.offset());  // written, flushed, applied
+  append_big_endian(status, static_cast<std::uint64_t>((wall_clock() - kPostgresEpoch).count()));
+  status += static_cast<char>(now - heard_at_ >= report_interval_);  // asks for a sign of life
+  const int queued = PQputCopyData(connection_->get(), status.data(), static_cast<int>(status.size()));
+  const int flushed = queued < 0 ? queued : PQflush(connection_->get());
+  if (flushed < 0) fail();
+  unsent_ = flushed > 0;
+  report_wanted_ = false;
+  reported_at_ = now;
+}
+
+void SlotReader::watch(Wait& wait, bool wants_more) const {
+  wait.until(report_due());
+  if (unsent_) wait.writable(connection_->socket());
+  if (!wants_more) return;
+  if (socket_dry_ && rest_until_ > Clock::now()) return wait.until(rest_until_);
+  wait.readable(connection_->socket());
+  if (!socket_dry_) wait.not_at_all();  // libpq may hold frames that the socket no longer shows
+}
+
+}  // namespace outbox

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/source.h"
+#include "cdc/decode/decoder.h"
+#include "cdc/pg/connection.h"
+
+namespace outbox {
+
+/// Which transactions to hand out.
+struct StreamRange {
+  Lsn start;                                           ///< The first commit LSN. Not before the slot's own position.
+  Lsn end{std::numeric_limits<std::uint64_t>::max()};  ///< The first commit LSN to leave out.
+  /// Commit times, both inclusive. They can run backwards, so each transaction is judged by its own.
+  std::optional<Timestamp> since;
+  std::optional<Timestamp> until;
+  std::optional<Timestamp> must_reach;  ///< It is a gap if the first commit is later than this.
+};
+
+inline constexpr std::string_view kBeyondHistory =
+    "replay what there is with --from-lsn earliest, and send older rows with `outbox-relay backfill`";
+
+/// One replication stream. Only the constructor blocks. After an Error it must be dropped.
+class SlotReader {
+ public:
+  SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin, DecoderConfig decoder,
+             StreamRange range);
+
+  /// After NothingYet, watch the socket. Calling again does no harm.
+  [[nodiscard]] SourceItem next();
+
+  /// Sends `settled` soon after it moves, and at intervals in any case: the server times out a client that is
+  /// silent, and under back-pressure its pings are stuck behind rows that we are not reading.
+  void report(Instant now, Lsn settled);
+  void report_now(Instant now, Lsn settled);
+
+  void watch(Wait& wait, bool wants_more) const;
+
+  /// How long the server has left our requests for a reply unanswered while we were reading.
+  [[nodiscard]] Clock::duration unanswered_for(Instant now) const { return now - heard_at_ - 2 * report_interval_; }
+
+  [[nodiscard]] bool mid_transaction() const { return transaction_.has_value(); }
+  [[nodiscard]] Lsn reported() const { return settled_; }
+  [[nodiscard]] bool exhausted() const { return exhausted_; }
+  [[nodiscard]] std::optional<Timestamp> first_commit_time() const { return first_commit_time_; }
+  [[nodiscard]] int sender_pid() const { return connection_->backend_pid(); }
+
+ private:
+  std::optional<SourceItem> on_frame(std::string_view frame);
+  std::optional<SourceItem> on_change(Change change);
+  std::optional<SourceItem> on_begin(const Transaction& transaction);
+  std::optional<SourceItem> on_position(Lsn position);
+  [[noreturn]] void fail();
+  void pace_reading(Instant now);
+  [[nodiscard]] Instant report_due() const;
+
+  std::unique_ptr<PgConnection> connection_;
+  std::unique_ptr<Decoder> decoder_;
+  StreamRange range_;
+  Duration report_interval_{};
+
+  std::optional<Transaction> transaction_;
+  std::uint64_t ordinal_ = 0;
+  std::shared_ptr<const Layout> message_layout_;
+  bool selected_ = false;
+  bool exhausted_ = false;
+  bool socket_dry_ = false;
+  Instant rest_until_;  ///< A dry socket is left alone until then.
+  Instant counted_since_;
+  int frames_counted_ = 0;
+  bool flooded_ = false;
+  std::optional<Timestamp> first_commit_time_;
+
+  Lsn received_;  ///< The furthest checkpoint handed out.
+  Lsn settled_;
+  bool report_wanted_ = false;
+  bool unsent_ = false;
+  Instant reported_at_;
+  bool heard_ = true;
+  Instant heard_at_ = Clock::now();
+};
+
+}  // namespace outbox

@@ -1,0 +1,131 @@
+#include "cdc/store/cleanup.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "base/text.h"
+
+namespace outbox {
+namespace {
+
+constexpr int kExpiryBatchRows = 10'000;
+constexpr Duration kLongestWaitForVisibility = 1s;
+
+ColumnKind kind_of(const MappedTable& table, const std::string& column) {
+  return std::ranges::find(table.columns.layout, column, &Column::name)->kind;
+}
+
+void require_unique_id(const MappedTable& table) {
+  const auto name = table.table.name.str();
+  if (table.mapped.id.empty()) {
+    throw Error{Fault::config, fmt::format("--after-confirm needs an id column, and table {} has none", name),
+                "name it with --column id=NAME"};
+  }
+  if (!table.columns.unique.contains(table.mapped.id)) {
+    throw Error{Fault::config,
+                fmt::format("--after-confirm needs a unique index on column {} alone", cite(table.mapped.id)),
+                table.table.partitioned
+                    ? "drop old partitions instead, or partition by the id"
+                    : fmt::format("CREATE UNIQUE INDEX CONCURRENTLY ON {} ({})", name, show_name(table.mapped.id))};
+  }
+}
+
+void require_mark_column(const MappedTable& table, bool expires) {
+  const auto& mark = table.mapped.dispatched_at;
+  const auto kind = mark.empty() ? ColumnKind::text : kind_of(table, mark);
+  if (kind != ColumnKind::timestamp && kind != ColumnKind::boolean) {
+    throw Error{Fault::config, "--after-confirm mark needs a timestamp or boolean column in the role dispatched_at",
+                fmt::format("name it with --column dispatched_at=NAME, or ALTER TABLE {} ADD dispatched_at timestamptz",
+                            table.table.name.str())};
+  }
+  const auto& created = table.mapped.created_at;
+  if (expires && kind == ColumnKind::boolean && (created.empty() || kind_of(table, created) != ColumnKind::timestamp)) {
+    throw Error{Fault::config, fmt::format("--retain cannot tell a row's age from boolean column {}", cite(mark)),
+                "name a timestamp with --column created_at=NAME"};
+  }
+}
+
+/// The server is asked to plan the statement, which tests every privilege that it needs and changes nothing.
+void require_privileges(PgConnection& sql, const std::string& statement, const PgConnection::Parameters& parameters,
+                        const std::string& privileges, const Table& table) {
+  try {
+    sql.query("EXPLAIN " + statement, parameters);
+  } catch (const Error& error) {
+    if (error.sqlstate() != "42501") throw;
+    const auto facts = sql.query("SELECT current_user, row_security_active($1::oid)", {std::to_string(table.oid)});
+    const auto role = show_name(facts.text("current_user"));
+    if (facts.flag("row_security_active")) {
+      throw Error{Fault::config, "row-level security could hide rows of " + table.name.str(),
+                  fmt::format("ALTER ROLE {} BYPASSRLS", role)};
+    }
+    throw Error{Fault::config, "cannot clean up the table: " + error.cause(),
+                fmt::format("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT {2} ON {3} TO {1}", show_name(table.name.schema),
+                            role, privileges, table.name.str())};
+  }
+}
+
+}  // namespace
+
+Cleanup::Cleanup(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table) {
+  require_unique_id(table);
+  const auto name = table.table.name.sql();
+  const auto id = quote_name(table.mapped.id);
+  auto change = fmt::format("DELETE FROM {} WHERE {} = ANY ($1)", name, id);
+  if (config.after_confirm == AfterConfirm::mark) {
+    require_mark_column(table, config.retain.has_value());
+    const auto mark = quote_name(table.mapped.dispatched_at);
+    const bool boolean = kind_of(table, table.mapped.dispatched_at) == ColumnKind::boolean;
+    change = fmt::format("UPDATE {0} SET {1} = {2} WHERE {3} = ANY ($1) AND {1} IS {4}", name, mark,
+                         boolean ? "true" : "now()", id, boolean ? "NOT TRUE" : "NULL");
+    if (config.retain) {
+      expire_sql_ = fmt::format(
+          "WITH gone AS (DELETE FROM {0} WHERE {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} < now() - interval '{3} "
+          "ms' "
+          "LIMIT {4} FOR UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM gone",
+          name, id, boolean ? mark + " AND " + quote_name(table.mapped.created_at) : mark, config.retain->count(),
+          kExpiryBatchRows);
+      require_privileges(sql, expire_sql_, {}, "SELECT, UPDATE, DELETE", table.table);
+    }
+  }
+  // One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.
+  clean_sql_ = fmt::format(R"(
+    WITH changed AS ({})
+    SELECT coalesce(bool_and(pg_visible_in_snapshot(
+             (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
+      FROM unnest($2::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s)",
+                           change);
+  require_privileges(sql, clean_sql_, {"{}", "{}"},
+                     config.after_confirm == AfterConfirm::mark ? "SELECT, UPDATE" : "SELECT, DELETE", table.table);
+}
+
+void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) const {
+  std::vector<std::string> ids;
+  std::set<std::uint32_t> distinct_xids;
+  for (const auto& receipt : receipts) {
+    if (receipt.row_id.empty()) continue;
+    ids.push_back(receipt.row_id);
+    if (receipt.xid) distinct_xids.insert(*receipt.xid);
+  }
+  std::vector<std::string> xids;
+  xids.reserve(distinct_xids.size());
+  for (const auto xid : distinct_xids) xids.push_back(std::to_string(xid));
+
+  const auto deadline = Clock::now() + kLongestWaitForVisibility;
+  for (auto pause = 1ms; !sql.query(clean_sql_, {array_literal(ids), array_literal(xids)}).flag("visible");
+       pause *= 2) {
+    if (Clock::now() > deadline) {
+      throw Error{Fault::temporary, "a delivered row is not visible yet, as its commit waits for a synchronous standby",
+                  "it will be cleaned up when the standby answers"};
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+bool Cleanup::expire(PgConnection& sql) const {
+  return !expire_sql_.empty() && sql.query(expire_sql_).number("count") == kExpiryBatchRows;
+}
+
+}  // namespace outbox

@@ -1,0 +1,73 @@
+#include "cdc/store/parked_row.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace outbox {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kHexSuffix = "+hex";
+/// These are stored, so they must never change.
+constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{ColumnKind::text, "text"},
+                                                                             {ColumnKind::json, "json"},
+                                                                             {ColumnKind::bytes, "bytes"},
+                                                                             {ColumnKind::boolean, "boolean"},
+                                                                             {ColumnKind::integer, "integer"},
+                                                                             {ColumnKind::timestamp, "timestamp"}}};
+
+[[noreturn]] void refuse(const std::string& cause) {
+  throw Error{Fault::config, cause, "correct it in outbox_relay.parked; schemas/parked.sql describes the columns"};
+}
+
+}  // namespace
+
+ParkedRow to_parked_row(const Row& row) {
+  auto fields = Json::object();
+  auto kinds = Json::object();
+  for (std::size_t index = 0; const auto& column : *row.layout) {
+    const auto& value = row.values[index++];
+    const bool bytes = column.kind == ColumnKind::bytes;
+    const bool beyond_jsonb = value && !bytes && (!is_utf8(*value) || value->find('\0') != std::string::npos);
+    const auto name = std::ranges::find(kKindNames, column.kind, &decltype(kKindNames)::value_type::first)->second;
+    kinds[column.name] = fmt::format("{}{}", name, beyond_jsonb ? kHexSuffix : "");
+    fields[column.name] = nullptr;
+    if (value) fields[column.name] = bytes || beyond_jsonb ? "\\x" + to_hex(*value) : *value;
+  }
+  const auto dump = [](const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); };
+  return {dump(fields), dump(kinds)};
+}
+
+Row from_parked_row(const ParkedRow& parked) {
+  const auto fields = Json::parse(parked.fields, nullptr, false);
+  const auto kinds = Json::parse(parked.kinds, nullptr, false);
+  if (!fields.is_object() || !kinds.is_object()) refuse("its fields or kinds are not a JSON object");
+  Layout layout;
+  Row row;
+  for (const auto& [name, field] : fields.items()) {
+    const auto kind = kinds.value(name, Json("text"));
+    const auto kind_name = kind.is_string() ? kind.get<std::string>() : "";
+    const auto* known = std::ranges::find(kKindNames, replace_all(kind_name, kHexSuffix, ""),
+                                          &decltype(kKindNames)::value_type::second);
+    if (known == kKindNames.end() || !(field.is_string() || field.is_null()))
+      refuse(fmt::format("field {} is of no known kind", cite(name)));
+    layout.push_back({name, known->first});
+    auto& value = row.values.emplace_back();
+    if (field.is_null()) continue;
+    value = field.get<std::string>();
+    if (known->first != ColumnKind::bytes && !kind_name.ends_with(kHexSuffix)) continue;
+    value = value->starts_with("\\x") ? from_hex(std::string_view{*value}.substr(2)) : std::nullopt;
+    if (!value) refuse(fmt::format("field {} is not \\x and hex digits", cite(name)));
+  }
+  row.layout = std::make_shared<const Layout>(std::move(layout));
+  return row;
+}
+
+}  // namespace outbox

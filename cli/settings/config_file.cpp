@@ -1,0 +1,76 @@
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/settings/layers.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::uintmax_t kLargestFile = 1 << 20;
+
+toml::table parse(const std::string& path) {
+  std::error_code failure;
+  const auto status = std::filesystem::status(path, failure);
+  if (failure || is_directory(status) || (is_regular_file(status) && std::filesystem::file_size(path) > kLargestFile)) {
+    throw Error{
+        Fault::config,
+        fmt::format("cannot read {}: {}", cite(path), failure ? failure.message() : "it is a folder, or over 1 MiB"),
+        "give --config a TOML file"};
+  }
+  try {
+    return toml::parse_file(path);
+  } catch (const toml::parse_error& error) {
+    // The library goes on to quote what it saw, which may be part of a password.
+    const auto description = error.description();
+    throw Error{Fault::config,
+                fmt::format("{}, line {}: {}", path, error.source().begin.line,
+                            description.substr(0, description.find(", saw"))),
+                R"(the file must be TOML in UTF-8, with text in quotes: history = "1GB")"};
+  }
+}
+
+std::string scalar(const toml::node& node, const std::string& origin) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* number = node.as_integer()) return std::to_string(number->get());
+  if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
+  throw Error{Fault::config, origin + " must be one string, whole number or boolean", "put the value in quotes"};
+}
+
+std::vector<std::string> values_of(const toml::node& node, const Setting& setting, const std::string& origin) {
+  std::vector<std::string> values;
+  if (node.is_array() && setting.repeatable()) {
+    for (const auto& item : *node.as_array()) values.push_back(scalar(item, origin));
+  } else if (node.is_table() && setting.form == Setting::Form::pairs) {
+    for (const auto& [name, item] : *node.as_table())
+      values.push_back(fmt::format("{}={}", name.str(), scalar(item, origin)));
+  } else {
+    values.push_back(scalar(node, origin));
+  }
+  return values;
+}
+
+}  // namespace
+
+Layer read_config_file(const std::string& path, const Setting* only) {
+  Layer layer;
+  for (const auto& [key, node] : parse(path)) {
+    const auto origin = fmt::format("key {} ({}, line {})", cite(key.str()), path, key.source().begin.line);
+    const auto* setting = find_setting(replace_all(key.str(), "_", "-"));
+    if (only != nullptr && setting != only) continue;
+    if (setting == nullptr || setting->name == "config") {
+      const auto* nearest = setting == nullptr ? nearest_setting(key.str()) : nullptr;
+      throw Error{
+          Fault::config, "unknown " + origin,
+          nearest ? fmt::format("did you mean {}?", nearest->name) : "keys are the names of the flags, in no section"};
+    }
+    if (!layer.try_emplace(setting->name, origin, values_of(node, *setting, origin)).second) {
+      throw Error{Fault::config, origin + " is given twice", "remove one of its spellings"};
+    }
+  }
+  return layer;
+}
+
+}  // namespace outbox

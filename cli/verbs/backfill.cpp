@@ -1,0 +1,42 @@
+#include "cdc/source/backfill_source.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cli/verbs/resend.h"
+#include "cli/verbs/verbs.h"
+
+namespace outbox {
+
+int backfill(const Settings& given) {
+  if (given.all == !given.backfill.condition.empty()) {
+    throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
+  }
+  if (given.backfill.take_over &&
+      (given.dry_run || !given.mapping.matches.empty() || !given.database.message_prefix.empty())) {
+    throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
+                "it cannot go with --dry-run, --match or --message-prefix"};
+  }
+  auto settings = given;
+  settings.mapping.mark_as_replay = true;
+  Backfill rows{settings.database, settings.backfill};
+
+  const auto fraction_done = [&](const Progress& progress) {
+    const auto& counts = progress.counts;
+    return static_cast<double>(counts.confirmed + counts.parked + counts.dropped + counts.unmatched) /
+           static_cast<double>(std::max<std::uint64_t>(rows.total_rows(), 1));
+  };
+  const auto resume_flags = [&](const Progress&) {
+    const auto condition = rows.remaining();
+    return condition.empty() ? "--all" : "--where " + shell_word(condition);
+  };
+  resend(settings,
+         {"backfill", rows.source(), fraction_done, resume_flags, [&](const Event& event) { rows.passed(event); }});
+  if (settings.backfill.take_over) {
+    say(fmt::format("slot {} now starts at LSN {}, after these rows", settings.database.slot,
+                    rows.advance_slot().str()));
+  }
+  return 0;
+}
+
+}  // namespace outbox

@@ -1,0 +1,77 @@
+#include "cli/verbs/resend.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cdc/store/postgres_store.h"
+#include "cli/dry_run_sink.h"
+#include "cli/loop.h"
+#include "cli/verbs/verbs.h"
+#include "publisher/amqp/broker_sink.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+std::string summary(const Counts& counts, bool dry_run) {
+  auto text = fmt::format("{} {}", counts.confirmed, dry_run ? "printed" : "confirmed");
+  for (const auto& [count, what] :
+       {std::pair{counts.parked, "parked"}, {counts.dropped, "dropped"}, {counts.unmatched, "not matched"}}) {
+    if (count > 0) text += fmt::format(", {} {}", count, what);
+  }
+  return text;
+}
+
+void show_progress(const Resend& job, const Progress& progress, bool dry_run, bool as_bar) {
+  constexpr int kBarWidth = 30;
+  const double done = std::clamp(job.fraction_done(progress), 0.0, 1.0);
+  const auto text = fmt::format("{:.0f}% read, {}", done * 100, summary(progress.counts, dry_run));
+  if (!as_bar) return log::info("{}: {}", job.verb, text);
+  log::show_status(fmt::format("{} [{:<{}}] {}", job.verb, std::string(static_cast<std::size_t>(done * kBarWidth), '#'),
+                               kBarWidth, text));
+}
+
+}  // namespace
+
+Counts resend(const Settings& settings, const Resend& job) {
+  catch_stop_signals();
+  auto config = settings.pipeline;
+  config.patience = settings.timeout;
+  config.on_retired = job.on_retired;
+  const auto sink =
+      settings.dry_run ? make_dry_run_sink(settings.broker.max_message_size) : make_broker_sink(settings.broker);
+  const auto store = make_postgres_store(settings.database);
+  Mapping mapping{settings.mapping};
+  Pipeline pipeline{job.source, *sink, *store, mapping, config};
+
+  const bool as_bar = isatty(STDERR_FILENO) != 0 && (!settings.dry_run || isatty(STDOUT_FILENO) == 0);
+  const Duration interval = as_bar ? 100ms : 2s;
+  auto show_at = Clock::now() + interval;
+  std::optional<Error> failure;
+  try {
+    const auto status = drive(pipeline, [&](Instant now, Wait& wait) {
+      if (now >= show_at) {
+        show_progress(job, pipeline.progress(), settings.dry_run, as_bar);
+        show_at = now + interval;
+      }
+      wait.until(show_at);
+    });
+    pipeline.close(Clock::now());
+    if (status == Pipeline::Status::stopped) failure.emplace(Fault::temporary, job.verb + " was interrupted");
+  } catch (const Error& error) {
+    failure = error;
+  }
+  log::show_status({});
+
+  const auto progress = pipeline.progress();
+  if (failure && failure->fault() != Fault::temporary && progress.counts.published == 0) throw Error{*failure};
+  const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, settings.dry_run));
+  settings.dry_run ? log::info("{}", counts) : say(counts);
+  if (!failure) return progress.counts;
+  const auto flags = job.resume_flags(progress);
+  log::warning("{} is not complete; resume with {}", job.verb, flags.empty() ? "the same command" : flags);
+  throw Error{*failure};
+}
+
+}  // namespace outbox

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cli/settings/settings.h"
+
+namespace outbox {
+
+/// What sets one verb that sends events again apart from the others.
+struct Resend {
+  std::string verb;
+  Source& source;
+  std::function<double(const Progress&)> fraction_done;
+  /// The flags that select what is still to be sent; empty if the same command will do.
+  std::function<std::string(const Progress&)> resume_flags;
+  std::function<void(const Event&)> on_retired;
+};
+
+/// Sends all of the source, shows progress, and ends with the counts. If it cannot finish, it says where to resume and
+/// throws Error.
+Counts resend(const Settings& settings, const Resend& job);
+
+}  // namespace outbox

@@ -1,0 +1,108 @@
+#include <cstdlib>
+
+#include "cdc/source/live_source.h"
+#include "cdc/store/postgres_store.h"
+#include "cli/loop.h"
+#include "cli/verbs/verbs.h"
+#include "publisher/amqp/broker_sink.h"
+#include "telemetry/log.h"
+#include "telemetry/span_exporter.h"
+
+namespace outbox {
+namespace {
+
+/// Feeds the monitor and the tracer, if there are any. Neither can hold up the pipeline.
+class Observers {
+ public:
+  Observers(Monitor* monitor, Mapping& mapping) : monitor_(monitor), mapping_(mapping) {
+    auto tracing = OtelConfig::from([](const std::string& name) {
+      const char* value = std::getenv(name.c_str());
+      return value == nullptr ? "" : value;
+    });
+    if (tracing) exporter_.emplace(std::move(*tracing));
+  }
+
+  void confirmed(const Event& event) {
+    if (monitor_ == nullptr && !exporter_) return;
+    const auto now = wall_clock();
+    latencies_.observe(now - event.transaction->commit_time);
+    if (!exporter_) return;
+    if (auto span = Span::for_message(mapping_.message(event), event.transaction->commit_time, now))
+      exporter_->add(std::move(*span));
+  }
+
+  void after_turn(const Pipeline& pipeline, Instant now, Wait& wait) {
+    if (exporter_) exporter_->tend(now, wait);
+    if (monitor_ == nullptr) return;
+    monitor_->update(now, [&](Snapshot& snapshot) {
+      snapshot.progress = pipeline.progress();
+      snapshot.commit_to_confirm = latencies_;
+      snapshot.spans_dropped = exporter_ ? exporter_->dropped() : 0;
+    });
+    wait.until(now + Monitor::kPulse);
+  }
+
+ private:
+  Monitor* monitor_;
+  Mapping& mapping_;
+  LatencyHistogram latencies_;
+  std::optional<SpanExporter> exporter_;
+};
+
+void relay(const Settings& settings, Monitor* monitor) {
+  Mapping mapping{settings.mapping};
+  Observers observers{monitor, mapping};
+  auto config = settings.pipeline;
+  config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
+  if (settings.drain) config.patience = settings.timeout;
+  const auto& slot = settings.database.slot;
+  config.park_command = "outbox-relay parked add" + (slot == DatabaseConfig{}.slot ? "" : " --slot " + slot);
+  const auto source = make_live_source(settings.database, settings.drain, monitor ? monitor->slot_observer() : nullptr);
+  const auto sink = make_broker_sink(settings.broker);
+  const auto store = make_postgres_store(settings.database);
+  Pipeline pipeline{*source, *sink, *store, mapping, config};
+
+  // What was settled stays settled, however the run ends.
+  const auto finish = [&] {
+    const auto confirmed = pipeline.close(Clock::now());
+    log::info("stopped{} after {} confirmed messages", confirmed == Lsn{} ? "" : " at LSN " + confirmed.str(),
+              pipeline.progress().counts.confirmed);
+  };
+  try {
+    drive(pipeline, [&](Instant now, Wait& wait) { observers.after_turn(pipeline, now, wait); });
+  } catch (const Error& error) {
+    if (error.fault() != Fault::gap && pipeline.progress().source == SourceState::streaming) finish();
+    throw;
+  }
+  finish();
+}
+
+/// A sidecar that exits again and again takes its whole pod out of service.
+void wait_as_failed(const Error& error, Monitor* monitor) {
+  log::write(log::Level::error, fmt::format("{}; publishing nothing until restarted (--on-fatal wait)", error.what()));
+  while (!stop_requested()) {
+    const auto now = Clock::now();
+    if (monitor != nullptr) monitor->update(now, [&](Snapshot& snapshot) { snapshot.failure = error.what(); });
+    Wait wait;
+    wait.until(now + Monitor::kPulse);
+    wait.sleep();
+  }
+}
+
+}  // namespace
+
+int run(const Settings& settings) {
+  catch_stop_signals();
+  std::unique_ptr<Monitor> monitor;
+  try {
+    if (settings.listen) monitor = std::make_unique<Monitor>(*settings.listen);
+    if (settings.refusal) throw Error{*settings.refusal};
+    relay(settings, monitor.get());
+  } catch (const Error& error) {
+    if (!settings.wait_on_fatal || stop_requested() || exit_status(error.fault()) == 1) throw;
+    wait_as_failed(error, monitor.get());
+  }
+  return 0;
+}
+
+}  // namespace outbox

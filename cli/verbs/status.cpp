@@ -1,0 +1,89 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cdc/slot/history.h"
+#include "cdc/source/slot_copy.h"
+#include "cli/verbs/verbs.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// How far back a replay can start.
+struct Reach {
+  Lsn lsn;
+  std::optional<Timestamp> time;
+  Bytes history_retains;
+};
+
+Reach find_reach(PgConnection& sql, const DatabaseConfig& config) {
+  Reach reach;
+  if (const auto history = find_history(sql, config.slot)) reach.history_retains = history->retained();
+  try {
+    const auto oldest = oldest_slot(sql, config);
+    const auto record = find_record(sql, config.slot);
+    reach.lsn = std::max(oldest.confirmed, record ? record->complete_from : Lsn{});
+    // Any commit has a time, so the table is left out: it may be one that these settings do not name.
+    auto without_table = config;
+    without_table.table.reset();
+    if (record && !record->feed.publication.empty()) without_table.publication = record->feed.publication;
+    reach.time = first_commit_time(sql, without_table, describe_feed(sql, without_table, plugin_of(oldest)),
+                                   oldest.name, reach.lsn);
+  } catch (const Error& error) {
+    if (sql.broken()) throw;
+    if (reach.lsn != Lsn{}) log::warning("cannot tell what time history reaches back to: {}", error.what());
+  }
+  return reach;
+}
+
+Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
+
+void print_json(const Slot& slot, const Reach& reach) {
+  const Json report{{"slot", slot.name},
+                    {"plugin", slot.plugin},
+                    {"active", slot.holder_pid != 0},
+                    {"holder", slot.holder_pid != 0 ? Json(slot.holder) : Json{}},
+                    {"confirmed_lsn", lsn_or_null(slot.confirmed)},
+                    {"server_lsn", slot.server_position.str()},
+                    {"lag_bytes", slot.lag().count},
+                    {"retained_bytes", slot.retained().count},
+                    {"wal_status", slot.wal_status},
+                    {"safe_wal_bytes", slot.safe_wal ? Json(slot.safe_wal->count) : Json{}},
+                    {"history_bytes", reach.history_retains.count},
+                    {"earliest_replay_lsn", lsn_or_null(reach.lsn)},
+                    {"earliest_replay_time", reach.time ? Json(format_time(*reach.time)) : Json{}}};
+  fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const Slot& slot, const Reach& reach) {
+  const auto line = [](std::string_view label, const std::string& value) {
+    say(fmt::format("{:<18}{}", label, value));
+  };
+  line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
+  line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
+  line("confirmed LSN", slot.confirmed.str());
+  line("lag", describe(slot.lag()));
+  line("retained WAL", fmt::format("{} ({}{})", describe(slot.retained()), slot.wal_status,
+                                   slot.safe_wal ? ", " + describe(*slot.safe_wal) + " left before invalidation" : ""));
+  line("history retains", describe(reach.history_retains));
+  line("earliest replay",
+       reach.lsn == Lsn{} ? "none" : reach.lsn.str() + (reach.time ? " at " + format_time(*reach.time) : ""));
+}
+
+}  // namespace
+
+int status(const Settings& settings) {
+  PgConnection sql{settings.database.address};
+  // An invalidated slot is shown before it is refused.
+  if (const auto slot = find_slot(sql, settings.database.slot)) {
+    std::ignore = plugin_of(*slot);
+    (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.database));
+  }
+  std::ignore = require_slot(sql, settings.database);
+  return 0;
+}
+
+}  // namespace outbox

@@ -1,0 +1,179 @@
+#include "publisher/amqp/channel.h"
+
+#include <fmt/core.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::size_t kMostUnsentBytes = 64 << 10;
+constexpr std::size_t kLargestIdleBuffer = 4 << 20;
+
+/// Asks the kernel, because the library swallows heartbeats without telling.
+Duration silence_on(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return Duration{info.tcpi_last_data_recv};
+}
+
+std::uint64_t bytes_queued_on(int socket) {
+  int queued = 0;
+  ioctl(socket, SIOCOUTQ, &queued);
+  return static_cast<std::uint64_t>(queued);
+}
+
+}  // namespace
+
+PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config,
+                               Duration confirm_timeout)
+    : connection_(std::move(connection)),
+      heartbeat_(connection_->start_publishing()),
+      confirm_timeout_(confirm_timeout),
+      exchange_from_row_(!config.exchange),
+      encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
+
+PublishChannel::~PublishChannel() {
+  if (connection_ && (unsent() > 0 || alarm_)) connection_->skip_goodbye();
+}
+
+std::optional<PublishChannel::End> PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) {
+  const auto lost = [&](std::string reason) {
+    connection_->skip_goodbye();
+    confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
+    return End{Ending::connection_lost, std::move(reason)};
+  };
+  try {
+    // Reading comes first: a broker that hung up has often said why.
+    if (const auto closure = read(outcomes)) return on_closure(*closure, outcomes);
+  } catch (const Error& error) {
+    return lost(error.what());
+  }
+  if (write_failure_) return lost(*write_failure_);
+  if (now < next_check_) return std::nullopt;
+
+  next_check_ = now + std::min(heartbeat_, confirm_timeout_) / 4;
+  // The broker sends a heartbeat every half interval, also in an alarm.
+  if (const auto silence = silence_on(connection_->socket()); silence > heartbeat_ * 2) {
+    return lost(fmt::format("RabbitMQ at {} has sent no heartbeat for {}", connection_->name(), describe(silence)));
+  }
+  note_progress(now);
+  if (now - last_progress_ > confirm_timeout_) {
+    auto reason = fmt::format("RabbitMQ at {} sent no confirm for {}; look for a queue without a leader or a majority",
+                              connection_->name(), describe(confirm_timeout_));
+    connection_->skip_goodbye();
+    confirms_.abandon(Verdict::timed_out, reason, Verdict::lost, outcomes);
+    return End{Ending::unanswered, std::move(reason)};
+  }
+  if (unsent() == 0 && now - last_write_ >= heartbeat_ / 4) FrameEncoder::append_heartbeat(outgoing_);
+  return std::nullopt;
+}
+
+// The confirm timeout runs for the oldest message alone, and only once it has stopped travelling. A slow link or an
+// alarm therefore never looks like a stuck queue, however long the whole window takes.
+void PublishChannel::note_progress(Instant now) {
+  const auto oldest = confirms_.oldest();
+  const auto delivered = stream_written_ - std::min(stream_written_, bytes_queued_on(connection_->socket()));
+  const bool travelling = oldest && stream_delivered_ < oldest->stream_end && delivered > stream_delivered_;
+  if (!oldest || oldest->tag != watched_tag_ || travelling || alarm_) last_progress_ = now;
+  watched_tag_ = oldest ? oldest->tag : 0;
+  stream_delivered_ = delivered;
+}
+
+std::optional<Closure> PublishChannel::read(std::vector<Outcome>& outcomes) {
+  while (const auto frame = connection_->read_frame()) {
+    if (frame->frame_type == AMQP_FRAME_METHOD) {
+      if (auto closure = Closure::from(frame->payload.method)) return closure;
+      on_method(frame->payload.method, outcomes);
+    } else if (frame->frame_type == AMQP_FRAME_HEADER && return_) {
+      const auto& properties = *static_cast<const amqp_basic_properties_t*>(frame->payload.properties.decoded);
+      const bool has_id = (properties._flags & AMQP_BASIC_MESSAGE_ID_FLAG) != 0;
+      confirms_.returned({return_->exchange, return_->routing_key, has_id ? from_amqp(properties.message_id) : ""});
+      return_.reset();
+    }
+  }
+  return std::nullopt;
+}
+
+void PublishChannel::on_method(const amqp_method_t& method, std::vector<Outcome>& outcomes) {
+  if (method.id == AMQP_BASIC_ACK_METHOD) {
+    const auto& ack = *static_cast<const amqp_basic_ack_t*>(method.decoded);
+    confirms_.answered(ack.delivery_tag, ack.multiple != 0, true, outcomes);
+  } else if (method.id == AMQP_BASIC_NACK_METHOD) {
+    const auto& nack = *static_cast<const amqp_basic_nack_t*>(method.decoded);
+    confirms_.answered(nack.delivery_tag, nack.multiple != 0, false, outcomes);
+    nacked_ = true;
+  } else if (method.id == AMQP_BASIC_RETURN_METHOD) {
+    const auto& returned = *static_cast<const amqp_basic_return_t*>(method.decoded);
+    return_ = Return{std::string{from_amqp(returned.exchange)}, std::string{from_amqp(returned.routing_key)}};
+  } else if (method.id == AMQP_CONNECTION_BLOCKED_METHOD) {
+    alarm_ = from_amqp(static_cast<const amqp_connection_blocked_t*>(method.decoded)->reason);
+  } else if (method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
+    alarm_.reset();
+  }
+}
+
+PublishChannel::End PublishChannel::on_closure(const Closure& closure, std::vector<Outcome>& outcomes) {
+  if (closure.whole_connection) connection_->skip_goodbye();
+  auto reason = fmt::format("RabbitMQ at {} closed the {}: {}", connection_->name(),
+                            closure.whole_connection ? "connection" : "channel", closure.text);
+  if (closure.code == AMQP_CONNECTION_FORCED) {
+    confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
+    return {Ending::connection_lost, reason};
+  }
+  auto verdict = Verdict::denied;
+  std::string_view remedy = "see the broker's log";
+  if (closure.code == AMQP_NOT_FOUND) {
+    if (exchange_from_row_) verdict = Verdict::unroutable;
+    remedy = "declare the exchange, for example with `outbox-relay init`";
+  } else if (closure.code == AMQP_ACCESS_REFUSED) {
+    if (exchange_from_row_) verdict = Verdict::rejected;
+    remedy = "give the broker user write permission for that exchange and routing key";
+  } else if (closure.code == AMQP_PRECONDITION_FAILED) {
+    verdict = Verdict::rejected;
+    remedy = "the message is invalid for this broker unless its limits are raised";
+  }
+  // The broker does not say which message it means, and drops the confirms that it still owed.
+  if (confirms_.outstanding() > 1) verdict = Verdict::suspect;
+  confirms_.abandon(verdict, fmt::format("{}; {}", reason, remedy), Verdict::suspect, outcomes);
+  return {closure.whole_connection ? Ending::connection_lost : Ending::message_refused, reason};
+}
+
+bool PublishChannel::ready() const { return unsent() < kMostUnsentBytes && !alarm_ && !write_failure_; }
+
+void PublishChannel::publish(Ticket ticket, const Message& message) {
+  outgoing_.erase(0, std::exchange(outgoing_sent_, 0));
+  encoder_.append_publish(message, outgoing_);
+  confirms_.published(ticket, {message.exchange, message.routing_key, message.id}, stream_written_ + unsent());
+}
+
+void PublishChannel::flush(Instant now) {
+  try {
+    while (unsent() > 0 && !write_failure_) {
+      const auto written = connection_->write_some(std::string_view{outgoing_}.substr(outgoing_sent_));
+      if (written == 0) return;
+      outgoing_sent_ += written;
+      stream_written_ += written;
+      last_write_ = now;
+    }
+  } catch (const Error& error) {
+    write_failure_ = error.what();
+  }
+  outgoing_.erase(0, std::exchange(outgoing_sent_, 0));
+  if (outgoing_.capacity() > kLargestIdleBuffer) outgoing_.shrink_to_fit();
+}
+
+void PublishChannel::watch(Wait& wait) const {
+  wait.readable(connection_->socket());
+  if (unsent() > 0) wait.writable(connection_->socket());
+  wait.until(write_failure_ ? Instant{} : next_check_);
+}
+
+}  // namespace outbox

@@ -1,0 +1,47 @@
+#include "publisher/amqp/check.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "publisher/amqp/connection.h"
+
+namespace outbox {
+namespace {
+
+/// The broker tests permissions when it reads a publish, and a transaction that is rolled back delivers nothing.
+void require_writable(BrokerConnection& broker, const std::string& exchange) {
+  amqp_tx_select(broker.get(), kChannel);
+  amqp_basic_publish(broker.get(), kChannel, to_amqp(exchange), amqp_empty_bytes, 0, 0, nullptr, amqp_empty_bytes);
+  amqp_tx_rollback(broker.get(), kChannel);
+  const auto refused = broker.refusal();
+  // Topic permissions go by routing key, and this one was made up.
+  if (!refused || refused->text.find("access to topic") != std::string::npos) return;
+  throw Error{Fault::config, refused->text,
+              fmt::format("rabbitmqctl set_permissions -p VHOST USER '^$' {} '^$'",
+                          shell_word("^" + (exchange.empty() ? "amq.default" : exchange) + "$"))};
+}
+
+}  // namespace
+
+void check_broker(const BrokerConfig& config, Findings& findings) {
+  const auto first = findings.size();
+  std::unique_ptr<BrokerConnection> broker;
+  for (const auto& address : config.addresses) {
+    examine(findings, "amqp", [&] {
+      broker = std::make_unique<BrokerConnection>(address, config);
+      return "logged in to " + broker->name();
+    });
+  }
+  if (!broker) return;
+  for (auto& finding : std::span{findings}.subspan(first)) {  // one node is enough to run
+    if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;
+  }
+  examine(findings, "exchange", [&] {
+    if (!config.exchange) return std::string{"not tried, since rows choose theirs"};
+    if (const auto missing = broker->missing_exchange(*config.exchange)) throw Error{*missing};
+    require_writable(*broker, *config.exchange);
+    return cite(*config.exchange) + " exists, and the user may write to it";
+  });
+}
+
+}  // namespace outbox

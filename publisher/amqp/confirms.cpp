@@ -1,0 +1,71 @@
+#include "publisher/amqp/confirms.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+
+namespace outbox {
+namespace {
+
+std::size_t hash_of(const ConfirmTracker::Identity& identity) {
+  const std::hash<std::string_view> hash;
+  return (hash(identity.exchange) * 31 + hash(identity.routing_key)) * 31 + hash(identity.message_id);
+}
+
+}  // namespace
+
+void ConfirmTracker::published(Ticket ticket, const Identity& identity, std::uint64_t stream_end) {
+  publishes_.push_back({ticket, hash_of(identity), stream_end});
+  ++outstanding_;
+}
+
+void ConfirmTracker::returned(const Identity& identity) {
+  const auto hash = hash_of(identity);
+  for (auto& publish : publishes_) {
+    if (publish.identity_hash != hash) continue;
+    publish.return_reason =
+        fmt::format("it is unroutable: no queue on exchange {} matches routing key {}; {}", cite(identity.exchange),
+                    cite(identity.routing_key),
+                    identity.exchange.empty() ? "declare a queue of that name"
+                                              : "bind one, for example with `outbox-relay init --queue NAME=PATTERN`");
+  }
+}
+
+void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, std::vector<Outcome>& outcomes) {
+  const auto end_tag = first_tag_ + publishes_.size();
+  if (multiple && tag == 0) tag = end_tag - 1;  // AMQP's spelling of "all of them"
+  if (tag < first_tag_ || tag >= end_tag) return;
+  for (auto covered = multiple ? first_tag_ : tag; covered <= tag; ++covered) {
+    auto& publish = publishes_[covered - first_tag_];
+    if (std::exchange(publish.answered, true)) continue;
+    --outstanding_;
+    if (!accepted) {
+      outcomes.push_back({publish.ticket, Verdict::nacked,
+                          "the broker nacked it; look for a queue that is full (reject-publish) or unavailable"});
+    } else if (!publish.return_reason.empty()) {
+      outcomes.push_back({publish.ticket, Verdict::unroutable, std::move(publish.return_reason)});
+    } else {
+      outcomes.push_back({publish.ticket, Verdict::confirmed});
+    }
+  }
+  for (; !publishes_.empty() && publishes_.front().answered; ++first_tag_) publishes_.pop_front();
+}
+
+void ConfirmTracker::abandon(Verdict oldest, const std::string& reason, Verdict rest, std::vector<Outcome>& outcomes) {
+  for (const auto& publish : publishes_) {
+    if (publish.answered) continue;
+    outcomes.push_back(&publish == &publishes_.front() ? Outcome{publish.ticket, oldest, reason}
+                                                       : Outcome{publish.ticket, rest});
+  }
+  *this = {};
+}
+
+std::optional<ConfirmTracker::Oldest> ConfirmTracker::oldest() const {
+  if (publishes_.empty()) return std::nullopt;
+  return Oldest{first_tag_, publishes_.front().stream_end};
+}
+
+}  // namespace outbox

@@ -1,0 +1,166 @@
+#include "publisher/amqp/connection.h"
+
+#include <fmt/core.h>
+#include <openssl/err.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "publisher/amqp/frames.h"
+#include "publisher/amqp/header_table.h"
+
+namespace outbox {
+namespace {
+
+constexpr timeval kConnectTimeout{.tv_sec = 5};
+constexpr timeval kAnswerTimeout{.tv_sec = 10};
+constexpr timeval kGoodbyeTimeout{.tv_usec = 200'000};
+
+}  // namespace
+
+std::optional<Closure> Closure::from(const amqp_method_t& method) {
+  if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
+    const auto& close = *static_cast<const amqp_channel_close_t*>(method.decoded);
+    return Closure{close.reply_code, std::string{from_amqp(close.reply_text)}, false};
+  }
+  if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
+    const auto& close = *static_cast<const amqp_connection_close_t*>(method.decoded);
+    return Closure{close.reply_code, std::string{from_amqp(close.reply_text)}, true};
+  }
+  return std::nullopt;
+}
+
+BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& config)
+    : name_(address.str()), state_(amqp_new_connection(), amqp_destroy_connection) {
+  amqp_set_handshake_timeout(get(), &kAnswerTimeout);
+  amqp_set_rpc_timeout(get(), &kAnswerTimeout);
+  open_socket(address, config);
+  log_in(address, config);
+  open_channel();
+}
+
+BrokerConnection::~BrokerConnection() {
+  if (!polite_ || socket() < 0 || !await_socket(socket(), POLLOUT, {})) return;
+  amqp_set_rpc_timeout(get(), &kGoodbyeTimeout);
+  amqp_connection_close(get(), AMQP_REPLY_SUCCESS);
+}
+
+std::unique_ptr<BrokerConnection> BrokerConnection::open(const BrokerConfig& config, std::size_t first) {
+  std::optional<Error> failure;
+  for (std::size_t tried = 0; tried < config.addresses.size(); ++tried) {
+    const auto index = (first + tried) % config.addresses.size();
+    try {
+      auto connection = std::make_unique<BrokerConnection>(config.addresses[index], config);
+      connection->index_ = index;
+      return connection;
+    } catch (const Error& error) {
+      if (!failure || failure->fault() != Fault::temporary) failure = error;
+    }
+  }
+  throw Error{*failure};
+}
+
+void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerConfig& config) {
+  auto* socket = address.tls ? new_tls_socket(get(), address, config, tls_) : amqp_tcp_socket_new(get());
+  const int status = amqp_socket_open_noblock(socket, address.host.c_str(), address.port, &kConnectTimeout);
+  if (status == AMQP_STATUS_SOCKET_ERROR) fail("nothing accepts connections there");
+  if (status != AMQP_STATUS_OK) fail(amqp_error_string2(status));
+}
+
+void BrokerConnection::log_in(const BrokerAddress& address, const BrokerConfig& config) {
+  const auto password = config.password_file.empty() ? address.password : read_secret(config.password_file);
+  const HeaderTable about_us{{"connection_name", {"outbox-relay"}},
+                             {"capabilities", {HeaderTable{{"connection.blocked", {true}}}}}};
+  const auto reply =
+      amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS, kPreferredFrameSize.count,
+                                 static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(),
+                                 AMQP_SASL_METHOD_PLAIN, address.user.c_str(), password.c_str());
+  if (reply.reply_type == AMQP_RESPONSE_NORMAL) return;
+  if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));
+  const auto closure = Closure::from(reply.reply).value_or(Closure{.text = "unexpected answer"});
+  if (closure.code != AMQP_ACCESS_REFUSED && closure.code != AMQP_NOT_ALLOWED) fail(closure.text);
+  throw Error{
+      Fault::login, fmt::format("RabbitMQ at {} refused user {}: {}", name_, cite(address.user), closure.text),
+      fmt::format("check the password in --amqp, and that the user has permissions on vhost {}", cite(address.vhost))};
+}
+
+void BrokerConnection::open_channel() {
+  if (amqp_channel_open(get(), kChannel) == nullptr) fail("it did not open a channel");
+}
+
+void BrokerConnection::fail(std::string_view cause) {
+  polite_ = false;
+  if (!tls_.objection.empty()) {
+    throw Error{Fault::login, fmt::format("no TLS connection to RabbitMQ at {}: {}", name_, tls_.objection),
+                "use a host name that its certificate lists, and check --amqp-ca, --amqp-cert and --amqp-key"};
+  }
+  throw Error{Fault::temporary, fmt::format("no connection to RabbitMQ at {}: {}", name_, cause),
+              name_.starts_with("amqps") ? "check --amqp, and that the broker is running and has TLS on that port"
+                                         : "check --amqp and that the broker is running"};
+}
+
+std::optional<Closure> BrokerConnection::refusal() {
+  const auto reply = amqp_get_rpc_reply(get());
+  if (reply.reply_type == AMQP_RESPONSE_NORMAL) return std::nullopt;
+  if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));
+  auto closure = Closure::from(reply.reply);
+  if (!closure || closure->whole_connection) fail(closure ? closure->text : "unexpected answer");
+  amqp_channel_close_ok_t done{};
+  amqp_send_method(get(), kChannel, AMQP_CHANNEL_CLOSE_OK_METHOD, &done);
+  open_channel();
+  return closure;
+}
+
+std::optional<Error> BrokerConnection::missing_exchange(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  amqp_exchange_declare(get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
+  if (refusal().value_or(Closure{}).code != AMQP_NOT_FOUND) return std::nullopt;
+  return Error{Fault::config, fmt::format("RabbitMQ at {} has no exchange {}", name_, cite(name)),
+               "outbox-relay init --only amqp --exchange " + shell_word(name)};
+}
+
+Duration BrokerConnection::start_publishing() {
+  amqp_confirm_select(get(), kChannel);
+  if (const auto refused = refusal()) fail(refused->text);
+  if (heartbeat_) return *heartbeat_;
+  heartbeat_ = std::chrono::seconds{amqp_get_heartbeat(get())};
+  // The answer was read to its last byte, so the library is between frames, as this call requires.
+  amqp_tune_connection(get(), amqp_get_channel_max(get()), amqp_get_frame_max(get()), 0);
+  return *heartbeat_;
+}
+
+void BrokerConnection::renew_channel() {
+  if (amqp_channel_close(get(), kChannel, AMQP_REPLY_SUCCESS).reply_type != AMQP_RESPONSE_NORMAL)
+    fail("it did not close a channel");
+  open_channel();
+}
+
+std::size_t BrokerConnection::write_some(std::string_view bytes) {
+  if (tls_.ssl == nullptr) {
+    const auto sent = send(socket(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR) fail(std::strerror(errno));
+    return sent < 0 ? 0 : static_cast<std::size_t>(sent);
+  }
+  ERR_clear_error();
+  std::size_t sent = 0;
+  if (SSL_write_ex(tls_.ssl, bytes.data(), bytes.size(), &sent) == 1) return sent;
+  const int error = SSL_get_error(tls_.ssl, 0);
+  if (error != SSL_ERROR_WANT_WRITE && error != SSL_ERROR_WANT_READ) fail("a TLS write failed");
+  return 0;
+}
+
+std::optional<amqp_frame_t> BrokerConnection::read_frame() {
+  amqp_maybe_release_buffers(get());
+  constexpr timeval kAtOnce{};
+  amqp_frame_t frame{};
+  const int status = amqp_simple_wait_frame_noblock(get(), &frame, &kAtOnce);
+  if (status == AMQP_STATUS_TIMEOUT) return std::nullopt;
+  if (status != AMQP_STATUS_OK) fail(amqp_error_string2(status));
+  return frame;
+}
+
+}  // namespace outbox

@@ -1,0 +1,95 @@
+#include "publisher/amqp/frames.h"
+
+#include <fmt/core.h>
+
+#include "base/big_endian.h"
+#include "base/error.h"
+#include "publisher/amqp/header_table.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::size_t kFrameOverhead = 8;         // type, channel, length and end byte
+constexpr std::size_t kContentHeaderPrefix = 12;  // class, weight and body size
+
+void begin_frame(std::string& out, std::uint8_t type, amqp_channel_t channel, std::size_t length) {
+  append_big_endian(out, type);
+  append_big_endian(out, channel);
+  append_big_endian(out, static_cast<std::uint32_t>(length));
+}
+
+void end_frame(std::string& out, std::string_view content) { out.append(content) += static_cast<char>(AMQP_FRAME_END); }
+
+amqp_basic_properties_t properties_of(const Message& message, const AmqpTable& headers) {
+  amqp_basic_properties_t properties{};
+  properties._flags = AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_HEADERS_FLAG;
+  properties.delivery_mode = AMQP_DELIVERY_PERSISTENT;
+  properties.headers = headers.get();
+  const auto set = [&](amqp_flags_t flag, std::string_view name, std::string_view text) {
+    if (!text.empty()) properties._flags |= flag;
+    return short_string(name, text);
+  };
+  properties.message_id = set(AMQP_BASIC_MESSAGE_ID_FLAG, "message_id", message.id);
+  properties.type = set(AMQP_BASIC_TYPE_FLAG, "type", message.type);
+  properties.content_type = set(AMQP_BASIC_CONTENT_TYPE_FLAG, "content_type", message.content_type);
+  properties.correlation_id = set(AMQP_BASIC_CORRELATION_ID_FLAG, "correlation_id", message.correlation_id);
+  properties.reply_to = set(AMQP_BASIC_REPLY_TO_FLAG, "reply_to", message.reply_to);
+  if (message.timestamp) {
+    properties._flags |= AMQP_BASIC_TIMESTAMP_FLAG;
+    properties.timestamp = static_cast<std::uint64_t>(message.timestamp->time_since_epoch().count());
+  }
+  return properties;
+}
+
+}  // namespace
+
+FrameEncoder::FrameEncoder(Bytes frame_size, Bytes max_message_size)
+    : frame_size_(frame_size.count), max_message_size_(max_message_size), scratch_(frame_size_ * 2, '\0') {}
+
+void FrameEncoder::append_publish(const Message& message, std::string& out) {
+  if (message.body.size() > max_message_size_.count) {
+    throw InvalidEvent{fmt::format("its body has {} bytes, and --max-message-size allows {}", message.body.size(),
+                                   max_message_size_.count)};
+  }
+  amqp_basic_publish_t publish{.exchange = short_string("exchange", message.exchange),
+                               .routing_key = short_string("routing key", message.routing_key),
+                               .mandatory = 1};
+  const AmqpTable headers{message.headers};
+  auto properties = properties_of(message, headers);
+
+  char* const method = scratch_.data();
+  char* const header = method + frame_size_;
+  const auto header_room = frame_size_ - kFrameOverhead - kContentHeaderPrefix;
+  const int method_size = amqp_encode_method(AMQP_BASIC_PUBLISH_METHOD, &publish, {frame_size_, method});
+  const int header_size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties, {header_room, header});
+  invariant(method_size > 0);
+  if (header_size < 0) {
+    throw InvalidEvent{fmt::format("its headers do not fit the broker's frame size of {} bytes", frame_size_)};
+  }
+
+  const auto body_room = frame_size_ - kFrameOverhead;
+  if (message.body.size() > frame_size_) {  // growing by doubling would need up to three times a large body
+    out.reserve(out.size() + 2 * frame_size_ + (message.body.size() / body_room + 1) * frame_size_);
+  }
+  begin_frame(out, AMQP_FRAME_METHOD, kChannel, sizeof(amqp_method_number_t) + static_cast<std::size_t>(method_size));
+  append_big_endian(out, AMQP_BASIC_PUBLISH_METHOD);
+  end_frame(out, {method, method + method_size});
+
+  begin_frame(out, AMQP_FRAME_HEADER, kChannel, kContentHeaderPrefix + static_cast<std::size_t>(header_size));
+  append_big_endian(out, std::uint32_t{AMQP_BASIC_CLASS} << 16U);
+  append_big_endian(out, std::uint64_t{message.body.size()});
+  end_frame(out, {header, header + header_size});
+
+  for (std::size_t sent = 0; sent < message.body.size(); sent += body_room) {
+    const auto part = message.body.substr(sent, body_room);
+    begin_frame(out, AMQP_FRAME_BODY, kChannel, part.size());
+    end_frame(out, part);
+  }
+}
+
+void FrameEncoder::append_heartbeat(std::string& out) {
+  begin_frame(out, AMQP_FRAME_HEARTBEAT, 0, 0);
+  end_frame(out, {});
+}
+
+}  // namespace outbox

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "publisher/amqp/address.h"
+
+namespace outbox {
+
+inline constexpr std::string_view kDeadLetterSuffix = ".dead";
+
+struct QueueBinding {
+  std::string queue;
+  std::string pattern;
+};
+
+/// Declares `exchange` (durable, topic) and the queues (quorum, with a dead-letter queue) unless they exist, and binds
+/// them. What exists is left as it is. Tells `report` of each step. Blocks; throws Error.
+void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
+                      const std::vector<QueueBinding>& bindings, const std::function<void(const std::string&)>& report);
+
+}  // namespace outbox

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "relay/mapping/cloudevents.h"
+#include "relay/mapping/roles.h"
+#include "relay/mapping/template.h"
+
+namespace outbox {
+
+/// The table as map_columns() first accepted it, which is before its first row is read.
+struct FirstLayout {
+  std::once_flag taken;
+  Layout columns;
+};
+
+struct MappingConfig {
+  ColumnChoices columns;
+  Template exchange{"outbox", "--exchange"};
+  std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
+  std::map<std::string, Template> headers;
+  std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.
+  Format format = Format::raw;
+  CloudEventsConfig cloudevents;
+  /// A role or column name, and a value. Different names must all match; one name may match any of its values.
+  std::vector<std::pair<std::string, std::string>> matches;
+  bool mark_as_replay = false;
+  std::shared_ptr<FirstLayout> table = std::make_shared<FirstLayout>();  ///< Shared by all copies.
+};
+
+/// The settings, resolved against one layout.
+struct Binding {
+  /// Throws Error if they do not fit it.
+  Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion);
+
+  Roles roles;
+  Template exchange;
+  Template routing_key;
+  std::map<std::string, Template> headers;
+  std::string content_type;
+  std::map<std::size_t, std::vector<std::string>> wanted;  ///< By column.
+};
+
+/// Checks the table as it is now against the settings. Throws Error.
+[[nodiscard]] MappedColumns map_columns(const Layout& layout, const MappingConfig& config);
+
+}  // namespace outbox

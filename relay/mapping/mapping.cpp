@@ -1,0 +1,157 @@
+#include "relay/mapping/mapping.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "relay/mapping/json_headers.h"
+
+namespace outbox {
+namespace {
+
+std::string positional_id(const Event& event) {
+  return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
+}
+
+std::optional<Timestamp> creation_time(const Event& event, const Roles& roles) {
+  const auto text = text_of(event.row, roles[Role::created_at]);
+  if (!text) return event.transaction ? std::optional{event.transaction->commit_time} : std::nullopt;
+  const auto parsed = parse_time(*text);
+  if (!parsed || parsed->time < Timestamp{}) {
+    throw InvalidEvent{fmt::format("its created_at, {}, is not a time from 1970 to 9999", cite(*text))};
+  }
+  return parsed->time;
+}
+
+HeaderTable headers_of(const Row& row, const Binding& binding) {
+  HeaderTable headers;
+  if (const auto column = binding.roles[Role::headers]; column && row.values[*column])
+    headers = parse_headers(*row.values[*column]);
+  std::erase_if(headers, [&](const Header& header) { return binding.headers.contains(header.name); });
+  for (const auto& [name, value] : binding.headers) headers.push_back({name, {value.render(row)}});
+  return headers;
+}
+
+std::string* property_named(std::string_view name, Message& message) {
+  if (name == "correlation_id") return &message.correlation_id;
+  if (name == "reply_to") return &message.reply_to;
+  return name == "content_type" ? &message.content_type : nullptr;
+}
+
+/// `ours` is how many of the message's headers the relay itself has set.
+void add_header(Header header, std::size_t ours, Message& message) {
+  const auto* text = std::get_if<std::string>(&header.value.content);
+  if (is_reserved_header(header.name)) throw InvalidEvent{fmt::format("its header {} is reserved", cite(header.name))};
+  for (const auto& own : std::span{message.headers}.first(ours)) {
+    if (own.name != header.name) continue;
+    if (text != nullptr && *text == std::get<std::string>(own.value.content)) return;
+    throw InvalidEvent{fmt::format("its header {} contradicts the one that the relay sets", cite(header.name))};
+  }
+  if (auto* property = property_named(header.name, message)) {
+    if (const auto* number = std::get_if<std::int64_t>(&header.value.content)) {
+      *property = std::to_string(*number);
+    } else if (text != nullptr) {
+      *property = *text;
+    } else if (!std::holds_alternative<std::monostate>(header.value.content)) {
+      throw InvalidEvent{fmt::format("its header {} sets a property, and is not a string", cite(header.name))};
+    }
+  }
+  message.headers.push_back(std::move(header));
+}
+
+}  // namespace
+
+bool is_reserved_header(std::string_view name) {
+  return name == "CC" || name == "BCC" || name == "x-death" || name == "x-delivery-count" ||
+         lowercase(name.substr(0, 7)) == "outbox_";
+}
+
+const Binding* Mapping::bind(const Event& event) {
+  if (event.row.layout != layout_) {
+    layout_ = event.row.layout;
+    try {
+      binding_.emplace(*layout_, config_, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
+    } catch (const Error& error) {
+      failure_ = fmt::format("as it was written, {}", error.what());
+    }
+  }
+  return binding_ ? &*binding_ : nullptr;
+}
+
+Message Mapping::message(const Event& event) {
+  const auto* binding = bind(event);
+  if (binding == nullptr) throw InvalidEvent{failure_};
+  const auto& roles = binding->roles;
+  const auto& row = event.row;
+
+  Message message{.exchange = binding->exchange.render(row),
+                  .routing_key = binding->routing_key.render(row),
+                  .id = roles[Role::id] ? row_id(event) : positional_id(event),
+                  .type = text_of(row, roles[Role::event_type]).value_or(""),
+                  .content_type = binding->content_type};
+  if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
+  if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
+  const auto created_at = creation_time(event, roles);
+  if (created_at) message.timestamp = std::chrono::floor<std::chrono::seconds>(*created_at);
+
+  message.headers.reserve(6);
+  for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
+    if (auto value = text_of(row, roles[role]))
+      message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
+  }
+  const auto ours = message.headers.size();
+  for (auto& header : headers_of(row, *binding)) add_header(std::move(header), ours, message);
+  if (event.transaction) {
+    message.headers.push_back({"outbox_lsn", {event.transaction->commit_lsn.str()}});
+    message.headers.push_back({"outbox_seq", {static_cast<std::int64_t>(event.ordinal)}});
+  }
+  if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
+  if (config_.format != Format::raw) apply_format(event, roles, created_at, message);
+  return message;
+}
+
+void Mapping::apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message) {
+  if (config_.format == Format::cloudevents_binary) return to_binary_cloudevent(message, config_.cloudevents, time);
+  // A backfill of this row would not know the commit time, and must give the same body.
+  if (event.from_table && roles[Role::id] && !text_of(event.row, roles[Role::created_at])) time.reset();
+  const auto payload = *roles[Role::payload];
+  const auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
+  to_structured_cloudevent(message, config_.cloudevents, time, kind, envelope_);
+}
+
+std::string Mapping::row_id(const Event& event) {
+  const auto* binding = bind(event);
+  if (binding != nullptr) return text_of(event.row, binding->roles[Role::id]).value_or("");
+  const auto chosen = config_.columns.find(Role::id);  // so that the operator can still find the row
+  return text_of(event.row, find_column(*layout_, chosen == config_.columns.end() ? "id" : chosen->second))
+      .value_or("");
+}
+
+std::string Mapping::message_id(const Event& event) {
+  auto id = row_id(event);
+  const bool usable = !id.empty() && id.size() <= 255 && is_utf8(id);
+  return usable || !event.transaction ? id : positional_id(event);
+}
+
+std::size_t Mapping::ordering_key(const Event& event) {
+  std::size_t key = 0;
+  if (const auto* binding = bind(event)) {
+    for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
+      key = key * 31 + std::hash<std::optional<std::string>>{}(text_of(event.row, binding->roles[role]));
+    }
+  }
+  return key;
+}
+
+bool Mapping::matches(const Event& event) {
+  const auto* binding = config_.matches.empty() ? nullptr : bind(event);
+  // An event that cannot be mapped may be one that was asked for, so it goes on to be reported as invalid.
+  return binding == nullptr || std::ranges::all_of(binding->wanted, [&](const auto& wanted) {
+           const auto value = text_of(event.row, wanted.first);
+           return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
+         });
+}
+
+}  // namespace outbox

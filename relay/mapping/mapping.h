@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/event.h"
+#include "base/message.h"
+#include "relay/mapping/binding.h"
+
+namespace outbox {
+
+/// Whether a header could steer routing or pass for one that the relay or the broker sets.
+[[nodiscard]] bool is_reserved_header(std::string_view name);
+
+/// From row to message. Each row is read by the columns that it had, so the table may change under a backlog.
+class Mapping {
+ public:
+  explicit Mapping(MappingConfig config) : config_(std::move(config)) {}
+
+  /// The same event always gives the same message. Throws InvalidEvent.
+  [[nodiscard]] Message message(const Event& event);
+
+  /// These also work on an invalid event.
+  [[nodiscard]] std::string message_id(const Event& event);
+  [[nodiscard]] std::string row_id(const Event& event);  ///< Empty if it has none.
+  [[nodiscard]] std::size_t ordering_key(const Event& event);
+  [[nodiscard]] bool matches(const Event& event);
+
+ private:
+  /// Null if rows of this layout cannot be mapped; failure_ then says why.
+  const Binding* bind(const Event& event);
+  void apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message);
+
+  MappingConfig config_;
+  std::shared_ptr<const Layout> layout_;
+  std::optional<Binding> binding_;
+  std::string failure_;
+  std::string envelope_;
+};
+
+}  // namespace outbox

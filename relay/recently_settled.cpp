@@ -1,0 +1,33 @@
+#include "relay/recently_settled.h"
+
+#include <algorithm>
+
+namespace outbox {
+
+void RecentlySettled::remember(const Event& event, bool parked) {
+  if (!event.transaction || event.parked_entry) return;
+  const auto& [lsn, time, xid] = *event.transaction;
+  if (entries_.size() == kCapacity && lsn < entries_.front().commit_lsn) return;
+  auto entry = entries_.end();
+  if (!entries_.empty() && lsn <= entries_.back().commit_lsn) {
+    entry =
+        lsn == entries_.back().commit_lsn ? entry - 1 : std::ranges::lower_bound(entries_, lsn, {}, &Entry::commit_lsn);
+  }
+  if (entry == entries_.end() || entry->commit_lsn != lsn || entry->commit_time != time) {
+    entries_.erase(entry, entries_.end());  // anything later belongs to a history that a restore has undone
+    if (entries_.size() == kCapacity) entries_.pop_front();
+    entry = entries_.insert(entries_.end(), {lsn, time});
+  }
+  entry->closed = entry->closed || parked;
+  if (!entry->closed) entry->skippable = event.ordinal + 1;
+}
+
+bool RecentlySettled::contains(const Event& event) const {
+  if (!event.transaction || entries_.empty() || event.transaction->commit_lsn > entries_.back().commit_lsn)
+    return false;
+  const auto& entry = *std::ranges::lower_bound(entries_, event.transaction->commit_lsn, {}, &Entry::commit_lsn);
+  return entry.commit_lsn == event.transaction->commit_lsn && entry.commit_time == event.transaction->commit_time &&
+         event.ordinal < entry.skippable;
+}
+
+}  // namespace outbox
