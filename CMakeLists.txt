@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(outbox-relay VERSION 0.1.0 LANGUAGES CXX
+project(outbox-relay VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Relays PostgreSQL outbox inserts to RabbitMQ")
 
 option(BUILD_TESTING "Build the tests" ON)
@@ -30,7 +30,6 @@ find_package(OpenSSL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -57,7 +56,7 @@ outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL
 outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)
 outbox_library(relay PUBLIC outbox_telemetry PRIVATE nlohmann_json::nlohmann_json)
 outbox_library(cli PUBLIC outbox_cdc outbox_publisher outbox_relay
-                   PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
+                   PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 target_compile_definitions(outbox_cli PUBLIC OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(outbox_telemetry PRIVATE OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
 

@@ -8,11 +8,14 @@
 
 namespace outbox {
 
+/// A seed that differs from one process to the next. Tests give their own.
+[[nodiscard]] inline std::uint32_t fresh_seed() { return std::random_device{}(); }
+
 /// Delays that double up to a cap. Each is drawn from the upper half of its range, so that relays which failed
 /// together do not retry together.
 class Backoff {
  public:
-  Backoff(Duration first, Duration cap, std::uint32_t seed = std::random_device{}())
+  Backoff(Duration first, Duration cap, std::uint32_t seed = fresh_seed())
       : first_(first), cap_(cap), ceiling_(first), random_(seed) {}
 
   [[nodiscard]] Duration next() {

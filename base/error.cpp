@@ -14,13 +14,23 @@ Error::Error(Fault fault, std::string cause, std::string remedy, std::string sql
       remedy_(std::move(remedy)),
       sqlstate_(std::move(sqlstate)) {}
 
-bool worth_retrying(Fault fault, bool has_worked_before) {
-  return fault == Fault::temporary || fault == Fault::busy || (fault == Fault::login && has_worked_before);
+Reaction reaction_to(Fault fault, Phase phase) {
+  switch (fault) {
+    case Fault::outdated: return Reaction::retry;
+    case Fault::temporary: return phase == Phase::cannot_resume ? Reaction::stop : Reaction::retry;
+    case Fault::busy: return phase == Phase::cannot_resume ? Reaction::stop : Reaction::stand_by;
+    // A login that has worked before is probably a secret in mid-rotation. One that never has is probably a typo.
+    case Fault::login: return phase == Phase::has_connected ? Reaction::retry : Reaction::stop;
+    case Fault::config:
+    case Fault::gap: return Reaction::stop;
+  }
+  return Reaction::stop;
 }
 
 int exit_status(Fault fault) {
   switch (fault) {
     case Fault::temporary:
+    case Fault::outdated:
     case Fault::busy: return 1;
     case Fault::login:
     case Fault::config: return 2;

@@ -8,6 +8,7 @@ namespace outbox {
 
 enum class Fault {
   temporary,  ///< May work later.
+  outdated,   ///< What was read from the catalog no longer describes the stream. A new connection reads it again.
   busy,       ///< Another process holds the slot.
   login,      ///< A server refused the credentials, or could not be trusted.
   config,     ///< Wrong usage or configuration.
@@ -38,9 +39,21 @@ class InvalidEvent : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The one decision between retry and stop. A login that has worked before is probably a secret in mid-rotation; one
-/// that has never worked is probably a typo.
-[[nodiscard]] bool worth_retrying(Fault fault, bool has_worked_before);
+/// How far the relay had got with a server when something failed.
+enum class Phase {
+  never_connected,  ///< The server has not accepted this process yet.
+  has_connected,    ///< It has, and the work can go on over a new connection.
+  cannot_resume,    ///< The work ended with the connection, as a replay does with its temporary slot.
+};
+
+enum class Reaction {
+  retry,     ///< After a back-off.
+  stand_by,  ///< Nothing is wrong, so look again at a steady pace.
+  stop,
+};
+
+/// The one decision between retry and stop.
+[[nodiscard]] Reaction reaction_to(Fault fault, Phase phase);
 
 [[nodiscard]] int exit_status(Fault fault);
 

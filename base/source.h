@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -22,7 +23,7 @@ enum class SourceState {
   streaming,
 };
 
-/// Events in delivery order. No call blocks, except close(). Any call may throw an Error that retrying cannot mend.
+/// Events in delivery order. No call blocks. Any call may throw an Error that retrying cannot mend.
 class Source {
  public:
   virtual ~Source() = default;
@@ -34,6 +35,10 @@ class Source {
 
   virtual SourceItem next() = 0;
 
+  /// The table's columns as they were when this source first found that they fit the mapping. Empty if it has not
+  /// looked. It is known by the time that tend() first returns streaming, and does not change afterwards.
+  [[nodiscard]] virtual const Layout& accepted_table() const = 0;
+
   /// Whether stopping now would split a transaction, all of which would then come again.
   [[nodiscard]] virtual bool mid_transaction() const = 0;
 
@@ -42,9 +47,9 @@ class Source {
   /// Why events cannot come; empty if they can.
   [[nodiscard]] virtual std::string trouble() const = 0;
 
-  /// Reports the final position, and waits until `deadline` at most for the server to record it. Gives the position
-  /// that was last reported, or none if the source has no positions.
-  virtual Lsn close(Lsn settled, Instant deadline) = 0;
+  /// Reports the final position, and gives the server until `deadline` to record it. Call it on every turn, in place
+  /// of all other calls, until it gives the position that was last reported. That is 0/0 if there was none.
+  virtual std::optional<Lsn> close(Instant now, Lsn settled, Instant deadline, Wait& wait) = 0;
 };
 
 }  // namespace outbox

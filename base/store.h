@@ -39,6 +39,9 @@ class Store {
  public:
   virtual ~Store() = default;
 
+  /// Whether the row of a confirmed event has to be deleted or marked before the event is settled.
+  [[nodiscard]] virtual bool cleans_table() const = 0;
+
   virtual void begin(StoreBatch batch) = 0;
 
   /// The result of the batch that was begun, once. The main loop is woken when there is one.

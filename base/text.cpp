@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 
@@ -54,6 +55,16 @@ bool is_utf8(std::string_view text) {
   return text.empty() || ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()),
                                             static_cast<int>(text.size()), MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
 }
+
+bool is_json(std::string_view text) {
+  // The parser would pass over a byte-order mark, and take a NUL for the end.
+  if (text.starts_with('\xEF') || text.find('\0') != std::string_view::npos) return false;
+  // It would refuse half a surrogate pair, which the grammar allows and which cutting a string in JavaScript gives.
+  return nlohmann::json::accept(text) ||
+         nlohmann::json::accept(replace_all(replace_all(text, R"(\ud)", R"(\u0)"), R"(\uD)", R"(\u0)"));
+}
+
+std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4, '\0');

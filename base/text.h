@@ -25,6 +25,12 @@ template <typename Integer>
 [[nodiscard]] std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 [[nodiscard]] bool is_utf8(std::string_view text);
 
+/// Whether `text` is one JSON value and nothing else, so that it can be embedded in another as it is.
+[[nodiscard]] bool is_json(std::string_view text);
+
+/// `text`, which must be UTF-8, as a JSON string.
+[[nodiscard]] std::string json_string(std::string_view text);
+
 [[nodiscard]] std::string to_base64(std::string_view bytes);
 [[nodiscard]] std::string to_hex(std::string_view bytes);
 [[nodiscard]] std::optional<std::string> from_hex(std::string_view digits);

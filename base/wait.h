@@ -18,6 +18,7 @@ class Wait {
   void not_at_all() { deadline_ = {}; }
 
   [[nodiscard]] Instant deadline() const { return deadline_; }
+  [[nodiscard]] const std::vector<pollfd>& sockets() const { return sockets_; }
 
   /// Returns at the earliest deadline, when a socket is ready, or after wake(). For the main thread only.
   void sleep();

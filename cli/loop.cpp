@@ -42,4 +42,12 @@ Pipeline::Status drive(Pipeline& pipeline, const std::function<void(Instant, Wai
   }
 }
 
+Lsn drive_to_close(Pipeline& pipeline) {
+  while (true) {
+    Wait wait;
+    if (const auto position = pipeline.close(Clock::now(), wait)) return *position;
+    wait.sleep();
+  }
+}
+
 }  // namespace outbox

@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "base/job.h"
-#include "base/text.h"
-#include "cli/settings/layers.h"
+#include "cli/help.h"
+#include "cli/settings/sources.h"
 #include "cli/settings/values.h"
 #include "cli/verbs/verbs.h"
 #include "telemetry/log.h"
@@ -20,54 +19,51 @@ std::vector<std::string> strings(char** list) {
   return result;
 }
 
-const Verb& find_verb(const std::string& word) {
-  std::vector<std::string> names;
-  for (const auto& verb : all_verbs()) {
-    if (verb.name == word) return verb;
-    names.emplace_back(verb.name);
-  }
-  values::refuse(word, "a verb; the verbs are " + join(names, ", "));
+/// Null if there are no words. Throws Error if the first is no verb.
+const Verb* verb_of(const std::vector<std::string>& words) {
+  if (words.empty()) return nullptr;
+  const auto* verb = find_verb(words.front());
+  if (verb == nullptr) values::refuse(words.front(), "a verb; the verbs are " + list_verbs());
+  return verb;
 }
 
-/// Gives no verb if all there was to do was to print help or the version.
-const Verb* choose_verb(CommandLine& command) {
+/// True if all there was to do was to print help or the version, which need no settings. Otherwise throws Error unless
+/// the words are a verb and operands that it takes.
+bool answer_question(const CommandLine& command) {
   if (command.version) {
     say("outbox-relay " OUTBOX_RELAY_VERSION);
-    return nullptr;
+    return true;
   }
-  if (!command.words.empty() && command.words.front() == "help") {
-    command.help = true;
-    command.words.erase(command.words.begin());
-  }
-  const auto* verb = command.words.empty() ? nullptr : &find_verb(command.words.front());
+  const auto* verb = verb_of(command.words);
   if (command.help || verb == nullptr) fmt::print(command.help ? stdout : stderr, "{}", help_text(verb));
-  if (command.help) return nullptr;
+  if (command.help) return true;
   if (verb == nullptr) throw Error{Fault::config, "no verb was given"};
   if (verb->operands.empty() && command.words.size() > 1) {
     values::refuse(command.words[1],
                    fmt::format("a flag, and {} takes nothing else; put a value with spaces in quotes", verb->name));
   }
-  return verb;
+  return false;
 }
 
 int dispatch(const std::vector<std::string>& arguments) {
-  const auto variables = strings(environ);
-  const Verb* verb = nullptr;
-  Settings settings;
-  try {
-    auto command = read_command_line(arguments);
-    verb = choose_verb(command);
-    if (verb == nullptr) return 0;
-    settings = resolve_settings(command, read_environment(variables));
-  } catch (const Error& error) {
-    settings = salvage_settings(arguments, variables);
-    settings.refusal = error;
+  auto command = read_command_line(arguments);
+  if (!command.words.empty() && command.words.front() == "help") {
+    command.help = true;
+    command.words.erase(command.words.begin());
   }
+  bool answered = false;
+  auto& mistakes = command.flags.refusal;
+  if (!mistakes.error) mistakes.attempt([&] { answered = answer_question(command); });
+  if (answered) return 0;
+
+  const auto [settings, refusal] = resolve_settings(command, read_environment(strings(environ)));
   if (settings.log_as_json) log::use_json();
-  if (!settings.refusal) return verb->perform(settings);
-  if (settings.wait_on_fatal && std::ranges::count(arguments, "run") > 0) return run(settings);
-  if (settings.listen && !arguments.empty() && arguments.front() == "healthcheck") return healthcheck(settings);
-  throw Error{*settings.refusal};
+  // Someone who asked a question is waiting for the answer, so no verb gets the chance to stay up.
+  const auto* verb =
+      command.words.empty() || command.help || command.version ? nullptr : find_verb(command.words.front());
+  if (!refusal.error) return verb->perform(settings);
+  if (verb == nullptr || verb->perform_despite == nullptr) throw Error{*refusal.error};
+  return verb->perform_despite(*refusal.error, settings);
 }
 
 int guarded_dispatch(char** arguments) {

@@ -32,7 +32,7 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
                 if (config_.on_retired) config_.on_retired(event);
               }),
       window_(config_.window),
-      settler_(store, ledger_, mapping, counts_, config_.clean_table),
+      settler_(store, ledger_, mapping, counts_),
       hold_log_(config_.park_command) {}
 
 Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
@@ -68,6 +68,7 @@ void Pipeline::follow_source(Instant now) {
   source_link_.observe(source_state_ != SourceState::connecting, counts_.source_reconnects);
   if (previous == SourceState::streaming) store_.disconnect();
   if (source_state_ == SourceState::connecting) return;
+  mapping_.accept(source_.accepted_table());
   ledger_.restart();
   window_.restart();
   hold_log_ = HoldLog{config_.park_command};  // a held message is still undelivered, so no release is logged
@@ -181,8 +182,9 @@ void Pipeline::stop(Instant now) {
   close_deadline_ = *stop_deadline_ + for_closing * 3 / 4;  // the rest is for the process to end
 }
 
-Lsn Pipeline::close(Instant now) {
-  return source_.close(ledger_.position(), std::min(close_deadline_, now + kLongestClose));
+std::optional<Lsn> Pipeline::close(Instant now, Wait& wait) {
+  close_deadline_ = std::min(close_deadline_, now + kLongestClose);
+  return source_.close(now, ledger_.position(), close_deadline_, wait);
 }
 
 bool Pipeline::has_stopped(Instant now, Wait& wait) {

@@ -23,7 +23,6 @@ struct PipelineConfig {
   WindowRules window;
   Policy on_unroutable = Policy::hold;
   Policy on_invalid = Policy::hold;
-  bool clean_table = false;
   Duration grace_period = 10s;
   /// How long to bear trouble without progress before giving up. Without it, for ever.
   std::optional<Duration> patience;
@@ -32,6 +31,8 @@ struct PipelineConfig {
 
   std::function<void(const Event&)> on_confirmed;
   std::function<void(const Event&)> on_retired;  ///< See Ledger.
+
+  [[nodiscard]] bool may_park() const { return on_invalid == Policy::park || on_unroutable == Policy::park; }
 };
 
 /// Moves events from a source to a sink. It does no I/O of its own and takes the time as an argument.
@@ -51,12 +52,14 @@ class Pipeline {
   /// Begins no further transaction, and gives those already begun most of the grace period to settle.
   void stop(Instant now);
 
-  /// Reports the final position, in what is left of the grace period. See Source::close().
-  Lsn close(Instant now);
+  /// Reports the final position, in what is left of the grace period. It takes the place of turn() until it gives
+  /// a position; see Source::close().
+  [[nodiscard]] std::optional<Lsn> close(Instant now, Wait& wait);
 
   [[nodiscard]] Progress progress() const;
 
  private:
+  /// Counts how often a connection came back.
   struct Link {
     bool up = false;
     bool has_been_up = false;

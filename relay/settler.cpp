@@ -8,11 +8,11 @@ using Stage = Ledger::Stage;
 
 constexpr Duration kAskInterval = 500ms;
 
-Settler::Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts, bool clean_table)
-    : store_(store), ledger_(ledger), mapping_(mapping), counts_(counts), clean_table_(clean_table) {}
+Settler::Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts)
+    : store_(store), ledger_(ledger), mapping_(mapping), counts_(counts) {}
 
 void Settler::confirmed(Ledger::Entry& entry) {
-  if (!(clean_table_ && entry.event.from_table) && !entry.event.parked_entry)
+  if (!(store_.cleans_table() && entry.event.from_table) && !entry.event.parked_entry)
     return ledger_.move(entry, Stage::settled);
   ledger_.move(entry, Stage::cleaning);
   queued_.push_back(entry.ticket);
@@ -26,7 +26,7 @@ void Settler::park(Ledger::Entry& entry) {
 
 Receipt Settler::receipt_for(const Event& event) {
   Receipt receipt{.parked_entry = event.parked_entry};
-  if (clean_table_ && event.from_table) receipt.row_id = mapping_.row_id(event);
+  if (store_.cleans_table() && event.from_table) receipt.row_id = mapping_.row_id(event);
   if (event.transaction && !event.parked_entry) receipt.xid = event.transaction->xid;
   return receipt;
 }
@@ -46,18 +46,24 @@ void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
       batch.parkings.push_back({entry->event, mapping_.message_id(entry->event), entry->reason});
     }
   }
-  asked_about_.reset();
-  if (held != nullptr && held->ticket == std::exchange(requested_, {})) {
-    batch.parkings.push_back({held->event, mapping_.message_id(held->event), held->reason});
-    parking_held_ = held->ticket;
-    ask_at_ = now + kAskInterval;
-  } else if (held != nullptr && now >= ask_at_) {
-    batch.held_id = mapping_.message_id(held->event);
-    asked_about_ = held->ticket;
-    ask_at_ = now + kAskInterval;
-  }
+  if (held != nullptr) add_request(*held, now, batch);
   store_.begin(std::move(batch));
   busy_ = true;
+}
+
+// A held event has no other way to the database, so the operator's request is polled, and only while one is held.
+void Settler::add_request(const Ledger::Entry& held, Instant now, StoreBatch& batch) {
+  if (request_ == Request::granted && requested_ == held.ticket) {
+    request_ = Request::parking;
+    batch.parkings.push_back({held.event, mapping_.message_id(held.event), held.reason});
+  } else if (now >= ask_at_) {
+    request_ = Request::asking;
+    requested_ = held.ticket;
+    batch.held_id = mapping_.message_id(held.event);
+  } else {
+    return;
+  }
+  ask_at_ = now + kAskInterval;
 }
 
 std::optional<Ticket> Settler::collect(Instant now) {
@@ -65,23 +71,25 @@ std::optional<Ticket> Settler::collect(Instant now) {
   if (!result) return std::nullopt;
   busy_ = false;
   const auto written = std::exchange(writing_, {});
-  const auto parked_held = std::exchange(parking_held_, {});
+  const bool was_parking = request_ == Request::parking;
+  if (request_ != Request::granted) request_ = result->park_requested ? Request::granted : Request::none;
+
+  // Every failure is tried again. The events are delivered or refused already, so stopping would only repeat them.
   if (result->failure) {
     queued_.insert(queued_.begin(), written.begin(), written.end());
     retry_at_ = now + backoff_.next();
-    if (!written.empty() || parked_held)
+    // A role that may not even ask for requests is no trouble: nothing waits for the answer.
+    if (!written.empty() || was_parking)
       trouble_.report(fmt::format("the slot waits for a write to the database: {}", result->failure->what()));
     return std::nullopt;
   }
   backoff_.reset();
+  // Asking again after a parking that failed succeeds, but is no sign that the parking will.
   if (!result->park_requested && trouble_.clear() && !written.empty())
     log::info("writes to the database succeed again");
   for (const auto ticket : written) settle(ticket);
-  if (result->park_requested) {
-    requested_ = asked_about_;
-    ask_at_ = now;
-  }
-  return parked_held;
+  if (result->park_requested) ask_at_ = now;  // the operator is waiting
+  return was_parking ? std::optional{requested_} : std::nullopt;
 }
 
 void Settler::settle(Ticket ticket) {

@@ -15,7 +15,7 @@ namespace outbox {
 /// Whatever gathers while one batch is being written makes the next, so batches grow with the load and never wait.
 class Settler {
  public:
-  Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts, bool clean_table);
+  Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts);
 
   void confirmed(Ledger::Entry& entry);
   void park(Ledger::Entry& entry);
@@ -33,6 +33,15 @@ class Settler {
   [[nodiscard]] std::string trouble() const { return idle() ? "" : trouble_.reason(); }
 
  private:
+  /// How far an operator's `parked add` for the held event has got. Each step takes one batch.
+  enum class Request {
+    none,
+    asking,   ///< The running batch asks whether there is one.
+    granted,  ///< There is. The next batch parks the event, if it is still the one that is held.
+    parking,  ///< The running batch does that.
+  };
+
+  void add_request(const Ledger::Entry& held, Instant now, StoreBatch& batch);
   [[nodiscard]] Receipt receipt_for(const Event& event);
   void settle(Ticket ticket);
 
@@ -40,14 +49,12 @@ class Settler {
   Ledger& ledger_;
   Mapping& mapping_;
   Counts& counts_;
-  bool clean_table_;
 
   std::vector<Ticket> queued_;
   std::vector<Ticket> writing_;
-  bool busy_ = false;
-  std::optional<Ticket> asked_about_;
-  std::optional<Ticket> requested_;
-  std::optional<Ticket> parking_held_;
+  bool busy_ = false;  ///< A batch is running. It may hold nothing but a request.
+  Request request_ = Request::none;
+  Ticket requested_ = 0;  ///< The event that request_ is about.
   Instant ask_at_;
   Instant retry_at_;
   Backoff backoff_{50ms, 2s};

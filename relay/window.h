@@ -11,7 +11,7 @@ namespace outbox {
 struct WindowRules {
   bool strict_order = false;
   std::uint64_t events_per_second = 0;  ///< 0 is no limit.
-  std::uint32_t jitter_seed = std::random_device{}();
+  std::uint32_t jitter_seed = fresh_seed();
 };
 
 /// Decides when the ledger's first waiting event may be published. No later one ever goes first.

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build pkg-config ccache libpq-dev librabbitmq-dev libssl-dev libfmt-dev libspdlog-dev
-  nlohmann-json3-dev libcli11-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev)
+  nlohmann-json3-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev)
 server_packages=(postgresql-15 postgresql-15-wal2json rabbitmq-server)
 test_packages=(openssl libgtest-dev libgmock-dev librapidcheck-dev libvalijson-dev libprotobuf-dev
   protobuf-compiler pgbouncer prometheus)

@@ -12,7 +12,7 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 add_compile_definitions(OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp simulation/*.cpp)
 if(unit_sources)
   add_executable(unit_tests ${unit_sources})
   target_link_libraries(unit_tests PRIVATE outbox_cli GTest::gtest_main GTest::gmock rapidcheck

@@ -4,7 +4,6 @@
 
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
-#include "cdc/store/postgres_store.h"
 
 namespace outbox {
 namespace {
@@ -23,10 +22,11 @@ std::string check_plugin(PgConnection& sql, const Slot& slot) {
 
 }  // namespace
 
-void check_database(const DatabaseConfig& config, Findings& findings) {
+void check_database(const PostgresAddress& address, const CaptureConfig& config, const StoreNeeds& store, Bytes history,
+                    Findings& findings) {
   std::optional<PgConnection> connection;
   const bool connected = examine(findings, "postgres", [&] {
-    const auto version = connection.emplace(config.address).server_version();
+    const auto version = connection.emplace(address).server_version();
     return fmt::format("logged in to PostgreSQL {}.{}", version / 10000, version % 10000);
   });
   if (!connected) return;
@@ -44,7 +44,7 @@ void check_database(const DatabaseConfig& config, Findings& findings) {
   examine(findings, "slot", [&] {
     if (!logical)
       throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run `outbox-relay init`"};
-    slot = require_slot(sql, config);
+    slot = require_slot(sql, config.slot);
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
@@ -60,17 +60,17 @@ void check_database(const DatabaseConfig& config, Findings& findings) {
   // A table that is missing or unlogged may be a gap as well, which only its record can tell.
   if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
     examine(findings, "publication", [&] {
-      const auto feed = require_feed(sql, config, plugin_of(*slot));
-      return feed.plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
+      const auto capture = require_capture(sql, config, plugin_of(*slot));
+      return capture.plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
     });
   }
   if (table) {
     examine(findings, "privileges", [&] {
-      require_store(sql, config, *table);
+      require_store(sql, store, config.slot, *table);
       return "enough for these settings";
     });
   }
-  advise(sql, config, slot ? &*slot : nullptr, findings);
+  add_warnings(sql, config, slot ? &*slot : nullptr, history, findings);
 }
 
 }  // namespace outbox

@@ -2,159 +2,211 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "base/text.h"
+#include "cdc/admin/diagnosis.h"
 #include "cdc/admin/setup_steps.h"
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "telemetry/log.h"
 
 namespace outbox {
 namespace {
 
+/// The server will not load a plugin. Only trying tells whether one is installed and allowed.
+struct PluginRefused : Error {
+  explicit PluginRefused(const Error& refusal) : Error(refusal) {}
+};
+
+/// Runs the set-up steps. It adds what a printed script cannot do: looking for a gap, choosing the plugin, and testing
+/// each object before the next is built on it.
 class Setup {
  public:
-  Setup(const DatabaseConfig& config, const SetupOptions& options,
+  Setup(const PostgresAddress& address, const CaptureConfig& config, Bytes history, const SetupOptions& options,
         const std::function<void(const std::string&)>& report)
-      : config_(config), options_(options), report_(report), sql_(config.address), plugin_(options.plugin) {}
+      : config_(config), history_size_(history), options_(options), report_(report), sql_(address) {}
 
   void run() {
+    require_capable_server();
+    sql_.query("SELECT pg_advisory_lock(hashtext('outbox_relay init'))");  // replicas may all run init at once
+    const auto slot = find_slot(sql_, config_.slot);
+    record_ = find_record(sql_, config_.slot);
+    const auto plugin = settled_plugin(slot);
+    deal_with_gap(slot);
+    ensure_table();
+    if (plugin) {
+      install(*plugin, options_.plugin ? "as asked" : "as before");
+    } else {
+      install_preferred_plugin();
+    }
+    if (history_size_ != Bytes{} && history_slot_name(config_.slot).empty()) {
+      log::warning(
+          "there will be no history to replay: the slot's name leaves no room for _history; use one of at most 55 "
+          "bytes");
+    }
+    if (options_.failover) ensure_failover();
+  }
+
+ private:
+  using Kind = SetupStep::Kind;
+
+  void require_capable_server() {
     require_logical_wal(sql_);
     require_replication_role(sql_);
     if (options_.failover && sql_.server_version() < 170000) {
       throw Error{Fault::config, "--failover needs PostgreSQL 17 or later",
                   "without it, a failover loses the slot; see docs/availability.md"};
     }
-    sql_.query("SELECT pg_advisory_lock(hashtext('outbox_relay init'))");  // replicas may all run init at once
-    auto slot = find_slot(sql_, config_.slot);
-    const auto record = find_record(sql_, config_.slot);
-    settle_plugin(slot);
-    accept_gaps(slot, record);
-
-    ensure_table();
-    const auto table = require_table(sql_, config_);
-    if (config_.table) report_("columns: " + table.mapped.description);
-    if (const auto objection = plugin_ ? objection_to(*plugin_, sql_, table) : std::nullopt) throw Error{*objection};
-    ensure_bookkeeping();
-    const auto feed = describe_feed(sql_, config_, slot ? adopt_slot(*slot, table) : create_slot(table)).identity;
-    if (record && (record->feed.table_name != feed.table_name || record->feed.publication != feed.publication))
-      feed_was_broken_ = true;
-    // A new slot in a restored database may lie before what the record says.
-    const auto kept = record && (slot || find_history(sql_, config_.slot)) ? record->complete_from : Lsn{};
-    save_record(sql_, config_.slot, feed, feed_was_broken_ ? emit_marker(sql_) : kept);
-    ensure_history();
-    if (options_.failover) ensure_failover();
   }
 
- private:
-  /// A history that outlived its slot may be the only copy of missed events, so the new slot takes its plugin.
-  void settle_plugin(const std::optional<Slot>& slot) {
+  /// Nothing if there is a free choice. A history that outlived its slot may be the only copy of missed events, so the
+  /// new slot takes its plugin.
+  std::optional<Plugin> settled_plugin(const std::optional<Slot>& slot) {
     const auto history = find_history(sql_, config_.slot);
     const auto& model = slot && (!slot->lost || !history || history->lost) ? slot : history;
-    if (!model) return;
-    if (!plugin_) plugin_ = plugin_of(*model);
-    if (plugin_ != plugin_of(*model) && !model->lost) {
+    if (!model) return options_.plugin;
+    const auto plugin = options_.plugin.value_or(plugin_of(*model));
+    if (plugin != plugin_of(*model) && !model->lost) {
       throw Error{Fault::config, fmt::format("slot {} exists and uses {}", model->name, model->plugin),
                   "leave out --plugin, or give another --slot"};
     }
+    return plugin;
   }
 
-  /// Drops `slot` if it can never be read again.
-  void accept_gaps(std::optional<Slot>& slot, const std::optional<SlotRecord>& record) {
-    if (record && !options_.accept_gap) require_same_names(sql_, config_, record->feed);
-    auto gap = record ? break_in(sql_, *record) : std::nullopt;
-    if (gap) note_break(sql_, config_.slot, *gap);
-    // pgoutput looks for the publication as of each change, so one that is made now comes too late for this slot.
-    const bool orphaned =
-        slot && plugin_of(*slot) == Plugin::pgoutput && !find_publication(sql_, config_.publication, {});
-    if (orphaned && !record && !options_.accept_gap) {
+  /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
+  void deal_with_gap(const std::optional<Slot>& slot) {
+    if (record_ && !options_.accept_gap) require_same_names(sql_, config_, record_->capture);
+    const Evidence evidence{.slot = slot,
+                            .has_record = record_.has_value(),
+                            .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
+                            .lacks_publication = slot && plugin_of(*slot) == Plugin::pgoutput &&
+                                                 !find_publication(sql_, config_.publication, {})};
+    if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
+    // Someone else's slot, whose publication more likely has another name than is gone.
+    if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
       throw Error{
           Fault::config,
           fmt::format("slot {} uses pgoutput, but there is no publication {}", config_.slot, cite(config_.publication)),
           "name its publication with --publication, or give up what it holds with --accept-gap"};
     }
-    feed_was_broken_ = gap || orphaned;
-    if (record && !slot) gap = fmt::format("slot {} existed and is gone", config_.slot);
-    if (slot && slot->lost) gap = fmt::format("PostgreSQL has invalidated slot {}", config_.slot);
-    if (gap && !options_.accept_gap) throw gap_error(*gap);
-    if (gap) report_("accepted a gap: " + *gap + "; send what was missed with replay or backfill");
 
-    if (slot && (slot->lost || orphaned)) {
-      sql_.query("SELECT pg_drop_replication_slot($1)", {config_.slot});
+    const auto diagnosis = diagnose(config_.slot, evidence);
+    if (diagnosis.gap && !options_.accept_gap) throw gap_error(*diagnosis.gap);
+    if (diagnosis.gap) report_("accepted a gap: " + *diagnosis.gap + "; send what was missed with replay or backfill");
+    if (diagnosis.slot_is_useless()) {
+      drop_slot(sql_, config_.slot);
       report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
-      slot.reset();
     }
+    found_slot_ = diagnosis.slot;
+    coverage_ = diagnosis.coverage;
   }
 
   void ensure_table() {
     if (!config_.table) return;
-    if (const auto table = find_table(sql_, *config_.table)) return report_("table " + table->name.str() + " exists");
-    if (!options_.create_table) return;
-    const auto name = place_for_table(sql_, *config_.table);
-    if (sql_.query("SELECT FROM pg_namespace WHERE nspname = $1", {name.schema}).empty()) {
-      sql_.query("CREATE SCHEMA " + quote_name(name.schema));
+    if (const auto table = find_table(sql_, *config_.table)) {
+      report_("table " + table->name.str() + " exists");
+    } else if (options_.create_table) {
+      for (const auto& step : table_steps(place_for_table(sql_, *config_.table))) std::ignore = create_if_missing(step);
     }
-    sql_.query(create_table_sql(name));
-    report_("created table " + name.str());
+    table_ = require_table(sql_, config_);
+    report_("columns: " + table_.mapped.description);
   }
 
-  void ensure_bookkeeping() {
-    if (bookkeeping_is_whole(sql_)) return report_("schema outbox_relay exists");
-    sql_.query(create_bookkeeping_sql());
-    report_("created schema outbox_relay");
-  }
-
-  void ensure_publication(const MappedTable& table) {
-    const auto name = cite(config_.publication);
-    const auto publication = find_publication(sql_, config_.publication, table.table);
-    if (!publication) {
-      sql_.query(
-          create_publication_sql(config_.publication, config_.table ? std::optional{table.table.name} : std::nullopt));
-      report_("created publication " + name);
-    } else if (config_.table && !publication->has_table && (publication->via_root || !table.table.partitioned)) {
-      sql_.query(
-          fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table.table.name.sql()));
-      feed_was_broken_ = true;
-      report_(fmt::format("added the table to publication {}; earlier rows are not in the stream", name));
+  void install_preferred_plugin() {
+    std::string obstacle;
+    if (const auto objection = objection_to(Plugin::wal2json, sql_, table_)) {
+      obstacle = objection->cause();  // its remedy is what we are about to do
     } else {
-      report_("publication " + name + " exists");
+      try {
+        return install(Plugin::wal2json, "which the server allows and which can serve the table");
+      } catch (const PluginRefused& refusal) {
+        obstacle = refusal.what();
+      }
+    }
+    install(Plugin::pgoutput, fmt::format("because wal2json is no choice here ({})", obstacle));
+  }
+
+  /// `reason` tells the user why a new slot has this plugin.
+  void install(Plugin plugin, const std::string& reason) {
+    if (const auto objection = objection_to(plugin, sql_, table_)) throw Error{*objection};
+    // No failover in the plan: ensure_failover() can also mend slots that exist.
+    const SlotPlan plan{config_.table ? std::optional{table_.table.name} : std::nullopt, plugin,
+                        history_size_ != Bytes{}};
+    for (const auto& step : slot_steps(config_, plan)) {
+      if (done_.contains(step.kind)) continue;  // by the attempt with the other plugin
+      switch (step.kind) {
+        case Kind::publication: ensure_publication(step); break;
+        case Kind::slot: ensure_slot(step, plugin, reason); break;
+        case Kind::record: renew_record(step, plugin); break;
+        case Kind::history: ensure_history(step); break;
+        default:
+          if (!create_if_missing(step)) report_(step.object + " exists");
+      }
+      done_.insert(step.kind);
     }
   }
 
-  Plugin adopt_slot(const Slot& slot, const MappedTable& table) {
-    if (plugin_of(slot) == Plugin::pgoutput) ensure_publication(table);
-    report_(fmt::format("slot {} exists ({})", slot.name, slot.plugin));
-    return plugin_of(slot);
+  [[nodiscard]] bool create_if_missing(const SetupStep& step, std::string_view purpose = "") {
+    if (!sql_.holds(step.is_missing)) return false;
+    sql_.query(step.create);
+    report_(fmt::format("created {}{}", step.object, purpose));
+    return true;
   }
 
-  Plugin create_slot(const MappedTable& table) {
-    std::string reason = plugin_ ? "as before" : "which the server allows and which can serve the table";
-    if (options_.plugin) reason = "as asked";
-    if (plugin_ != Plugin::pgoutput) {
-      auto objection = objection_to(Plugin::wal2json, sql_, table);
-      const bool mendable = !objection;
-      if (mendable) objection = try_slot(Plugin::wal2json, reason);
-      if (!objection) return Plugin::wal2json;
-      if (plugin_) throw Error{*objection};
-      reason =
-          fmt::format("because wal2json is no choice here ({})", mendable ? objection->what() : objection->cause());
+  void ensure_publication(const SetupStep& step) {
+    if (create_if_missing(step)) return;
+    // One that sends partitions under their own names may seem to lack the table. The next step says what to mend.
+    const auto publication = find_publication(sql_, config_.publication, table_.table).value_or(Publication{});
+    if (!config_.table || publication.has_table || (table_.table.partitioned && !publication.via_root))
+      return report_(step.object + " exists");
+    sql_.query(
+        fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table_.table.name.sql()));
+    coverage_ = Coverage::has_holes;
+    report_(fmt::format("added the table to {}; earlier rows are not in the stream", step.object));
+  }
+
+  // This does not ask the step whether to go ahead: a script never replaces a lost slot, but --accept-gap does.
+  void ensure_slot(const SetupStep& step, Plugin plugin, const std::string& reason) {
+    if (found_slot_ == SlotCondition::readable)
+      return report_(fmt::format("{} exists ({})", step.object, name_of(plugin)));
+    std::ignore = describe_capture(sql_, config_, plugin);  // a slot that nobody can use would only retain WAL
+    try {
+      create_logical_slot(sql_, step.create);
+    } catch (const Error& error) {
+      if (const auto refusal = plugin_refusal(plugin, error)) throw PluginRefused{*refusal};
+      throw;
     }
-    if (const auto objection = objection_to(Plugin::pgoutput, sql_, table)) throw Error{*objection};
-    ensure_publication(table);
-    std::ignore = describe_feed(sql_, config_, Plugin::pgoutput);  // a slot that nobody can use would only retain WAL
-    if (const auto refusal = try_slot(Plugin::pgoutput, reason)) throw Error{*refusal};
-    return Plugin::pgoutput;
+    report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
+  }
+
+  /// Whatever differs from the old record has been accepted by now, so it is replaced, with any break noted in it.
+  void renew_record(const SetupStep& step, Plugin plugin) {
+    const auto now = describe_capture(sql_, config_, plugin).identity;
+    if (record_ && (record_->capture.table_name != now.table_name || record_->capture.publication != now.publication))
+      coverage_ = Coverage::has_holes;
+    Lsn complete_from;
+    if (coverage_ == Coverage::has_holes) {
+      complete_from = emit_marker(sql_);
+    } else if (record_ && (found_slot_ == SlotCondition::readable || find_history(sql_, config_.slot))) {
+      // Without either slot this may be a restored database, whose new slot lies before what the record says.
+      complete_from = record_->complete_from;
+    }
+    // Statements that are sent together are one transaction.
+    sql_.query(
+        fmt::format("DELETE FROM outbox_relay.slots WHERE slot = {0}; {1};"
+                    "UPDATE outbox_relay.slots SET complete_from = '{2}' WHERE slot = {0}",
+                    quote_text(config_.slot), step.create, complete_from.str()));
   }
 
   /// Delivery does not need history, so failing to make it is only a warning.
-  void ensure_history() {
-    if (config_.history == Bytes{}) return;
+  void ensure_history(const SetupStep& step) {
     try {
-      const auto live = require_slot(sql_, config_);
-      const auto history = find_history(sql_, config_.slot);
-      const bool usable = history && !history->lost && !feed_was_broken_;
-      if (!usable) start_history(sql_, live, history);
-      report_(fmt::format(fmt::runtime(usable ? "slot {} exists" : "created slot {}, for replay"),
-                          history_slot_name(config_.slot)));
-      if (const auto risk = risk_to_history(sql_, config_.history)) log::warning("{}", risk->what());
+      const auto live = require_slot(sql_, config_.slot);
+      const auto old = find_history(sql_, config_.slot);
+      if (old && (old->lost || coverage_ == Coverage::has_holes)) drop_slot(sql_, old->name);
+      create_if_missing(step, ", for replay") ? complete_new_history(sql_, live) : report_(step.object + " exists");
+      if (const auto risk = risk_to_history(sql_, history_size_)) log::warning("{}", risk->what());
     } catch (const Error& error) {
       if (sql_.broken()) throw;
       log::warning("there will be no history to replay: {}", error.what());
@@ -169,31 +221,24 @@ class Setup {
     }
   }
 
-  /// Only trying tells whether a plugin is installed and allowed.
-  std::optional<Error> try_slot(Plugin plugin, const std::string& reason) {
-    try {
-      create_logical_slot(sql_, config_.slot, plugin);
-    } catch (const Error& error) {
-      if (auto refusal = plugin_refusal(plugin, error)) return refusal;
-      throw;
-    }
-    report_(fmt::format("created slot {} with {}, {}", config_.slot, name_of(plugin), reason));
-    return std::nullopt;
-  }
-
-  const DatabaseConfig& config_;
+  const CaptureConfig& config_;
+  Bytes history_size_;
   const SetupOptions& options_;
   const std::function<void(const std::string&)>& report_;
   PgConnection sql_;
-  std::optional<Plugin> plugin_;  ///< Unset while there is a free choice.
-  bool feed_was_broken_ = false;  ///< Rows may have bypassed the stream, and so the history too.
+
+  std::optional<SlotRecord> record_;  ///< As it was found.
+  SlotCondition found_slot_ = SlotCondition::never_made;
+  Coverage coverage_ = Coverage::complete;
+  MappedTable table_;
+  std::set<Kind> done_;
 };
 
 }  // namespace
 
-void set_up_database(const DatabaseConfig& config, const SetupOptions& options,
-                     const std::function<void(const std::string&)>& report) {
-  Setup{config, options, report}.run();
+void set_up_database(const PostgresAddress& address, const CaptureConfig& config, Bytes history,
+                     const SetupOptions& options, const std::function<void(const std::string&)>& report) {
+  Setup{address, config, history, options, report}.run();
 }
 
 }  // namespace outbox

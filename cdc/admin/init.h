@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cdc/pg/config.h"
+#include "cdc/slot/capture.h"
 
 namespace outbox {
 
@@ -17,7 +17,7 @@ struct SetupOptions {
 
 /// Creates what is missing in the database, and tells `report` of each step. Creates nothing if it finds that events
 /// may have been missed, unless that is accepted. Blocks; throws Error.
-void set_up_database(const DatabaseConfig& config, const SetupOptions& options,
-                     const std::function<void(const std::string&)>& report);
+void set_up_database(const PostgresAddress& address, const CaptureConfig& config, Bytes history,
+                     const SetupOptions& options, const std::function<void(const std::string&)>& report);
 
 }  // namespace outbox

@@ -3,12 +3,70 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "cdc/pg/address.h"
 #include "cdc/slot/history.h"
 #include "schemas.h"
 
 namespace outbox {
 namespace {
+
+using Kind = SetupStep::Kind;
+
+std::string none_in(std::string_view table, std::string_view column, std::string_view value) {
+  return fmt::format("NOT EXISTS (SELECT FROM {} WHERE {} = {})", table, column, quote_text(value));
+}
+
+std::string without_final_semicolon(const std::string& sql) { return sql.substr(0, sql.rfind(';')); }
+
+SetupStep publication_step(const std::string& name, const std::optional<TableName>& table) {
+  // Publishing updates or deletes would make them fail on a table without a replica identity.
+  return {Kind::publication, "publication " + cite(name), none_in("pg_publication", "pubname", name),
+          fmt::format("CREATE PUBLICATION {0}{1} WITH (publish = 'insert', publish_via_partition_root = true);\n"
+                      "    COMMENT ON PUBLICATION {0} IS '{2}'",
+                      quote_name(name), table ? " FOR TABLE " + table->sql() : "", kMadeByInit),
+          "The publication must be committed before the slot is made."};
+}
+
+std::string create_slot_sql(const std::string& name, const SlotPlan& plan) {
+  return fmt::format("SELECT pg_create_logical_replication_slot({}, '{}'{})", quote_text(name), name_of(plan.plugin),
+                     plan.failover ? ", failover => true" : "");
+}
+
+SetupStep slot_step(const std::string& slot, const SlotPlan& plan) {
+  return {
+      Kind::slot, "slot " + slot,
+      none_in("pg_replication_slots", "slot_name", slot) + "\n   AND " + none_in("outbox_relay.slots", "slot", slot),
+      create_slot_sql(slot, plan),
+      "A slot that has a record but is gone is not made again here: that would hide a loss."};
+}
+
+/// It goes by the plugin that the slot really has, since a script may find a slot that was made with the other.
+SetupStep record_step(const CaptureConfig& config, const SlotPlan& plan) {
+  const auto table_oid = plan.table ? quote_text(plan.table->sql()) + "::regclass" : "0";
+  const auto publication = quote_text(plan.plugin == Plugin::pgoutput ? config.publication : "");
+  return {
+      Kind::record, "the record of slot " + config.slot, none_in("outbox_relay.slots", "slot", config.slot),
+      fmt::format(
+          R"(INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp, message_prefix)
+    SELECT slot_name, {}, {}, {},
+           coalesce(CASE plugin WHEN 'pgoutput' THEN {} END, 0),
+           coalesce(CASE plugin WHEN 'wal2json' THEN {} END, ''),
+           {}
+      FROM pg_replication_slots WHERE slot_name = {})",
+          quote_text(plan.table ? plan.table->str() : ""), table_oid, publication,
+          membership_sql(publication, table_oid), name_stamp_sql(table_oid), quote_text(config.message_prefix),
+          quote_text(config.slot)),
+      "The relay compares the table and the publication with this record, to notice a gap."};
+}
+
+SetupStep history_step(const std::string& slot, const SlotPlan& plan) {
+  const auto name = history_slot_name(slot);
+  return {Kind::history, "slot " + name,
+          fmt::format("NOT {}\n   AND {}", none_in("pg_replication_slots", "slot_name", slot),
+                      none_in("pg_replication_slots", "database = current_database() AND slot_name", name)),
+          // A copy reaches as far back as the live slot, but loses the failover flag.
+          plan.failover ? create_slot_sql(name, plan) : "SELECT " + copy_as_history_sql(slot),
+          "This slot trails the first, and keeps the WAL that `replay` reads."};
+}
 
 std::string do_block(const std::string& body) {
   auto tag = std::string{"$init$"};
@@ -16,115 +74,83 @@ std::string do_block(const std::string& body) {
   return fmt::format("DO {0} BEGIN\n{1}\nEND {0};\n", tag, body);
 }
 
-std::string publication_script(const std::string& publication, const std::optional<TableName>& table) {
-  return do_block(
-      fmt::format("  IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = {}) THEN\n    {};\n  END IF;",
-                  quote_text(publication), create_publication_sql(publication, table)));
+/// The step with its condition, so that it does nothing where its object exists.
+std::string as_script(const SetupStep& step) {
+  const auto heading = step.remark.empty() ? "\n" : "\n-- " + step.remark + "\n";
+  switch (step.kind) {
+    case Kind::table:
+    case Kind::bookkeeping: return heading + step.create + ";\n";  // the files in schemas/ say IF NOT EXISTS
+    case Kind::slot:
+    case Kind::history: return fmt::format("{}{}\n WHERE {};\n", heading, step.create, step.is_missing);
+    default: return heading + do_block(fmt::format("  IF {} THEN\n    {};\n  END IF;", step.is_missing, step.create));
+  }
 }
 
-std::string slot_script(const DatabaseConfig& config, const std::optional<TableName>& table, Plugin plugin,
-                        bool failover) {
-  const auto slot = quote_text(config.slot);
-  const auto table_oid = table ? quote_text(table->sql()) + "::regclass" : "0";
-  const auto publication = quote_text(plugin == Plugin::pgoutput ? config.publication : "");
-  return fmt::format(R"(
--- A slot that has a record but is gone is not made again here: that would hide a loss.
-SELECT pg_create_logical_replication_slot({0}, '{1}'{5})
- WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {0})
-   AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {0});
+/// Only the script has these. `init` itself leaves rights to the administrator who runs it.
+std::string grants_script(const std::optional<TableName>& table, const CleanupConfig& cleanup,
+                          const std::string& role) {
+  auto script =
+      "\n-- All that `run` needs. A managed service may have a role to GRANT instead, such as rds_replication.\n" +
+      do_block(fmt::format("  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = {0}) THEN\n"
+                           "    CREATE ROLE {1} LOGIN REPLICATION; -- and give it a password\n"
+                           "  ELSIF NOT (SELECT rolreplication FROM pg_roles WHERE rolname = {0}) THEN\n"
+                           "    ALTER ROLE {1} REPLICATION;\n  END IF;",
+                           quote_text(role), quote_name(role)));
+  script += fmt::format(R"(
+-- To write down a gap that it finds.
+GRANT UPDATE (noticed_break) ON outbox_relay.slots TO {0};
 
-INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp, message_prefix)
-SELECT slot_name, {2}, {3}, {4},
-       coalesce((SELECT coalesce(r.oid, p.oid) FROM pg_publication p
-                   LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = {3}
-                  WHERE p.pubname = {4} AND plugin = 'pgoutput'), 0),
-       coalesce((SELECT typowner || '/' || xmin FROM pg_type WHERE typrelid = nullif({3}, 0) AND plugin = 'wal2json'), ''), {6}
-  FROM pg_replication_slots WHERE slot_name = {0}
-    ON CONFLICT DO NOTHING;
+-- For parking.
+GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_requests TO {0};
 )",
-                     slot, name_of(plugin), quote_text(table ? table->str() : ""), table_oid, publication,
-                     failover ? ", failover => true" : "", quote_text(config.message_prefix));
-}
-
-std::string history_script(const DatabaseConfig& config, Plugin plugin, bool failover) {
-  const auto history = history_slot_name(config.slot);
-  if (config.history == Bytes{} || history.empty()) return "";
-  // A copy would lose the failover flag, which SQL cannot set afterwards.
-  const auto make = failover ? fmt::format("pg_create_logical_replication_slot('{}', '{}', failover => true)", history,
-                                           name_of(plugin))
-                             : fmt::format("pg_copy_logical_replication_slot(slot_name, '{}', false)", history);
-  return fmt::format(R"(
-SELECT {2} FROM pg_replication_slots
- WHERE slot_name = {0} AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {1});
-)",
-                     quote_text(config.slot), quote_text(history), make);
-}
-
-std::string table_grants(const DatabaseConfig& config, const TableName& table, const std::string& role) {
+                        quote_name(role));
+  if (!table) return script;
   std::string privileges = "SELECT";
-  if (config.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
-  if (config.after_confirm == AfterConfirm::remove || config.retain) privileges += ", DELETE";
-  return fmt::format(
-      "\n-- For backfill, and for --after-confirm as it is set now.\nGRANT USAGE ON SCHEMA {0} TO {1};\nGRANT {2} ON "
-      "{3} TO {1};\n",
-      quote_name(table.schema), quote_name(role), privileges, table.sql());
-}
-
-std::string grants_script(const DatabaseConfig& config, const std::optional<TableName>& table) {
-  auto role = user_of(config.address.conninfo);
-  if (role.empty()) role = "outbox_relay";
-  return "\n-- All that `run` needs. A managed service may have a role to GRANT instead, such as rds_replication.\n" +
-         do_block(fmt::format("  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = {0}) THEN\n"
-                              "    CREATE ROLE {1} LOGIN REPLICATION; -- and give it a password\n"
-                              "  ELSIF NOT (SELECT rolreplication FROM pg_roles WHERE rolname = {0}) THEN\n"
-                              "    ALTER ROLE {1} REPLICATION;\n  END IF;",
-                              quote_text(role), quote_name(role))) +
-         fmt::format(
-             "\n-- To write down a gap that it finds.\nGRANT UPDATE (noticed_break) ON outbox_relay.slots TO {};\n",
-             quote_name(role)) +
-         "\n-- For parking.\nGRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_requests "
-         "TO " +
-         quote_name(role) + ";\n" + (table ? table_grants(config, *table, role) : "");
+  if (cleanup.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
+  if (cleanup.after_confirm == AfterConfirm::remove || cleanup.retain) privileges += ", DELETE";
+  return script + fmt::format(R"(
+-- For backfill, and for --after-confirm as it is set now.
+GRANT USAGE ON SCHEMA {0} TO {1};
+GRANT {2} ON {3} TO {1};
+)",
+                              quote_name(table->schema), quote_name(role), privileges, table->sql());
 }
 
 }  // namespace
 
-std::string create_bookkeeping_sql() { return fmt::format("{}\n{}", schemas::bookkeeping_sql, schemas::parked_sql); }
-
-std::string create_table_sql(const TableName& table) {
-  return replace_all(schemas::outbox_sql, "IF NOT EXISTS outbox (", "IF NOT EXISTS " + table.sql() + " (");
+std::vector<SetupStep> table_steps(const TableName& table) {
+  return {{Kind::table_schema, "schema " + show_name(table.schema), none_in("pg_namespace", "nspname", table.schema),
+           "CREATE SCHEMA " + quote_name(table.schema)},
+          {Kind::table, "table " + table.str(), fmt::format("to_regclass({}) IS NULL", quote_text(table.sql())),
+           without_final_semicolon(
+               replace_all(schemas::outbox_sql, "IF NOT EXISTS outbox (", "IF NOT EXISTS " + table.sql() + " ("))}};
 }
 
-std::string create_publication_sql(const std::string& publication, const std::optional<TableName>& table) {
-  // Publishing updates or deletes would make them fail on a table without a replica identity.
-  return fmt::format(
-      "CREATE PUBLICATION {0}{1} WITH (publish = 'insert', publish_via_partition_root = true);\n"
-      "    COMMENT ON PUBLICATION {0} IS '{2}'",
-      quote_name(publication), table ? " FOR TABLE " + table->sql() : "", kMadeByInit);
+std::vector<SetupStep> slot_steps(const CaptureConfig& config, const SlotPlan& plan) {
+  std::vector<SetupStep> steps{
+      {Kind::bookkeeping, "schema outbox_relay", fmt::format("NOT {}", kBookkeepingIsWhole),
+       without_final_semicolon(fmt::format("{}\n{}", schemas::bookkeeping_sql, schemas::parked_sql))}};
+  // pgoutput looks for the publication as of each change, so it has to be older than the slot.
+  if (plan.plugin == Plugin::pgoutput) steps.push_back(publication_step(config.publication, plan.table));
+  steps.push_back(slot_step(config.slot, plan));
+  steps.push_back(record_step(config, plan));
+  if (plan.history && !history_slot_name(config.slot).empty()) steps.push_back(history_step(config.slot, plan));
+  return steps;
 }
 
-std::string setup_script(const DatabaseConfig& config, const SetupOptions& options) {
-  const auto plugin = options.plugin.value_or(Plugin::pgoutput);
-  auto table = config.table;
-  if (table && table->schema.empty()) table->schema = "public";
+std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool create_table,
+                         const CleanupConfig& cleanup, const std::string& role) {
   std::string script =
       "-- Run this with psql -v ON_ERROR_STOP=1, as a superuser, in the application's database, and not inside a\n"
-      "-- transaction. It is safe to repeat. The server needs wal_level = logical.\n"
-      "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\n\n";
-  if (plugin == Plugin::wal2json)
-    script += "-- Where the server has output_plugin_libraries, it must list wal2json.\n\n";
-  if (table && options.create_table) {
-    if (table->schema != "public")
-      script += fmt::format("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(table->schema));
-    script += create_table_sql(*table) + "\n";
+      "-- transaction. It is safe to repeat. The server needs wal_level = logical.\n";
+  if (plan.plugin == Plugin::wal2json)
+    script += "-- Where the server has output_plugin_libraries, it must list wal2json.\n";
+  script += "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\n";
+  if (plan.table && create_table) {
+    for (const auto& step : table_steps(*plan.table)) script += as_script(step);
   }
-  script += create_bookkeeping_sql();
-  if (plugin == Plugin::pgoutput) {
-    script += "\n-- The publication must be committed before the slot is made.\n" +
-              publication_script(config.publication, table);
-  }
-  return script + slot_script(config, table, plugin, options.failover) +
-         history_script(config, plugin, options.failover) + grants_script(config, table);
+  for (const auto& step : slot_steps(config, plan)) script += as_script(step);
+  return script + grants_script(plan.table, cleanup, role);
 }
 
 }  // namespace outbox

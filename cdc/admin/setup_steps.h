@@ -1,21 +1,44 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "cdc/admin/init.h"
+#include "cdc/slot/capture.h"
+#include "cdc/store/cleanup.h"
 
-// The statements that `init` runs or prints.
+// What `init` makes in the database, and in which order. `init` runs these steps, and `init --print-sql` prints them.
 namespace outbox {
 
 /// The comment on a publication that is ours to drop.
 inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 
-[[nodiscard]] std::string create_bookkeeping_sql();
-/// With its schema, which must be given.
-[[nodiscard]] std::string create_table_sql(const TableName& table);
-[[nodiscard]] std::string create_publication_sql(const std::string& publication, const std::optional<TableName>& table);
+struct SetupStep {
+  enum class Kind { table_schema, table, bookkeeping, publication, slot, record, history };
 
-/// A script that does what `init` would, grants included, and is safe to repeat. Needs no server.
-[[nodiscard]] std::string setup_script(const DatabaseConfig& config, const SetupOptions& options);
+  Kind kind;
+  std::string object;      ///< As reports name it.
+  std::string is_missing;  ///< An SQL condition.
+  std::string create;      ///< SQL statements, without a final semicolon.
+  std::string remark;      ///< For the DBA who reads the script.
+};
+
+struct SlotPlan {
+  std::optional<TableName> table;  ///< With its schema.
+  Plugin plugin = Plugin::pgoutput;
+  bool history = false;
+  /// Whether the slots are failover slots from the start. SQL has no way to make them so afterwards.
+  bool failover = false;
+};
+
+/// The default outbox table under this name, which must have its schema.
+[[nodiscard]] std::vector<SetupStep> table_steps(const TableName& table);
+
+/// Everything else. These are apart because only the table can show which plugin is able to serve it.
+[[nodiscard]] std::vector<SetupStep> slot_steps(const CaptureConfig& config, const SlotPlan& plan);
+
+/// The steps as a psql script that is safe to repeat, followed by the grants that `role` needs. Needs no server.
+[[nodiscard]] std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool create_table,
+                                       const CleanupConfig& cleanup, const std::string& role);
 
 }  // namespace outbox

@@ -13,7 +13,8 @@
 namespace outbox {
 namespace {
 
-void drop_slot(PgConnection& sql, const std::string& name) {
+/// A standby may take the slot between the end of its holder and the drop, so this tries again.
+void drop_slot_by_force(PgConnection& sql, const std::string& name) {
   for (const auto deadline = Clock::now() + 5s;; std::this_thread::sleep_for(10ms)) {
     try {
       sql.query("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active",
@@ -21,17 +22,17 @@ void drop_slot(PgConnection& sql, const std::string& name) {
       sql.query("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", {name});
       return;
     } catch (const Error& error) {
-      if (error.fault() != Fault::busy || Clock::now() > deadline) throw;
+      if (reaction_to(error.fault(), Phase::has_connected) != Reaction::stand_by || Clock::now() > deadline) throw;
     }
   }
 }
 
-std::vector<std::string> objections_to_dropping(PgConnection& sql, const DatabaseConfig& config, const Slot& slot) {
+std::vector<std::string> objections_to_dropping(PgConnection& sql, const CaptureConfig& config, const Slot& slot) {
   if (slot.holder_pid != 0) return {fmt::format("slot {} is in use ({}); stop the relay", slot.name, slot.holder)};
   if (slot.lost)
     return {fmt::format("slot {} was invalidated, so events may be undelivered; see docs/recovery.md", slot.name)};
   try {
-    if (!has_undelivered_events(sql, config, require_feed(sql, config, plugin_of(slot)))) return {};
+    if (!has_undelivered_events(sql, require_capture(sql, config, plugin_of(slot)), slot.name)) return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with `outbox-relay run --drain`", slot.name)};
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -39,9 +40,9 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Databas
   }
 }
 
-void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownPlan& plan) {
+void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPlan& plan) {
   const auto record = find_record(sql, config.slot);
-  const auto publication = record ? record->feed.publication : config.publication;
+  const auto publication = record ? record->capture.publication : config.publication;
   const auto others =
       sql.query("SELECT count(*), bool_or(publication = $2) AS sharing FROM outbox_relay.slots WHERE slot <> $1",
                 {config.slot, publication});
@@ -77,7 +78,7 @@ void plan_bookkeeping(PgConnection& sql, const DatabaseConfig& config, TeardownP
 
 }  // namespace
 
-TeardownPlan plan_teardown(PgConnection& sql, const DatabaseConfig& config) {
+TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
   TeardownPlan plan;
   const auto live = find_slot(sql, config.slot);
   if (live) {
@@ -87,7 +88,8 @@ TeardownPlan plan_teardown(PgConnection& sql, const DatabaseConfig& config) {
     plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};
   }
   for (const auto& slot : {find_history(sql, config.slot), live}) {
-    if (slot) plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot(sql, name); }});
+    if (slot)
+      plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot_by_force(sql, name); }});
   }
   if (has_bookkeeping(sql)) plan_bookkeeping(sql, config, plan);
   return plan;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cdc/pg/connection.h"
+#include "cdc/slot/capture.h"
 
 namespace outbox {
 
@@ -18,6 +18,6 @@ struct TeardownPlan {
 };
 
 /// Changes nothing. The steps use `sql`, and end the session of a slot's holder. Blocks; throws Error.
-[[nodiscard]] TeardownPlan plan_teardown(PgConnection& sql, const DatabaseConfig& config);
+[[nodiscard]] TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config);
 
 }  // namespace outbox

@@ -7,9 +7,15 @@
 
 #include "base/event.h"
 #include "cdc/decode/types.h"
-#include "cdc/pg/config.h"
+#include "cdc/pg/names.h"
 
 namespace outbox {
+
+enum class Plugin { wal2json, pgoutput };
+
+[[nodiscard]] inline std::string_view name_of(Plugin plugin) {
+  return plugin == Plugin::wal2json ? "wal2json" : "pgoutput";
+}
 
 /// The prefix of the relay's own logical messages, which are barriers and time markers.
 inline constexpr std::string_view kMarkerPrefix = "outbox_relay";

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/json_text.h"
 #include "base/text.h"
 
 namespace outbox {

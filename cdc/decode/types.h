@@ -16,7 +16,7 @@ using Oid = std::uint32_t;
 /// The stream holds a column of a type that was made after the catalog was read. A new connection will know it.
 class UnknownType : public Error {
  public:
-  explicit UnknownType(Oid type) : Error(Fault::temporary, "the table has a column of a new type"), oid(type) {}
+  explicit UnknownType(Oid type) : Error(Fault::outdated, "the table has a column of a new type"), oid(type) {}
   Oid oid;
 };
 

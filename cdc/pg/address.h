@@ -2,7 +2,19 @@
 
 #include <string>
 
+#include "base/units.h"
+
 namespace outbox {
+
+struct PostgresAddress {
+  std::string conninfo;
+  std::string password_file;  ///< Read again for every connection.
+  Duration timeout = 30s;     ///< For each statement.
+  /// Set to reach the very server that another connection chose from several.
+  std::string host;
+  std::string host_address;
+  std::string port;
+};
 
 /// Throws an Error, which repeats nothing of the text, unless it is a connection string that libpq reads as meant.
 void validate_conninfo(const std::string& conninfo);

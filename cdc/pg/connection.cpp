@@ -115,6 +115,10 @@ Result PgConnection::query(const std::string& sql, const Parameters& parameters)
   return last;
 }
 
+bool PgConnection::holds(std::string_view condition) {
+  return query(fmt::format("SELECT {} AS holds", condition)).flag("holds");
+}
+
 void PgConnection::await_answer(Instant deadline) {
   while (PQisBusy(get()) != 0) {
     const int unsent = PQflush(get());

@@ -9,7 +9,8 @@
 
 #include "base/error.h"
 #include "base/lsn.h"
-#include "cdc/pg/config.h"
+#include "cdc/pg/address.h"
+#include "cdc/pg/names.h"
 
 struct pg_conn;
 struct pg_result;
@@ -50,6 +51,9 @@ class PgConnection {
   /// Without parameters the text may be several statements or a replication command; the last result is given.
   Result query(const std::string& sql, const Parameters& parameters = {});
 
+  /// Whether an SQL condition is true.
+  [[nodiscard]] bool holds(std::string_view condition);
+
   /// Starts one statement whose rows come one at a time from next_row().
   void stream_query(const std::string& sql);
   /// Never blocks. Gives nothing if no row has arrived, and an empty Result after the last.
@@ -64,6 +68,7 @@ class PgConnection {
   [[nodiscard]] int socket() const;
   [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int server_version() const;  ///< Such as 150013.
+  [[nodiscard]] Duration timeout() const { return address_.timeout; }
   [[nodiscard]] pg_conn* get() const { return connection_.get(); }
 
   /// The address of this very server.

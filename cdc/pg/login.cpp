@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cdc/pg/names.h"
 #include "cdc/pg/sqlstate.h"
 
 namespace outbox {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "cdc/pg/config.h"
+#include "cdc/pg/address.h"
 
 namespace outbox {
 

@@ -1,5 +1,8 @@
 #include "cdc/pg/names.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -48,6 +51,10 @@ std::string array_literal(std::span<const std::string> items) {
         .append(replace_all(replace_all(item, "\\", "\\\\"), "\"", "\\\"")) += '"';
   }
   return literal + '}';
+}
+
+std::string array_literal(std::span<const std::int64_t> numbers) {
+  return fmt::format("{{{}}}", fmt::join(numbers, ","));
 }
 
 TableName TableName::parse(std::string_view text) {

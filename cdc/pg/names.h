@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@ namespace outbox {
 
 /// An array value, to be passed as a parameter.
 [[nodiscard]] std::string array_literal(std::span<const std::string> items);
+[[nodiscard]] std::string array_literal(std::span<const std::int64_t> numbers);
 
 struct TableName {
   std::string schema;  ///< Empty if the search path is to decide.

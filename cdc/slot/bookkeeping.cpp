@@ -4,11 +4,7 @@
 
 namespace outbox {
 
-bool bookkeeping_is_whole(PgConnection& sql) {
-  return sql.query(R"(
-    SELECT FROM pg_tables WHERE schemaname = 'outbox_relay' AND tablename IN ('schema_version', 'slots', 'parked', 'park_requests'))")
-             .size() == 4;
-}
+bool bookkeeping_is_whole(PgConnection& sql) { return sql.holds(kBookkeepingIsWhole); }
 
 bool has_bookkeeping(PgConnection& sql, const std::string& table) {
   return !sql.query(R"(
@@ -36,15 +32,6 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
        static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
       row.lsn("complete_from"),
       row.text("noticed_break")};
-}
-
-void save_record(PgConnection& sql, const std::string& slot, const FeedIdentity& feed, Lsn complete_from) {
-  sql.query(R"(
-    INSERT INTO outbox_relay.slots VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (slot) DO UPDATE
-       SET table_name = $2, table_oid = $3, publication = $4, membership_oid = $5, name_stamp = $6,
-           message_prefix = $7, complete_from = $8, noticed_break = '', recorded_at = now())",
-            {slot, feed.table_name, std::to_string(feed.table_oid), feed.publication,
-             std::to_string(feed.membership_oid), feed.name_stamp, feed.message_prefix, complete_from.str()});
 }
 
 void note_break(PgConnection& sql, const std::string& slot, const std::string& cause) {

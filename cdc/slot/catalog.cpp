@@ -11,9 +11,24 @@ Oid oid_in(const Result& result, const char* column, int row = 0) {
 
 }  // namespace
 
+std::string name_stamp_sql(std::string_view table_oid) {
+  return fmt::format(
+      "(SELECT typowner || '/' || xmin FROM pg_type WHERE oid = (SELECT reltype FROM pg_class WHERE oid = {}))",
+      table_oid);
+}
+
+std::string membership_sql(std::string_view publication, std::string_view table_oid) {
+  // A table that is published as part of a schema, or of all tables, has no row of its own.
+  return fmt::format(
+      "(SELECT coalesce((SELECT oid FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = {1}), pub.oid)"
+      " FROM pg_publication pub WHERE pubname = {0})",
+      publication, table_oid);
+}
+
 std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
   const auto row = sql.query(R"(
-    SELECT c.oid, n.nspname, c.relkind, (SELECT typowner || '/' || xmin FROM pg_type WHERE oid = c.reltype) AS stamp,
+    SELECT c.oid, n.nspname, c.relkind, )" +
+                                 name_stamp_sql("c.oid") + R"( AS stamp,
            c.relpersistence = 'p' AND NOT EXISTS (
              SELECT FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
               WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged,
@@ -83,7 +98,8 @@ TableColumns read_columns(PgConnection& sql, const Table& table) {
 std::optional<Publication> find_publication(PgConnection& sql, const std::string& name, const Table& table) {
   const auto row = sql.query(R"(
     SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,
-           coalesce((SELECT r.oid FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = $2), p.oid) AS membership
+           )" + membership_sql("$1", "$2") +
+                                 R"( AS membership
       FROM pg_publication p
       LEFT JOIN (SELECT * FROM pg_publication_tables WHERE pubname = $1 AND schemaname = $3 AND tablename = $4) t ON true
      WHERE p.pubname = $1)",

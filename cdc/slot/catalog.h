@@ -19,8 +19,8 @@ struct Table {
   /// Renaming a table rewrites the catalog row of its type, and so does a new owner: this is "owner/xmin" of that row.
   std::string name_stamp;
   bool logged = false;  ///< With all its partitions.
-  std::string
-      heir;  ///< One of the tables that INHERIT from it, if any. The stream has their rows under their own names.
+  /// One of the tables that INHERIT from it, if any. The stream has their rows under their own names.
+  std::string heir;
 };
 
 struct TableColumns {
@@ -36,6 +36,11 @@ struct Publication {
   Oid membership = 0;  ///< Changes if the table is removed and added again, or the publication is recreated.
   std::string row_filter;
 };
+
+/// SQL expressions for Table::name_stamp and Publication::membership, from expressions for the table's OID and the
+/// publication's name. They are NULL if there is no such table or publication.
+[[nodiscard]] std::string name_stamp_sql(std::string_view table_oid);
+[[nodiscard]] std::string membership_sql(std::string_view publication, std::string_view table_oid);
 
 [[nodiscard]] std::optional<Table> find_table(PgConnection& sql, const TableName& name);
 

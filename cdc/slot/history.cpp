@@ -26,14 +26,14 @@ std::optional<Slot> find_history(PgConnection& sql, const std::string& slot) {
   return history && history->in_this_database ? history : std::nullopt;
 }
 
-void start_history(PgConnection& sql, const Slot& live, const std::optional<Slot>& old) {
-  const auto name = history_slot_name(live.name);
-  if (name.empty())
-    throw Error{Fault::config, "the slot's name leaves no room for _history", "use one of at most 55 bytes"};
-  if (old) sql.query("SELECT pg_drop_replication_slot($1)", {name});
-  sql.query("SELECT pg_copy_logical_replication_slot($1, $2, false)", {live.name, name});
-  if (live.failover) enable_failover(sql, name);  // a copy loses the flag
-  emit_marker(sql);
+std::string copy_as_history_sql(const std::string& slot) {
+  return fmt::format("pg_copy_logical_replication_slot({}, {}, false)", quote_text(slot),
+                     quote_text(history_slot_name(slot)));
+}
+
+void complete_new_history(PgConnection& sql, const Slot& live) {
+  if (live.failover) enable_failover(sql, history_slot_name(live.name));  // a copy loses the flag
+  emit_marker(sql);  // an LSN has no time, so `replay --since` needs a commit at the start of history
 }
 
 void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
@@ -44,7 +44,9 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
                 "make it with `outbox-relay init`, or do without with --history 0"};
   }
   if (history->lost) {
-    start_history(sql, live, history);
+    drop_slot(sql, history->name);
+    sql.query("SELECT " + copy_as_history_sql(live.name));
+    complete_new_history(sql, live);
     log::warning(
         "PostgreSQL had invalidated slot {}, so history starts afresh at LSN {}; to prevent that, keep --history "
         "well below max_slot_wal_keep_size",
@@ -81,10 +83,10 @@ std::optional<Error> risk_to_history(PgConnection& sql, Bytes size) {
   return std::nullopt;
 }
 
-Slot oldest_slot(PgConnection& sql, const DatabaseConfig& config) {
-  auto history = find_history(sql, config.slot);
-  if (!history || history->lost || history->confirmed == Lsn{}) return require_slot(sql, config);
-  auto live = find_slot(sql, config.slot);
+Slot oldest_slot(PgConnection& sql, const std::string& slot) {
+  auto history = find_history(sql, slot);
+  if (!history || history->lost || history->confirmed == Lsn{}) return require_slot(sql, slot);
+  auto live = find_slot(sql, slot);
   const bool live_is_older = live && live->in_this_database && !live->lost && live->confirmed < history->confirmed;
   return live_is_older ? *live : *history;
 }

@@ -14,8 +14,11 @@ namespace outbox {
 /// Nothing also if a slot of that name is physical or belongs to another database, and so is not ours.
 [[nodiscard]] std::optional<Slot> find_history(PgConnection& sql, const std::string& slot);
 
-/// Copies `live` as its history slot, in place of `old` if there is one, and marks the time. Throws Error.
-void start_history(PgConnection& sql, const Slot& live, const std::optional<Slot>& old);
+/// The SQL function call that makes the history slot of `slot`, at the same position.
+[[nodiscard]] std::string copy_as_history_sql(const std::string& slot);
+
+/// For a history slot that was just copied from `live`: gives it what a copy lacks. Throws Error.
+void complete_new_history(PgConnection& sql, const Slot& live);
 
 /// Moves the history slot up to `size` behind `live`, or starts an invalidated one afresh. Throws Error.
 void keep_history(PgConnection& sql, const Slot& live, Bytes size);
@@ -25,6 +28,6 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size);
 
 /// The readable slot that reaches furthest back. After a server restart that can be the live one. Throws Error if
 /// there is none.
-[[nodiscard]] Slot oldest_slot(PgConnection& sql, const DatabaseConfig& config);
+[[nodiscard]] Slot oldest_slot(PgConnection& sql, const std::string& slot);
 
 }  // namespace outbox

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/slot/gaps.h"
 
 namespace outbox {
 namespace {
@@ -39,12 +40,6 @@ Oid require_publication(PgConnection& sql, const std::string& name, const Mapped
 
 }  // namespace
 
-Error gap_error(const std::string& cause) {
-  return {Fault::gap, cause + ", so events may have been missed",
-          "to recover: (1) mend the cause and run `outbox-relay init --accept-gap`, (2) send what was missed with "
-          "`outbox-relay replay` or `outbox-relay backfill`, (3) start the relay; see docs/recovery.md"};
-}
-
 void require_logical_wal(PgConnection& sql) {
   if (const auto level = server_setting(sql, "wal_level"); level != "logical") {
     throw Error{Fault::config, fmt::format("wal_level is {}, not logical", level),
@@ -57,20 +52,20 @@ void require_replication_role(PgConnection& sql) {
   const PgConnection replication{sql.server(), PgConnection::Mode::replication};
 }
 
-Slot require_slot(PgConnection& sql, const DatabaseConfig& config) {
-  auto slot = find_slot(sql, config.slot);
-  if (!slot && find_record(sql, config.slot)) throw gap_error(fmt::format("slot {} existed and is gone", config.slot));
+Slot require_slot(PgConnection& sql, const std::string& name) {
+  auto slot = find_slot(sql, name);
+  if (!slot && find_record(sql, name)) throw gap_error(fmt::format("slot {} existed and is gone", name));
   if (!slot) {
     const auto gap = gap_error("if it ever did, it is lost");
-    throw Error{Fault::gap, fmt::format("slot {} does not exist", config.slot),
+    throw Error{Fault::gap, fmt::format("slot {} does not exist", name),
                 fmt::format("on a first start, run `outbox-relay init`; {}", gap.what())};
   }
   std::ignore = plugin_of(*slot);
-  if (slot->lost) throw gap_error(fmt::format("PostgreSQL has invalidated slot {}", config.slot));
+  if (slot->lost) throw gap_error(fmt::format("PostgreSQL has invalidated slot {}", name));
   return *slot;
 }
 
-MappedTable require_table(PgConnection& sql, const DatabaseConfig& config) {
+MappedTable require_table(PgConnection& sql, const CaptureConfig& config) {
   if (!config.table) return {};
   const auto table = find_table(sql, *config.table);
   if (!table) {
@@ -133,34 +128,7 @@ std::optional<Error> plugin_refusal(Plugin plugin, const Error& error) {
                fmt::format("add {} to output_plugin_libraries in postgresql.conf and reload", name_of(plugin))};
 }
 
-std::optional<std::string> break_in(PgConnection& sql, const FeedIdentity& expected) {
-  Table table;
-  if (expected.table_oid != 0) {
-    const auto found = find_table(sql, TableName::parse(expected.table_name));
-    if (!found) return fmt::format("table {} was dropped or renamed", expected.table_name);
-    if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
-    if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
-    if (!found->heir.empty()) return fmt::format("table {} came to inherit from {}", found->heir, expected.table_name);
-    const auto& stamp = expected.name_stamp;
-    if (!stamp.empty() && stamp != found->name_stamp &&
-        split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
-      return fmt::format("table {} had another name for a time", expected.table_name);
-    }
-    table = *found;
-  }
-  if (expected.publication.empty()) return std::nullopt;
-  const auto publication = find_publication(sql, expected.publication, table);
-  if (!publication) return fmt::format("publication {} was dropped", cite(expected.publication));
-  const bool feeds = table.oid == 0 || (publication->has_table && publication->publishes_inserts);
-  if (feeds && publication->membership == expected.membership_oid) return std::nullopt;
-  return fmt::format("inserts into table {} left publication {}", expected.table_name, cite(expected.publication));
-}
-
-std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record) {
-  return record.noticed_break.empty() ? break_in(sql, record.feed) : record.noticed_break;
-}
-
-void require_same_names(PgConnection& sql, const DatabaseConfig& config, const FeedIdentity& recorded) {
+void require_same_names(PgConnection& sql, const CaptureConfig& config, const CaptureIdentity& recorded) {
   const auto refuse = [&](const std::string& object, const std::string& was, const std::string& is) {
     throw Error{
         Fault::config, fmt::format("slot {} was set up for {} {}, not {}", config.slot, object, cite(was), cite(is)),
@@ -180,29 +148,29 @@ void require_same_names(PgConnection& sql, const DatabaseConfig& config, const F
   }
 }
 
-Feed describe_feed(PgConnection& sql, const DatabaseConfig& config, Plugin plugin) {
-  Feed feed{require_table(sql, config), plugin};
-  if (const auto objection = objection_to(plugin, sql, feed)) throw Error{*objection};
-  if (config.table) feed.identity = {feed.table.name.str(), feed.table.oid};
-  feed.identity.message_prefix = config.message_prefix;
+Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
+  Capture capture{require_table(sql, config), plugin};
+  if (const auto objection = objection_to(plugin, sql, capture)) throw Error{*objection};
+  if (config.table) capture.identity = {capture.table.name.str(), capture.table.oid};
+  capture.identity.message_prefix = config.message_prefix;
   if (plugin == Plugin::pgoutput) {
-    feed.identity.publication = config.publication;
-    feed.identity.membership_oid = require_publication(sql, config.publication, feed);
+    capture.identity.publication = config.publication;
+    capture.identity.membership_oid = require_publication(sql, config.publication, capture);
   } else {
-    feed.identity.name_stamp = feed.table.name_stamp;
+    capture.identity.name_stamp = capture.table.name_stamp;
   }
-  return feed;
+  return capture;
 }
 
-Feed require_feed(PgConnection& sql, const DatabaseConfig& config, Plugin plugin) {
+Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
   const auto record = find_record(sql, config.slot);
   if (record) {
-    require_same_names(sql, config, record->feed);
+    require_same_names(sql, config, record->capture);
     if (const auto cause = break_in(sql, *record)) throw gap_error(*cause);
   }
-  auto feed = describe_feed(sql, config, plugin);
-  if (record) feed.complete_from = record->complete_from;
-  return feed;
+  auto capture = describe_capture(sql, config, plugin);
+  if (record) capture.complete_from = record->complete_from;
+  return capture;
 }
 
 }  // namespace outbox

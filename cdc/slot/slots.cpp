@@ -82,11 +82,10 @@ Plugin plugin_of(const Slot& slot) {
       "give a wal2json or pgoutput slot with --slot; `outbox-relay init` makes one"};
 }
 
-void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plugin) {
+void create_logical_slot(PgConnection& sql, const std::string& statement) {
   for (const bool first : {true, false}) {
     try {
-      sql.query(fmt::format("SET LOCAL lock_timeout = {}; SELECT pg_create_logical_replication_slot({}, '{}')",
-                            first ? 1000 : 0, quote_text(name), name_of(plugin)));
+      sql.query(fmt::format("SET LOCAL lock_timeout = {}; {}", first ? 1000 : 0, statement));
       return;
     } catch (const Error& error) {
       if (error.sqlstate() == "57014") throw oldest_transaction(sql);
@@ -95,6 +94,8 @@ void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plug
     }
   }
 }
+
+void drop_slot(PgConnection& sql, const std::string& name) { sql.query("SELECT pg_drop_replication_slot($1)", {name}); }
 
 void enable_failover(const PgConnection& sql, const std::string& name) {
   PgConnection{sql.server(), PgConnection::Mode::replication}.query(

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cdc/decode/decoder.h"
 #include "cdc/pg/connection.h"
 
 namespace outbox {
@@ -36,8 +37,12 @@ std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
 /// Throws Error unless the slot is a logical one of this database, with a plugin that the relay can read.
 [[nodiscard]] Plugin plugin_of(const Slot& slot);
 
-/// Waits for the writing transactions that are open, and names the oldest if that takes long. Throws Error.
-void create_logical_slot(PgConnection& sql, const std::string& name, Plugin plugin);
+/// Runs `statement`, which creates a logical slot. That waits for the writing transactions that are open, so this names
+/// the oldest if it takes long. Throws Error.
+void create_logical_slot(PgConnection& sql, const std::string& statement);
+
+/// The slot must exist and be free. Throws Error.
+void drop_slot(PgConnection& sql, const std::string& name);
 
 /// Lets PostgreSQL 17 and later copy the slot to standbys. The slot must be free. Throws Error.
 void enable_failover(const PgConnection& sql, const std::string& name);

@@ -39,15 +39,15 @@ std::string check_retention(PgConnection& sql, const Slot* slot) {
   return "slots may retain " + describe(mebibytes(*cap));
 }
 
-std::string check_history(PgConnection& sql, const DatabaseConfig& config) {
-  if (const auto risk = risk_to_history(sql, config.history)) throw Error{*risk};
-  if (config.history == Bytes{}) return "none is kept";
-  const auto history = find_history(sql, config.slot);
+std::string check_history(PgConnection& sql, const std::string& slot, Bytes size) {
+  if (const auto risk = risk_to_history(sql, size)) throw Error{*risk};
+  if (size == Bytes{}) return "none is kept";
+  const auto history = find_history(sql, slot);
   if (!history || history->lost) warn("there is no history to replay", "outbox-relay init");
   return "reaches back to LSN " + history->confirmed.str();
 }
 
-std::string check_row_filter(PgConnection& sql, const DatabaseConfig& config, const Slot* slot) {
+std::string check_row_filter(PgConnection& sql, const CaptureConfig& config, const Slot* slot) {
   const auto table =
       config.table && slot != nullptr && slot->plugin == "pgoutput" ? find_table(sql, *config.table) : std::nullopt;
   const auto publication = table ? find_publication(sql, config.publication, *table) : std::nullopt;
@@ -95,13 +95,13 @@ std::string check_synchronous_standby(PgConnection& sql) {
 
 }  // namespace
 
-void advise(PgConnection& sql, const DatabaseConfig& config, const Slot* slot, Findings& findings) {
+void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* slot, Bytes history, Findings& findings) {
   const auto consider = [&](const std::string& check, const std::function<std::string()>& test) {
     examine(findings, check, test, Finding::Status::warning);
   };
   consider("free_slots", [&] { return check_free_slots(sql); });
   consider("retention", [&] { return check_retention(sql, slot); });
-  consider("history", [&] { return check_history(sql, config); });
+  consider("history", [&] { return check_history(sql, config.slot, history); });
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
   consider("failover", [&] { return check_failover(sql, slot); });
   consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });

@@ -7,6 +7,6 @@ namespace outbox {
 
 /// Adds the checks that can only warn: what does not stop the relay today, and may hurt on a bad day.
 /// `slot` is null if there is none yet.
-void advise(PgConnection& sql, const DatabaseConfig& config, const Slot* slot, Findings& findings);
+void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* slot, Bytes history, Findings& findings);
 
 }  // namespace outbox

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/source/query_source.h"
-#include "cdc/store/postgres_store.h"
 
 namespace outbox {
 namespace {
@@ -45,16 +45,17 @@ std::string select_rows(const MappedTable& table, const BackfillRequest& request
 
 }  // namespace
 
-Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
-    : config_(std::move(config)), request_(std::move(request)) {
-  auto sql = std::make_unique<PgConnection>(config_.address);
-  const auto table = require_table(*sql, config_);
+Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const StoreNeeds& store,
+                   BackfillRequest request)
+    : address_(std::move(address)), slot_(config.slot), request_(std::move(request)) {
+  auto sql = std::make_unique<PgConnection>(address_);
+  const auto table = require_table(*sql, config);
   if (table.mapped.id.empty()) {
     throw Error{Fault::config,
                 "backfill needs a table with an id column, since a row has no commit LSN to make an id of",
                 "name it with --column id=NAME"};
   }
-  require_store(*sql, config_, table);
+  require_store(*sql, store, slot_, table);
   const auto layout = std::make_shared<const Layout>(table.columns.layout);
   if (request_.order_by.empty())
     request_.order_by = table.mapped.created_at.empty() ? table.mapped.id : table.mapped.created_at;
@@ -66,8 +67,8 @@ Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
   }
 
   if (request_.take_over) {
-    const auto live = require_slot(*sql, config_);
-    std::ignore = require_feed(*sql, config_, plugin_of(live));
+    const auto live = require_slot(*sql, slot_);
+    std::ignore = require_capture(*sql, config, plugin_of(live));
     require_free(live);
     snapshot_position_ = adopt_slot_snapshot(*sql, live);
   } else {
@@ -82,7 +83,7 @@ Backfill::Backfill(DatabaseConfig config, BackfillRequest request)
     total_rows_ = parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
     return Event{std::move(row)};
   };
-  source_ = make_query_source(std::move(sql), select_rows(table, request_), to_event, config_.address.timeout);
+  source_ = make_query_source(std::move(sql), select_rows(table, request_), to_event, *layout);
 }
 
 void Backfill::passed(const Event& event) {
@@ -100,12 +101,12 @@ std::string Backfill::remaining() const {
 
 Lsn Backfill::advance_slot() {
   source_.reset();
-  PgConnection sql{config_.address};
+  PgConnection sql{address_};
   sql.query(
       "SELECT pg_replication_slot_advance(slot_name, greatest($2, confirmed_flush_lsn)) FROM pg_replication_slots "
       "WHERE slot_name = $1",
-      {config_.slot, snapshot_position_.str()});
-  return require_slot(sql, config_).confirmed;
+      {slot_, snapshot_position_.str()});
+  return require_slot(sql, slot_).confirmed;
 }
 
 }  // namespace outbox

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/source.h"
-#include "cdc/pg/config.h"
+#include "cdc/store/postgres_store.h"
 
 namespace outbox {
 
@@ -20,7 +20,7 @@ struct BackfillRequest {
 class Backfill {
  public:
   /// Blocks until the query is under way. Throws Error.
-  Backfill(DatabaseConfig config, BackfillRequest request);
+  Backfill(PostgresAddress address, const CaptureConfig& config, const StoreNeeds& store, BackfillRequest request);
 
   [[nodiscard]] Source& source() { return *source_; }
 
@@ -37,7 +37,8 @@ class Backfill {
   Lsn advance_slot();
 
  private:
-  DatabaseConfig config_;
+  PostgresAddress address_;
+  std::string slot_;
   BackfillRequest request_;
   std::unique_ptr<Source> source_;
   std::uint64_t total_rows_ = 0;

@@ -6,8 +6,8 @@ namespace {
 class QuerySource final : public Source {
  public:
   QuerySource(std::unique_ptr<PgConnection> sql, const std::string& query, std::function<Event(const Result&)> to_event,
-              Duration patience)
-      : sql_(std::move(sql)), to_event_(std::move(to_event)), patience_(patience) {
+              Layout accepted_table)
+      : sql_(std::move(sql)), to_event_(std::move(to_event)), accepted_table_(std::move(accepted_table)) {
     sql_->query("SET statement_timeout = 0");  // the statement lasts for as long as the broker takes
     sql_->stream_query(query);
   }
@@ -20,9 +20,9 @@ class QuerySource final : public Source {
   SourceItem next() override {
     const auto row = sql_->next_row();
     if (!row) {
-      if (!give_up_at_) give_up_at_ = now_ + patience_;
+      if (!give_up_at_) give_up_at_ = now_ + sql_->timeout();
       if (now_ < *give_up_at_) return NothingYet{};
-      throw Error{Fault::temporary, "PostgreSQL has sent no row for " + describe(patience_),
+      throw Error{Fault::temporary, "PostgreSQL has sent no row for " + describe(sql_->timeout()),
                   "if it is still sorting a large table, allow longer with --timeout"};
     }
     give_up_at_.reset();
@@ -38,12 +38,13 @@ class QuerySource final : public Source {
 
   [[nodiscard]] bool mid_transaction() const override { return false; }
   [[nodiscard]] std::string trouble() const override { return {}; }
-  Lsn close(Lsn, Instant) override { return {}; }
+  [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
+  std::optional<Lsn> close(Instant, Lsn, Instant, Wait&) override { return Lsn{}; }
 
  private:
   std::unique_ptr<PgConnection> sql_;
   std::function<Event(const Result&)> to_event_;
-  Duration patience_;
+  Layout accepted_table_;
   Instant now_;
   std::optional<Instant> give_up_at_;
 };
@@ -51,8 +52,8 @@ class QuerySource final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> make_query_source(std::unique_ptr<PgConnection> sql, const std::string& query,
-                                          std::function<Event(const Result&)> to_event, Duration patience) {
-  return std::make_unique<QuerySource>(std::move(sql), query, std::move(to_event), patience);
+                                          std::function<Event(const Result&)> to_event, Layout accepted_table) {
+  return std::make_unique<QuerySource>(std::move(sql), query, std::move(to_event), std::move(accepted_table));
 }
 
 }  // namespace outbox

@@ -1,9 +1,9 @@
 #include "cdc/source/replay_source.h"
 
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
-#include "cdc/store/postgres_store.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -40,13 +40,13 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
 
-Session open_replay(PgConnection& sql, const std::set<Oid>& types, const DatabaseConfig& config,
+Session open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config, const StoreNeeds& store,
                     const ReplayRequest& request, ReplayPlan& plan) {
-  const auto original = oldest_slot(sql, config);
-  const auto feed = require_feed(sql, config, plugin_of(original));
-  require_store(sql, config, feed);
+  const auto original = oldest_slot(sql, config.slot);
+  const auto capture = require_capture(sql, config, plugin_of(original));
+  require_store(sql, store, config.slot, capture);
   SlotCopy copy{sql, original.name};
-  const auto earliest = std::max(copy.position, feed.complete_from);
+  const auto earliest = std::max(copy.position, capture.complete_from);
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
@@ -56,24 +56,25 @@ Session open_replay(PgConnection& sql, const std::set<Oid>& types, const Databas
 
   StreamRange range{plan.start, plan.end, plan.since, plan.until};
   if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
-  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, feed.plugin,
-                                             decoder_config(sql, config, feed, types), range);
+  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
+                                             decoder_config(sql, capture, types), range);
   log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
-  return {std::move(reader), copy.name, [identity = feed.identity](PgConnection& connection, const Slot&) {
+  return {std::move(reader), copy.name, capture.columns.layout,
+          [identity = capture.identity](PgConnection& connection, const Slot&) {
             if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);
           }};
 }
 
 }  // namespace
 
-std::unique_ptr<Source> make_replay_source(const DatabaseConfig& config, const ReplayRequest& request,
+std::unique_ptr<Source> make_replay_source(PostgresAddress address, Duration check_interval, CaptureConfig capture,
+                                           StoreNeeds store, const ReplayRequest& request,
                                            std::shared_ptr<ReplayPlan> plan) {
-  return make_slot_source(
-      config,
-      [config, request, shared = std::move(plan)](PgConnection& sql, const std::set<Oid>& types) {
-        return open_replay(sql, types, config, request, *shared);
-      },
-      OnLoss::fail);
+  return make_slot_source(std::move(address), {check_interval, Phase::cannot_resume},
+                          [config = std::move(capture), store, request, shared = std::move(plan)](
+                              PgConnection& sql, const std::set<Oid>& types) {
+                            return open_replay(sql, types, config, store, request, *shared);
+                          });
 }
 
 }  // namespace outbox

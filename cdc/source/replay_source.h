@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "base/source.h"
-#include "cdc/pg/config.h"
+#include "cdc/store/postgres_store.h"
 
 namespace outbox {
 
@@ -32,7 +32,9 @@ struct ReplayPlan {
 
 /// Streams a temporary copy of the history, up to what was committed when it began. It throws a gap rather than give
 /// less than was asked for, and does not reconnect.
-[[nodiscard]] std::unique_ptr<Source> make_replay_source(const DatabaseConfig& config, const ReplayRequest& request,
+[[nodiscard]] std::unique_ptr<Source> make_replay_source(PostgresAddress address, Duration check_interval,
+                                                         CaptureConfig capture, StoreNeeds store,
+                                                         const ReplayRequest& request,
                                                          std::shared_ptr<ReplayPlan> plan);
 
 }  // namespace outbox

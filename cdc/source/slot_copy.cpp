@@ -2,24 +2,24 @@
 
 #include <fmt/core.h>
 
-#include "cdc/source/slot_source.h"
+#include "cdc/source/slot_reader.h"
 
 namespace outbox {
 namespace {
 
 /// Reads a copy of `slot` until `found` says so or the range ends. Leaves no slot behind when it returns.
-void search(PgConnection& sql, const DatabaseConfig& config, const Feed& feed, const std::string& slot,
-            StreamRange range, const std::function<bool(const SlotReader&, const SourceItem&)>& found) {
+void search(PgConnection& sql, const Capture& capture, const std::string& slot, StreamRange range,
+            const std::function<bool(const SlotReader&, const SourceItem&)>& found) {
   SlotCopy copy{sql, slot};
   range.start = std::max(range.start, copy.position);
-  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, feed.plugin,
-                                             decoder_config(sql, config, feed, {}), range);
-  const auto deadline = Clock::now() + config.address.timeout;
+  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
+                                             decoder_config(sql, capture), range);
+  const auto deadline = Clock::now() + sql.timeout();
   Lsn passed;
   for (auto item = reader->next(); !found(*reader, item) && !std::holds_alternative<Exhausted>(item);
        item = reader->next()) {
     if (Clock::now() > deadline) {
-      throw Error{Fault::temporary, fmt::format("reading slot {} took over {}", slot, describe(config.address.timeout)),
+      throw Error{Fault::temporary, fmt::format("reading slot {} took over {}", slot, describe(sql.timeout())),
                   "allow longer with --timeout"};
     }
     if (const auto* checkpoint = std::get_if<Checkpoint>(&item)) passed = checkpoint->lsn;
@@ -44,21 +44,21 @@ SlotCopy::SlotCopy(const PgConnection& sql, const std::string& original)
                                        quote_text(original), quote_text(name)))
                    .lsn("lsn")) {}
 
-std::optional<Timestamp> first_commit_time(PgConnection& sql, const DatabaseConfig& config, const Feed& feed,
-                                           const std::string& slot, Lsn start) {
+std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& capture, const std::string& slot,
+                                           Lsn start) {
   const auto flushed = sql.query("SELECT pg_current_wal_flush_lsn() AS position").lsn("position");
   std::optional<Timestamp> time;
   if (start >= flushed) return time;
-  search(sql, config, feed, slot, {.start = start, .end = flushed}, [&](const SlotReader& reader, const SourceItem&) {
+  search(sql, capture, slot, {.start = start, .end = flushed}, [&](const SlotReader& reader, const SourceItem&) {
     time = reader.first_commit_time();
     return time.has_value();
   });
   return time;
 }
 
-bool has_undelivered_events(PgConnection& sql, const DatabaseConfig& config, const Feed& feed) {
+bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot) {
   bool any = false;
-  search(sql, config, feed, config.slot, {.end = emit_marker(sql)}, [&](const SlotReader&, const SourceItem& item) {
+  search(sql, capture, slot, {.end = emit_marker(sql)}, [&](const SlotReader&, const SourceItem& item) {
     any = std::holds_alternative<Event>(item);
     return any;
   });

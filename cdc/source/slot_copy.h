@@ -21,10 +21,10 @@ struct SlotCopy {
 };
 
 /// The time of the first commit in `slot` from `start` on; nothing if there has been none. Blocks; throws Error.
-[[nodiscard]] std::optional<Timestamp> first_commit_time(PgConnection& sql, const DatabaseConfig& config,
-                                                         const Feed& feed, const std::string& slot, Lsn start);
+[[nodiscard]] std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& capture,
+                                                         const std::string& slot, Lsn start);
 
-/// Whether the live slot holds an event that it has not confirmed. Blocks; throws Error.
-[[nodiscard]] bool has_undelivered_events(PgConnection& sql, const DatabaseConfig& config, const Feed& feed);
+/// Whether `slot` holds an event that it has not confirmed. Blocks; throws Error.
+[[nodiscard]] bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot);
 
 }  // namespace outbox

@@ -8,7 +8,7 @@
 #include "base/big_endian.h"
 #include "base/text.h"
 #include "cdc/decode/logical_message.h"
-#include "cdc/slot/catalog.h"
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/requirements.h"
 
 namespace outbox {
@@ -27,6 +27,14 @@ Error missing_publication() {
 }
 
 }  // namespace
+
+DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types) {
+  return {.table = capture.table.name,
+          .table_oid = capture.table.oid,
+          .publication = capture.identity.publication,
+          .message_prefix = capture.identity.message_prefix,
+          .types = read_types(sql, capture.table, types)};
+}
 
 SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin,
                        DecoderConfig decoder, StreamRange range)

@@ -3,11 +3,13 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/source.h"
 #include "cdc/decode/decoder.h"
 #include "cdc/pg/connection.h"
+#include "cdc/slot/capture.h"
 
 namespace outbox {
 
@@ -23,6 +25,9 @@ struct StreamRange {
 
 inline constexpr std::string_view kBeyondHistory =
     "replay what there is with --from-lsn earliest, and send older rows with `outbox-relay backfill`";
+
+/// What the decoder has to know of the capture. `types` are those that earlier streams met and did not know. Blocks.
+[[nodiscard]] DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types = {});
 
 /// One replication stream. Only the constructor blocks. After an Error it must be dropped.
 class SlotReader {

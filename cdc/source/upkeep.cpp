@@ -12,14 +12,13 @@ constexpr int kRoundsBetweenPositionLogs = 6;
 constexpr int kRoundsBetweenMarkers = 12;
 constexpr Duration kLongestExpiry = 2s;
 
-void attempt(std::string_view chore, log::Trouble& trouble, const PgConnection& sql,
-             const std::function<void()>& work) {
+void attempt(std::string_view task, log::Trouble& trouble, const PgConnection& sql, const std::function<void()>& work) {
   try {
     work();
-    if (trouble.clear()) log::info("can {} again", chore);
+    if (trouble.clear()) log::info("can {} again", task);
   } catch (const Error& error) {
     if (sql.broken()) throw;
-    trouble.report(fmt::format("cannot {}, though delivery goes on: {}", chore, error.what()));
+    trouble.report(fmt::format("cannot {}, though delivery goes on: {}", task, error.what()));
   }
 }
 
@@ -32,27 +31,28 @@ SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
 
 }  // namespace
 
-void Chores::perform(PgConnection& sql, const Slot& slot) {
+void Upkeep::perform(PgConnection& sql, const Slot& slot) {
   const int round = rounds_++;
   if (round % kRoundsBetweenPositionLogs == 0 && std::exchange(logged_, slot.confirmed) != slot.confirmed &&
       round > 0) {
     log::info("confirmed LSN {}", slot.confirmed.str());
   }
   if (observer_) attempt("read the figures for /metrics", figures_, sql, [&] { observer_(read_figures(sql, slot)); });
-  attempt("keep history", history_, sql, [&] { keep_history(sql, slot, config_.history); });
-  if (round % kRoundsBetweenMarkers == 0 && config_.history != Bytes{}) {
+  attempt("keep history", history_, sql, [&] { keep_history(sql, slot, history_size_); });
+  if (round % kRoundsBetweenMarkers == 0 && history_size_ != Bytes{}) {
     attempt("mark the time in history", markers_, sql, [&] { emit_marker(sql); });
   }
-  if (config_.retain && Clock::now() >= expire_at_) attempt("delete old rows", expiry_, sql, [&] { expire_rows(sql); });
+  if (cleanup_.retain && Clock::now() >= expire_at_)
+    attempt("delete old rows", expiry_, sql, [&] { expire_rows(sql); });
 }
 
-void Chores::expire_rows(PgConnection& sql) {
-  const Cleanup cleanup{sql, config_, require_table(sql, config_)};
+void Upkeep::expire_rows(PgConnection& sql) {
+  const Cleanup cleanup{sql, cleanup_, require_table(sql, capture_)};
   const auto deadline = Clock::now() + kLongestExpiry;
   while (cleanup.expire(sql)) {
     if (Clock::now() > deadline) return;  // goes on in the next round
   }
-  expire_at_ = Clock::now() + std::min<Duration>(*config_.retain / 10, 1min);  // without an index, each look is a scan
+  expire_at_ = Clock::now() + std::min<Duration>(*cleanup_.retain / 10, 1min);  // without an index, each look is a scan
 }
 
 }  // namespace outbox

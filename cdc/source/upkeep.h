@@ -10,11 +10,11 @@
 
 namespace outbox {
 
-/// What the active relay does at each check, beside delivering. A chore that fails is a warning and is tried again.
-class Chores {
+/// What the active relay does at each check, beside delivering. A part that fails is a warning and is tried again.
+class Upkeep {
  public:
-  Chores(DatabaseConfig config, std::function<void(const SlotFigures&)> observer)
-      : config_(std::move(config)), observer_(std::move(observer)) {}
+  Upkeep(CaptureConfig capture, CleanupConfig cleanup, Bytes history, std::function<void(const SlotFigures&)> observer)
+      : capture_(std::move(capture)), cleanup_(cleanup), history_size_(history), observer_(std::move(observer)) {}
 
   /// Throws Error only if the connection broke.
   void perform(PgConnection& sql, const Slot& slot);
@@ -22,7 +22,9 @@ class Chores {
  private:
   void expire_rows(PgConnection& sql);
 
-  DatabaseConfig config_;
+  CaptureConfig capture_;
+  CleanupConfig cleanup_;
+  Bytes history_size_;
   std::function<void(const SlotFigures&)> observer_;
   int rounds_ = 0;
   Lsn logged_;

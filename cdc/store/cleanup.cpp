@@ -69,7 +69,7 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
 
 }  // namespace
 
-Cleanup::Cleanup(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table) {
+Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table) {
   require_unique_id(table);
   const auto name = table.table.name.sql();
   const auto id = quote_name(table.mapped.id);
@@ -109,9 +109,7 @@ void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) const 
     ids.push_back(receipt.row_id);
     if (receipt.xid) distinct_xids.insert(*receipt.xid);
   }
-  std::vector<std::string> xids;
-  xids.reserve(distinct_xids.size());
-  for (const auto xid : distinct_xids) xids.push_back(std::to_string(xid));
+  const std::vector<std::int64_t> xids{distinct_xids.begin(), distinct_xids.end()};
 
   const auto deadline = Clock::now() + kLongestWaitForVisibility;
   for (auto pause = 1ms; !sql.query(clean_sql_, {array_literal(ids), array_literal(xids)}).flag("visible");

@@ -1,18 +1,28 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/store.h"
-#include "cdc/slot/requirements.h"
+#include "cdc/slot/capture.h"
 
 namespace outbox {
+
+enum class AfterConfirm { keep, remove, mark };
+
+struct CleanupConfig {
+  AfterConfirm after_confirm = AfterConfirm::keep;
+  std::optional<Duration> retain;  ///< How long marked rows stay.
+
+  [[nodiscard]] bool is_on() const { return after_confirm != AfterConfirm::keep; }
+};
 
 /// Deletes or marks the rows of confirmed events, and expires marked ones. Everything here blocks and throws Error.
 class Cleanup {
  public:
   /// Throws if the table or the role's privileges do not allow config.after_confirm, which must not be keep.
-  Cleanup(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table);
+  Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table);
 
   /// Returns only when none of the rows is left to clean. A row can be in the stream before other sessions can see
   /// it, so finding none proves nothing until its transaction is visible.

@@ -6,35 +6,10 @@
 
 #include "base/text.h"
 #include "cdc/slot/bookkeeping.h"
-#include "cdc/source/query_source.h"
 #include "cdc/store/parked_row.h"
 #include "telemetry/log.h"
 
 namespace outbox {
-namespace {
-
-std::string entry_array(std::span<const std::int64_t> entries) {
-  std::vector<std::string> items;
-  items.reserve(entries.size());
-  for (const auto entry : entries) items.push_back(std::to_string(entry));
-  return array_literal(items);
-}
-
-Event to_event(const Result& result) {
-  Event event{.ordinal = static_cast<std::uint64_t>(result.number("ordinal")),
-              .parked_entry = result.number("entry"),
-              .from_table = result.flag("from_table")};
-  if (const auto time = parse_time(result.text("commit_time")))
-    event.transaction = {result.lsn("commit_lsn"), time->time};
-  try {
-    event.row = from_parked_row({result.text("fields"), result.text("kinds")});
-  } catch (const Error& error) {
-    throw Error{error.fault(), fmt::format("parked entry {}: {}", *event.parked_entry, error.cause()), error.remedy()};
-  }
-  return event;
-}
-
-}  // namespace
 
 void ParkedTable::require_access() const {
   if (!bookkeeping_is_whole(sql_) || !find_record(sql_, slot_)) {
@@ -70,7 +45,7 @@ void ParkedTable::park(std::span<const Parking> parkings) const {
 }
 
 void ParkedTable::remove(std::span<const std::int64_t> entries) const {
-  sql_.query("DELETE FROM outbox_relay.parked WHERE entry = ANY ($1)", {entry_array(entries)});
+  sql_.query("DELETE FROM outbox_relay.parked WHERE entry = ANY ($1)", {array_literal(entries)});
 }
 
 std::int64_t ParkedTable::count() const {
@@ -122,16 +97,6 @@ bool ParkedTable::is_requested(const std::string& message_id) const {
                   "SELECT FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2 AND expires_at > now()",
                   {slot_, log::printable(message_id)})
               .empty();
-}
-
-std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, std::span<const std::int64_t> entries) {
-  // jsonb_each_text lets a correction give a JSON value, such as the headers, without quoting it as a string.
-  const auto query = fmt::format(R"(
-    SELECT entry, commit_lsn, commit_time, ordinal, from_table, kinds,
-           (SELECT jsonb_object_agg(key, value) FROM jsonb_each_text(fields)) AS fields
-      FROM outbox_relay.parked WHERE entry = ANY ({}) ORDER BY commit_lsn, ordinal, entry)",
-                                 quote_text(entry_array(entries)));
-  return make_query_source(std::make_unique<PgConnection>(address), query, to_event, address.timeout);
 }
 
 }  // namespace outbox

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "base/source.h"
 #include "base/store.h"
 #include "cdc/pg/connection.h"
 
@@ -44,9 +42,5 @@ class ParkedTable {
   PgConnection& sql_;
   std::string slot_;
 };
-
-/// The events of these entries, oldest first, as an operator may have corrected them.
-[[nodiscard]] std::unique_ptr<Source> make_parked_source(const PostgresAddress& address,
-                                                         std::span<const std::int64_t> entries);
 
 }  // namespace outbox

@@ -3,25 +3,31 @@
 #include <algorithm>
 
 #include "base/job.h"
-#include "cdc/store/cleanup.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/store/parked_table.h"
 
 namespace outbox {
 namespace {
 
+struct WriterConfig {
+  PostgresAddress address;
+  CaptureConfig capture;
+  CleanupConfig cleanup;
+};
+
 /// Does the blocking work. It belongs to the running job.
 class Writer {
  public:
-  explicit Writer(DatabaseConfig config) : config_(std::move(config)) {}
+  explicit Writer(WriterConfig config) : config_(std::move(config)) {}
 
   StoreResult write(const StoreBatch& batch) {
     try {
       if (!sql_) sql_.emplace(config_.address);
       if (std::ranges::any_of(batch.receipts, [](const Receipt& receipt) { return !receipt.row_id.empty(); })) {
-        if (!cleanup_) cleanup_.emplace(*sql_, config_, require_table(*sql_, config_));
+        if (!cleanup_) cleanup_.emplace(*sql_, config_.cleanup, require_table(*sql_, config_.capture));
         cleanup_->clean(*sql_, batch.receipts);
       }
-      const ParkedTable parked{*sql_, config_.slot};
+      const ParkedTable parked{*sql_, config_.capture.slot};
       std::vector<std::int64_t> delivered;
       for (const auto& receipt : batch.receipts) {
         if (receipt.parked_entry) delivered.push_back(*receipt.parked_entry);
@@ -37,14 +43,16 @@ class Writer {
   }
 
  private:
-  DatabaseConfig config_;
+  WriterConfig config_;
   std::optional<PgConnection> sql_;
   std::optional<Cleanup> cleanup_;
 };
 
 class PostgresStore final : public Store {
  public:
-  explicit PostgresStore(DatabaseConfig config) : config_(std::move(config)) {}
+  explicit PostgresStore(WriterConfig config) : config_(std::move(config)) {}
+
+  [[nodiscard]] bool cleans_table() const override { return config_.cleanup.is_on(); }
 
   void begin(StoreBatch batch) override {
     if (!writer_) writer_ = std::make_shared<Writer>(config_);
@@ -58,20 +66,20 @@ class PostgresStore final : public Store {
   void disconnect() override { writer_.reset(); }
 
  private:
-  DatabaseConfig config_;
+  WriterConfig config_;
   std::shared_ptr<Writer> writer_;
   Job<StoreResult> writing_;
 };
 
 }  // namespace
 
-void require_store(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table) {
-  if (config.after_confirm != AfterConfirm::keep) std::ignore = Cleanup{sql, config, table};
-  if (config.parks) ParkedTable{sql, config.slot}.require_access();
+void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const MappedTable& table) {
+  if (needs.cleanup.is_on()) std::ignore = Cleanup{sql, needs.cleanup, table};
+  if (needs.parking) ParkedTable{sql, slot}.require_access();
 }
 
-std::unique_ptr<Store> make_postgres_store(const DatabaseConfig& config) {
-  return std::make_unique<PostgresStore>(config);
+std::unique_ptr<Store> make_postgres_store(PostgresAddress address, CaptureConfig capture, CleanupConfig cleanup) {
+  return std::make_unique<PostgresStore>(WriterConfig{std::move(address), std::move(capture), cleanup});
 }
 
 }  // namespace outbox

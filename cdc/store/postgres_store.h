@@ -3,14 +3,21 @@
 #include <memory>
 
 #include "base/store.h"
-#include "cdc/slot/requirements.h"
+#include "cdc/store/cleanup.h"
 
 namespace outbox {
 
-/// Throws Error unless the clean-up and the parking that `config` asks for can work.
-void require_store(PgConnection& sql, const DatabaseConfig& config, const MappedTable& table);
+/// The writes that the settings may ask of the store.
+struct StoreNeeds {
+  CleanupConfig cleanup;
+  bool parking = false;
+};
+
+/// Throws Error unless those writes can work. It is better to hear of that at start than from the first bad event.
+void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const MappedTable& table);
 
 /// The Store for PostgreSQL. It has a connection of its own, opened for the first batch.
-[[nodiscard]] std::unique_ptr<Store> make_postgres_store(const DatabaseConfig& config);
+[[nodiscard]] std::unique_ptr<Store> make_postgres_store(PostgresAddress address, CaptureConfig capture,
+                                                         CleanupConfig cleanup);
 
 }  // namespace outbox

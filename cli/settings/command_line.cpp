@@ -1,74 +1,79 @@
+// An argument library would stop at the first mistake, and repeat the arguments after it, which may hold a password.
 #include <fmt/core.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <algorithm>
 
-#include "base/text.h"
-#include "cli/settings/layers.h"
+#include "cli/settings/sources.h"
 
 namespace outbox {
 namespace {
 
 constexpr std::string_view kFlagLetters = "-_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// Refuses an unknown flag by its name alone. CLI11 would repeat the arguments after it, which may hold a password.
-/// Gives the arguments last first, as CLI11 wants them, with --name=VALUE split so that VALUE may be empty.
-std::vector<std::string> vetted(std::span<const std::string> arguments) {
-  std::vector<std::string> result;
-  bool is_value = false;
-  bool only_words = false;
-  for (const auto& argument : arguments) {
-    result.push_back(argument);
-    if (std::exchange(is_value, false) || only_words || !argument.starts_with('-')) continue;
-    only_words = argument == "--";
-    if (only_words || argument == "-h" || argument == "--help" || argument == "--version") continue;
-    const auto flag = argument.substr(0, argument.find_first_not_of(kFlagLetters));
-    const auto* setting = flag.starts_with("--") ? find_setting(flag.substr(2)) : nullptr;
-    if (setting == nullptr || (flag != argument && argument[flag.size()] != '=')) {
-      const auto* nearest = nearest_setting(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
-      throw Error{Fault::config, "unknown flag " + flag.substr(0, flag.starts_with("--") || nearest ? 40 : 2),
-                  nearest ? fmt::format("did you mean --{}?", nearest->name) : "see --help"};
-    }
-    if (setting->form == Setting::Form::flag) continue;
-    is_value = flag == argument;
-    if (is_value) continue;
-    result.back() = flag;
-    result.push_back(argument.substr(flag.size() + 1));
-  }
-  if (is_value) throw Error{Fault::config, result.back() + " needs a value", "see --help"};
-  std::ranges::reverse(result);
-  return result;
+/// Names the flag alone, and of one like -psecret only its letter.
+Error unknown_flag(const std::string& flag) {
+  const auto* nearest = nearest_setting(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
+  return {Fault::config, "unknown flag " + flag.substr(0, flag.starts_with("--") || nearest != nullptr ? 40 : 2),
+          nearest != nullptr ? fmt::format("did you mean --{}?", nearest->name) : "see --help"};
 }
+
+class ArgumentReader {
+ public:
+  explicit ArgumentReader(std::span<const std::string> arguments) : rest_(arguments) {}
+
+  CommandLine read() && {
+    while (!rest_.empty()) {
+      const auto& argument = take();
+      if (argument == "--") break;
+      if (argument == "-h" || argument == "--help") {
+        command_.help = true;
+      } else if (argument == "--version") {
+        command_.version = true;
+      } else if (argument.starts_with('-')) {
+        read_flag(argument);
+      } else {
+        command_.words.push_back(argument);
+      }
+    }
+    command_.words.insert(command_.words.end(), rest_.begin(), rest_.end());
+    if (command_.words.empty() && doubtful_) command_.words = {*doubtful_};
+    return std::move(command_);
+  }
+
+ private:
+  const std::string& take() { return std::exchange(rest_, rest_.subspan(1)).front(); }
+
+  void read_flag(const std::string& argument) {
+    const auto flag = argument.substr(0, argument.find_first_not_of(kFlagLetters));
+    const bool stands_alone = flag == argument;
+    const auto* setting = flag.starts_with("--") ? find_setting(flag.substr(2)) : nullptr;
+    if (setting == nullptr || (!stands_alone && argument[flag.size()] != '=')) {
+      command_.flags.refusal.note(unknown_flag(flag));
+      if (stands_alone && !rest_.empty() && !rest_.front().starts_with('-')) doubtful_ = take();
+      return;
+    }
+
+    auto value = stands_alone ? "" : argument.substr(flag.size() + 1);
+    if (setting->form == Setting::Form::flag) {
+      if (value.empty()) value = "true";
+    } else if (stands_alone) {
+      if (rest_.empty()) return command_.flags.refusal.note({Fault::config, flag + " needs a value", "see --help"});
+      value = take();  // even if it starts with a dash
+    }
+    auto& given = command_.flags.given[setting->name];
+    given.origin = flag;
+    if (!setting->repeatable()) given.values.clear();
+    given.values.push_back(std::move(value));
+  }
+
+  std::span<const std::string> rest_;
+  CommandLine command_;
+  /// The word after an unknown flag may be its value, so it counts as the verb only if no other word does.
+  std::optional<std::string> doubtful_;
+};
 
 }  // namespace
 
-CommandLine read_command_line(std::span<const std::string> arguments) {
-  CommandLine command;
-  CLI::App parser;
-  parser.set_help_flag();
-  parser.add_flag("-h,--help", command.help);
-  parser.add_flag("--version", command.version);
-  const auto* words = parser.add_option("words")->expected(0, -1)->allow_extra_args();
-  for (const auto& setting : all_settings()) {
-    const auto flag = fmt::format("--{}", setting.name);
-    (setting.form == Setting::Form::flag ? parser.add_flag(flag) : parser.add_option(flag))->take_all();
-  }
-  try {
-    parser.parse(vetted(arguments));
-  } catch (const CLI::ParseError& error) {
-    throw Error{Fault::config, "cannot read the command line (" + error.get_name() + ")", "see --help"};
-  }
-
-  command.words = words->results();
-  for (const auto& setting : all_settings()) {
-    const auto flag = fmt::format("--{}", setting.name);
-    auto values = parser.get_option(flag)->results();
-    if (values.empty()) continue;
-    if (!setting.repeatable()) values = {values.back()};
-    command.flags[setting.name] = {flag, std::move(values)};
-  }
-  return command;
-}
+CommandLine read_command_line(std::span<const std::string> arguments) { return ArgumentReader{arguments}.read(); }
 
 }  // namespace outbox

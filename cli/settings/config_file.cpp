@@ -4,14 +4,14 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "cli/settings/layers.h"
+#include "cli/settings/sources.h"
 
 namespace outbox {
 namespace {
 
 constexpr std::uintmax_t kLargestFile = 1 << 20;
 
-toml::table parse(const std::string& path) {
+toml::table parse_toml(const std::string& path) {
   std::error_code failure;
   const auto status = std::filesystem::status(path, failure);
   if (failure || is_directory(status) || (is_regular_file(status) && std::filesystem::file_size(path) > kLargestFile)) {
@@ -52,24 +52,28 @@ std::vector<std::string> values_of(const toml::node& node, const Setting& settin
   return values;
 }
 
+void read_key(const toml::key& key, const toml::node& node, const std::string& path, Layer& layer) {
+  const auto origin = fmt::format("key {} ({}, line {})", cite(key.str()), path, key.source().begin.line);
+  const auto* setting = find_setting(replace_all(key.str(), "_", "-"));
+  if (setting == nullptr || setting->name == "config") {  // a file cannot name another
+    const auto* nearest = setting == nullptr ? nearest_setting(key.str()) : nullptr;
+    throw Error{
+        Fault::config, "unknown " + origin,
+        nearest ? fmt::format("did you mean {}?", nearest->name) : "keys are the names of the flags, in no section"};
+  }
+  // TOML itself refuses a repeated key, but does not know that a-b and a_b are one.
+  if (!layer.given.try_emplace(setting->name, origin, values_of(node, *setting, origin)).second) {
+    throw Error{Fault::config, origin + " is given twice", "remove one of its spellings"};
+  }
+}
+
 }  // namespace
 
-Layer read_config_file(const std::string& path, const Setting* only) {
+Layer read_config_file(const std::string& path) {
   Layer layer;
-  for (const auto& [key, node] : parse(path)) {
-    const auto origin = fmt::format("key {} ({}, line {})", cite(key.str()), path, key.source().begin.line);
-    const auto* setting = find_setting(replace_all(key.str(), "_", "-"));
-    if (only != nullptr && setting != only) continue;
-    if (setting == nullptr || setting->name == "config") {
-      const auto* nearest = setting == nullptr ? nearest_setting(key.str()) : nullptr;
-      throw Error{
-          Fault::config, "unknown " + origin,
-          nearest ? fmt::format("did you mean {}?", nearest->name) : "keys are the names of the flags, in no section"};
-    }
-    if (!layer.try_emplace(setting->name, origin, values_of(node, *setting, origin)).second) {
-      throw Error{Fault::config, origin + " is given twice", "remove one of its spellings"};
-    }
-  }
+  toml::table file;
+  layer.refusal.attempt([&] { file = parse_toml(path); });
+  for (const auto& entry : file) layer.refusal.attempt([&] { read_key(entry.first, entry.second, path, layer); });
   return layer;
 }
 

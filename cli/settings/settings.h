@@ -1,84 +1,82 @@
 #pragma once
 
-#include <functional>
-#include <span>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cdc/admin/init.h"
-#include "cdc/pg/config.h"
 #include "cdc/source/backfill_source.h"
 #include "cdc/source/replay_source.h"
-#include "publisher/amqp/address.h"
 #include "publisher/amqp/topology.h"
-#include "relay/mapping/mapping.h"
 #include "relay/pipeline.h"
 #include "telemetry/monitor.h"
 
 namespace outbox {
 
-struct Settings {
-  DatabaseConfig database;
-  BrokerConfig broker;
-  MappingConfig mapping;
-  PipelineConfig pipeline;
-  Duration timeout = 30s;
-  bool json = false;
-  bool log_as_json = false;
+inline constexpr std::string_view kDefaultSlot = "outbox_relay";
+inline constexpr std::string_view kDefaultTable = "outbox";
 
-  // init
+struct InitSettings {
+  enum class Servers { both, postgres, amqp };
+
   SetupOptions setup;
-  bool with_postgres = true;
-  bool with_amqp = true;
+  Servers servers = Servers::both;
   bool print_sql = false;
   std::vector<QueueBinding> queues;
+};
 
-  // run
+struct RunSettings {
   bool drain = false;
-  std::optional<ListenAddress> listen;
+  std::optional<ListenAddress> listen;  ///< Also where `healthcheck` asks.
   bool wait_on_fatal = false;
-  std::optional<Error> refusal;  ///< Why the other settings could not be read; see salvage_settings().
+};
 
-  // replay and backfill
+/// For the verbs that send events again.
+struct ResendSettings {
   ReplayRequest replay;
   bool from_earliest = false;
   BackfillRequest backfill;
   bool all = false;
   bool dry_run = false;
+};
 
-  // teardown
+struct TeardownSettings {
   bool yes = false;
   bool force = false;
+};
 
+/// What the user asked for, each fact in one place. Only cli/ sees all of it: a verb hands each module the part that it
+/// uses. Whatever follows from several settings is worked out by a function below, so nothing has to be kept in step.
+struct Settings {
+  PostgresAddress postgres;
+  std::string slot{kDefaultSlot};
+  std::optional<TableName> table = TableName{.name = std::string{kDefaultTable}};
+  std::optional<std::string> publication;
+  std::string message_prefix;
+  Bytes history = mebibytes(1024);
+  Duration check_interval = 5s;
+  CleanupConfig cleanup;
+
+  BrokerConfig broker;
+  MappingConfig mapping;
+  PipelineConfig pipeline;
+
+  bool json = false;
+  bool log_as_json = false;
   std::vector<std::string> operands;  ///< The words after the verb.
+  InitSettings init;
+  RunSettings run;
+  ResendSettings resend;
+  TeardownSettings teardown;
+
+  /// --timeout bounds a stall of any kind as it does an SQL statement.
+  [[nodiscard]] Duration timeout() const { return postgres.timeout; }
+  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park()}; }
+  [[nodiscard]] CaptureConfig capture() const;
+  [[nodiscard]] Mapping make_mapping() const;
 };
 
-/// One setting, which is at once a flag, an environment variable and a key of the configuration file.
-struct Setting {
-  enum class Form {
-    single,
-    flag,   ///< Takes no value on the command line, and true or false elsewhere.
-    urls,   ///< Repeatable.
-    pairs,  ///< Repeatable, each NAME=VALUE.
-  };
-
-  std::string_view name;
-  Form form;
-  std::string_view placeholder;
-  std::string_view verbs;  ///< Those that take it as a flag, separated by spaces; empty for all.
-  std::string_view help;
-  /// Throws an Error that says what is wrong with the value. The caller adds where the value came from.
-  std::function<void(Settings&, const std::string&)> apply;
-
-  [[nodiscard]] bool repeatable() const { return form == Form::urls || form == Form::pairs; }
-  [[nodiscard]] bool belongs_to(std::string_view verb) const;
-  [[nodiscard]] std::string variable() const;
-};
-
-[[nodiscard]] std::span<const Setting> all_settings();
-
-/// Fills in the defaults that depend on other settings, and refuses combinations that cannot work.
-void complete(Settings& settings);
+/// Throws Error for a combination of settings that cannot work.
+void refuse_clashes(const Settings& settings);
 
 }  // namespace outbox

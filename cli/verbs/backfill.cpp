@@ -9,17 +9,16 @@
 namespace outbox {
 
 int backfill(const Settings& given) {
-  if (given.all == !given.backfill.condition.empty()) {
+  if (given.resend.all == !given.resend.backfill.condition.empty()) {
     throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
   }
-  if (given.backfill.take_over &&
-      (given.dry_run || !given.mapping.matches.empty() || !given.database.message_prefix.empty())) {
+  if (given.resend.backfill.take_over &&
+      (given.resend.dry_run || !given.mapping.matches.empty() || !given.message_prefix.empty())) {
     throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
                 "it cannot go with --dry-run, --match or --message-prefix"};
   }
-  auto settings = given;
-  settings.mapping.mark_as_replay = true;
-  Backfill rows{settings.database, settings.backfill};
+  const auto settings = for_sending_again(given);
+  Backfill rows{settings.postgres, settings.capture(), settings.store_needs(), settings.resend.backfill};
 
   const auto fraction_done = [&](const Progress& progress) {
     const auto& counts = progress.counts;
@@ -32,9 +31,8 @@ int backfill(const Settings& given) {
   };
   resend(settings,
          {"backfill", rows.source(), fraction_done, resume_flags, [&](const Event& event) { rows.passed(event); }});
-  if (settings.backfill.take_over) {
-    say(fmt::format("slot {} now starts at LSN {}, after these rows", settings.database.slot,
-                    rows.advance_slot().str()));
+  if (settings.resend.backfill.take_over) {
+    say(fmt::format("slot {} now starts at LSN {}, after these rows", settings.slot, rows.advance_slot().str()));
   }
   return 0;
 }

@@ -23,8 +23,8 @@ std::string_view label_of(Finding::Status status) {
 
 int check(const Settings& settings) {
   Findings findings;
-  check_database(settings.database, findings);
-  check_broker(settings.broker, findings);
+  check_database(settings.postgres, settings.capture(), settings.store_needs(), settings.history, findings);
+  check_broker(settings.broker, settings.mapping.exchange.fixed(), findings);
 
   int result = 0;
   auto list = Json::array();

@@ -4,24 +4,51 @@
 #include "cli/verbs/verbs.h"
 
 namespace outbox {
+namespace {
+
+/// A table of another name may be a typo for one that exists, so it is made only on request.
+bool may_create_table(const Settings& settings) {
+  const auto& table = settings.table;
+  return settings.init.setup.create_table ||
+         (table && table->name == kDefaultTable && (table->schema.empty() || table->schema == "public"));
+}
+
+/// With no server to ask, it assumes what works everywhere: pgoutput, and the schema public.
+void print_sql(const Settings& settings) {
+  const auto& setup = settings.init.setup;
+  SlotPlan plan{settings.table, setup.plugin.value_or(Plugin::pgoutput), settings.history != Bytes{}, setup.failover};
+  if (plan.table && plan.table->schema.empty()) plan.table->schema = "public";
+  const auto user = user_of(settings.postgres.conninfo);
+  fmt::print("{}", setup_script(settings.capture(), plan, may_create_table(settings), settings.cleanup,
+                                user.empty() ? "outbox_relay" : user));
+}
+
+}  // namespace
 
 int init(const Settings& settings) {
-  if (settings.print_sql) {
-    fmt::print("{}", setup_script(settings.database, settings.setup));
+  using enum InitSettings::Servers;
+  const auto& queues = settings.init.queues;
+  if (settings.init.print_sql) {
+    print_sql(settings);
     return 0;
   }
+  // Refused first, so that the database is not left half set up.
   const auto exchange = settings.mapping.exchange.fixed();
-  if (settings.with_amqp && !exchange && !settings.queues.empty()) {
+  if (settings.init.servers != postgres && !exchange && !queues.empty()) {
     throw Error{Fault::config, "--queue needs one exchange to bind to, and --exchange is a template",
                 "run `outbox-relay init --only amqp --exchange NAME --queue ...` for each exchange"};
   }
-  if (settings.with_postgres) set_up_database(settings.database, settings.setup, say);
-  if (!settings.with_amqp) return 0;
+  if (settings.init.servers != amqp) {
+    auto options = settings.init.setup;
+    options.create_table = may_create_table(settings);
+    set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
+  }
+  if (settings.init.servers == postgres) return 0;
 
-  declare_topology(settings.broker, exchange, settings.queues, say);
+  declare_topology(settings.broker, exchange, queues, say);
   if (!exchange) {
     say("declared no exchange, because rows choose theirs");
-  } else if (settings.queues.empty()) {
+  } else if (queues.empty()) {
     say("an event that no queue is bound for is held; if there is no queue yet, add --queue 'events=#'");
   }
   return 0;

@@ -1,11 +1,11 @@
-#include "cdc/store/parked_table.h"
-
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cdc/store/postgres_store.h"
+#include "cdc/slot/requirements.h"
+#include "cdc/source/parked_source.h"
+#include "cdc/store/parked_table.h"
 #include "cli/settings/values.h"
 #include "cli/verbs/resend.h"
 #include "cli/verbs/verbs.h"
@@ -33,11 +33,13 @@ void print(const std::vector<ParkedEntry>& entries, bool as_json) {
 }
 
 void retry(Settings settings, PgConnection& sql, const std::vector<std::int64_t>& entries) {
-  if (settings.pipeline.clean_table) require_store(sql, settings.database, require_table(sql, settings.database));
+  // Without clean-up a retry needs no outbox table, which may be long gone.
+  const auto table = settings.cleanup.is_on() ? require_table(sql, settings.capture()) : MappedTable{};
+  require_store(sql, {settings.cleanup}, settings.slot, table);
   // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
   settings.pipeline.on_invalid = settings.pipeline.on_unroutable =
       settings.pipeline.window.strict_order ? Policy::hold : Policy::park;
-  const auto source = make_parked_source(settings.database.address, entries);
+  const auto source = make_parked_source(settings.postgres, entries, table.columns.layout);
   const auto counts = resend(
       settings, {"parked retry", *source,
                  [&](const Progress& progress) {
@@ -63,16 +65,16 @@ int parked(const Settings& settings) {
     throw Error{Fault::config, "parked add needs one message id",
                 "the relay's log line about the held message gives it"};
   }
-  if ((action == Action::retry || action == Action::discard) && ids.empty() != settings.all) {
+  if ((action == Action::retry || action == Action::discard) && ids.empty() != settings.resend.all) {
     throw Error{Fault::config, fmt::format("parked {} needs either message ids or --all", word),
                 "`outbox-relay parked list` shows the ids"};
   }
 
-  PgConnection sql{settings.database.address};
-  const ParkedTable table{sql, settings.database.slot};
+  PgConnection sql{settings.postgres};
+  const ParkedTable table{sql, settings.slot};
   table.require_access();
   if (action == Action::add) {
-    table.request(ids.front(), settings.timeout);
+    table.request(ids.front(), settings.timeout());
     say("parked message " + shell_word(ids.front()));
     return 0;
   }

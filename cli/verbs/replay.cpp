@@ -8,21 +8,19 @@
 namespace outbox {
 
 int replay(const Settings& given) {
-  const auto& request = given.replay;
-  if (!request.from && !request.since && !given.from_earliest) {
+  const auto& request = given.resend.replay;
+  if (!request.from && !request.since && !given.resend.from_earliest) {
     throw Error{Fault::config, "replay needs a start", "give --from-lsn (an LSN, or earliest) or --since"};
   }
   if (request.from && request.to && request.from > request.to) {
     throw Error{Fault::config, "--from-lsn is later than --to-lsn", "swap them"};
   }
-  auto settings = given;
-  settings.mapping.mark_as_replay = true;
-  // Rows are the live relay's to clean, and their ids may be in use again.
-  settings.database.after_confirm = AfterConfirm::keep;
-  settings.pipeline.clean_table = false;
+  auto settings = for_sending_again(given);
+  settings.cleanup = {};  // rows are the live relay's to clean, and their ids may be in use again
 
   const auto plan = std::make_shared<ReplayPlan>();
-  const auto source = make_replay_source(settings.database, request, plan);
+  const auto source = make_replay_source(settings.postgres, settings.check_interval, settings.capture(),
+                                         settings.store_needs(), request, plan);
   const auto fraction_done = [&](const Progress& progress) {
     if (!plan->resolved) return 0.0;
     return static_cast<double>(progress.position.since(plan->start).count) /

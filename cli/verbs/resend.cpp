@@ -34,30 +34,41 @@ void show_progress(const Resend& job, const Progress& progress, bool dry_run, bo
 
 }  // namespace
 
+Settings for_sending_again(Settings given) {
+  given.mapping.mark_as_replay = true;
+  if (given.resend.dry_run) {
+    given.cleanup = {};
+    if (given.pipeline.on_invalid == Policy::park) given.pipeline.on_invalid = Policy::drop;  // names it and goes on
+    given.pipeline.on_unroutable = Policy::hold;  // nothing is returned, so it needs no right to park
+  }
+  return given;
+}
+
 Counts resend(const Settings& settings, const Resend& job) {
   catch_stop_signals();
+  const bool dry_run = settings.resend.dry_run;
   auto config = settings.pipeline;
-  config.patience = settings.timeout;
+  config.patience = settings.timeout();
   config.on_retired = job.on_retired;
-  const auto sink =
-      settings.dry_run ? make_dry_run_sink(settings.broker.max_message_size) : make_broker_sink(settings.broker);
-  const auto store = make_postgres_store(settings.database);
-  Mapping mapping{settings.mapping};
+  const auto sink = dry_run ? make_dry_run_sink(settings.broker.max_message_size)
+                            : make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
+  auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};
 
-  const bool as_bar = isatty(STDERR_FILENO) != 0 && (!settings.dry_run || isatty(STDOUT_FILENO) == 0);
+  const bool as_bar = isatty(STDERR_FILENO) != 0 && (!dry_run || isatty(STDOUT_FILENO) == 0);
   const Duration interval = as_bar ? 100ms : 2s;
   auto show_at = Clock::now() + interval;
   std::optional<Error> failure;
   try {
     const auto status = drive(pipeline, [&](Instant now, Wait& wait) {
       if (now >= show_at) {
-        show_progress(job, pipeline.progress(), settings.dry_run, as_bar);
+        show_progress(job, pipeline.progress(), dry_run, as_bar);
         show_at = now + interval;
       }
       wait.until(show_at);
     });
-    pipeline.close(Clock::now());
+    drive_to_close(pipeline);
     if (status == Pipeline::Status::stopped) failure.emplace(Fault::temporary, job.verb + " was interrupted");
   } catch (const Error& error) {
     failure = error;
@@ -66,8 +77,8 @@ Counts resend(const Settings& settings, const Resend& job) {
 
   const auto progress = pipeline.progress();
   if (failure && failure->fault() != Fault::temporary && progress.counts.published == 0) throw Error{*failure};
-  const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, settings.dry_run));
-  settings.dry_run ? log::info("{}", counts) : say(counts);
+  const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, dry_run));
+  dry_run ? log::info("{}", counts) : say(counts);
   if (!failure) return progress.counts;
   const auto flags = job.resume_flags(progress);
   log::warning("{} is not complete; resume with {}", job.verb, flags.empty() ? "the same command" : flags);

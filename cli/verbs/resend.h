@@ -17,6 +17,9 @@ struct Resend {
   std::function<void(const Event&)> on_retired;
 };
 
+/// `given`, adapted to `replay` and `backfill`: their messages are marked, and a dry run writes nothing.
+[[nodiscard]] Settings for_sending_again(Settings given);
+
 /// Sends all of the source, shows progress, and ends with the counts. If it cannot finish, it says where to resume and
 /// throws Error.
 Counts resend(const Settings& settings, const Resend& job);

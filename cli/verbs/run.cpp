@@ -50,21 +50,23 @@ class Observers {
 };
 
 void relay(const Settings& settings, Monitor* monitor) {
-  Mapping mapping{settings.mapping};
+  auto mapping = settings.make_mapping();
   Observers observers{monitor, mapping};
   auto config = settings.pipeline;
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
-  if (settings.drain) config.patience = settings.timeout;
-  const auto& slot = settings.database.slot;
-  config.park_command = "outbox-relay parked add" + (slot == DatabaseConfig{}.slot ? "" : " --slot " + slot);
-  const auto source = make_live_source(settings.database, settings.drain, monitor ? monitor->slot_observer() : nullptr);
-  const auto sink = make_broker_sink(settings.broker);
-  const auto store = make_postgres_store(settings.database);
+  if (settings.run.drain) config.patience = settings.timeout();
+  const auto& slot = settings.slot;
+  config.park_command = "outbox-relay parked add" + (slot == kDefaultSlot ? "" : " --slot " + slot);
+  const auto source = make_live_source(settings.postgres, settings.check_interval,
+                                       {settings.capture(), settings.store_needs(), settings.history,
+                                        settings.run.drain, monitor ? monitor->slot_observer() : nullptr});
+  const auto sink = make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
 
   // What was settled stays settled, however the run ends.
   const auto finish = [&] {
-    const auto confirmed = pipeline.close(Clock::now());
+    const auto confirmed = drive_to_close(pipeline);
     log::info("stopped{} after {} confirmed messages", confirmed == Lsn{} ? "" : " at LSN " + confirmed.str(),
               pipeline.progress().counts.confirmed);
   };
@@ -89,20 +91,30 @@ void wait_as_failed(const Error& error, Monitor* monitor) {
   }
 }
 
-}  // namespace
-
-int run(const Settings& settings) {
+/// Serves the probes around `work`, and applies --on-fatal to what it throws.
+int serve(const RunSettings& settings, const std::function<void(Monitor*)>& work) {
   catch_stop_signals();
   std::unique_ptr<Monitor> monitor;
   try {
     if (settings.listen) monitor = std::make_unique<Monitor>(*settings.listen);
-    if (settings.refusal) throw Error{*settings.refusal};
-    relay(settings, monitor.get());
+    work(monitor.get());
   } catch (const Error& error) {
+    // What may work later is left to whoever restarts the process.
     if (!settings.wait_on_fatal || stop_requested() || exit_status(error.fault()) == 1) throw;
     wait_as_failed(error, monitor.get());
   }
   return 0;
+}
+
+}  // namespace
+
+int run(const Settings& settings) {
+  return serve(settings.run, [&](Monitor* monitor) { relay(settings, monitor); });
+}
+
+int run_despite(const Error& refusal, const Settings& settings) {
+  if (!settings.run.wait_on_fatal) throw Error{refusal};
+  return serve(settings.run, [&](Monitor*) { throw Error{refusal}; });
 }
 
 }  // namespace outbox

@@ -2,42 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cdc/slot/history.h"
-#include "cdc/source/slot_copy.h"
+#include "cdc/admin/status.h"
+#include "cdc/slot/requirements.h"
 #include "cli/verbs/verbs.h"
-#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-/// How far back a replay can start.
-struct Reach {
-  Lsn lsn;
-  std::optional<Timestamp> time;
-  Bytes history_retains;
-};
-
-Reach find_reach(PgConnection& sql, const DatabaseConfig& config) {
-  Reach reach;
-  if (const auto history = find_history(sql, config.slot)) reach.history_retains = history->retained();
-  try {
-    const auto oldest = oldest_slot(sql, config);
-    const auto record = find_record(sql, config.slot);
-    reach.lsn = std::max(oldest.confirmed, record ? record->complete_from : Lsn{});
-    // Any commit has a time, so the table is left out: it may be one that these settings do not name.
-    auto without_table = config;
-    without_table.table.reset();
-    if (record && !record->feed.publication.empty()) without_table.publication = record->feed.publication;
-    reach.time = first_commit_time(sql, without_table, describe_feed(sql, without_table, plugin_of(oldest)),
-                                   oldest.name, reach.lsn);
-  } catch (const Error& error) {
-    if (sql.broken()) throw;
-    if (reach.lsn != Lsn{}) log::warning("cannot tell what time history reaches back to: {}", error.what());
-  }
-  return reach;
-}
 
 Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
 
@@ -76,13 +48,13 @@ void print_text(const Slot& slot, const Reach& reach) {
 }  // namespace
 
 int status(const Settings& settings) {
-  PgConnection sql{settings.database.address};
+  PgConnection sql{settings.postgres};
   // An invalidated slot is shown before it is refused.
-  if (const auto slot = find_slot(sql, settings.database.slot)) {
+  if (const auto slot = find_slot(sql, settings.slot)) {
     std::ignore = plugin_of(*slot);
-    (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.database));
+    (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.capture()));
   }
-  std::ignore = require_slot(sql, settings.database);
+  std::ignore = require_slot(sql, settings.slot);
   return 0;
 }
 

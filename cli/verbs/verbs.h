@@ -10,28 +10,30 @@ namespace outbox {
 
 struct Verb {
   std::string_view name;
-  std::string_view operands;  ///< As help shows them; empty if it takes none.
-  std::string_view summary;
-  std::string_view examples;
+  std::string_view operands;        ///< As help shows them; empty if it takes none.
   int (*perform)(const Settings&);  ///< Gives the exit status, or throws Error.
+  /// For a verb that has work to do even when its settings are refused. It gets those that could be read.
+  int (*perform_despite)(const Error& refusal, const Settings&) = nullptr;
 };
 
 [[nodiscard]] std::span<const Verb> all_verbs();
-
-/// The overview if `verb` is null.
-[[nodiscard]] std::string help_text(const Verb* verb);
+/// Null if there is none.
+[[nodiscard]] const Verb* find_verb(std::string_view name);
+[[nodiscard]] std::string list_verbs();
 
 /// Writes one line of a result to stdout.
 void say(const std::string& line);
 
 int init(const Settings& settings);
 int check(const Settings& settings);
-int healthcheck(const Settings& settings);
 int run(const Settings& settings);
+int run_despite(const Error& refusal, const Settings& settings);
 int status(const Settings& settings);
 int replay(const Settings& given);
 int backfill(const Settings& given);
 int parked(const Settings& settings);
 int teardown(const Settings& settings);
+int healthcheck(const Settings& settings);
+int healthcheck_despite(const Error& refusal, const Settings& settings);
 
 }  // namespace outbox

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,8 +35,6 @@ struct BrokerConfig {
   Duration heartbeat = 10s;
   Duration confirm_timeout = 30s;
   Bytes max_message_size = mebibytes(16);
-  /// Unset if rows choose their exchange. If they do not, a missing exchange is no fault of any one message.
-  std::optional<std::string> exchange;
 };
 
 }  // namespace outbox

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -33,18 +34,27 @@ std::uint64_t bytes_queued_on(int socket) {
 }  // namespace
 
 PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config,
-                               Duration confirm_timeout)
+                               Duration confirm_timeout, bool exchange_from_row)
     : connection_(std::move(connection)),
       heartbeat_(connection_->start_publishing()),
       confirm_timeout_(confirm_timeout),
-      exchange_from_row_(!config.exchange),
+      exchange_from_row_(exchange_from_row),
       encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
 
 PublishChannel::~PublishChannel() {
   if (connection_ && (unsent() > 0 || alarm_)) connection_->skip_goodbye();
 }
 
-std::optional<PublishChannel::End> PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) {
+ChannelReport PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) {
+  auto end = exchange_frames(now, outcomes);
+  return {.confirmed = std::ranges::count(outcomes, Verdict::confirmed, &Outcome::verdict) > 0,
+          .has_nacked = nacked_,
+          .idle = confirms_.outstanding() == 0 && unsent() == 0,
+          .alarm = alarm_,
+          .end = std::move(end)};
+}
+
+std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, std::vector<Outcome>& outcomes) {
   const auto lost = [&](std::string reason) {
     connection_->skip_goodbye();
     confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
@@ -120,7 +130,7 @@ void PublishChannel::on_method(const amqp_method_t& method, std::vector<Outcome>
   }
 }
 
-PublishChannel::End PublishChannel::on_closure(const Closure& closure, std::vector<Outcome>& outcomes) {
+ChannelEnd PublishChannel::on_closure(const Closure& closure, std::vector<Outcome>& outcomes) {
   if (closure.whole_connection) connection_->skip_goodbye();
   auto reason = fmt::format("RabbitMQ at {} closed the {}: {}", connection_->name(),
                             closure.whole_connection ? "connection" : "channel", closure.text);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/sink.h"
+#include "publisher/amqp/broker_supervisor.h"
 #include "publisher/amqp/confirms.h"
 #include "publisher/amqp/connection.h"
 #include "publisher/amqp/frames.h"
@@ -15,28 +16,16 @@ namespace outbox {
 /// Publishing with confirms for the life of one channel. Only the constructor blocks.
 class PublishChannel {
  public:
-  enum class Ending {
-    message_refused,  ///< The broker is well, and the same node may be used again.
-    unanswered,
-    connection_lost,
-  };
-  struct End {
-    Ending kind;
-    std::string reason;
-  };
-
-  PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config, Duration confirm_timeout);
+  /// With `exchange_from_row`, a missing or forbidden exchange is the fault of the message that names it.
+  PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config, Duration confirm_timeout,
+                 bool exchange_from_row);
   ~PublishChannel();
   PublishChannel(const PublishChannel&) = delete;
   PublishChannel& operator=(const PublishChannel&) = delete;
 
-  /// Once this gives an End, every publish has had its outcome and the channel must be dropped.
-  [[nodiscard]] std::optional<End> tend(Instant now, std::vector<Outcome>& outcomes);
+  /// Once the report has an end, every publish has had its outcome and the channel must be dropped.
+  [[nodiscard]] ChannelReport tend(Instant now, std::vector<Outcome>& outcomes);
 
-  /// A channel that has once found a quorum queue's leader gone can go on
-  /// nacking after another is elected, so the retry needs a new one.
-  [[nodiscard]] bool has_nacked() const { return nacked_; }
-  [[nodiscard]] bool idle() const { return confirms_.outstanding() == 0 && unsent() == 0 && !alarm_; }
   /// The channel must be dropped afterwards.
   [[nodiscard]] std::unique_ptr<BrokerConnection> release_connection() { return std::move(connection_); }
 
@@ -46,15 +35,17 @@ class PublishChannel {
   void watch(Wait& wait) const;
 
   [[nodiscard]] const BrokerConnection& connection() const { return *connection_; }
-  /// The broker's reason while it is in a resource alarm.
-  [[nodiscard]] const std::optional<std::string>& alarm() const { return alarm_; }
 
  private:
+  using End = ChannelEnd;
+  using Ending = ChannelEnd::Kind;
+
   struct Return {
     std::string exchange;
     std::string routing_key;
   };
 
+  std::optional<End> exchange_frames(Instant now, std::vector<Outcome>& outcomes);
   std::optional<Closure> read(std::vector<Outcome>& outcomes);
   void on_method(const amqp_method_t& method, std::vector<Outcome>& outcomes);
   End on_closure(const Closure& closure, std::vector<Outcome>& outcomes);
@@ -70,17 +61,17 @@ class PublishChannel {
 
   std::string outgoing_;
   std::size_t outgoing_sent_ = 0;
-  std::uint64_t stream_written_ = 0;
+  std::uint64_t stream_written_ = 0;  ///< Bytes that the socket has taken, since the channel opened.
   std::optional<std::string> write_failure_;
-  std::optional<Return> return_;  ///< A basic.return whose properties have not arrived yet.
-  std::optional<std::string> alarm_;
+  std::optional<Return> return_;      ///< A basic.return whose properties have not arrived yet.
+  std::optional<std::string> alarm_;  ///< The broker's reason while it is in a resource alarm.
   bool nacked_ = false;
 
   Instant last_write_ = Clock::now();
   Instant last_progress_ = Clock::now();
   Instant next_check_;
   std::uint64_t watched_tag_ = 0;
-  std::uint64_t stream_delivered_ = 0;
+  std::uint64_t stream_delivered_ = 0;  ///< Those of stream_written_ that the broker's host had at the last check.
 };
 
 }  // namespace outbox

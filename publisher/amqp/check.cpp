@@ -23,7 +23,7 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
 
 }  // namespace
 
-void check_broker(const BrokerConfig& config, Findings& findings) {
+void check_broker(const BrokerConfig& config, const std::optional<std::string>& exchange, Findings& findings) {
   const auto first = findings.size();
   std::unique_ptr<BrokerConnection> broker;
   for (const auto& address : config.addresses) {
@@ -37,10 +37,10 @@ void check_broker(const BrokerConfig& config, Findings& findings) {
     if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;
   }
   examine(findings, "exchange", [&] {
-    if (!config.exchange) return std::string{"not tried, since rows choose theirs"};
-    if (const auto missing = broker->missing_exchange(*config.exchange)) throw Error{*missing};
-    require_writable(*broker, *config.exchange);
-    return cite(*config.exchange) + " exists, and the user may write to it";
+    if (!exchange) return std::string{"not tried, since rows choose theirs"};
+    if (const auto missing = broker->missing_exchange(*exchange)) throw Error{*missing};
+    require_writable(*broker, *exchange);
+    return cite(*exchange) + " exists, and the user may write to it";
   });
 }
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "base/finding.h"
 #include "publisher/amqp/address.h"
 
 namespace outbox {
 
-/// Logs in to each broker, and tests the exchange. Delivers nothing and changes nothing. Blocks.
-void check_broker(const BrokerConfig& config, Findings& findings);
+/// Logs in to each broker, and tests the exchange unless rows choose theirs. Delivers nothing and changes nothing.
+/// Blocks.
+void check_broker(const BrokerConfig& config, const std::optional<std::string>& exchange, Findings& findings);
 
 }  // namespace outbox

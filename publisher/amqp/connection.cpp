@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "publisher/amqp/frames.h"
-#include "publisher/amqp/header_table.h"
 
 namespace outbox {
 namespace {

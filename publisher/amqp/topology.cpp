@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "publisher/amqp/connection.h"
-#include "publisher/amqp/header_table.h"
+#include "publisher/amqp/frames.h"
 
 namespace outbox {
 namespace {

@@ -24,12 +24,6 @@ std::string content_type_of(ColumnKind payload, const MappingConfig& config) {
   return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
 }
 
-ColumnChoices choices_for(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion) {
-  if (occasion == Roles::Occasion::message) return {};
-  return occasion == Roles::Occasion::row ? choices_for_row(layout, config.table->columns, config.columns)
-                                          : config.columns;
-}
-
 void require_usable(const Layout& layout, const Roles& roles, const MappingConfig& config) {
   using enum ColumnKind;
   const auto require = [&](Role role, std::initializer_list<ColumnKind> kinds, const char* values,
@@ -58,8 +52,9 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
 
 }  // namespace
 
-Binding::Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion)
-    : roles(layout, choices_for(layout, config, occasion), occasion),
+Binding::Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns,
+                 Roles::Occasion occasion)
+    : roles(layout, columns, occasion),
       exchange(config.exchange.bound_to(layout, roles)),
       routing_key(config.routing_key.value_or(default_routing_key(roles)).bound_to(layout, roles)),
       content_type(content_type_of(layout[*roles[Role::payload]].kind, config)) {
@@ -69,9 +64,8 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, Roles::Occas
 }
 
 MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
-  const Binding binding{layout, config, Roles::Occasion::start};
+  const Binding binding{layout, config, config.columns, Roles::Occasion::start};
   require_usable(layout, binding.roles, config);
-  std::call_once(config.table->taken, [&] { config.table->columns = layout; });
   const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
   MappedColumns mapped{name(Role::id), name(Role::created_at), name(Role::dispatched_at)};
 

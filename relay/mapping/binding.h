@@ -1,8 +1,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -13,12 +11,6 @@
 #include "relay/mapping/template.h"
 
 namespace outbox {
-
-/// The table as map_columns() first accepted it, which is before its first row is read.
-struct FirstLayout {
-  std::once_flag taken;
-  Layout columns;
-};
 
 struct MappingConfig {
   ColumnChoices columns;
@@ -31,13 +23,12 @@ struct MappingConfig {
   /// A role or column name, and a value. Different names must all match; one name may match any of its values.
   std::vector<std::pair<std::string, std::string>> matches;
   bool mark_as_replay = false;
-  std::shared_ptr<FirstLayout> table = std::make_shared<FirstLayout>();  ///< Shared by all copies.
 };
 
 /// The settings, resolved against one layout.
 struct Binding {
-  /// Throws Error if they do not fit it.
-  Binding(const Layout& layout, const MappingConfig& config, Roles::Occasion occasion);
+  /// `columns` stands in for config.columns, which a row may need adapted. Throws Error if the settings do not fit.
+  Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns, Roles::Occasion occasion);
 
   Roles roles;
   Template exchange;

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/json_text.h"
 #include "base/text.h"
 
 namespace outbox {

@@ -68,11 +68,19 @@ bool is_reserved_header(std::string_view name) {
          lowercase(name.substr(0, 7)) == "outbox_";
 }
 
+void Mapping::accept(const Layout& table) {
+  table_ = table;
+  layout_.reset();
+}
+
 const Binding* Mapping::bind(const Event& event) {
   if (event.row.layout != layout_) {
     layout_ = event.row.layout;
+    binding_.reset();
     try {
-      binding_.emplace(*layout_, config_, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
+      // --column names columns of the table, so it does not apply to the members of a logical message.
+      const auto columns = event.from_table ? choices_for_row(*layout_, table_, config_.columns) : ColumnChoices{};
+      binding_.emplace(*layout_, config_, columns, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
     } catch (const Error& error) {
       failure_ = fmt::format("as it was written, {}", error.what());
     }

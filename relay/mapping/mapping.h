@@ -18,6 +18,10 @@ class Mapping {
  public:
   explicit Mapping(MappingConfig config) : config_(std::move(config)) {}
 
+  /// From now on a column keeps the role that it has in `table`, whatever other columns a row has. `table` is a layout
+  /// that map_columns() has accepted, or empty to judge each row alone.
+  void accept(const Layout& table);
+
   /// The same event always gives the same message. Throws InvalidEvent.
   [[nodiscard]] Message message(const Event& event);
 
@@ -33,7 +37,8 @@ class Mapping {
   void apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message);
 
   MappingConfig config_;
-  std::shared_ptr<const Layout> layout_;
+  Layout table_;
+  std::shared_ptr<const Layout> layout_;  ///< Of the last row. Rows of one shape come in long runs.
   std::optional<Binding> binding_;
   std::string failure_;
   std::string envelope_;

@@ -13,7 +13,7 @@ void decode_all(Decoder& decoder, std::string_view input) {
       input.remove_prefix(end + kSeparator.size());
     }
   } catch (const Error& error) {
-    invariant(error.fault() == Fault::temporary);
+    invariant(reaction_to(error.fault(), Phase::has_connected) == Reaction::retry);
   }
 }
 

@@ -89,6 +89,32 @@ TEST_P(Init, PrintedSqlSetsUpTheDatabaseAndCanBeRepeated) {
   EXPECT_EQ(numbers(drain()), range(1, 2));
 }
 
+TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
+  const Strings flags = {"--plugin",         plugin,  "--table", R"("App's"."Out $init$ box")", "--create-table",
+                         "--message-prefix", "events"};
+  const auto made = [&] {
+    // OIDs differ from one set-up to the next, so `run` is the judge of those.
+    EXPECT_TRUE(exits(0, command({"run", "--drain", flags[2], flags[3], flags[5], flags[6]})));
+    return sql(R"(
+      SELECT concat_ws(' ', slot, table_name, publication, membership_oid = 0, name_stamp = '', message_prefix, complete_from)
+        FROM outbox_relay.slots
+      UNION ALL SELECT concat_ws(' ', slot_name, plugin) FROM pg_replication_slots WHERE database = current_database()
+      UNION ALL SELECT concat_ws(' ', to_jsonb(p) - 'oid', obj_description(oid, 'pg_publication')) FROM pg_publication p
+      UNION ALL SELECT concat_ws(' ', table_schema, table_name, column_name, data_type) FROM information_schema.columns
+                 WHERE table_schema IN ('App''s', 'outbox_relay') ORDER BY 1)");
+  };
+  ASSERT_TRUE(exits(0, command(Strings{"init"} + flags)));
+  const Strings by_init = made();
+  ASSERT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
+  sql(R"(DROP SCHEMA "App's" CASCADE)");
+
+  const TempDir dir;
+  const std::string script = dir.write("init.sql", command(Strings{"init", "--print-sql"} + flags).out);
+  ASSERT_TRUE(
+      exits(0, Process({Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-f", script, postgres_url}).wait()));
+  EXPECT_EQ(made(), by_init);
+}
+
 class PluginChoice : public PrivatePostgresTest {};
 FOR_EACH_PLUGIN(PluginChoice);
 

@@ -62,6 +62,25 @@ TEST_F(Settings, MistypedNamesAreRefusedByName) {
   EXPECT_TRUE(exits(2, command({"run"}, {"OUTBOX_RELAY_EXCHNAGE=x"}), {"OUTBOX_RELAY_EXCHNAGE"}));
 }
 
+TEST_F(Settings, OnlyTheVerbRunWaitsAfterAMistake) {
+  const Strings waits = {"OUTBOX_RELAY_ON_FATAL=wait"};
+  EXPECT_TRUE(exits(2, command({"init", "--slot", "run", "--bogus"}, waits), {"--bogus"}));
+  EXPECT_TRUE(exits(2, command({"parked", "add", "run", "--bogus"}, waits), {"--bogus"}));
+  EXPECT_TRUE(exits(2, command({"--slto", "run", "status"}, waits), {"--slto"}));
+  EXPECT_TRUE(exits(2, command({"help", "run", "--bogus"}, waits), {"--bogus"}));
+  EXPECT_TRUE(exits(2, command({"run", "--help", "--bogus"}, waits), {"--bogus"}));
+  Process& relay = spawn({"--bogus", "run"}, waits);
+  relay.wait_for_log("publishing nothing until restarted");
+  EXPECT_TRUE(exits(0, relay.stop(), {"--bogus"}));
+}
+
+TEST_F(Settings, ServiceLinksPassButNoOtherVariableThatEndsInPort) {
+  init();
+  EXPECT_TRUE(
+      exits(0, command({"status"}, {"OUTBOX_RELAY_PORT=tcp://10.0.0.1:9464", "OUTBOX_RELAY_SERVICE_PORT=9464"})));
+  EXPECT_TRUE(exits(2, command({"status"}, {"OUTBOX_RELAY_TRANSPORT=amqp"}), {"OUTBOX_RELAY_TRANSPORT"}));
+}
+
 TEST_F(Settings, MistypedValuesAreRefusedByName) {
   init();
   EXPECT_TRUE(exits(2, command({"init", "--plugin", "wal2jsno"}), {"plugin", "wal2jsno"}));

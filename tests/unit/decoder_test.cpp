@@ -4,7 +4,6 @@
 
 #include <fstream>
 
-#include "base/json_text.h"
 #include "base/text.h"
 #include "cdc/decode/logical_message.h"
 #include "tests/unit/events.h"

@@ -33,6 +33,14 @@ TEST(Mapping, ReadsEachRowByItsOwnColumns) {
   EXPECT_EQ(mapping.message(event_of({{"payload", ""}, {"event_type", "f"}})).routing_key, "f");
 }
 
+TEST(Mapping, ANewColumnDisplacesNoneOfTheAcceptedTable) {
+  const auto event = event_of({{"data", "new"}, {"payload", "old"}});
+  Mapping mapping{{}};
+  EXPECT_THROW(std::ignore = mapping.message(event), InvalidEvent);
+  mapping.accept({{"payload"}});
+  EXPECT_EQ(mapping.message(event).body, "old");
+}
+
 TEST(Mapping, TemplatesTakeRolesThenColumns) {
   Mapping mapping{
       {.columns = {{Role::event_type, "kind"}}, .routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}};

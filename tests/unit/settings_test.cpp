@@ -1,7 +1,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "cli/settings/layers.h"
+#include "cli/help.h"
+#include "cli/settings/sources.h"
 #include "tests/unit/events.h"
 
 namespace outbox {
@@ -9,7 +10,7 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-Settings resolve(Strings arguments, const Strings& variables = {}, const std::string& toml = "") {
+Resolved resolve_despite_mistakes(Strings arguments, const Strings& variables = {}, const std::string& toml = "") {
   if (!toml.empty()) {
     const auto path = testing::TempDir() + testing::UnitTest::GetInstance()->current_test_info()->name() + ".toml";
     std::ofstream{path} << toml;
@@ -18,13 +19,19 @@ Settings resolve(Strings arguments, const Strings& variables = {}, const std::st
   return resolve_settings(read_command_line(arguments), read_environment(variables));
 }
 
+Settings resolve(const Strings& arguments, const Strings& variables = {}, const std::string& toml = "") {
+  const auto resolved = resolve_despite_mistakes(arguments, variables, toml);
+  if (resolved.refusal.error) throw Error{*resolved.refusal.error};
+  return resolved.settings;
+}
+
 TEST(Settings, AFlagBeatsAVariableWhichBeatsTheFile) {
   const auto settings =
       resolve({"--slot", "flag", "run"}, {"OUTBOX_RELAY_SLOT=variable", "OUTBOX_RELAY_TABLE=variable"},
               "slot = 'file'\ntable = 'file'\npublication = 'file'\n");
-  EXPECT_EQ(settings.database.slot, "flag");
-  EXPECT_EQ(settings.database.table->name, "variable");
-  EXPECT_EQ(settings.database.publication, "file");
+  EXPECT_EQ(settings.slot, "flag");
+  EXPECT_EQ(settings.table->name, "variable");
+  EXPECT_EQ(settings.capture().publication, "file");
 }
 
 TEST(Settings, AFileSavedOnWindowsReadsTheSame) {
@@ -40,8 +47,8 @@ TEST(Settings, AnEmptyValueDoesNotSwallowTheNextFlag) {
   const auto settings = resolve({"run", "--exchange=", "--routing-key", "", "--drain"});
   EXPECT_EQ(settings.mapping.exchange.fixed(), "");
   EXPECT_EQ(settings.mapping.routing_key->fixed(), "");
-  EXPECT_TRUE(settings.drain);
-  EXPECT_FALSE(resolve({"run", "--drain=false"}, {"OUTBOX_RELAY_DRAIN=true"}).drain);
+  EXPECT_TRUE(settings.run.drain);
+  EXPECT_FALSE(resolve({"run", "--drain=false"}, {"OUTBOX_RELAY_DRAIN=true"}).run.drain);
 }
 
 TEST(Settings, ACommaInAPasswordDoesNotSplitAList) {
@@ -51,10 +58,62 @@ TEST(Settings, ACommaInAPasswordDoesNotSplitAList) {
   EXPECT_EQ(addresses[1].host, "two");
 }
 
+TEST(Settings, ArgumentsKeepTheirText) {
+  const auto settings = resolve({"parked", "--routing-key", "--json", "retry", "[a,b]", "--", "--all", "-1"});
+  EXPECT_EQ(settings.mapping.routing_key->fixed(), "--json");
+  EXPECT_EQ(settings.operands, (Strings{"retry", "[a,b]", "--all", "-1"}));
+  EXPECT_FALSE(settings.json || settings.resend.all);
+  EXPECT_EQ(resolve({"run", "--slot", "first", "--slot=last"}).slot, "last");
+  EXPECT_EQ(resolve({"run", "--amqp", "amqp://a", "--amqp=amqp://b"}).broker.addresses.size(), 2);
+}
+
+TEST(Settings, TheVerbIsFoundBesideAMistake) {
+  const std::vector<std::pair<Strings, std::string>> cases{{{"init", "--slot", "run", "--bogus"}, "init"},
+                                                           {{"--slot", "run", "--bogus=1", "init"}, "init"},
+                                                           {{"--slto", "run", "init"}, "init"},
+                                                           {{"parked", "add", "run", "--bogus"}, "parked"},
+                                                           {{"--bogus", "run"}, "run"},
+                                                           {{"--bogus", "value", "run"}, "run"},
+                                                           {{"--bogus", "--drain", "run"}, "run"},
+                                                           {{"--listen", ":1", "healthcheck", "-x"}, "healthcheck"}};
+  for (const auto& [arguments, verb] : cases) {
+    const auto command = read_command_line(arguments);
+    EXPECT_TRUE(command.flags.refusal.error);
+    EXPECT_EQ(command.words.at(0), verb) << testing::PrintToString(arguments);
+  }
+}
+
+TEST(Settings, ThoseThatSayHowToFailAreReadBesideAnyMistake) {
+  const auto [settings, refusal] = resolve_despite_mistakes(
+      {"run", "--bogus", "--max-in-flight=0", "--log-format", "json"},
+      {"OUTBOX_RELAY_BOGUS=1", "OUTBOX_RELAY_LISTEN=:9464\r\n"}, "bogus = 1\non_fatal = 'wait'\nslot = [1]\n");
+  EXPECT_THAT(refusal.error.value().what(), HasSubstr("unknown flag --bogus"));
+  EXPECT_TRUE(settings.log_as_json);
+  EXPECT_EQ(settings.run.listen.value().port, 9464);
+  EXPECT_TRUE(settings.run.wait_on_fatal);
+  EXPECT_FALSE(
+      resolve_despite_mistakes({"run", "--bogus", "--routing-key", "--on-fatal=wait"}).settings.run.wait_on_fatal);
+}
+
 TEST(Settings, TheVariablesOfAKubernetesServiceAreNotOurs) {
-  EXPECT_TRUE(read_environment(
-                  Strings{"OUTBOX_RELAY_PORT=x", "OUTBOX_RELAY_SERVICE_HOST=x", "OUTBOX_RELAY_METRICS_PORT_9464_TCP=x"})
-                  .empty());
+  for (const std::string service : {"OUTBOX_RELAY", "OUTBOX_RELAY_METRICS", "OUTBOX_RELAY_AMQP"}) {
+    for (const auto* link : {"_SERVICE_HOST=10.0.0.1", "_SERVICE_PORT=9464", "_SERVICE_PORT_HTTP_METRICS=9464",
+                             "_PORT=tcp://10.0.0.1:9464", "_PORT=udp://[fd00::1]:53", "_PORT=sctp://10.0.0.1:9",
+                             "_PORT_9464_TCP=tcp://10.0.0.1:9464", "_PORT_9464_TCP_PROTO=tcp", "_PORT_53_UDP_PORT=53",
+                             "_PORT_9_SCTP_ADDR=10.0.0.1"}) {
+      const auto layer = read_environment(Strings{service + link});
+      EXPECT_TRUE(layer.given.empty() && !layer.refusal.error) << service << link;
+    }
+  }
+}
+
+TEST(Settings, AVariableThatOnlyResemblesAServiceLinkIsRefused) {
+  for (const std::string name : {"TRANSPORT", "PORT", "AMQP_PORT", "LISTEN_PORT", "EXPORT_TRACES", "PORT_NUMBER",
+                                 "SERVICE_NAME", "MYSERVICE_HOST", "PORT_9464", "SERVICE_PORTS"}) {
+    EXPECT_THAT(failure_of([&] { resolve({"run"}, {"OUTBOX_RELAY_" + name + "=5672"}); }),
+                HasSubstr("unknown variable OUTBOX_RELAY_" + name));
+  }
+  EXPECT_THAT(failure_of([&] { resolve({"run"}, {"OUTBOX_RELAY_TRANSPORT=tcp://mq"}); }), HasSubstr("TRANSPORT"));
 }
 
 TEST(Settings, RefusalsNameTheSettingAndNoSecret) {
@@ -78,6 +137,23 @@ TEST(Settings, RefusalsNameTheSettingAndNoSecret) {
   EXPECT_THAT(refusal({"run"}, {"OUTBOX_RELAY_PLUGIN=x"}), HasSubstr("OUTBOX_RELAY_PLUGIN"));
   EXPECT_THAT(refusal({"run"}, {}, "\npostgres = secret"), HasSubstr("line 2"));
   EXPECT_THAT(refusal({"run"}, {}, "grace_period = 10"), AllOf(HasSubstr("grace_period"), HasSubstr("unit")));
+}
+
+TEST(Help, ShowsEachVerbItsOwnFlagsAndNoneThatItRefuses) {
+  for (const auto& verb : all_verbs()) {
+    const auto text = help_text(&verb);
+    for (const auto& setting : all_settings()) {
+      const bool shown = text.find("\n  --" + std::string{setting.name} + " ") != std::string::npos;
+      if (setting.verbs.empty() && verb.name != "run") continue;  // `run` uses every shared setting
+      EXPECT_EQ(shown, setting.belongs_to(verb.name)) << verb.name << " --" << setting.name;
+    }
+  }
+}
+
+TEST(Help, LeavesOutSharedFlagsThatMakeNoDifferenceThoughTheyAreAccepted) {
+  EXPECT_THAT(help_text(find_verb("healthcheck")), Not(HasSubstr("--postgres")));
+  EXPECT_THAT(help_text(find_verb("status")), Not(HasSubstr("--amqp")));
+  EXPECT_EQ(resolve({"healthcheck", "--postgres", "host=db", "--slot", "s"}).slot, "s");
 }
 
 TEST(Settings, AreAllDocumented) {

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cdc/slot/slots.h"
+
+namespace outbox {
+
+/// What `init` finds before it changes anything.
+struct Evidence {
+  std::optional<Slot> slot;
+  bool has_record = false;
+  std::optional<std::string> broken_capture;  ///< How the table or the publication differs from the record.
+  bool lacks_publication = false;             ///< The slot uses pgoutput, and its publication does not exist.
+};
+
+enum class SlotCondition {
+  never_made,
+  readable,
+  gone,         ///< There is a record, but no slot.
+  invalidated,  ///< PostgreSQL has removed WAL that it needs.
+  orphaned,     ///< pgoutput looks for the publication as of each change, so a new one comes too late for this slot.
+};
+
+/// Whether every row so far has entered the stream. If so, history can still fill a gap that a lost slot left.
+enum class Coverage { complete, has_holes };
+
+struct Diagnosis {
+  SlotCondition slot;
+  Coverage coverage;
+  std::optional<std::string> gap;  ///< Why events may have been missed. `init` then needs --accept-gap.
+
+  [[nodiscard]] bool slot_is_useless() const {
+    return slot == SlotCondition::invalidated || slot == SlotCondition::orphaned;
+  }
+};
+
+[[nodiscard]] Diagnosis diagnose(const std::string& slot_name, const Evidence& evidence);
+
+}  // namespace outbox

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "cdc/slot/capture.h"
+
+namespace outbox {
+
+/// How far back a replay can start.
+struct Reach {
+  Lsn lsn;                        ///< Unset if no slot can be read.
+  std::optional<Timestamp> time;  ///< Of the first commit from there on.
+  Bytes history_retains;
+};
+
+/// Leaves unset what it cannot find out, since `status` is most needed when something is broken. Blocks, and throws
+/// Error only if the connection breaks.
+[[nodiscard]] Reach find_reach(PgConnection& sql, const CaptureConfig& config);
+
+}  // namespace outbox

@@ -1,0 +1,42 @@
+#include "cdc/slot/gaps.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace outbox {
+
+Error gap_error(const std::string& cause) {
+  return {Fault::gap, cause + ", so events may have been missed",
+          "to recover: (1) mend the cause and run `outbox-relay init --accept-gap`, (2) send what was missed with "
+          "`outbox-relay replay` or `outbox-relay backfill`, (3) start the relay; see docs/recovery.md"};
+}
+
+std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected) {
+  Table table;
+  if (expected.table_oid != 0) {
+    const auto found = find_table(sql, TableName::parse(expected.table_name));
+    if (!found) return fmt::format("table {} was dropped or renamed", expected.table_name);
+    if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
+    if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
+    if (!found->heir.empty()) return fmt::format("table {} came to inherit from {}", found->heir, expected.table_name);
+    const auto& stamp = expected.name_stamp;
+    if (!stamp.empty() && stamp != found->name_stamp &&
+        split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
+      return fmt::format("table {} had another name for a time", expected.table_name);
+    }
+    table = *found;
+  }
+  if (expected.publication.empty()) return std::nullopt;
+  const auto publication = find_publication(sql, expected.publication, table);
+  if (!publication) return fmt::format("publication {} was dropped", cite(expected.publication));
+  const bool feeds = table.oid == 0 || (publication->has_table && publication->publishes_inserts);
+  if (feeds && publication->membership == expected.membership_oid) return std::nullopt;
+  return fmt::format("inserts into table {} left publication {}", expected.table_name, cite(expected.publication));
+}
+
+std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record) {
+  return record.noticed_break.empty() ? break_in(sql, record.capture) : record.noticed_break;
+}
+
+}  // namespace outbox

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cdc/slot/bookkeeping.h"
+
+// A break in the capture raises no error in PostgreSQL: the stream is merely empty while the slot moves on. So the
+// relay compares the capture with what it was.
+namespace outbox {
+
+/// The error for events that may have been missed, with the steps to recover.
+[[nodiscard]] Error gap_error(const std::string& cause);
+
+/// How the capture differs from what it was; nothing if it does not.
+[[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected);
+
+/// The same, but a break that was written down counts even if it has been mended since.
+[[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record);
+
+}  // namespace outbox

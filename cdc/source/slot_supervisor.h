@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/backoff.h"
+#include "base/error.h"
+#include "base/source.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+
+/// Every decision about a slot's stream: when to open it, stand by, check it, back off, and how to say goodbye.
+/// It touches no server and takes the time as an argument. Its owner runs the tasks that it hands out, one at a time,
+/// and says how each ended.
+///
+///     backing_off ─► opening ──────────────────────► streaming ◄─► checking
+///                       └─► standing_by ◄─► looking ─┘   │             │  say_goodbye()
+///                                                        ▼             ▼
+///       closed ◄─ releasing ◄─ recorded ◄─ confirming ◄─ reported ◄─ last_check
+///
+/// A failure leads to backing_off, or during the goodbye to closed.
+class SlotSupervisor {
+ public:
+  enum class State {
+    backing_off,  ///< There is no connection. Also the first state, with no delay.
+    opening,      ///< Task::open is running.
+    standing_by,  ///< Another process holds the slot.
+    looking,      ///< Task::open is running, for a standby.
+    streaming,    ///< The stream is open, and no task is running.
+    checking,     ///< The stream is open, and a check is running.
+    last_check,   ///< The final position was sent, but a check still has the SQL connection.
+    reported,     ///< The final position was sent. The server never acknowledges one.
+    confirming,   ///< Task::confirm is running.
+    recorded,     ///< The slot has the final position.
+    releasing,    ///< Task::release is running.
+    closed,
+  };
+
+  enum class Task {
+    open,            ///< Log in unless that is done, test the set-up, and start the stream.
+    check,           ///< See that the slot is still ours and the capture unbroken, and do the upkeep.
+    check_and_ping,  ///< The same, and ask whether the server is in a smart shutdown, which ends no session.
+    confirm,         ///< Watch the catalog until it shows the final position.
+    release,         ///< Check once more, close the stream, and do the last upkeep.
+  };
+
+  struct Rules {
+    Duration check_interval = 5s;
+    Phase after_loss = Phase::has_connected;  ///< Whether a new stream can go on where a lost one ended.
+    std::uint32_t jitter_seed = fresh_seed();
+  };
+
+  explicit SlotSupervisor(Rules rules) : rules_(rules), backoff_(100ms, 4s, rules.jitter_seed) {}
+
+  /// The task to start now, if one is due. It counts as running from then on.
+  [[nodiscard]] std::optional<Task> next_task(Instant now);
+  void task_succeeded(Instant now);
+
+  /// The task failed or the stream broke, and the owner has dropped both. Throws `error` if the relay has to stop.
+  void failed(const Error& error, Instant now);
+
+  /// Whether the WAL sender has left our requests for a reply unanswered for too long.
+  void observe_silence(bool silent);
+
+  /// The final position has been sent, if there is a stream. At `deadline` the state is closed, whatever still runs.
+  void say_goodbye(Instant deadline);
+
+  /// Adds the time at which next_task() has something to do.
+  void watch(Wait& wait) const;
+
+  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] bool is_leaving() const { return state_ >= State::last_check; }
+  [[nodiscard]] SourceState source_state() const;
+  /// Why events cannot come; empty if they can.
+  [[nodiscard]] std::string trouble() const;
+
+ private:
+  void back_off(const std::string& reason, Instant now);
+  void abandon_goodbye(const Error& error);
+
+  Rules rules_;
+  Backoff backoff_;
+  State state_ = State::backing_off;
+  Phase phase_ = Phase::never_connected;
+  Instant due_;  ///< Of the next task, or while leaving, of the end.
+  Instant opened_at_;
+  std::uint64_t checks_ = 0;
+  log::Trouble trouble_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,204 @@
+#include "cli/help.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "cli/settings/table.h"
+
+namespace outbox {
+namespace {
+
+/// Every verb accepts the shared settings, so that one file or environment serves them all. Its help names only those
+/// that make a difference to it.
+struct HelpPage {
+  std::string_view verb;
+  std::string_view summary;
+  std::string_view about;
+  std::string_view examples;
+  /// The flags that matter most, one on a line. Words after a name replace those of the settings table.
+  std::string_view leading;
+  /// The other settings that it uses, by name or by the title of their group.
+  std::string_view others;
+};
+
+// clang-format off
+constexpr auto kPages = std::to_array<HelpPage>({
+  {"init", "Create what is missing: table, slots, publication, exchange",
+   "It says what it finds and what it makes, and is safe to repeat. If events may have been missed,\n"
+   "it makes nothing and exits 3. It needs an administrator's logins.",
+   "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
+   "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
+   "queue\n"
+   "table the outbox table, as SQL spells it; '' for none (default: outbox, made if missing)\n"
+   "slot the replication slot to make (default: outbox_relay)\n"
+   "exchange the exchange to declare (default: outbox)\n"
+   "only\nplugin\ncreate-table\nprint-sql\naccept-gap\nfailover\n"
+   "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
+   "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
+   "retain with --print-sql: also grant deleting marked rows\n"
+   "timeout how long to wait for open transactions, which hold up a new slot (default: 30s)",
+   "General PostgreSQL RabbitMQ routing-key column header format"},
+
+  {"check", "Test the database, slot, table and broker, and print each fix",
+   "Give it the settings of `run`. It changes nothing, and works beside a running relay.\n"
+   "It exits 0 if there are only warnings.",
+   "outbox-relay check\noutbox-relay check --config relay.toml --json",
+   "json print the findings as one JSON object\n"
+   "config the TOML file that `run` uses",
+   "General PostgreSQL RabbitMQ exchange routing-key column header format on-unroutable on-invalid after-confirm "
+   "retain history timeout"},
+
+  {"run", "Relay events until stopped",
+   "It publishes each committed insert, and moves the slot only after the broker's confirm. It waits out\n"
+   "an outage of either server, and stands by while another relay holds the slot. SIGTERM stops it cleanly.\n"
+   "By default, one event that no queue is bound for holds all later ones.",
+   "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
+   "outbox-relay run --config relay.toml --drain",
+   "postgres\namqp\nlisten\non-unroutable\non-invalid\nafter-confirm\ndrain\non-fatal",
+   "General PostgreSQL RabbitMQ Messages Policies Tuning"},
+
+  {"status", "Show the slot's position, lag, retained WAL and holder",
+   "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost.",
+   "outbox-relay status --json\noutbox-relay status --slot billing",
+   "slot the replication slot to describe (default: outbox_relay)\n"
+   "json print one JSON object\n"
+   "timeout how long to wait for PostgreSQL (default: 30s)",
+   "General postgres postgres-password-file"},
+
+  {"replay", "Publish again from WAL history, in commit order",
+   "Give it a start, and the message settings of `run`. Events keep their ids and gain the header outbox_replay.\n"
+   "It works beside a running relay and does not move the slot. It exits 3 if history does not reach the start.",
+   "outbox-relay replay --from-lsn 16/B374D848\n"
+   "outbox-relay replay --since 90m --match aggregate_type=order --exchange '' --routing-key billing",
+   "from-lsn\nto-lsn\nsince\nuntil\nmatch\ndry-run\nrate\n"
+   "timeout how long to go without progress before giving up (default: 30s)",
+   "General PostgreSQL RabbitMQ Messages on-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
+
+  {"backfill", "Publish rows that are in the table",
+   "Give it --where or --all, and the message settings of `run`. It sends the rows oldest first, as they are now.\n"
+   "Use it for events that are older than the slot or its history.",
+   "outbox-relay backfill --where 'dispatched_at IS NULL' --after-confirm mark\n"
+   "outbox-relay backfill --all --dry-run",
+   "where\n"
+   "all send every row\n"
+   "match\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
+   "timeout how long to go without progress before giving up (default: 30s)",
+   "General PostgreSQL RabbitMQ Messages on-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
+
+  {"parked", "Work on events that were set aside",
+   "  list      shows the parked events, each with its id and the reason\n"
+   "  add       asks the running relay to park the message that it is holding, so that later ones flow\n"
+   "  retry     publishes them again, with the message settings given here, and removes each after its confirm\n"
+   "  discard   removes them unsent",
+   "outbox-relay parked list\noutbox-relay parked retry --all",
+   "all with retry or discard: every parked event, in place of ids\n"
+   "json with list: print a JSON array\n"
+   "slot the slot whose parked events are meant (default: outbox_relay)\n"
+   "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
+   "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
+   "General postgres postgres-password-file table RabbitMQ Messages max-message-size strict-order"},
+
+  {"teardown", "Drop the relay's slots and bookkeeping",
+   "A slot that nobody reads retains WAL without end, so do this when a relay is retired.\n"
+   "Without --yes it only shows its plan. The outbox table and everything on the broker stay.",
+   "outbox-relay teardown\noutbox-relay teardown --yes",
+   "yes\nforce\n"
+   "slot the replication slot to drop, with its history (default: outbox_relay)\n"
+   "timeout how long to search the slot for undelivered events (default: 30s)",
+   "General PostgreSQL column routing-key"},
+
+  {"healthcheck", "Ask a relay on this host for /healthz",
+   "It is for a container that has no shell or curl. It exits 0 while the relay's main loop turns,\n"
+   "also during an outage of either server, and otherwise 1.",
+   "outbox-relay healthcheck --listen :9464",
+   "listen the address that the relay was given with the same flag\n"
+   "config the relay's TOML file, if that is where its address is set",
+   ""},
+});
+// clang-format on
+
+const HelpPage& page_of(const Verb& verb) {
+  const auto* page = std::ranges::find(kPages, verb.name, &HelpPage::verb);
+  invariant(page != kPages.end());
+  return *page;
+}
+
+std::string indented(std::string_view lines) { return "  " + replace_all(lines, "\n", "\n  ") + "\n"; }
+
+std::string flag_line(const Setting& setting, std::string_view words) {
+  return fmt::format("  {:<32} {}\n", fmt::format("--{} {}", setting.name, setting.placeholder),
+                     words.empty() ? setting.help : words);
+}
+
+std::string flag_sections(const HelpPage& page) {
+  std::string text = "\nFlags:\n";
+  std::vector<std::string_view> shown;
+  for (const auto line : split(page.leading, '\n')) {
+    const auto name = shown.emplace_back(line.substr(0, line.find(' ')));
+    const auto* setting = find_setting(name);
+    invariant(setting != nullptr);
+    text += flag_line(*setting, trim(line.substr(name.size())));
+  }
+  const auto others = split(page.others, ' ');
+  for (const auto& group : setting_groups()) {
+    std::string lines;
+    for (const auto& setting : group.settings) {
+      const bool used = std::ranges::count(others, group.title) + std::ranges::count(others, setting.name) > 0;
+      if (used && std::ranges::count(shown, setting.name) == 0) lines += flag_line(setting, "");
+    }
+    if (!lines.empty()) text += fmt::format("\n{}:\n{}", group.title, lines);
+  }
+  return text;
+}
+
+std::string overview() {
+  std::string verbs;
+  std::string examples;
+  for (const auto& verb : all_verbs()) {
+    const auto& page = page_of(verb);
+    verbs += fmt::format("  {:<12} {}\n", verb.name, page.summary);
+    examples += indented(split(page.examples, '\n').front());
+  }
+  return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to RabbitMQ.
+
+Usage: outbox-relay VERB [FLAGS]
+       outbox-relay VERB --help
+       outbox-relay --version
+
+Verbs:
+{}
+Examples:
+{}
+Every flag is also a variable (OUTBOX_RELAY_ROUTING_KEY) and a key in the --config file (routing_key).
+`outbox-relay run --help` lists the settings that all verbs share.
+Exit status: 0 done, 1 may work later, 2 wrong usage or configuration, 3 events may have been missed.
+)",
+                     verbs, examples);
+}
+
+}  // namespace
+
+std::string help_text(const Verb* verb) {
+  if (verb == nullptr) return overview();
+  const auto& page = page_of(*verb);
+  return fmt::format(R"({}.
+
+{}
+
+Usage: outbox-relay {} {}{}[FLAGS]
+
+Examples:
+{}{}
+Every flag is also a variable (OUTBOX_RELAY_LOG_FORMAT) and a key in the --config file (log_format).
+Settings that only other verbs use may stay in both, so one file or environment serves them all.
+)",
+                     page.summary, page.about, verb->name, verb->operands, verb->operands.empty() ? "" : " ",
+                     indented(page.examples), flag_sections(page));
+}
+
+}  // namespace outbox

@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include "base/text.h"
+#include "cli/settings/sources.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::string_view kVariablePrefix = "OUTBOX_RELAY_";
+
+/// Kubernetes gives every pod variables for each Service of its namespace, and a Service called outbox-relay or
+/// outbox-relay-metrics gives them our prefix. Only their exact forms pass, so that a mistyped setting does not.
+bool is_service_link(const std::string& name, std::string_view value) {
+  // Only the value tells this form from a guess such as OUTBOX_RELAY_AMQP_PORT=5672.
+  if (name.ends_with("_PORT") &&
+      (value.starts_with("tcp://") || value.starts_with("udp://") || value.starts_with("sctp://")))
+    return true;
+  return fnmatch("*_@(SERVICE_HOST|SERVICE_PORT?(_*)|PORT_+([0-9])_@(TCP|UDP|SCTP)?(_PROTO|_PORT|_ADDR))", name.c_str(),
+                 FNM_EXTMATCH) == 0;
+}
+
+/// Items are separated by commas or line ends. A comma stays in its item unless what follows starts another.
+std::vector<std::string> split_items(std::string_view text, Setting::Form form) {
+  std::vector<std::string> items;
+  for (const auto line : split(text, '\n')) {
+    bool first = true;
+    for (const auto part : split(line, ',')) {
+      const bool starts_item = part.find(form == Setting::Form::urls ? "://" : "=") != std::string_view::npos;
+      if (std::exchange(first, false) || starts_item) {
+        items.emplace_back(part);
+      } else {
+        items.back().append(",").append(part);
+      }
+    }
+  }
+  std::erase_if(items, [](const std::string& item) { return trim(item).empty(); });
+  return items;
+}
+
+}  // namespace
+
+Layer read_environment(std::span<const std::string> variables) {
+  Layer layer;
+  for (const std::string_view variable : variables) {
+    const auto equals = variable.find('=');
+    if (!variable.starts_with(kVariablePrefix) || equals == std::string_view::npos) continue;
+    const std::string name{variable.substr(0, equals)};
+    auto value = variable.substr(equals + 1);
+    // An env file from Windows, or a secret that was saved with its line end, leaves that in the value.
+    value = value.substr(0, value.find_last_not_of("\r\n") + 1);
+
+    const auto* setting = nearest_setting(name.substr(kVariablePrefix.size()));
+    if (setting != nullptr && setting->variable() == name) {
+      layer.given[setting->name] = {
+          name, setting->repeatable() ? split_items(value, setting->form) : std::vector{std::string{value}}};
+    } else if (!is_service_link(name, value)) {
+      layer.refusal.note({Fault::config, "unknown variable " + name,
+                          setting != nullptr ? fmt::format("did you mean {}?", setting->variable())
+                                             : "`outbox-relay run --help` lists the settings"});
+    }
+  }
+  return layer;
+}
+
+}  // namespace outbox

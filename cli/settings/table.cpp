@@ -1,0 +1,283 @@
+#include "cli/settings/table.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/text.h"
+#include "cdc/decode/decoder.h"
+#include "cdc/pg/address.h"
+#include "cli/settings/values.h"
+
+namespace outbox {
+namespace {
+
+using enum Setting::Form;
+using Text = const std::string&;
+
+constexpr std::size_t kLongestAmqpName = 255;
+
+Template routing_template(Text text, const std::string& setting) {
+  Template parsed{text, setting};
+  if (parsed.fixed().value_or("").size() > kLongestAmqpName) values::refuse(text, "within AMQP's 255 bytes");
+  return parsed;
+}
+
+/// A column's name needs no quotes, but people who think in SQL add them.
+std::string column_name(Text text) {
+  return text.size() > 2 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2) : text;
+}
+
+std::string message_prefix(Text text) {
+  if (text == kMarkerPrefix) values::refuse(text, "free: the relay's own markers use it");
+  // wal2json has no way to quote a prefix.
+  return text.empty() ? "" : values::word(text, "-_.:/", "a prefix of letters, digits and -_.:/");
+}
+
+void add_header(Settings& s, Text text) {
+  const auto [name, value] = values::pair(text, "NAME=TEMPLATE");
+  if (is_reserved_header(name) || name == "aggregate_type" || name == "aggregate_id")
+    values::refuse(name, "free: that header is reserved");
+  s.mapping.headers.insert_or_assign(values::name(name, kLongestAmqpName), Template{value, "--header " + name});
+}
+
+void choose_column(Settings& s, Text text) {
+  auto [name, column] = values::pair(text, "ROLE=NAME");
+  const auto role = find_role(name);
+  if (!role) values::refuse(name, "a role; the roles are " + list_roles());
+  s.mapping.columns[*role] = column_name(column);
+}
+
+// clang-format off
+constexpr auto kGeneralSettings = std::to_array<Setting>({
+  {"config", single, "FILE", "", "TOML file of settings",
+   [](Settings&, Text) { /* read before the others are applied */ }},
+  {"log-format", single, "text|json", "", "how logs are written to stderr (default: text)",
+   [](Settings& s, Text v) { s.log_as_json = values::choice<bool>(v, {{"text", false}, {"json", true}}); }},
+});
+
+constexpr auto kDatabaseSettings = std::to_array<Setting>({
+  {"postgres", single, "URL", "", "libpq URL or key=value string (default: the PG* variables)",
+   [](Settings& s, Text v) { validate_conninfo(s.postgres.conninfo = trim(v)); }},
+  {"postgres-password-file", single, "FILE", "", "the database password; read for each connection",
+   [](Settings& s, Text v) { s.postgres.password_file = v; }},
+  {"slot", single, "NAME", "", "replication slot (default: outbox_relay)",
+   [](Settings& s, Text v) { s.slot = values::slot_name(trim(v)); }},
+  {"table", single, "NAME", "", "outbox table, as SQL spells it; '' for none (default: outbox)",
+   [](Settings& s, Text v) { s.table = v.empty() ? std::nullopt : std::optional{TableName::parse(v)}; }},
+  {"message-prefix", single, "PREFIX", "", "also relay the logical messages with this prefix (default: none)",
+   [](Settings& s, Text v) { s.message_prefix = message_prefix(v); }},
+  {"publication", single, "NAME", "", "publication, for pgoutput (default: the slot's name)",
+   [](Settings& s, Text v) { s.publication = values::name(v, 63); }},
+});
+
+constexpr auto kBrokerSettings = std::to_array<Setting>({
+  {"amqp", urls, "URL", "", "broker; repeat for several, tried in turn (default: amqp://localhost)",
+   [](Settings& s, Text v) { s.broker.addresses.push_back(BrokerAddress::parse(v)); }},
+  {"amqp-password-file", single, "FILE", "", "the broker password; read for each connection",
+   [](Settings& s, Text v) { s.broker.password_file = v; }},
+  {"amqp-ca", single, "FILE", "", "CA certificates for amqps (default: the system's)",
+   [](Settings& s, Text v) { s.broker.ca_file = v; }},
+  {"amqp-cert", single, "FILE", "", "client certificate for amqps",
+   [](Settings& s, Text v) { s.broker.cert_file = v; }},
+  {"amqp-key", single, "FILE", "", "its key (default: in the same file)",
+   [](Settings& s, Text v) { s.broker.key_file = v; }},
+});
+
+constexpr auto kMessageSettings = std::to_array<Setting>({
+  {"exchange", single, "TEMPLATE", "", "exchange; '' is the default exchange (default: outbox)",
+   [](Settings& s, Text v) { s.mapping.exchange = routing_template(v, "--exchange"); }},
+  {"routing-key", single, "TEMPLATE", "", "routing key (default: {aggregate_type}.{event_type})",
+   [](Settings& s, Text v) { s.mapping.routing_key = routing_template(v, "--routing-key"); }},
+  {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", choose_column},
+  {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", add_header},
+  {"content-type", single, "TYPE", "", "content type of text and bytea payloads",
+   [](Settings& s, Text v) {
+     if (v.find('/') == std::string::npos) values::refuse(v, "a media type, such as application/json");
+     s.mapping.content_type = values::name(trim(v), kLongestAmqpName);
+   }},
+  {"format", single, "FORMAT", "", "raw, cloudevents or cloudevents-binary (default: raw)",
+   [](Settings& s, Text v) {
+     s.mapping.format = values::choice<Format>(
+         v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
+             {"cloudevents-binary", Format::cloudevents_binary}});
+   }},
+  {"cloudevents-source", single, "URI", "", "the source attribute (default: /outbox-relay/SLOT)",
+   [](Settings& s, Text v) {
+     s.mapping.cloudevents.source = values::word(v, "-._~:/?#[]@!$&'()*+,;=%", "a URI reference");
+   }},
+  {"cloudevents-prefix", single, "TEXT", "", "header prefix for cloudevents-binary (default: cloudEvents_)",
+   [](Settings& s, Text v) {
+     s.mapping.cloudevents.header_prefix = values::word(v, "-_:.", "a header prefix, such as cloudEvents: or ce-");
+   }},
+});
+
+constexpr auto kPolicySettings = std::to_array<Setting>({
+  {"on-unroutable", single, "hold|park|drop", "", "when no queue matches (default: hold)",
+   [](Settings& s, Text v) {
+     s.pipeline.on_unroutable = values::choice<Policy>(
+         v, {{"hold", Policy::hold}, {"park", Policy::park}, {"drop", Policy::drop}});
+   }},
+  {"on-invalid", single, "hold|park", "", "when an event cannot be a valid message (default: hold)",
+   [](Settings& s, Text v) {
+     s.pipeline.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
+   }},
+  {"max-message-size", single, "SIZE", "", "a larger body is invalid (default: 16MiB)",
+   [](Settings& s, Text v) { s.broker.max_message_size = values::size(v); }},
+  {"strict-order", flag, "", "", "one unconfirmed message for each ordering key",
+   [](Settings& s, Text v) { s.pipeline.window.strict_order = values::flag(v); }},
+  {"after-confirm", single, "keep|delete|mark", "", "what becomes of a confirmed row (default: keep)",
+   [](Settings& s, Text v) {
+     s.cleanup.after_confirm = values::choice<AfterConfirm>(
+         v, {{"keep", AfterConfirm::keep}, {"delete", AfterConfirm::remove}, {"mark", AfterConfirm::mark}});
+   }},
+  {"retain", single, "TIME", "", "with mark: delete rows this long after",
+   [](Settings& s, Text v) { s.cleanup.retain = values::duration(v, 0s, 36500 * 24h); }},
+  {"history", single, "SIZE", "", "WAL kept for replay; 0 for none (default: 1GB)",
+   [](Settings& s, Text v) { s.history = values::size(v, {0}); }},
+});
+
+constexpr auto kTuningSettings = std::to_array<Setting>({
+  {"max-in-flight", single, "COUNT", "", "most unsettled events (default: 8192)",
+   [](Settings& s, Text v) { s.pipeline.limits.events = values::number(v, 1, 1'000'000); }},
+  {"max-in-flight-bytes", single, "SIZE", "", "most bytes of unsettled events (default: 8MiB)",
+   [](Settings& s, Text v) { s.pipeline.limits.bytes = values::size(v); }},
+  {"grace-period", single, "TIME", "", "how long a stop waits for what is in flight (default: 10s)",
+   [](Settings& s, Text v) { s.pipeline.grace_period = values::duration(v, 0s); }},
+  {"timeout", single, "TIME", "", "longest SQL statement, and longest stall of a verb that ends (default: 30s)",
+   [](Settings& s, Text v) { s.postgres.timeout = values::duration(v); }},
+  {"confirm-timeout", single, "TIME", "", "how long the broker may take to confirm (default: 30s)",
+   [](Settings& s, Text v) { s.broker.confirm_timeout = values::duration(v, 100ms); }},
+  {"heartbeat", single, "TIME", "", "AMQP heartbeat; a broker silent for two is gone (default: 10s)",
+   [](Settings& s, Text v) { s.broker.heartbeat = values::duration(v, 1s, 1h); }},
+  {"check-interval", single, "TIME", "", "how often the slot and the table are checked (default: 5s)",
+   [](Settings& s, Text v) { s.check_interval = values::duration(v, 10ms); }},
+});
+
+constexpr auto kVerbSettings = std::to_array<Setting>({
+  {"only", single, "postgres|amqp", "init", "set up just one of the servers",
+   [](Settings& s, Text v) {
+     using enum InitSettings::Servers;
+     s.init.servers = values::choice<InitSettings::Servers>(v, {{"postgres", postgres}, {"amqp", amqp}});
+   }},
+  {"plugin", single, "wal2json|pgoutput", "init", "plugin of a new slot (default: wal2json if it can serve)",
+   [](Settings& s, Text v) {
+     s.init.setup.plugin = values::choice<Plugin>(
+         v, {{"wal2json", Plugin::wal2json}, {"pgoutput", Plugin::pgoutput}});
+   }},
+  {"queue", pairs, "NAME=PATTERN", "init", "declare a quorum queue and bind it; repeatable",
+   [](Settings& s, Text v) {
+     const auto [queue, pattern] = values::pair(v, "NAME=PATTERN, such as orders='order.#'");
+     if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
+     s.init.queues.push_back({values::name(queue, kLongestAmqpName - kDeadLetterSuffix.size()), pattern});
+   }},
+  {"create-table", flag, "", "init", "create the table although its name is not outbox",
+   [](Settings& s, Text v) { s.init.setup.create_table = values::flag(v); }},
+  {"print-sql", flag, "", "init", "print the SQL for a DBA, with the grants, and change nothing",
+   [](Settings& s, Text v) { s.init.print_sql = values::flag(v); }},
+  {"accept-gap", flag, "", "init", "go on although events may have been missed",
+   [](Settings& s, Text v) { s.init.setup.accept_gap = values::flag(v); }},
+  {"failover", flag, "", "init", "make the slots follow a failover (PostgreSQL 17 and later)",
+   [](Settings& s, Text v) { s.init.setup.failover = values::flag(v); }},
+  {"drain", flag, "", "run", "deliver what was committed before the start, then exit",
+   [](Settings& s, Text v) { s.run.drain = values::flag(v); }},
+  {"listen", single, "HOST:PORT", "run healthcheck", "serve /metrics, /healthz and /readyz (default: off)",
+   [](Settings& s, Text v) { s.run.listen = values::listen_address(v); }},
+  {"on-fatal", single, "exit|wait", "run", "wait stays up, publishing nothing, in place of exit 2 or 3",
+   [](Settings& s, Text v) { s.run.wait_on_fatal = values::choice<bool>(v, {{"exit", false}, {"wait", true}}); }},
+  {"yes", flag, "", "teardown", "do it, rather than show the plan",
+   [](Settings& s, Text v) { s.teardown.yes = values::flag(v); }},
+  {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",
+   [](Settings& s, Text v) { s.teardown.force = values::flag(v); }},
+  {"json", flag, "", "status check parked", "print JSON",
+   [](Settings& s, Text v) { s.json = values::flag(v); }},
+});
+
+constexpr auto kResendSettings = std::to_array<Setting>({
+  {"from-lsn", single, "LSN|earliest", "replay", "the first commit LSN to send",
+   [](Settings& s, Text v) {
+     s.resend.from_earliest = lowercase(trim(v)) == "earliest";
+     if (!s.resend.from_earliest) s.resend.replay.from = values::lsn(v);
+   }},
+  {"to-lsn", single, "LSN", "replay", "the last commit LSN to send",
+   [](Settings& s, Text v) { s.resend.replay.to = values::lsn(v); }},
+  {"since", single, "TIME", "replay", "the first commit time: ISO 8601 with a zone, or a span such as 90m",
+   [](Settings& s, Text v) { s.resend.replay.since = values::moment(v); }},
+  {"until", single, "TIME", "replay", "the last commit time",
+   [](Settings& s, Text v) { s.resend.replay.until = values::moment(v); }},
+  {"where", single, "SQL", "backfill", "send the rows that meet this condition",
+   [](Settings& s, Text v) { s.resend.backfill.condition = trim(v); }},
+  {"all", flag, "", "backfill parked", "every row, or every parked message",
+   [](Settings& s, Text v) { s.resend.all = values::flag(v); }},
+  {"order-by", single, "COLUMN", "backfill", "what makes a row older (default: the created_at, else the id)",
+   [](Settings& s, Text v) { s.resend.backfill.order_by = column_name(values::name(v, 65)); }},
+  {"take-over", flag, "", "backfill", "then move the slot to just after these rows, skipping all others",
+   [](Settings& s, Text v) { s.resend.backfill.take_over = values::flag(v); }},
+  {"match", pairs, "ROLE=VALUE", "replay backfill", "send only events with this value; repeatable",
+   [](Settings& s, Text v) { s.mapping.matches.push_back(values::pair(v, "ROLE=VALUE")); }},
+  {"rate", single, "COUNT", "replay backfill", "most events a second",
+   [](Settings& s, Text v) { s.pipeline.window.events_per_second = values::number(v, 1, 1'000'000'000); }},
+  {"dry-run", flag, "", "replay backfill", "print the messages as JSON lines; needs no broker and changes nothing",
+   [](Settings& s, Text v) { s.resend.dry_run = values::flag(v); }},
+});
+// clang-format on
+
+constexpr auto kGroups = std::to_array<SettingGroup>({{"General", kGeneralSettings},
+                                                      {"PostgreSQL", kDatabaseSettings},
+                                                      {"RabbitMQ", kBrokerSettings},
+                                                      {"Messages", kMessageSettings},
+                                                      {"Policies", kPolicySettings},
+                                                      {"Tuning", kTuningSettings},
+                                                      {"Of single verbs", kVerbSettings},
+                                                      {"Of replay and backfill", kResendSettings}});
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    auto diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      diagonal =
+          std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+bool Setting::belongs_to(std::string_view verb) const {
+  const auto owners = split(verbs, ' ');
+  return verbs.empty() || std::ranges::find(owners, verb) != owners.end();
+}
+
+std::string Setting::variable() const {
+  auto spelled = "OUTBOX_RELAY_" + replace_all(name, "-", "_");
+  for (char& letter : spelled) letter = static_cast<char>(std::toupper(letter));
+  return spelled;
+}
+
+std::span<const SettingGroup> setting_groups() { return kGroups; }
+
+std::span<const Setting> all_settings() {
+  static const auto settings = [] {
+    std::vector<Setting> all;
+    for (const auto& group : kGroups) all.insert(all.end(), group.settings.begin(), group.settings.end());
+    return all;
+  }();
+  return settings;
+}
+
+const Setting* find_setting(std::string_view name) {
+  const auto found = std::ranges::find(all_settings(), name, &Setting::name);
+  return found == all_settings().end() ? nullptr : &*found;
+}
+
+const Setting* nearest_setting(std::string_view name) {
+  const auto typed = replace_all(lowercase(name.substr(0, 64)), "_", "-");
+  const auto distance = [&](const Setting& setting) { return edit_distance(typed, setting.name); };
+  const auto& nearest = *std::ranges::min_element(all_settings(), {}, distance);
+  return distance(nearest) <= 2 ? &nearest : nullptr;
+}
+
+}  // namespace outbox

@@ -1,0 +1,56 @@
+// The relay's two links to the simulated database.
+#pragma once
+
+#include "tests/simulation/world.h"
+
+namespace outbox::simulation {
+
+/// Carries out the real SlotSupervisor's tasks against the world, as SlotSource does against PostgreSQL.
+class SimulatedSource final : public Source {
+ public:
+  static constexpr int kStreamSocket = 1;
+  static constexpr int kSqlSocket = 2;
+
+  explicit SimulatedSource(World& world);
+
+  SourceState tend(Instant now, Lsn settled) override;
+  SourceItem next() override;
+  std::optional<Lsn> close(Instant now, Lsn settled, Instant deadline, Wait& wait) override;
+  void watch(Wait& wait, bool wants_more) const override;
+  [[nodiscard]] const Layout& accepted_table() const override { return *accepted_table_; }
+  [[nodiscard]] bool mid_transaction() const override { return stream_ && stream_->event > 0; }
+  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+
+  [[nodiscard]] bool is_readable(int socket) const;
+
+ private:
+  void report(Lsn settled);
+  void follow_supervisor(Instant now);
+  void start(SlotSupervisor::Task task);
+  [[nodiscard]] bool has_frame() const;
+
+  World& world_;
+  SlotSupervisor supervisor_;
+  std::shared_ptr<const Layout> accepted_table_;
+  std::shared_ptr<Stream> stream_;
+  LateJob<std::shared_ptr<Stream>> task_;  ///< Gives the stream that is open after it.
+  std::optional<Error> failure_;
+  Lsn reported_;
+};
+
+class SimulatedStore final : public Store {
+ public:
+  SimulatedStore(World& world, bool cleans_table) : world_(world), cleans_table_(cleans_table) {}
+
+  [[nodiscard]] bool cleans_table() const override { return cleans_table_; }
+  void begin(StoreBatch batch) override;
+  std::optional<StoreResult> poll() override;
+  void disconnect() override {}
+
+ private:
+  World& world_;
+  bool cleans_table_;
+  LateJob<StoreResult> writing_;
+};
+
+}  // namespace outbox::simulation

@@ -1,0 +1,219 @@
+// The real pipeline and supervisors in a simulated world: break, heal, converge. OUTBOX_TEST_SEED repeats one seed.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "telemetry/log.h"
+#include "tests/simulation/broker.h"
+#include "tests/simulation/database.h"
+
+namespace outbox::simulation {
+namespace {
+
+/// Ways to make the relay wrong on purpose, to show that the simulation notices.
+struct Sabotage {
+  std::function<void(PipelineConfig&)> settings = [](PipelineConfig&) {};
+  bool skips_cleanup = false;
+  std::function<void(Wait&)> wait = [](Wait&) {};
+};
+
+/// One process. Dropping it is a crash.
+class Relay {
+ public:
+  Relay(World& world, const PipelineConfig& config, bool cleans_table)
+      : world_(world),
+        source_(world),
+        sink_(world),
+        store_(world, cleans_table),
+        pipeline_(source_, sink_, store_, mapping_, config) {}
+
+  /// One pass of the main loop. False once the process would exit.
+  bool turn(Wait& wait) {
+    if (closing_) return !pipeline_.close(world_.now, wait);
+    closing_ = pipeline_.turn(world_.now, wait) != Pipeline::Status::running;
+    require(pipeline_.progress().in_flight <= world_.config.limits.events, "the window was exceeded");
+    if (!closing_) return true;
+    ++world_.actions;
+    wait.not_at_all();
+    return true;
+  }
+
+  void stop() { pipeline_.stop(world_.now); }
+  [[nodiscard]] bool has_unsettled_events() const { return pipeline_.progress().oldest_unsettled.has_value(); }
+
+  [[nodiscard]] bool is_roused(const Wait& wait) const {
+    return std::ranges::any_of(wait.sockets(), [&](const pollfd& watched) {
+      return source_.is_readable(watched.fd) || sink_.is_readable(watched.fd);
+    });
+  }
+
+ private:
+  World& world_;
+  SimulatedSource source_;
+  SimulatedSink sink_;
+  SimulatedStore store_;
+  Mapping mapping_{{}};
+  Pipeline pipeline_;
+  bool closing_ = false;
+};
+
+/// One seed's world, with the loop of the relay that lives in it. As in the real loop, a turn comes only at a deadline,
+/// when a watched socket is ready, or when a job or a signal wakes it.
+class Life {
+ public:
+  Life(std::uint32_t seed, Coverage& coverage, Sabotage sabotage = {})
+      : world_(seed, coverage), sabotage_(std::move(sabotage)), probes_(seed % 2 == 0) {
+    start_relay();
+    world_.within(8s, [this] { end_relay(); });
+  }
+
+  void live() {
+    constexpr int kMostIdleTurns = 100;
+    for (int idle_turns = 0; !world_.has_converged(); world_.now += 10us) {
+      require(world_.now < world_.heals_at + 10min, "the relay did not converge");
+      const int actions = world_.actions;
+      const auto began = world_.now;
+      Wait wait;
+      if (relay_->turn(wait)) {
+        sabotage_.wait(wait);
+        sleep(wait);
+      } else {
+        start_relay();
+      }
+      idle_turns = world_.actions == actions && world_.now == began ? idle_turns + 1 : 0;
+      require(idle_turns < kMostIdleTurns, "the loop spins");
+    }
+  }
+
+ private:
+  void start_relay() {
+    auto config = world_.config;
+    sabotage_.settings(config);
+    relay_.emplace(world_, config, world_.clean_table && !sabotage_.skips_cleanup);
+  }
+
+  void end_relay() {
+    if (world_.now >= world_.heals_at) return;
+    const bool crash = world_.chance(2);
+    if (relay_->has_unsettled_events()) world_.count(crash ? "crash" : "stop");
+    crash ? start_relay() : relay_->stop();
+    world_.woken = true;
+    world_.within(6s, [this] { end_relay(); });
+  }
+
+  void sleep(const Wait& wait) {
+    while (world_.next_event() <= world_.now) world_.run_next_event();
+    while (!std::exchange(world_.woken, false) && !relay_->is_roused(wait) && world_.now < wait.deadline()) {
+      const auto next = std::min(wait.deadline(), world_.next_event());
+      require(next != Instant::max(), "the relay sleeps for ever");
+      if (probes_ && next > world_.now) probe(next - 1ns);
+      world_.now = std::max(world_.now, next);
+      if (world_.next_event() <= next) world_.run_next_event();
+    }
+  }
+
+  /// The next periodic check would hide a missed wake-up as a mere delay. So for half of the seeds, an extra turn at
+  /// the last moment of each sleep has to find nothing to do.
+  void probe(Instant at) {
+    world_.now = at;
+    const int actions = world_.actions;
+    Wait unused;
+    require(relay_->turn(unused) && world_.actions == actions, "the relay slept while it had work to do");
+  }
+
+  World world_;
+  Sabotage sabotage_;
+  bool probes_;
+  std::optional<Relay> relay_;
+};
+
+class Simulation : public testing::Test {
+ protected:
+  Simulation() { log::set_level(log::Level::error); }
+
+  /// The promises that the sabotaged relay was seen to break.
+  static std::string violations_by(const Sabotage& sabotage) {
+    std::string seen;
+    Coverage coverage;
+    for (std::uint32_t seed = 0; seed < 60; ++seed) {
+      try {
+        Life{seed, coverage, sabotage}.live();
+      } catch (const Violation& violation) {
+        seen.append(violation.what()) += '\n';
+      }
+    }
+    return seen;
+  }
+};
+
+TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
+  constexpr std::uint32_t kSeeds = 3000;
+  const char* chosen = std::getenv("OUTBOX_TEST_SEED");
+  const auto first = static_cast<std::uint32_t>(chosen == nullptr ? 0 : std::stoul(chosen));
+  Coverage coverage;
+  for (auto seed = first; seed < first + (chosen == nullptr ? kSeeds : 1); ++seed) {
+    try {
+      Life{seed, coverage}.live();
+    } catch (const Violation& violation) {
+      FAIL() << "seed " << seed << ": " << violation.what();
+    }
+  }
+  if (chosen != nullptr) return;
+
+  for (const auto* fault : {"crash",
+                            "stop",
+                            "stream cut",
+                            "stream cut in a transaction",
+                            "stream half-open",
+                            "task lost its stream",
+                            "database shut down",
+                            "database away",
+                            "slot went back",
+                            "slot taken",
+                            "reused LSN",
+                            "parking undone",
+                            "write failed",
+                            "write done but unanswered",
+                            "broker cut",
+                            "broker away",
+                            "alarm",
+                            "confirm timeout",
+                            "channel closed",
+                            "exchange missing",
+                            "nack",
+                            "return",
+                            "duplicate"}) {
+    EXPECT_GE(coverage.faults[fault], kSeeds / 30) << fault;
+  }
+  EXPECT_EQ(coverage.slot_states.size(), static_cast<std::size_t>(SlotSupervisor::State::closed) + 1);
+  EXPECT_EQ(coverage.broker_states.size(), static_cast<std::size_t>(BrokerSupervisor::State::renewing) + 1);
+  for (auto& [f, n] : coverage.faults) std::cout << f << " " << n << "\n";  // TMP
+}
+
+TEST_F(Simulation, NoticesARelayThatIgnoresItsSettings) {
+  using testing::HasSubstr;
+  EXPECT_EQ(violations_by({}), "");
+  EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.on_unroutable = Policy::drop; }}),
+              HasSubstr("passed an unsettled"));
+  EXPECT_THAT(violations_by({.skips_cleanup = true}), HasSubstr("passed an unsettled"));
+  EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.window.strict_order = false; }}),
+              HasSubstr("overtake its key"));
+}
+
+TEST_F(Simulation, NoticesALoopThatOversleepsOrSpins) {
+  using testing::HasSubstr;
+  const auto late = [](Wait& wait) {
+    const auto asked = std::exchange(wait, {});
+    for (const auto& socket : asked.sockets()) wait.readable(socket.fd);
+    wait.until(asked.deadline() == Instant::max() ? asked.deadline() : asked.deadline() + 1ms);
+  };
+  const auto deaf = [](Wait& wait) { wait.until(std::exchange(wait, {}).deadline()); };
+  EXPECT_THAT(violations_by({.wait = late}), HasSubstr("slept while it had work"));
+  EXPECT_THAT(violations_by({.wait = deaf}), HasSubstr("slept while it had work"));
+  EXPECT_THAT(violations_by({.wait = [](Wait& wait) { wait.not_at_all(); }}), HasSubstr("spins"));
+}
+
+}  // namespace
+}  // namespace outbox::simulation

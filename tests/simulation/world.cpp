@@ -1,0 +1,148 @@
+#include "tests/simulation/world.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace outbox::simulation {
+namespace {
+
+// Half way through, a migration reorders the columns, renames one and adds one.
+const auto kOldTable = std::make_shared<const Layout>(Layout{{"id"}, {"aggregate_id"}, {"event_type"}, {"payload"}});
+const auto kNewTable =
+    std::make_shared<const Layout>(Layout{{"payload"}, {"region"}, {"message_type"}, {"aggregate_id"}, {"id"}});
+constexpr std::size_t kEventsInOldTable = 25;
+
+}  // namespace
+
+void require(bool condition, const char* promise, int event) {
+  if (!condition) throw Violation{promise + (event < 0 ? "" : " (event " + std::to_string(event) + ")")};
+}
+
+World::World(std::uint32_t seed, Coverage& totals)
+    : random(seed), coverage(totals), clean_table(chance(2)), table(kOldTable) {
+  config.limits.events = 1 + random() % 20;
+  config.window = {.strict_order = chance(3), .jitter_seed = seed};
+  config.grace_period = chance(4) ? 200ms : 10s;
+  config.park_command = "parked add";
+  if (!config.window.strict_order) {
+    config.on_unroutable = static_cast<Policy>(random() % 3);
+    config.on_invalid = chance(2) ? Policy::park : Policy::hold;
+  }
+  if (chance(8)) exchange_declared_at = within(6s);
+  within(1s, [this] { write_transaction(); });
+  within(1s, [this] { strike(); });
+}
+
+Instant World::within(Duration longest, std::function<void()> action) {
+  const auto delay = std::chrono::microseconds{1 + random() % static_cast<std::uint64_t>(longest / 1us)};
+  return agenda.emplace(now + delay, std::move(action))->first;
+}
+
+void World::run_next_event() {
+  auto event = agenda.extract(agenda.begin());
+  now = std::max(now, event.key());
+  event.mapped()();
+}
+
+// Every commit record has the same size, so after a restore the same LSNs come again.
+void World::write_transaction() {
+  const Transaction transaction{wal.back().end,
+                                Timestamp{std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch())}};
+  wal.push_back({Lsn{transaction.commit_lsn.offset() + 10}});
+  if (now >= heals_at) return;  // the last commit has no events, so only a keepalive lets the slot reach the end
+  for (auto events = chance(4) ? 0 : 1 + random() % 4; events > 0; --events) append_event(transaction);
+  if (!wal.back().events.empty() && undone_and_stored_.erase(transaction.commit_lsn) > 0) count("reused LSN");
+  if (chance(8)) back_up();
+  within(chance(3) ? 2s : 20ms, [this] { write_transaction(); });
+}
+
+void World::append_event(const Transaction& transaction) {
+  if (facts.size() == kEventsInOldTable) table = kNewTable;
+  Fact fact{.key = static_cast<int>(random() % 4), .invalid = chance(50), .poison = chance(50)};
+  const auto id = std::to_string(facts.size());
+  const auto key = std::to_string(fact.key);
+  const auto type = fact.invalid ? std::nullopt : std::optional{"type " + id};
+  auto row =
+      table == kOldTable ? Row{table, {id, key, type, "body " + id}} : Row{table, {"body " + id, "eu", type, key, id}};
+  fact.event = {std::move(row), transaction, wal.back().events.size()};
+  wal.back().events.push_back(static_cast<int>(facts.size()));
+  facts.push_back(std::move(fact));
+}
+
+// Faults do not wait for each other, so they overlap.
+void World::strike() {
+  if (now >= heals_at) return;
+  switch (random() % 8) {
+    case 0: break_stream(Stream::Health::cut); break;
+    case 1: break_stream(Stream::Health::half_open); break;
+    case 2: restart_database(); break;
+    case 3: restore(); break;
+    case 4: rival_until = within(3s); break;
+    case 5: alarm_until = within(2s); break;
+    case 6: broker_back_at = within(2s); [[fallthrough]];
+    default: ++broker_restarts;
+  }
+  within(3s, [this] { strike(); });
+}
+
+void World::break_stream(Stream::Health health) {
+  if (const auto stream = std::exchange(holder, {}).lock()) stream->health = health;
+}
+
+void World::restart_database() {
+  break_stream(Stream::Health::server_down);
+  if (std::exchange(slot, saved_slot_) > saved_slot_) count("slot went back");
+  database_back_at = within(1s);
+}
+
+void World::back_up() {
+  backup_ = {wal.size(), saved_slot_};
+  for (int number = 0; const auto& fact : facts) {
+    if (fact.parked) backup_.parked.insert(number);
+    ++number;
+  }
+}
+
+// A disk snapshot brings back the slot and the table of parked events as they were, with the WAL up to then.
+void World::restore() {
+  for (; wal.size() > backup_.commits; wal.pop_back()) {
+    for (const int number : wal.back().events) {
+      auto& fact = facts[static_cast<std::size_t>(number)];
+      fact.undone = true;
+      if (fact.stored) undone_and_stored_.insert(fact.event.transaction->commit_lsn);
+    }
+  }
+  for (int number = 0; auto& fact : facts) {
+    if (!backup_.parked.contains(number++) && std::exchange(fact.parked, false) && !fact.undone)
+      count("parking undone");
+  }
+  saved_slot_ = backup_.slot;
+  restart_database();
+}
+
+void World::move_slot(Lsn position) {
+  if (position <= slot) return;
+  for (int number = 0; const auto& fact : facts) {
+    const bool dropped = fact.returned && config.on_unroutable == Policy::drop;
+    const bool delivered = fact.confirmed && (fact.cleaned || !clean_table);
+    const bool passed = !fact.undone && fact.event.transaction->commit_lsn < position;
+    require(!passed || delivered || fact.parked || dropped, "the slot passed an unsettled event", number++);
+  }
+  slot = position;
+  if (chance(5)) saved_slot_ = slot;
+}
+
+void World::store(int number) {
+  auto& fact = facts[static_cast<std::size_t>(number)];
+  if (std::exchange(fact.stored, true)) return count("duplicate");
+  if (fact.undone) return;
+  for (const auto& earlier : std::span{facts}.first(static_cast<std::size_t>(number))) {
+    if (earlier.stored || earlier.undone || earlier.was_parked || earlier.invalid || earlier.poison) continue;
+    require(earlier.refused, "an event overtook one that was not refused", number);
+    require(!config.window.strict_order || earlier.key != fact.key, "strict order let an event overtake its key",
+            number);
+  }
+}
+
+}  // namespace outbox::simulation

@@ -1,0 +1,167 @@
+// Everything that outlives a crash of the relay: the clock, the database, the broker, and the truth about each event.
+// The world misbehaves by a seed, and checks the promises as it is used.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cdc/source/slot_supervisor.h"
+#include "publisher/amqp/broker_supervisor.h"
+#include "relay/pipeline.h"
+
+namespace outbox::simulation {
+
+/// Thrown when a promise is broken.
+class Violation : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+void require(bool condition, const char* promise, int event = -1);
+
+/// What some runs have really been through. A fault counts only when it has cost the relay something.
+struct Coverage {
+  std::map<std::string, int> faults;
+  std::set<SlotSupervisor::State> slot_states;
+  std::set<BrokerSupervisor::State> broker_states;
+};
+
+/// Events are numbered as they are committed, and the number is their id.
+struct Fact {
+  Event event;
+  int key = 0;
+  bool invalid = false;
+  bool poison = false;  ///< The broker closes the channel over it.
+  bool undone = false;  ///< By a restore.
+  bool stored = false, confirmed = false, returned = false, refused = false, cleaned = false;
+  bool parked = false, was_parked = false;  ///< A restore can undo the first.
+};
+
+/// A transaction in the WAL. One without events is of another table, and reaches the relay as a keepalive.
+struct Commit {
+  Lsn end;
+  std::vector<int> events;
+};
+
+/// The server's side of one replication connection.
+struct Stream {
+  enum class Health {
+    good,
+    cut,          ///< Reading it fails.
+    half_open,    ///< It is silent, so only a check can tell.
+    server_down,  ///< The SQL connection beside it is closed too.
+  };
+  Health health = Health::good;
+  std::size_t commit = 0;  ///< The next to send, and the next of its events.
+  std::size_t event = 0;
+  Instant arrives_at;
+  Lsn received;
+};
+
+struct World {
+  World(std::uint32_t seed, Coverage& totals);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+
+  bool chance(unsigned one_in) { return random() % one_in == 0; }
+  /// The same, but never true once the world has healed.
+  bool mishap(unsigned one_in) { return now < heals_at && chance(one_in); }
+  void count(const std::string& fault) { ++coverage.faults[fault]; }
+
+  /// Plans `action` for a random time up to `longest` from now, and gives that time.
+  Instant within(Duration longest, std::function<void()> action = [] {});
+  [[nodiscard]] Instant next_event() const { return agenda.empty() ? Instant::max() : agenda.begin()->first; }
+  void run_next_event();
+
+  [[nodiscard]] Fact& fact(const std::string& id) { return facts.at(std::stoul(id)); }
+  /// The server takes a report as it is, so this is where a wrong position would lose events.
+  void move_slot(Lsn position);
+  /// A queue takes the event.
+  void store(int number);
+  [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end; }
+
+  std::mt19937 random;
+  Coverage& coverage;
+  PipelineConfig config;
+  bool clean_table;
+
+  Instant now{1h};
+  Instant heals_at = now + 12s;  ///< The faults and the application's writes end here.
+  std::multimap<Instant, std::function<void()>> agenda;
+  bool woken = false;  ///< Stands for Wait::wake().
+  int actions = 0;     ///< Counts whatever the relay does to the world or takes from it.
+
+  std::vector<Fact> facts;
+  std::vector<Commit> wal{{Lsn{100}}};
+  std::shared_ptr<const Layout> table;
+  Lsn slot = wal.back().end;
+  std::weak_ptr<Stream> holder;
+  Instant rival_until;  ///< Until then another process holds the slot.
+  Instant database_back_at;
+
+  int broker_restarts = 0;  ///< A connection is dead once this has changed.
+  Instant broker_back_at;
+  Instant alarm_until;
+  Instant exchange_declared_at;
+
+ private:
+  struct Backup {
+    std::size_t commits = 1;
+    Lsn slot;
+    std::set<int> parked;
+  };
+
+  void write_transaction();
+  void append_event(const Transaction& transaction);
+  void strike();
+  void break_stream(Stream::Health health);
+  void restart_database();
+  void back_up();
+  void restore();
+
+  Lsn saved_slot_ = slot;  ///< Where a restart goes back to, since PostgreSQL saves a slot lazily.
+  Backup backup_{.slot = slot};
+  std::set<Lsn> undone_and_stored_;
+};
+
+/// Stands for a Job: its work is done some time later, even if the relay is gone by then, and its end wakes the loop.
+template <typename Result>
+class LateJob {
+ public:
+  void start(World& world, Duration longest, std::function<Result()> work) {
+    ++world.actions;
+    state_ = std::make_shared<State>();
+    world.within(longest, [&world, state = state_, work = std::move(work)] {
+      try {
+        state->result = work();
+      } catch (const Error& error) {
+        state->failure = error;
+      }
+      world.woken = true;
+    });
+  }
+
+  [[nodiscard]] bool started() const { return state_ != nullptr; }
+  [[nodiscard]] bool finished() const { return state_ && (state_->result || state_->failure); }
+
+  Result take(World& world) {
+    ++world.actions;
+    const auto state = std::exchange(state_, {});
+    if (state->failure) throw Error{*state->failure};
+    return std::move(*state->result);
+  }
+
+ private:
+  struct State {
+    std::optional<Result> result;
+    std::optional<Error> failure;
+  };
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace outbox::simulation
