@@ -1,4 +1,4 @@
-// The program behind scripts/chaos. See docs/faults.md.
+// The program behind scripts/chaos. See docs/testing.md.
 #include <getopt.h>
 
 #include <array>
