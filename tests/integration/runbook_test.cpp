@@ -1,4 +1,5 @@
-// Stages each trouble in docs/recovery.md, and mends it with the commands on that page.
+// Stages each trouble in docs/recovery.md, and mends it with the commands on that page. The move from a polling
+// dispatcher comes from docs/migrating.md in the same way.
 #include "tests/support/manual.h"
 
 #include <algorithm>
@@ -15,7 +16,9 @@ class Runbook : public RelayTest {
  protected:
   explicit Runbook(const SandboxOptions& options = {}) : RelayTest(options) {}
 
-  void open(const std::string& title) { steps_ = read_runbooks("recovery.md").at(title); }
+  void open(const std::string& title, const std::string& page = "recovery.md") {
+    steps_ = read_runbooks(page).at(title);
+  }
 
   // Starts the runbook's next block of commands.
   Process& begin_step(const Strings& variables = {}) {
@@ -152,7 +155,7 @@ TEST_P(Runbook, TableThatLeftTheStream) {
 }
 
 TEST_P(Runbook, PollerHandsOverAndBackUnderConcurrentWrites) {
-  open("Moving from a polling dispatcher");
+  open("Moving from a polling dispatcher", "migrating.md");
   sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
   Numbers sent;
   const auto poll = [&] {
