@@ -99,6 +99,7 @@ std::optional<std::string> percent_decoded(std::string_view text) {
   std::string result;
   for (auto percent = text.find('%'); percent != std::string_view::npos; percent = text.find('%')) {
     const auto byte = from_hex(text.substr(percent + 1, 2));
+    // A NUL would end the value early in the C libraries that it is passed to.
     if (!byte || byte->empty() || byte->front() == '\0') return std::nullopt;
     result.append(text.substr(0, percent)).append(*byte);
     text.remove_prefix(percent + 3);
@@ -119,6 +120,7 @@ std::string cite(std::string_view text) {
 }
 
 std::string shell_word(std::string_view text) {
+  // Plain words stay bare, so that most hints read as a person would type them.
   const bool plain = !text.empty() && std::ranges::all_of(text, [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
            std::string_view{"_-./:=@"}.find(static_cast<char>(letter)) != std::string::npos;
@@ -129,6 +131,7 @@ std::string shell_word(std::string_view text) {
 std::string read_secret(const std::string& path) {
   constexpr std::size_t kLargest = 65536;
   std::ifstream file{path, std::ios::binary};
+  // One bounded read: the path may be a pipe, or by mistake a huge file.
   std::string secret(kLargest, '\0');
   file.read(secret.data(), kLargest);
   if (!file.eof()) {
@@ -138,6 +141,7 @@ std::string read_secret(const std::string& path) {
                 "check the path and its permissions"};
   }
   secret.resize(static_cast<std::size_t>(file.gcount()));
+  // What editors add. Other white space may be part of a password.
   if (secret.starts_with("\xEF\xBB\xBF")) secret.erase(0, 3);
   secret.erase(secret.find_last_not_of("\r\n") + 1);
   return secret;

@@ -31,6 +31,7 @@ class TimeScanner {
     return value.value_or(0);
   }
 
+  /// Digits beyond the sixth are read and have no weight.
   chrono::microseconds fraction() {
     chrono::microseconds total{number(1, 9) * 100'000};
     for (unsigned weight = 10'000; !at_end() && std::isdigit(static_cast<unsigned char>(rest_.front())) != 0;
@@ -72,6 +73,7 @@ std::optional<ParsedTime> parse_time(std::string_view text) {
     parsed.time += chrono::hours{scan.number(2, 23)};
     scan.expect(":");
     parsed.time += chrono::minutes{scan.number(2, 59)};
+    // 60 is a leap second.
     if (scan.skip(":")) parsed.time += chrono::seconds{scan.number(2, 60)};
     if (scan.skip(".,")) parsed.time += scan.fraction();
     scan.skip(" ");

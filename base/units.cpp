@@ -55,6 +55,7 @@ std::string in_largest_unit(double amount, std::span<const Unit> units) {
 
 std::optional<Bytes> parse_size(std::string_view text) {
   text = trim(text);
+  // A bare size is bytes. A bare time could be seconds or milliseconds, so parse_duration() refuses one.
   if (const auto bare = parse_integer<std::uint64_t>(text)) return Bytes{*bare};
   const auto bytes = take_quantity(text, kSizes);
   if (!bytes || !text.empty() || *bytes > kLargestSize) return std::nullopt;

@@ -8,8 +8,10 @@
 namespace outbox {
 namespace {
 
+/// An eventfd keeps a wake-up that comes before the sleep, and writing to it is safe in a signal handler.
 const int kWakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
+/// ppoll, because poll counts in milliseconds and the reader rests for half of one.
 int poll_until(std::span<pollfd> sockets, Instant deadline) {
   const auto left = std::max(deadline - Clock::now(), Clock::duration::zero());
   const timespec timeout{.tv_sec = left / 1s, .tv_nsec = left % 1s / 1ns};
@@ -32,6 +34,7 @@ bool await_socket(int socket, short events, Instant deadline) {
   pollfd watched{.fd = socket, .events = events};
   while (true) {
     const int ready = poll_until({&watched, 1}, deadline);
+    // Any other failure counts as ready, so that the caller meets the real error on the socket.
     if (ready >= 0 || errno != EINTR) return ready != 0;
   }
 }

@@ -53,6 +53,7 @@ class DryRunSink final : public Sink {
   explicit DryRunSink(Bytes max_message_size) : encoder_(kPreferredFrameSize, max_message_size) {}
 
   void publish(Ticket ticket, const Message& message) override {
+    // Encoded and thrown away, so that a dry run finds the same events invalid as a real one.
     std::string frames;
     encoder_.append_publish(message, frames);
     fmt::print("{}\n", to_json(message).dump(-1, ' ', false, Json::error_handler_t::replace));

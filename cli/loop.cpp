@@ -12,6 +12,7 @@ namespace {
 
 std::atomic<bool> stopping;
 
+/// A second signal exits at once. That is as safe as a crash: it can repeat events, but lose none.
 void on_signal(int) {
   if (stopping.exchange(true)) _exit(1);
   Wait::wake();
@@ -38,6 +39,7 @@ Pipeline::Status drive(Pipeline& pipeline, const std::function<void(Instant, Wai
     Wait wait;
     if (const auto status = pipeline.turn(now, wait); status != Pipeline::Status::running) return status;
     if (after_turn) after_turn(now, wait);
+    // While a backlog drains, this saves a system call on each turn.
     if (wait.deadline() > now) wait.sleep();
   }
 }

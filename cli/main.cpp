@@ -82,8 +82,10 @@ int guarded_dispatch(char** arguments) {
 }  // namespace outbox
 
 int main(int, char** argv) {
+  // A closed socket or pipe is an error to report, not a reason to die.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   auto status = outbox::guarded_dispatch(argv + 1);
+  // `init --print-sql > file` on a full disk must not exit 0.
   if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && status == 0) {
     outbox::log::write(outbox::log::Level::error, "cannot write the result to stdout");
     status = 1;

@@ -14,6 +14,7 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
   }
   if (held == nullptr) return;
 
+  // A suspect has no reason of its own, so the last description stands. A new kind of refusal is logged at once.
   if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_)) {
     if (held->refusal != verdict_) quiet_until_ = {};
     ticket_ = held->ticket;
@@ -23,6 +24,7 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
     logged_ = false;
     description_ = fmt::format("holding message {}: {}", id_, held->reason);
     if (!park_command_.empty()) {
+      // An id that starts with a dash would be read as a flag.
       description_ +=
           fmt::format("; to set it aside, run: {} {}{}", park_command_, id.starts_with('-') ? "-- " : "", id_);
     }

@@ -7,6 +7,7 @@
 namespace outbox {
 namespace {
 
+/// Counts each value's own size too, so that rows of many NULLs are bounded as well.
 std::uint64_t weight_of(const Event& event) {
   std::uint64_t bytes = 0;
   for (const auto& value : event.row.values) bytes += sizeof value + (value ? value->size() : 0);
@@ -27,6 +28,7 @@ void Ledger::add(Event event, std::size_t ordering_key) {
 }
 
 void Ledger::add(Lsn checkpoint) {
+  // With nothing unsettled before it, the position may move at once. That is what lets an idle slot follow the WAL.
   auto& latest = empty() ? position_ : entries_.back().checkpoint;
   latest = std::max(latest, checkpoint);
 }
@@ -34,15 +36,18 @@ void Ledger::add(Lsn checkpoint) {
 void Ledger::restart() {
   entries_.clear();
   bytes_ = 0;
+  // After a restore the old position could lie beyond events that are new.
   position_ = {};
   last_transaction_.reset();
 }
 
 Ledger::Entry* Ledger::find(Ticket ticket) {
   if (empty() || ticket < entries_.front().ticket || ticket >= next_ticket_) return nullptr;
+  // Tickets are consecutive, so no search is needed.
   return &entries_[ticket - entries_.front().ticket];
 }
 
+// waiting_from_ spares a scan over everything in flight for each publish.
 Ledger::Entry* Ledger::first_waiting() {
   if (empty()) return nullptr;
   for (waiting_from_ = std::max(waiting_from_, entries_.front().ticket); waiting_from_ < next_ticket_;
@@ -59,6 +64,7 @@ void Ledger::move(Entry& entry, Stage stage) {
   if (stage == Stage::settled) retire_settled();
 }
 
+// The slot moves last: a checkpoint is released here and nowhere else, and only from an unbroken run of settled events.
 void Ledger::retire_settled() {
   for (; !empty() && entries_.front().stage == Stage::settled; entries_.pop_front()) {
     const auto& entry = entries_.front();

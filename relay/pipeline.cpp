@@ -13,6 +13,7 @@ constexpr int kMostStepsInATurn = 256;
 
 constexpr Duration kLongestClose = 2s;
 
+/// Parking or dropping is only for a fault of the message. A full queue or a missing permission would take every event.
 Policy policy_for(Verdict verdict, const PipelineConfig& config) {
   if (verdict == Verdict::unroutable) return config.on_unroutable;
   return verdict == Verdict::invalid || verdict == Verdict::rejected ? config.on_invalid : Policy::hold;
@@ -35,6 +36,7 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
       settler_(store, ledger_, mapping, counts_),
       hold_log_(config_.park_command) {}
 
+// Outcomes come first, so that the position which the source reports is fresh and the ledger has room to read into.
 Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   outcomes_.clear();
   sink_.tend(now, outcomes_);
@@ -47,8 +49,10 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
     const auto reported = ledger_.position();
     advance(now, wait);
     settler_.submit(config_.park_command.empty() ? nullptr : held(), now, wait);
+    // The source hears of it on the next turn.
     if (ledger_.position() != reported) wait.not_at_all();
   }
+  // All that this turn encoded leaves in one write.
   sink_.flush(now);
   hold_log_.update(held(), mapping_, now, wait);
 
@@ -69,6 +73,7 @@ void Pipeline::follow_source(Instant now) {
   if (previous == SourceState::streaming) store_.disconnect();
   if (source_state_ == SourceState::connecting) return;
   mapping_.accept(source_.accepted_table());
+  // A new stream starts again from the slot, and a standby's unsettled events are now another relay's.
   ledger_.restart();
   window_.restart();
   hold_log_ = HoldLog{config_.park_command};  // a held message is still undelivered, so no release is logged
@@ -87,6 +92,7 @@ void Pipeline::apply(Outcome outcome, Instant now) {
     return;
   }
   ledger_.move(*entry, Stage::waiting);
+  // Nobody refused it, so it goes again in its turn, without back-off.
   if (outcome.verdict == Verdict::lost) return;
   if (outcome.verdict == Verdict::nacked) ++counts_.nacked;
   if (outcome.verdict == Verdict::unroutable) ++counts_.returned;
@@ -112,6 +118,7 @@ void Pipeline::dispose(Ledger::Entry& entry, Policy policy) {
   ledger_.move(entry, Stage::settled);
 }
 
+// Reading and publishing alternate, so the first event of a backlog does not wait for the ledger to fill.
 void Pipeline::advance(Instant now, Wait& wait) {
   for (int step = 0; step < kMostStepsInATurn; ++step) {
     const bool read = wants_more() && read_next();
@@ -140,6 +147,7 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
   auto* entry = next_to_publish();
   const auto opens = entry == nullptr ? std::nullopt : window_.opens_for(*entry);
   if (!opens) return false;
+  // Its buffer may be full while the socket has room.
   if (!sink_.ready()) sink_.flush(now);
   if (!sink_.ready()) return false;
   if (*opens > now) {
@@ -163,6 +171,7 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
   return true;
 }
 
+// A stop begins no new transaction: the slot cannot stand inside one, so half of it would come twice.
 Ledger::Entry* Pipeline::next_to_publish() {
   auto* entry = ledger_.first_waiting();
   return entry != nullptr && stop_deadline_ && entry->opens_transaction && !entry->attempted ? nullptr : entry;
@@ -172,6 +181,7 @@ Ledger::Entry* Pipeline::held() { return window_.held() ? ledger_.find(*window_.
 
 bool Pipeline::wants_more() {
   if (exhausted_ || !ledger_.has_room()) return false;
+  // While stopping, read on only to finish the transaction that has begun.
   return !stop_deadline_ || (source_.mid_transaction() && ledger_.first_waiting() == nullptr);
 }
 
@@ -191,6 +201,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
   if (!stop_deadline_) return false;
   const bool streaming = source_state_ == SourceState::streaming;
   const bool more_to_publish = streaming && (next_to_publish() != nullptr || wants_more());
+  // Waiting out the grace period for a held message or an absent broker would only delay the stop.
   const bool stuck = window_.held() || !sink_.connected();
   if (window_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck)) return true;
   if (now < *stop_deadline_) {
@@ -202,11 +213,13 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
   return true;
 }
 
+// For verbs that end. `run` has no patience set, and waits for ever.
 void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!config_.patience || stop_deadline_) return;
   if (ledger_.empty() && !exhausted_ && source_.trouble().empty()) return last_progress_.reset();
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
+  // Waiting cannot mend an invalid event.
   if (oldest != nullptr && oldest->stage == Stage::waiting && oldest->refusal == Verdict::invalid) {
     throw Error{Fault::temporary,
                 fmt::format("cannot deliver message {}", shell_word(mapping_.message_id(oldest->event))),
@@ -219,6 +232,7 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
               why.empty() ? "a server is not answering; try again, or allow longer with --timeout" : why};
 }
 
+// In the order of the path, so that the cause is named and not what follows from it.
 std::string Pipeline::trouble() const {
   if (auto from_source = source_.trouble(); !from_source.empty()) return from_source;
   if (!hold_log_.description().empty()) return hold_log_.description();
@@ -236,6 +250,7 @@ Progress Pipeline::progress() const {
           .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
           .holding = window_.held().has_value(),
           .stopping = stop_deadline_.has_value(),
+          // Standing by is no trouble, but a standby that cannot reach the broker could not take over.
           .trouble = source_state_ == SourceState::standby ? sink_.trouble() : trouble()};
 }
 

@@ -5,9 +5,11 @@
 namespace outbox {
 
 void RecentlySettled::remember(const Event& event, bool parked) {
+  // Only events of the slot come again after a reconnect.
   if (!event.transaction || event.parked_entry) return;
   const auto& [lsn, time, xid] = *event.transaction;
   if (entries_.size() == kCapacity && lsn < entries_.front().commit_lsn) return;
+  // Nearly always the event is of the newest transaction or a later one. Older ones come when the slot has gone back.
   auto entry = entries_.end();
   if (!entries_.empty() && lsn <= entries_.back().commit_lsn) {
     entry =
@@ -26,6 +28,7 @@ bool RecentlySettled::contains(const Event& event) const {
   if (!event.transaction || entries_.empty() || event.transaction->commit_lsn > entries_.back().commit_lsn)
     return false;
   const auto& entry = *std::ranges::lower_bound(entries_, event.transaction->commit_lsn, {}, &Entry::commit_lsn);
+  // The time tells the same transaction from another that a restored database put at the same LSN.
   return entry.commit_lsn == event.transaction->commit_lsn && entry.commit_time == event.transaction->commit_time &&
          event.ordinal < entry.skippable;
 }

@@ -6,12 +6,14 @@ namespace outbox {
 
 using Stage = Ledger::Stage;
 
+/// How long `parked add` may have to wait for the relay to notice it.
 constexpr Duration kAskInterval = 500ms;
 
 Settler::Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts)
     : store_(store), ledger_(ledger), mapping_(mapping), counts_(counts) {}
 
 void Settler::confirmed(Ledger::Entry& entry) {
+  // Usually there is nothing to write, and the confirm itself settles the event.
   if (!(store_.cleans_table() && entry.event.from_table) && !entry.event.parked_entry)
     return ledger_.move(entry, Stage::settled);
   ledger_.move(entry, Stage::cleaning);
@@ -27,6 +29,7 @@ void Settler::park(Ledger::Entry& entry) {
 Receipt Settler::receipt_for(const Event& event) {
   Receipt receipt{.parked_entry = event.parked_entry};
   if (store_.cleans_table() && event.from_table) receipt.row_id = mapping_.row_id(event);
+  // A parked event's transaction became visible long ago, and its xid was not kept.
   if (event.transaction && !event.parked_entry) receipt.xid = event.transaction->xid;
   return receipt;
 }

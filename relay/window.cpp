@@ -6,7 +6,9 @@ namespace outbox {
 
 std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
   if (rules_.strict_order && keys_in_flight_.contains(entry.ordering_key)) return std::nullopt;
+  // A new event waits for the retries, or it would overtake one that is refused again.
   if (!entry.refusal) return retries_in_flight_ == 0 ? std::optional{paced_at_} : std::nullopt;
+  // The same row and settings would fail the same way, so only parking or a restart can end this hold.
   if (entry.refusal == Verdict::invalid && held_ == entry.ticket) return std::nullopt;
   // With each success more retries may overlap. A returned message reached no queue, so that is harmless. A nacked one
   // may have reached others, and may be overtaken if its queue fills again. A suspect must go alone to be identified.
@@ -37,6 +39,7 @@ void Window::landed(const Ledger::Entry& entry) {
 
 void Window::refused(const Ledger::Entry& entry, Instant now) {
   retry_successes_ = 0;
+  // A suspect may be innocent, so it is retried at once. And only the oldest refused event sets the pace.
   if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
   if (held_ != entry.ticket) backoff_.reset();
   held_ = entry.ticket;

@@ -29,6 +29,7 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 }  // namespace
 
+// Row text reaches the log in ids and reasons. Besides line ends, this escapes what terminals and log viewers act on.
 std::string printable(std::string_view text) {
   const bool utf8 = is_utf8(text);
   std::string result;
@@ -45,6 +46,7 @@ std::string printable(std::string_view text) {
 }
 
 void write(Level level, std::string_view text) {
+  // A progress bar would otherwise be left in the middle of the line.
   show_status({});
   logger().log(to_spdlog(level), as_json ? nlohmann::json(printable(text)).dump() : printable(text));
 }

@@ -14,6 +14,8 @@ using prometheus::MetricType;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// Builds the samples from a snapshot at each scrape. The library's own counters would cost the main loop an atomic
+/// operation for every event.
 class Exposition {
  public:
   void counter(const char* name, const char* help, std::uint64_t value,
@@ -31,6 +33,7 @@ class Exposition {
     auto& out = add(name, help, MetricType::Histogram, {}).histogram;
     const auto& bounds = LatencyHistogram::kBoundsInSeconds;
     for (std::size_t bucket = 0; bucket < latencies.counts.size(); ++bucket) {
+      // Prometheus's buckets are cumulative.
       out.sample_count += latencies.counts[bucket];
       out.bucket.push_back({out.sample_count, bucket < bounds.size() ? bounds[bucket] : kInfinity});
     }
@@ -90,6 +93,7 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   const auto& counts = progress.counts;
   Exposition out;
   out.gauge("build_info", "The version of the relay.", 1, {{"version", OUTBOX_RELAY_VERSION}});
+  // Every state has a series, so that a query for one never comes back empty.
   for (const char* state : {"connecting", "standby", "streaming", "holding", "stalled", "stopping", "failed"}) {
     out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});
   }
@@ -108,6 +112,7 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
   out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());
   out.histogram("commit_to_confirm_seconds", "Time from an event's commit to its confirm.", snapshot.commit_to_confirm);
+  // Only the active relay reads these. Stale ones from another would keep an alert firing, or hide one.
   if (snapshot.slot && progress.source != SourceState::standby && snapshot.failure.empty())
     add_slot_figures(out, *snapshot.slot);
   return out.text();

@@ -21,6 +21,7 @@ void answer(httplib::Response& response, const std::string& problem) {
 
 }  // namespace
 
+/// What the main loop last posted. The server's threads read only this, so a scrape cannot hold up delivery.
 struct Monitor::Board {
   std::mutex mutex;
   Snapshot snapshot;
@@ -91,6 +92,7 @@ std::function<void(const SlotFigures&)> Monitor::slot_observer() const {
 }
 
 void require_healthy(const ListenAddress& address) {
+  // A relay that listens on every address is asked on loopback.
   auto host = address.host;
   if (host == "0.0.0.0") host = "127.0.0.1";
   if (host == "::") host = "::1";

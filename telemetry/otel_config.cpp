@@ -46,9 +46,11 @@ std::optional<OtelConfig> OtelConfig::from(const Lookup& variable) {
   if (!wanted || lowercase(variable("OTEL_SDK_DISABLED")) == "true") return std::nullopt;
 
   if (base.empty()) base = "http://localhost:4318";
+  // As the specification says: the general endpoint gets a path, and the one for traces is used as it is.
   if (url.empty()) url = base + (base.ends_with('/') ? "" : "/") + "v1/traces";
   const auto path = url.find('/', url.find("://") + 3);
   OtelConfig config{url.substr(0, path), path == std::string::npos ? "/" : url.substr(path)};
+  // Credentials in the URL would reach the log with the first failure.
   if (!(url.starts_with("http://") || url.starts_with("https://")) || config.origin.find('@') != std::string::npos ||
       exporter_variable(variable, "PROTOCOL") == "grpc") {
     log::warning(

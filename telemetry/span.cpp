@@ -55,6 +55,7 @@ std::optional<Span> Span::for_message(const Message& message, Timestamp committe
   Span span{std::move(*parent),
             std::string{message.text_header("tracestate")},
             message.exchange.empty() ? "send" : "send " + message.exchange,
+            // The commit time is from the server's clock, which may be ahead of ours.
             std::min(committed, confirmed),
             confirmed,
             {{"messaging.system", "rabbitmq"},
@@ -68,6 +69,7 @@ std::optional<Span> Span::for_message(const Message& message, Timestamp committe
              {"outbox.aggregate_id", std::string{message.text_header("aggregate_id").substr(0, kLongestAttribute)}},
              {"outbox.event_type", message.type}}};
   std::erase_if(span.attributes, [](const auto& attribute) { return attribute.second.empty(); });
+  // Cutting it could leave half a member, so it is left out whole.
   if (span.trace_state.size() > kLongestAttribute) span.trace_state.clear();
   return span;
 }
@@ -80,6 +82,7 @@ std::string to_otlp_json(std::span<const Span> spans, const Attributes& resource
   for (const auto& span : spans) {
     const Json link{{"traceId", span.parent.trace_id}, {"spanId", span.parent.span_id}};
     list.push_back({{"traceId", span.parent.trace_id},
+                    // An id of all zeros is invalid.
                     {"spanId", fmt::format("{:016x}", std::max<std::uint64_t>(random(), 1))},
                     {"parentSpanId", span.parent.span_id},
                     {"traceState", span.trace_state},

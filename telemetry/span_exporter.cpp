@@ -27,6 +27,7 @@ std::string post_spans(const OtelConfig& config, std::span<const Span> spans) {
 
 SpanExporter::~SpanExporter() {
   const auto deadline = Clock::now() + 1s;
+  // Finishes the running export, then sends what is left.
   while (posting_.started() ? posting_.finished(deadline) : !queued_.empty()) posting_.started() ? collect() : post();
 }
 
@@ -39,6 +40,7 @@ void SpanExporter::tend(Instant now, Wait& wait) {
   if (posting_.finished()) collect();
   if (queued_.empty() || posting_.started()) return;
   if (!post_at_) post_at_ = now + config_.delay;
+  // A full batch goes early, but not to a collector that is failing.
   const bool worth_posting = queued_.size() >= std::min(kBatchSize, config_.most_queued) && trouble_.reason().empty();
   now >= *post_at_ || worth_posting ? post() : wait.until(*post_at_);
 }

@@ -15,6 +15,7 @@ std::string check_plugin(PgConnection& sql, const Slot& slot) {
     await_slot(sql, name, [](const Slot&) { return false; }, Clock::now() + 2s);
     return "the server loads " + slot.plugin;
   } catch (const Error& error) {
+    // The finding free_slots reports that.
     if (error.sqlstate() == "53400") return "not tried, for want of a free slot";
     throw plugin_refusal(plugin_of(slot), error).value_or(error);
   }
@@ -29,6 +30,7 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     const auto version = connection.emplace(address).server_version();
     return fmt::format("logged in to PostgreSQL {}.{}", version / 10000, version % 10000);
   });
+  // A check is left out when one that it depends on has failed, so that each finding has a cause of its own.
   if (!connected) return;
   auto& sql = *connection;
 

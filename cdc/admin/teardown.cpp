@@ -27,6 +27,7 @@ void drop_slot_by_force(PgConnection& sql, const std::string& name) {
   }
 }
 
+/// Lag says nothing, since it counts the WAL of every table. So the slot is searched for an event.
 std::vector<std::string> objections_to_dropping(PgConnection& sql, const CaptureConfig& config, const Slot& slot) {
   if (slot.holder_pid != 0) return {fmt::format("slot {} is in use ({}); stop the relay", slot.name, slot.holder)};
   if (slot.lost)
@@ -46,6 +47,7 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
   const auto others =
       sql.query("SELECT count(*), bool_or(publication = $2) AS sharing FROM outbox_relay.slots WHERE slot <> $1",
                 {config.slot, publication});
+  // A publication that `init` only adopted may serve someone else.
   const bool ours =
       !sql.query("SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
                  {publication, std::string{kMadeByInit}})
@@ -87,6 +89,7 @@ TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
   } else if (find_record(sql, config.slot)) {
     plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};
   }
+  // The record goes after the slots, so an interrupted teardown still knows what it was doing.
   for (const auto& slot : {find_history(sql, config.slot), live}) {
     if (slot)
       plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot_by_force(sql, name); }});

@@ -40,6 +40,7 @@ bool read_members(std::string_view members, Layout& columns, Row& row) {
     const auto name = unquoted(key);
     const auto value = take_token(members);
     if (!name || !names.insert(*name).second) return false;
+    // These keep their bytes, quotes included. Any other string is unquoted, as a text column would be.
     const bool embedded = name == "payload" || name == "headers";
     columns.push_back({*name, embedded ? ColumnKind::json : ColumnKind::text});
     auto& cell = row.values.emplace_back();
@@ -60,6 +61,7 @@ Row row_of_message(std::string_view content, std::shared_ptr<const Layout>& layo
     columns = {{std::string{kUnreadableContent}, ColumnKind::text}};
     row.values = {std::string{content}};
   }
+  // The mapping knows a shape by its pointer, and would bind its settings afresh for each new one.
   if (!layout || *layout != columns) layout = std::make_shared<const Layout>(std::move(columns));
   row.layout = layout;
   return row;

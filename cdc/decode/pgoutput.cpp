@@ -28,6 +28,7 @@ class PgoutputDecoder final : public Decoder {
   Change decode(std::string_view frame) override {
     FrameReader in{frame};
     auto change = read(in);
+    // A frame that we understand only in part might be an event that we would send wrong.
     if (!in.rest().empty()) FrameReader::damaged("it has bytes left over");
     return change;
   }
@@ -67,6 +68,7 @@ class PgoutputDecoder final : public Decoder {
   Change read_relation(FrameReader& in) {
     const auto oid = in.integer<Oid>();
     auto& known = layouts_[oid];
+    // The description comes again after every change of the table.
     known.reset();
     const auto schema = in.c_string();
     const bool named = in.c_string() == config_.table.name && schema == config_.table.schema;
@@ -94,6 +96,7 @@ class PgoutputDecoder final : public Decoder {
     row.values.reserve(row.layout->size());
     for (const auto& column : *row.layout) {
       const char form = in.letter();
+      // An insert never has an unchanged TOAST value, and binary ones were not asked for.
       if (form != 'n' && form != 't') FrameReader::damaged("a value is neither NULL nor text");
       auto& value = row.values.emplace_back();
       if (form == 't') value = to_row_value(column.kind, in.bytes(in.integer<std::uint32_t>()));
@@ -101,6 +104,8 @@ class PgoutputDecoder final : public Decoder {
     return row;
   }
 
+  // pgoutput cannot filter by prefix. A message that is not transactional is sent even after a rollback, so it is no
+  // event.
   Change read_message(FrameReader& in) const {
     const bool transactional = (in.integer<std::uint8_t>() & 1U) != 0;
     in.bytes(8);  // its LSN

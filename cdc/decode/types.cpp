@@ -7,11 +7,13 @@ namespace outbox {
 
 ColumnKind TypeCatalog::kind_of(Oid type) const {
   constexpr Oid kFirstUserOid = 16384;
+  // A domain can be over another domain.
   for (auto known = base_types.find(type); known != base_types.end(); known = base_types.find(type)) {
     if (known->second == type) return ColumnKind::text;
     type = known->second;
   }
   if (type >= kFirstUserOid) throw UnknownType{type};
+  // The OIDs of built-in types never change.
   switch (type) {
     case 16: return ColumnKind::boolean;
     case 17: return ColumnKind::bytes;

@@ -112,6 +112,7 @@ std::string widened(std::string_view bytes) {
   return text;
 }
 
+/// The reverse of widened().
 std::string narrowed(std::string_view text) {
   std::string bytes;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -141,6 +142,8 @@ class Wal2jsonDecoder final : public Decoder {
     // Other applications' messages may not be text, and would break the JSON, so the server must filter them.
     const auto prefixes =
         fmt::format("{}{}{}", kMarkerPrefix, config_.message_prefix.empty() ? "" : ",", config_.message_prefix);
+    // Format 1 builds a whole transaction in memory, and fails at 1 GB. Type names are not escaped properly, so we ask
+    // for their OIDs.
     return fmt::format(R"("format-version" '2', "include-transaction" 'true', "include-lsn" 'true', )"
                        R"("include-xids" 'true', "include-timestamp" 'true', "include-types" 'false', )"
                        R"("include-type-oids" 'true', "actions" 'insert', "add-tables" {}, "add-msg-prefixes" {})",
@@ -186,6 +189,7 @@ class Wal2jsonDecoder final : public Decoder {
     return row;
   }
 
+  // wal2json describes the columns in every row, and has no message for a change of the table.
   Layout read_layout(const Frame& frame) const {
     if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
       FrameReader::damaged("wal2json sent a row of a table that was not asked for");

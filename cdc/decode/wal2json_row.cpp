@@ -10,6 +10,7 @@ namespace {
 /// Where the string whose content starts `text` ends; its size if it does not.
 std::size_t closing_quote(std::string_view text) {
   for (auto quote = text.find('"'); quote != std::string_view::npos; quote = text.find('"', quote + 1)) {
+    // An odd number of backslashes before a quote escapes it.
     const auto backslashes = quote - (text.substr(0, quote).find_last_not_of('\\') + 1);
     if (backslashes % 2 == 0) return quote;
   }
@@ -61,6 +62,7 @@ void Wal2jsonRow::read(std::string_view frame) {
 
 std::optional<std::string> from_wal2json_value(ColumnKind kind, std::string_view json) {
   if (json == "null") return std::nullopt;
+  // A number keeps its digits. A double would round a bigint or a numeric.
   if (!json.starts_with('"')) {
     const bool number = !json.empty() && json.find_first_not_of("0123456789+-.eE") == std::string_view::npos;
     if (!number && json != "true" && json != "false") FrameReader::damaged("wal2json sent an invalid value");

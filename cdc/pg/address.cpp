@@ -41,6 +41,7 @@ void validate_conninfo(const std::string& conninfo) {
     throw Error{Fault::config, "the URL has a password with a bare @ or /", "percent-encode them as %40 and %2F"};
   }
   const auto options = parse(conninfo);
+  // A port that is no number is usually the start of a password that libpq took for one.
   if (!options || value_of(options, "port").find_first_not_of("0123456789, ") != std::string::npos) {
     throw Error{Fault::config, "libpq cannot read the connection string",
                 "write postgresql://user:password@host:5432/database with special characters percent-encoded (% as "

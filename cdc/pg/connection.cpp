@@ -52,10 +52,13 @@ std::int64_t Result::number(const char* column, int row) const {
 PgConnection::PgConnection(const PostgresAddress& address, Mode mode)
     : address_(address), connection_(log_in(address, mode == Mode::replication), PQfinish) {
   PQsetNoticeReceiver(get(), on_notice, this);
+  // Blocking calls have no deadline, so all waiting is done here, with one.
   PQsetnonblocking(get(), 1);
   pin_settings(mode);
 }
 
+// Both plugins print values with the session's settings, so a role's DateStyle would change messages, and its
+// bytea_output would corrupt them. Timeouts that are meant for applications would end our idle connections.
 void PgConnection::pin_settings(Mode mode) {
   constexpr int kOldestServer = 140000;
   if (server_version() < kOldestServer) {
@@ -83,6 +86,7 @@ void PgConnection::pin_settings(Mode mode) {
 
 void PgConnection::on_notice(void* self, const pg_result* notice) {
   auto& connection = *static_cast<PgConnection*>(self);
+  // PostgreSQL 18 only warns where older versions fail. The text is translated, but the function's name is not.
   if (field_of(notice, PG_DIAG_SOURCE_FUNCTION) == "LoadPublications") connection.skipped_publication_ = true;
   if (field_of(notice, PG_DIAG_SEVERITY_NONLOCALIZED) == "FATAL") {
     connection.last_words_ = field_of(notice, PG_DIAG_MESSAGE_PRIMARY);
@@ -102,11 +106,14 @@ Result PgConnection::query(const std::string& sql, const Parameters& parameters)
   const auto deadline = Clock::now() + address_.timeout + kAllowanceForTheServer;
   Result last{nullptr};
   std::optional<Error> failure;
+  // All results are read even after an error, or the connection could not be used again. START_REPLICATION has no last
+  // one.
   while (PQresultStatus(last.get()) != PGRES_COPY_BOTH) {
     await_answer(deadline);
     Result next{PQgetResult(get())};
     if (next.get() == nullptr) break;
     if (!failure) failure = failure_of(next);
+    // FATAL and PANIC end the session.
     if (failure && field_of(next.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") abandoned_ = true;
     if (abandoned_) break;
     last = std::move(next);
@@ -124,6 +131,7 @@ void PgConnection::await_answer(Instant deadline) {
     const int unsent = PQflush(get());
     if (unsent < 0) throw lost_connection();
     if (!await_socket(socket(), static_cast<short>(unsent > 0 ? POLLIN | POLLOUT : POLLIN), deadline)) {
+      // The answer may still come, and would be taken for that of the next statement.
       abandoned_ = true;
       throw Error{Fault::temporary, "PostgreSQL has not answered for " + describe(address_.timeout),
                   "if it is only slow, allow longer with --timeout"};
@@ -178,6 +186,7 @@ int PgConnection::backend_pid() const { return PQbackendPID(get()); }
 int PgConnection::server_version() const { return PQserverVersion(get()); }
 bool PgConnection::server_is_closing() const { return ping(server()) == PQPING_REJECT; }
 
+// With several hosts in --postgres, a second connection could otherwise reach another server than the first.
 PostgresAddress PgConnection::server() const {
   auto address = address_;
   address.host = PQhost(get());

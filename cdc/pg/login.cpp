@@ -17,11 +17,14 @@ class Parameters {
   Parameters(const PostgresAddress& address, bool replication)
       : password_(address.password_file.empty() ? "" : read_secret(address.password_file)) {
     add("fallback_application_name", "outbox-relay");
+    // Even a default of ours would beat the user's variable.
     if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) add("connect_timeout", "5");
     if (std::getenv("PGTARGETSESSIONATTRS") == nullptr) add("target_session_attrs", "primary");
+    // The kernel would take two hours to notice a server that has vanished.
     add("keepalives_idle", "15");
     add("keepalives_interval", "5");
     add("keepalives_count", "3");
+    // libpq expands this into the user's whole connection string, and ignores the empty values after it.
     add("dbname", address.conninfo.c_str());
     add("password", password_.c_str());
     add("host", address.host.c_str());
@@ -82,6 +85,7 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
       throw Error{Fault::login, cause, "ALTER ROLE " + show_name(PQuser(connection.get())) + " REPLICATION", sqlstate};
     throw postgres_error(sqlstate, cause);
   }
+  // libpq itself gave up for want of a password, so there is no SQLSTATE.
   if (PQconnectionNeedsPassword(connection.get()) != 0) throw postgres_error("28P01", cause);
   // These have no SQLSTATE or code of any kind. The program sets no locale, so libpq's wording is fixed.
   const auto mentions = [&](const char* words) { return message.find(words) != std::string::npos; };

@@ -28,6 +28,7 @@ std::string take_name(std::string_view& text) {
     return needs_no_quotes(replace_all(name, "$", "_")) ? name : "";
   }
   std::string name;
+  // A doubled quote reads as two quoted parts side by side.
   while (text.starts_with('"')) {
     const auto close = text.find('"', 1);
     if (close == std::string_view::npos) return "";
@@ -65,6 +66,7 @@ TableName TableName::parse(std::string_view text) {
     table.schema = table.name;
     table.name = take_name(rest);
   }
+  // PostgreSQL would cut a longer name short, and might then find another table.
   if (table.name.empty() || !rest.empty() || std::max(table.name.size(), table.schema.size()) > kLongestName) {
     throw Error{Fault::config, cite(text) + " is not a table name",
                 R"(spell it as in SQL, in at most 63 bytes a name: outbox, app.outbox or '"App"."Outbox"')"};

@@ -6,6 +6,7 @@ namespace outbox {
 
 bool bookkeeping_is_whole(PgConnection& sql) { return sql.holds(kBookkeepingIsWhole); }
 
+// Asked in the catalog, because a failed statement would drop a temporary slot on the same connection.
 bool has_bookkeeping(PgConnection& sql, const std::string& table) {
   return !sql.query(R"(
     SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -19,6 +20,7 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   constexpr int kSchemaVersion = 1;
   if (!has_bookkeeping(sql)) return std::nullopt;
   const auto version = sql.query("SELECT max(version) FROM outbox_relay.schema_version").number("max");
+  // A later release may rely on something that this one would not keep up.
   if (version > kSchemaVersion) {
     throw Error{
         Fault::config,
@@ -39,6 +41,7 @@ void note_break(PgConnection& sql, const std::string& slot, const std::string& c
       !sql.query("SELECT has_column_privilege('outbox_relay.slots', 'noticed_break', 'UPDATE') AS may").flag("may")) {
     return;
   }
+  // The first break is kept, since it has the earliest position.
   sql.query("UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND noticed_break = ''", {slot, cause});
 }
 

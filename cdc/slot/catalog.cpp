@@ -25,6 +25,8 @@ std::string membership_sql(std::string_view publication, std::string_view table_
       publication, table_oid);
 }
 
+// Not to_regclass(), which needs USAGE on the schema. `public` is searched last in any case, since a role that may only
+// replicate can have an empty search path.
 std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
   const auto row = sql.query(R"(
     SELECT c.oid, n.nspname, c.relkind, )" +
@@ -58,6 +60,7 @@ TableName place_for_table(PgConnection& sql, TableName name) {
   return name;
 }
 
+// Every domain and enum is read, since the stream may hold rows from before a column was dropped.
 TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also) {
   const auto rows = sql.query(R"(
     SELECT oid, typbasetype FROM pg_type
@@ -69,6 +72,7 @@ TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid
     types.base_types[oid_in(rows, "oid", row)] = base == 0 ? oid_in(rows, "oid", row) : base;
     if (base >= 16384) types.base_types.try_emplace(base, base);
   }
+  // Without this, a type that was dropped under a backlog would make the stream reopen for ever.
   for (const auto type : also) {
     if (types.base_types.try_emplace(type, type).second)
       log::warning("the stream has a column whose type (OID {}) is no longer in use; its values are read as text",
@@ -95,6 +99,7 @@ TableColumns read_columns(PgConnection& sql, const Table& table) {
   return columns;
 }
 
+// to_jsonb() reaches rowfilter, which PostgreSQL 14 lacks.
 std::optional<Publication> find_publication(PgConnection& sql, const std::string& name, const Table& table) {
   const auto row = sql.query(R"(
     SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,

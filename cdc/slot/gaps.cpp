@@ -20,6 +20,7 @@ std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& ex
     if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
     if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
     if (!found->heir.empty()) return fmt::format("table {} came to inherit from {}", found->heir, expected.table_name);
+    // A new owner also changes the stamp, so it shows a rename only while the owner is the same.
     const auto& stamp = expected.name_stamp;
     if (!stamp.empty() && stamp != found->name_stamp &&
         split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
@@ -27,11 +28,13 @@ std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& ex
     }
     table = *found;
   }
+  // wal2json has no publication.
   if (expected.publication.empty()) return std::nullopt;
   const auto publication = find_publication(sql, expected.publication, table);
   if (!publication) return fmt::format("publication {} was dropped", cite(expected.publication));
-  const bool feeds = table.oid == 0 || (publication->has_table && publication->publishes_inserts);
-  if (feeds && publication->membership == expected.membership_oid) return std::nullopt;
+  // A table that left the publication and came back has a new membership.
+  const bool sends_inserts = table.oid == 0 || (publication->has_table && publication->publishes_inserts);
+  if (sends_inserts && publication->membership == expected.membership_oid) return std::nullopt;
   return fmt::format("inserts into table {} left publication {}", expected.table_name, cite(expected.publication));
 }
 

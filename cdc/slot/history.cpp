@@ -38,11 +38,13 @@ void complete_new_history(PgConnection& sql, const Slot& live) {
 
 void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
   const auto history = find_history(sql, live.name);
+  // Only `init` makes it: it retains WAL, which the administrator has to agree to.
   if (!history) {
     if (size == Bytes{}) return;
     throw Error{Fault::config, fmt::format("there is no slot {}_history", live.name),
                 "make it with `outbox-relay init`, or do without with --history 0"};
   }
+  // An invalidated slot can never be read again, so nothing more is lost by replacing it.
   if (history->lost) {
     drop_slot(sql, history->name);
     sql.query("SELECT " + copy_as_history_sql(live.name));
@@ -73,6 +75,7 @@ std::optional<Error> risk_to_history(PgConnection& sql, Bytes size) {
                              describe(mebibytes(*cap)), describe(size)),
                  "raise it, or lower --history"};
   }
+  // Before these releases, advancing a slot could release catalog rows that decoding from it still needs.
   constexpr std::array kFirstSafeMinors{140018, 150013, 160009, 170005};
   for (const int safe : kFirstSafeMinors) {
     if (sql.server_version() / 10000 != safe / 10000 || sql.server_version() >= safe) continue;
@@ -87,6 +90,7 @@ Slot oldest_slot(PgConnection& sql, const std::string& slot) {
   auto history = find_history(sql, slot);
   if (!history || history->lost || history->confirmed == Lsn{}) return require_slot(sql, slot);
   auto live = find_slot(sql, slot);
+  // The live slot is saved lazily, and the history slot at each advance.
   const bool live_is_older = live && live->in_this_database && !live->lost && live->confirmed < history->confirmed;
   return live_is_older ? *live : *history;
 }

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kFirstToPublishGenerated = 180000;
 
+/// Gives the table's membership. pgoutput reports none of these faults: it just sends less.
 Oid require_publication(PgConnection& sql, const std::string& name, const MappedTable& source) {
   const auto& table = source.table;
   const auto publication = find_publication(sql, name, table);
@@ -55,6 +56,7 @@ void require_replication_role(PgConnection& sql) {
 Slot require_slot(PgConnection& sql, const std::string& name) {
   auto slot = find_slot(sql, name);
   if (!slot && find_record(sql, name)) throw gap_error(fmt::format("slot {} existed and is gone", name));
+  // Without a record, a first start cannot be told from a lost slot. Making the slot here would hide the loss.
   if (!slot) {
     const auto gap = gap_error("if it ever did, it is lost");
     throw Error{Fault::gap, fmt::format("slot {} does not exist", name),
@@ -101,9 +103,11 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
   }
   if (plugin == Plugin::wal2json) {
     const auto* remedy = "use a pgoutput slot: `outbox-relay init --plugin pgoutput`, with a new --slot if one exists";
+    // wal2json sends the database's own bytes, whatever the client's encoding.
     if (const auto encoding = server_setting(sql, "server_encoding"); encoding != "UTF8") {
       return Error{Fault::config, fmt::format("wal2json needs a UTF8 database, and this one is {}", encoding), remedy};
     }
+    // It names each row by its partition, and new partitions would be filtered out.
     if (table.table.partitioned)
       return Error{Fault::config, "wal2json cannot follow partitioned table " + name, remedy};
   } else if (sql.server_version() < kFirstToPublishGenerated) {
@@ -118,11 +122,13 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
 }
 
 std::optional<Error> plugin_refusal(Plugin plugin, const Error& error) {
+  // undefined_file
   if (error.sqlstate() == "58P01" && error.cause().find(name_of(plugin)) != std::string::npos) {
     return Error{Fault::config, error.cause(),
                  plugin == Plugin::wal2json ? "install wal2json on the server, or use --plugin pgoutput"
                                             : "pgoutput comes with PostgreSQL, so check dynamic_library_path"};
   }
+  // insufficient_privilege, which for a role that may replicate means a plugin that is not listed
   if (error.sqlstate() != "42501") return std::nullopt;
   return Error{Fault::config, error.cause(),
                fmt::format("add {} to output_plugin_libraries in postgresql.conf and reload", name_of(plugin))};
@@ -143,6 +149,7 @@ void require_same_names(PgConnection& sql, const CaptureConfig& config, const Ca
   if (!recorded.publication.empty() && recorded.publication != config.publication) {
     refuse("publication", recorded.publication, config.publication);
   }
+  // A prefix can be added freely. Going without a recorded one would pass over its messages.
   if (!recorded.message_prefix.empty() && recorded.message_prefix != config.message_prefix) {
     refuse("message-prefix", recorded.message_prefix, config.message_prefix);
   }

@@ -11,6 +11,7 @@
 namespace outbox {
 namespace {
 
+/// A new slot waits for the writing transactions of every database, prepared ones too.
 Error oldest_transaction(PgConnection& sql) {
   const auto oldest = sql.query(R"(
     SELECT concat('transaction ', backend_xid, ' (', concat_ws(', ', 'pid ' || pid, 'user ' || usename, 'database ' || datname,
@@ -54,12 +55,14 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
             .wal_status = row.text("wal_status"),
             .lost = row.flag("lost"),
             .failover = row.flag("failover")};
+  // It is NULL without a cap, and negative once the slot is past it.
   if (!row.text("safe_wal_size").empty()) {
     slot.safe_wal = Bytes{static_cast<std::uint64_t>(std::max<std::int64_t>(0, row.number("safe_wal_size")))};
   }
   return slot;
 }
 
+// PostgreSQL has no way to wait for a change of a slot.
 std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
                                const std::function<bool(const Slot&)>& reached, Instant deadline) {
   for (;; std::this_thread::sleep_for(2ms)) {
@@ -83,6 +86,8 @@ Plugin plugin_of(const Slot& slot) {
 }
 
 void create_logical_slot(PgConnection& sql, const std::string& statement) {
+  // The first attempt gives up after a second (55P03), only to tell the user what it waits for. The second waits until
+  // --timeout (57014).
   for (const bool first : {true, false}) {
     try {
       sql.query(fmt::format("SET LOCAL lock_timeout = {}; {}", first ? 1000 : 0, statement));
@@ -97,6 +102,7 @@ void create_logical_slot(PgConnection& sql, const std::string& statement) {
 
 void drop_slot(PgConnection& sql, const std::string& name) { sql.query("SELECT pg_drop_replication_slot($1)", {name}); }
 
+// Only a replication command can do this.
 void enable_failover(const PgConnection& sql, const std::string& name) {
   PgConnection{sql.server(), PgConnection::Mode::replication}.query(
       fmt::format("ALTER_REPLICATION_SLOT {} (FAILOVER true)", quote_name(name)));

@@ -27,6 +27,7 @@ std::string check_free_slots(PgConnection& sql) {
 
 std::string check_retention(PgConnection& sql, const Slot* slot) {
   const auto cap = parse_integer<std::uint64_t>(server_setting(sql, "max_slot_wal_keep_size"));
+  // -1 is no cap.
   if (!cap) {
     warn("max_slot_wal_keep_size is unlimited, so a stalled relay can fill the database's disk",
          "with a size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT "
@@ -78,9 +79,11 @@ std::string check_failover(PgConnection& sql, const Slot* slot) {
   return "the slot follows a failover, and never runs ahead of the replica";
 }
 
+/// The server takes any WAL sender whose application name matches for a standby, a logical one too.
 std::string check_synchronous_standby(PgConnection& sql) {
   const auto ours = lowercase(server_setting(sql, "application_name"));
   auto listed = lowercase(server_setting(sql, "synchronous_standby_names"));
+  // The setting can also read FIRST 2 (a, b).
   std::ranges::replace_if(listed, [](char letter) { return letter == '(' || letter == ')'; }, ',');
   for (const auto item : split(listed, ',')) {
     const auto name = replace_all(trim(item), "\"", "");

@@ -38,6 +38,7 @@ std::string select_rows(const MappedTable& table, const BackfillRequest& request
   for (const auto& column : layout) columns.push_back(quote_name(column.name));
   // The rows of one transaction share a created_at. A serial id orders them; failing that, their place mostly does.
   const bool serial = layout[index_of(layout, table.mapped.id)].kind == ColumnKind::integer;
+  // The count is for the progress bar. The sort reads every row before the first is sent anyway.
   return fmt::format("SELECT {}, count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}", join(columns, ", "),
                      table.table.name.sql(), request.condition.empty() ? "true" : parenthesised(request.condition),
                      index_of(layout, request.order_by) + 1, serial ? quote_name(table.mapped.id) : "ctid");
@@ -69,6 +70,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
   if (request_.take_over) {
     const auto live = require_slot(*sql, slot_);
     std::ignore = require_capture(*sql, config, plugin_of(live));
+    // A running relay would send the same rows, and the slot could not be moved.
     require_free(live);
     snapshot_position_ = adopt_slot_snapshot(*sql, live);
   } else {
@@ -100,9 +102,11 @@ std::string Backfill::remaining() const {
 }
 
 Lsn Backfill::advance_slot() {
+  // Ends the snapshot.
   source_.reset();
   PgConnection sql{address_};
   sql.query(
+      // greatest(), because a slot cannot go back, and a relay may have moved it further meanwhile.
       "SELECT pg_replication_slot_advance(slot_name, greatest($2, confirmed_flush_lsn)) FROM pg_replication_slots "
       "WHERE slot_name = $1",
       {slot_, snapshot_position_.str()});

@@ -20,6 +20,7 @@ class QuerySource final : public Source {
   SourceItem next() override {
     const auto row = sql_->next_row();
     if (!row) {
+      // The time runs only while we are asking, so a slow broker is never blamed on PostgreSQL.
       if (!give_up_at_) give_up_at_ = now_ + sql_->timeout();
       if (now_ < *give_up_at_) return NothingYet{};
       throw Error{Fault::temporary, "PostgreSQL has sent no row for " + describe(sql_->timeout()),

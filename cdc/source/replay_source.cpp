@@ -21,12 +21,14 @@ std::optional<Timestamp> resolve(const std::optional<Moment>& moment, Timestamp 
 }
 
 void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, ReplayPlan& plan) {
+  // Commit times are from the server's clock, so spans count back from it too.
   const auto now = parse_time(sql.query("SELECT now()").text("now")).value().time;
   plan.since = resolve(request.since, now, "--since");
   plan.until = resolve(request.until, now, "--until");
   if (plan.since && plan.until && *plan.since > *plan.until) {
     throw Error{Fault::config, "--since is later than --until", "swap them; a span counts back from now"};
   }
+  // The replay ends at this marker, so it has all that was committed before it began, and does not chase new events.
   const auto barrier = emit_marker(sql);
   for (const auto& [flag, lsn] : {std::pair{"--from-lsn", request.from}, std::pair{"--to-lsn", request.to}}) {
     if (lsn > barrier) {
@@ -37,6 +39,7 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
   }
   if (earliest > barrier) throw gap_error("the record of the slot comes from another database");
   plan.start = request.from.value_or(earliest);
+  // --to-lsn is inclusive.
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
 
@@ -46,8 +49,11 @@ Session open_replay(PgConnection& sql, const std::set<Oid>& types, const Capture
   const auto capture = require_capture(sql, config, plugin_of(original));
   require_store(sql, store, config.slot, capture);
   SlotCopy copy{sql, original.name};
+  // History may have advanced since it was looked at, so only the copy's own position counts.
   const auto earliest = std::max(copy.position, capture.complete_from);
+  // A stream that is reopened for a new type keeps its range.
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);
+  // PostgreSQL would start at the slot's position without a word, and the replay would seem complete.
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
                 std::string{kBeyondHistory}};
@@ -55,6 +61,7 @@ Session open_replay(PgConnection& sql, const std::set<Oid>& types, const Capture
   plan.resolved = true;
 
   StreamRange range{plan.start, plan.end, plan.since, plan.until};
+  // A time has no LSN, so only the first commit can show whether history reaches back to it.
   if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
   auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
                                              decoder_config(sql, capture, types), range);

@@ -28,14 +28,17 @@ void search(PgConnection& sql, const Capture& capture, const std::string& slot, 
     wait.until(deadline);
     reader->watch(wait, true);
     wait.sleep();
+    // A reader that confirms nothing would hold up a shutdown of the server. Only the copy moves.
     reader->report(Clock::now(), passed);
   }
   reader.reset();
+  // The server drops the copy a moment after its connection ends, and the next command may need the room.
   await_slot(sql, copy.name, [](const Slot&) { return false; }, Clock::now() + 2s);
 }
 
 }  // namespace
 
+// The copy is made on the connection that will read it, because a temporary slot belongs to its session.
 SlotCopy::SlotCopy(const PgConnection& sql, const std::string& original)
     : replication(std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication)),
       name(fmt::format("outbox_relay_copy_{}", replication->backend_pid())),
@@ -48,6 +51,7 @@ std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& cap
                                            Lsn start) {
   const auto flushed = sql.query("SELECT pg_current_wal_flush_lsn() AS position").lsn("position");
   std::optional<Timestamp> time;
+  // The stream would wait for a commit that may never come.
   if (start >= flushed) return time;
   search(sql, capture, slot, {.start = start, .end = flushed}, [&](const SlotReader& reader, const SourceItem&) {
     time = reader.first_commit_time();

@@ -18,6 +18,7 @@ namespace {
 constexpr Duration kShortestReportInterval = 50ms;
 constexpr Duration kLongestReportInterval = 10s;
 
+/// See pace_reading(). A flood is over 20,000 frames a second.
 constexpr auto kFloodInterval = 10ms;
 constexpr auto kFloodFrameGap = 50us;
 constexpr auto kRest = 500us;
@@ -50,6 +51,7 @@ SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::str
     timeout = 60s;
     connection_->query(fmt::format("SET wal_sender_timeout = {}", timeout.count()));
   }
+  // Several reports fit one timeout, so a late one does not end the stream.
   report_interval_ = std::min(timeout / 4, kLongestReportInterval);
   try {
     connection_->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", quote_name(slot), range.start.str(),
@@ -61,10 +63,13 @@ SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::str
 }
 
 SourceItem SlotReader::next() {
+  // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
+  // would grow without bound while the ledger is full.
   for (bool received = socket_dry_; !exhausted_;) {
     char* buffer = nullptr;
     const int length = PQgetCopyData(connection_->get(), &buffer, 1);
     const std::unique_ptr<char, decltype(&PQfreemem)> frame{buffer, PQfreemem};
+    // Checked before each frame is used, so no position beyond the skipped changes is handed out.
     if (connection_->skipped_publication()) throw missing_publication();
     if (length < 0) fail();
     if (length > 0) {
@@ -86,6 +91,7 @@ void SlotReader::fail() {
   try {
     connection_->fail_stream();
   } catch (const Error& error) {
+    // undefined_object: how servers before 18 say the same
     if (error.sqlstate() == "42704") throw missing_publication();
     throw;
   }
@@ -102,6 +108,8 @@ std::optional<SourceItem> SlotReader::on_frame(std::string_view frame) {
   const Lsn position{in.integer<std::uint64_t>()};
   in.bytes(8);
   report_wanted_ = in.letter() != 0 || report_wanted_;
+  // A keepalive says how far the server has read, for all tables. Confirming that lets WAL go while the outbox is idle.
+  // Inside a transaction it adds nothing to the commit that follows.
   return mid_transaction() ? std::nullopt : on_position(position);
 }
 
@@ -112,6 +120,8 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
   if (begin != nullptr) return on_begin(begin->transaction);
   if (const auto* commit = std::get_if<Commit>(&change)) {
     transaction_.reset();
+    // The end of the commit record. Its start would make the transaction come again, and one byte more could skip the
+    // next.
     return on_position(commit->end);
   }
   if (!selected_) return std::nullopt;
@@ -164,6 +174,7 @@ void SlotReader::pace_reading(Instant now) {
 }
 
 void SlotReader::report(Instant now, Lsn settled) {
+  // While we are not reading, the server cannot be blamed for silence.
   if (std::exchange(heard_, false) || !socket_dry_) heard_at_ = now;
   pace_reading(now);
   report_wanted_ = report_wanted_ || settled > settled_;
@@ -172,6 +183,7 @@ void SlotReader::report(Instant now, Lsn settled) {
 }
 
 void SlotReader::report_now(Instant now, Lsn settled) {
+  // The server believes any position, so one that this stream never gave would discard events.
   invariant(settled <= received_);
   settled_ = std::max(settled_, settled);
   std::string status = "r";

@@ -80,6 +80,7 @@ class SlotSource final : public Source {
       if (collect_task()) supervisor_.task_succeeded(now);
     });
     if (const auto failure = std::exchange(failure_, {})) {
+      // The stream is closed before anything else, since the failure may be a shutdown that is waiting for it.
       session_ = {};
       working_ = {};
       auto connection = std::exchange(sql_, std::make_shared<SharedConnection::element_type>());

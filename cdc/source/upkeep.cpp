@@ -8,10 +8,13 @@
 namespace outbox {
 namespace {
 
+/// With the default --check-interval, 30 s and a minute.
 constexpr int kRoundsBetweenPositionLogs = 6;
 constexpr int kRoundsBetweenMarkers = 12;
+/// The slot is not checked meanwhile, and a stop waits for it.
 constexpr Duration kLongestExpiry = 2s;
 
+/// Delivery needs none of these tasks, so their failure must not end the stream.
 void attempt(std::string_view task, log::Trouble& trouble, const PgConnection& sql, const std::function<void()>& work) {
   try {
     work();
@@ -33,6 +36,7 @@ SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
 
 void Upkeep::perform(PgConnection& sql, const Slot& slot) {
   const int round = rounds_++;
+  // The log is where an operator finds an LSN to replay from.
   if (round % kRoundsBetweenPositionLogs == 0 && std::exchange(logged_, slot.confirmed) != slot.confirmed &&
       round > 0) {
     log::info("confirmed LSN {}", slot.confirmed.str());

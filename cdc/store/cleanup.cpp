@@ -11,6 +11,7 @@
 namespace outbox {
 namespace {
 
+/// Keeps each transaction, and its locks, short.
 constexpr int kExpiryBatchRows = 10'000;
 constexpr Duration kLongestWaitForVisibility = 1s;
 
@@ -18,6 +19,7 @@ ColumnKind kind_of(const MappedTable& table, const std::string& column) {
   return std::ranges::find(table.columns.layout, column, &Column::name)->kind;
 }
 
+/// Otherwise one confirm could delete another event's row, and each batch would scan the table.
 void require_unique_id(const MappedTable& table) {
   const auto name = table.table.name.str();
   if (table.mapped.id.empty()) {
@@ -57,6 +59,7 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
     if (error.sqlstate() != "42501") throw;
     const auto facts = sql.query("SELECT current_user, row_security_active($1::oid)", {std::to_string(table.oid)});
     const auto role = show_name(facts.text("current_user"));
+    // With row_security off, a policy gives the same error as a missing grant.
     if (facts.flag("row_security_active")) {
       throw Error{Fault::config, "row-level security could hide rows of " + table.name.str(),
                   fmt::format("ALTER ROLE {} BYPASSRLS", role)};
@@ -78,9 +81,12 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
     require_mark_column(table, config.retain.has_value());
     const auto mark = quote_name(table.mapped.dispatched_at);
     const bool boolean = kind_of(table, table.mapped.dispatched_at) == ColumnKind::boolean;
+    // A row that is marked already keeps its time, so repeating a batch changes nothing.
     change = fmt::format("UPDATE {0} SET {1} = {2} WHERE {3} = ANY ($1) AND {1} IS {4}", name, mark,
                          boolean ? "true" : "now()", id, boolean ? "NOT TRUE" : "NULL");
     if (config.retain) {
+      // SKIP LOCKED, so that it never waits for the application. A boolean mark has no time, so the age is the row's
+      // own.
       expire_sql_ = fmt::format(
           "WITH gone AS (DELETE FROM {0} WHERE {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} < now() - interval '{3} "
           "ms' "
@@ -112,6 +118,7 @@ void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) const 
   const std::vector<std::int64_t> xids{distinct_xids.begin(), distinct_xids.end()};
 
   const auto deadline = Clock::now() + kLongestWaitForVisibility;
+  // Usually the first attempt sees every row. If not, the statement runs again and finds those that it missed.
   for (auto pause = 1ms; !sql.query(clean_sql_, {array_literal(ids), array_literal(xids)}).flag("visible");
        pause *= 2) {
     if (Clock::now() > deadline) {

@@ -35,6 +35,7 @@ ParkedRow to_parked_row(const Row& row) {
   for (std::size_t index = 0; const auto& column : *row.layout) {
     const auto& value = row.values[index++];
     const bool bytes = column.kind == ColumnKind::bytes;
+    // jsonb holds neither a NUL nor invalid UTF-8, and such a value may be the very reason for the parking.
     const bool beyond_jsonb = value && !bytes && (!is_utf8(*value) || value->find('\0') != std::string::npos);
     const auto name = std::ranges::find(kKindNames, column.kind, &decltype(kKindNames)::value_type::first)->second;
     kinds[column.name] = fmt::format("{}{}", name, beyond_jsonb ? kHexSuffix : "");
@@ -45,6 +46,7 @@ ParkedRow to_parked_row(const Row& row) {
   return {dump(fields), dump(kinds)};
 }
 
+// An operator may have edited the entry, so nothing about it is taken on trust.
 Row from_parked_row(const ParkedRow& parked) {
   const auto fields = Json::parse(parked.fields, nullptr, false);
   const auto kinds = Json::parse(parked.kinds, nullptr, false);

@@ -27,8 +27,11 @@ void ParkedTable::require_access() const {
 }
 
 void ParkedTable::park(std::span<const Parking> parkings) const {
+  // Once the slot has moved on, this is the event's only copy, so it has to be as safe as the application's commits.
   sql_.query("BEGIN; SET LOCAL synchronous_commit = on");
   for (const auto& [event, message_id, reason] : parkings) {
+    // The fingerprint makes a repeated batch harmless. The request goes in the same commit, so `parked add` returns
+    // only when the entry is there.
     const auto row = to_parked_row(event.row);
     sql_.query(R"(
       WITH answered AS (DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2)
@@ -65,6 +68,7 @@ std::vector<ParkedEntry> ParkedTable::list(std::span<const std::string> ids) con
                        rows.lsn("commit_lsn", row)});
     missing.erase(entries.back().message_id);
   }
+  // A mistyped id must not pass for a retry or a discard that was done.
   if (!missing.empty()) {
     throw Error{Fault::config, fmt::format("no message {} is parked for slot {}", cite(*missing.begin()), slot_),
                 "`outbox-relay parked list` shows those that are"};
@@ -91,6 +95,7 @@ void ParkedTable::request(const std::string& message_id, Duration patience) cons
       "check in its log that it is holding that id, and that its role may write outbox_relay.parked"};
 }
 
+// A relay whose role may not read the table still holds messages.
 bool ParkedTable::is_requested(const std::string& message_id) const {
   return has_bookkeeping(sql_, "park_requests") &&
          !sql_.query(

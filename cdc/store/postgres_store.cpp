@@ -27,6 +27,7 @@ class Writer {
         if (!cleanup_) cleanup_.emplace(*sql_, config_.cleanup, require_table(*sql_, config_.capture));
         cleanup_->clean(*sql_, batch.receipts);
       }
+      // A parked entry goes after its row is cleaned up, so a crash in between leaves something to retry.
       const ParkedTable parked{*sql_, config_.capture.slot};
       std::vector<std::int64_t> delivered;
       for (const auto& receipt : batch.receipts) {
@@ -63,6 +64,7 @@ class PostgresStore final : public Store {
     return writing_.finished() ? std::optional{writing_.take()} : std::nullopt;
   }
 
+  // A running job has its own reference, so the connection closes when that ends.
   void disconnect() override { writer_.reset(); }
 
  private:

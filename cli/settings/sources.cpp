@@ -10,6 +10,7 @@ namespace {
 void apply(const Setting& setting, const Given& given, Settings& settings) {
   try {
     for (const auto& value : given.values) {
+      // A NUL would cut the value short in libpq, and other bytes would break JSON output.
       if (value.find('\0') != std::string::npos || !is_utf8(value))
         throw Error{Fault::config, "the value is not UTF-8 text"};
       setting.apply(settings, value);

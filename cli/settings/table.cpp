@@ -231,6 +231,7 @@ constexpr auto kGroups = std::to_array<SettingGroup>({{"General", kGeneralSettin
                                                       {"Of single verbs", kVerbSettings},
                                                       {"Of replay and backfill", kResendSettings}});
 
+/// How many letters have to be added, removed or replaced.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);

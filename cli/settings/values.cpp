@@ -59,6 +59,7 @@ std::string word(std::string_view text, std::string_view punctuation, std::strin
   return name(text, 200);
 }
 
+// PostgreSQL's own rule. It also makes the name safe in commands and hints.
 std::string slot_name(std::string_view text) {
   if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
     refuse(text, "a slot name, which has only lower-case letters, digits and underscores");
@@ -89,6 +90,7 @@ Moment moment(std::string_view text) {
   if (const auto span = parse_duration(text)) return *span;
   const auto parsed = parse_time(trim(text));
   if (!parsed) refuse(text, "an ISO 8601 time such as 2026-01-31T08:00:00Z, or a span such as 90m");
+  // Guessing the zone could shift a replay by hours, and leave a gap.
   if (!parsed->has_zone) refuse(text, "a time with a zone; write it like 2026-01-31T08:00Z or 2026-01-31T09:00+01:00");
   return parsed->time;
 }

@@ -9,6 +9,7 @@
 namespace outbox {
 
 int backfill(const Settings& given) {
+  // Sending the whole table has to be asked for, and not follow from a forgotten flag or an empty variable.
   if (given.resend.all == !given.resend.backfill.condition.empty()) {
     throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
   }
@@ -31,6 +32,7 @@ int backfill(const Settings& given) {
   };
   resend(settings,
          {"backfill", rows.source(), fraction_done, resume_flags, [&](const Event& event) { rows.passed(event); }});
+  // resend() throws unless every row is settled, so the slot moves last here too.
   if (settings.resend.backfill.take_over) {
     say(fmt::format("slot {} now starts at LSN {}, after these rows", settings.slot, rows.advance_slot().str()));
   }

@@ -29,6 +29,7 @@ int check(const Settings& settings) {
   int result = 0;
   auto list = Json::array();
   for (const auto& finding : findings) {
+    // The gravest wins: a gap, then configuration, then what may pass.
     if (finding.status == failed) result = std::max(result, exit_status(finding.fault));
     list.push_back({{"check", finding.check},
                     {"status", lowercase(label_of(finding.status))},

@@ -65,6 +65,7 @@ int parked(const Settings& settings) {
     throw Error{Fault::config, "parked add needs one message id",
                 "the relay's log line about the held message gives it"};
   }
+  // A script whose list of ids came out empty must not discard everything.
   if ((action == Action::retry || action == Action::discard) && ids.empty() != settings.resend.all) {
     throw Error{Fault::config, fmt::format("parked {} needs either message ids or --all", word),
                 "`outbox-relay parked list` shows the ids"};

@@ -56,6 +56,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};
 
+  // A bar would be torn up by messages that are printed to the same terminal.
   const bool as_bar = isatty(STDERR_FILENO) != 0 && (!dry_run || isatty(STDOUT_FILENO) == 0);
   const Duration interval = as_bar ? 100ms : 2s;
   auto show_at = Clock::now() + interval;
@@ -76,8 +77,10 @@ Counts resend(const Settings& settings, const Resend& job) {
   log::show_status({});
 
   const auto progress = pipeline.progress();
+  // Nothing was sent, so there is nothing to count or to resume.
   if (failure && failure->fault() != Fault::temporary && progress.counts.published == 0) throw Error{*failure};
   const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, dry_run));
+  // In a dry run, stdout holds the messages and nothing else.
   dry_run ? log::info("{}", counts) : say(counts);
   if (!failure) return progress.counts;
   const auto flags = job.resume_flags(progress);

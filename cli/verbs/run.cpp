@@ -27,6 +27,7 @@ class Observers {
     const auto now = wall_clock();
     latencies_.observe(now - event.transaction->commit_time);
     if (!exporter_) return;
+    // The ledger holds rows, so the message is built again. Only a relay that traces pays for that.
     if (auto span = Span::for_message(mapping_.message(event), event.transaction->commit_time, now))
       exporter_->add(std::move(*span));
   }
@@ -73,6 +74,7 @@ void relay(const Settings& settings, Monitor* monitor) {
   try {
     drive(pipeline, [&](Instant now, Wait& wait) { observers.after_turn(pipeline, now, wait); });
   } catch (const Error& error) {
+    // After a gap the position may lie beyond rows that never reached the stream, so it is not reported.
     if (error.fault() != Fault::gap && pipeline.progress().source == SourceState::streaming) finish();
     throw;
   }

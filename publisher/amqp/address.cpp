@@ -29,6 +29,7 @@ void read_host_and_port(std::string_view text, BrokerAddress& address) {
   }
   const bool bracketed = text.starts_with('[') && text.ends_with(']');
   if (bracketed) text = text.substr(1, text.size() - 2);
+  // The host is logged, so nothing that could be a stray part of a password may pass for one.
   const bool well_formed = std::ranges::all_of(text, [&](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_' || (bracketed && letter == ':');
   });
@@ -63,6 +64,7 @@ BrokerAddress BrokerAddress::parse(std::string_view url) {
     refuse("has a query, but options such as --heartbeat are settings");
   const auto slash = url.find('/');
   read_host_and_port(url.substr(0, slash), address);
+  // By the specification a bare slash is the empty vhost, but nobody means that.
   if (slash != std::string_view::npos && slash + 1 < url.size()) address.vhost = unescape(url.substr(slash + 1));
   return address;
 }

@@ -14,7 +14,9 @@
 namespace outbox {
 namespace {
 
+/// Beyond this the pipeline waits. It holds rows, so there is no need to hold their frames as well.
 constexpr std::size_t kMostUnsentBytes = 64 << 10;
+/// One large message must not keep its memory for good.
 constexpr std::size_t kLargestIdleBuffer = 4 << 20;
 
 /// Asks the kernel, because the library swallows heartbeats without telling.
@@ -25,6 +27,7 @@ Duration silence_on(int socket) {
   return Duration{info.tcpi_last_data_recv};
 }
 
+/// Written by us, but not yet acknowledged by the broker's host.
 std::uint64_t bytes_queued_on(int socket) {
   int queued = 0;
   ioctl(socket, SIOCOUTQ, &queued);
@@ -41,6 +44,7 @@ PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, con
       exchange_from_row_(exchange_from_row),
       encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
 
+// A broker in an alarm would not read the goodbye, and after half a frame it would be garbage.
 PublishChannel::~PublishChannel() {
   if (connection_ && (unsent() > 0 || alarm_)) connection_->skip_goodbye();
 }
@@ -82,6 +86,7 @@ std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, std::vect
     confirms_.abandon(Verdict::timed_out, reason, Verdict::lost, outcomes);
     return End{Ending::unanswered, std::move(reason)};
   }
+  // The library's own heartbeats are off, because it could write one into the middle of our frames.
   if (unsent() == 0 && now - last_write_ >= heartbeat_ / 4) FrameEncoder::append_heartbeat(outgoing_);
   return std::nullopt;
 }
@@ -97,6 +102,8 @@ void PublishChannel::note_progress(Instant now) {
   stream_delivered_ = delivered;
 }
 
+// A returned message comes as a method, a header and a body, which may arrive apart. Its id is in the header, and the
+// body is passed over.
 std::optional<Closure> PublishChannel::read(std::vector<Outcome>& outcomes) {
   while (const auto frame = connection_->read_frame()) {
     if (frame->frame_type == AMQP_FRAME_METHOD) {
@@ -134,10 +141,12 @@ ChannelEnd PublishChannel::on_closure(const Closure& closure, std::vector<Outcom
   if (closure.whole_connection) connection_->skip_goodbye();
   auto reason = fmt::format("RabbitMQ at {} closed the {}: {}", connection_->name(),
                             closure.whole_connection ? "connection" : "channel", closure.text);
+  // A shutdown or an administrator, which says nothing about any message.
   if (closure.code == AMQP_CONNECTION_FORCED) {
     confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
     return {Ending::connection_lost, reason};
   }
+  // With a fixed exchange, 403 and 404 would hit every event alike, so they must not be parked or dropped.
   auto verdict = Verdict::denied;
   std::string_view remedy = "see the broker's log";
   if (closure.code == AMQP_NOT_FOUND) {
@@ -174,6 +183,7 @@ void PublishChannel::flush(Instant now) {
       last_write_ = now;
     }
   } catch (const Error& error) {
+    // tend() reports it, after reading what the broker said last.
     write_failure_ = error.what();
   }
   outgoing_.erase(0, std::exchange(outgoing_sent_, 0));

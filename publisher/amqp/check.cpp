@@ -32,6 +32,7 @@ void check_broker(const BrokerConfig& config, const std::optional<std::string>& 
       return "logged in to " + broker->name();
     });
   }
+  // Every address has failed, and the findings say why.
   if (!broker) return;
   for (auto& finding : std::span{findings}.subspan(first)) {  // one node is enough to run
     if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;

@@ -10,6 +10,7 @@
 namespace outbox {
 namespace {
 
+/// Spares a copy of three strings for each publish. A collision could only repeat a message.
 std::size_t hash_of(const ConfirmTracker::Identity& identity) {
   const std::hash<std::string_view> hash;
   return (hash(identity.exchange) * 31 + hash(identity.routing_key)) * 31 + hash(identity.message_id);
@@ -40,8 +41,10 @@ void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, s
   if (tag < first_tag_ || tag >= end_tag) return;
   for (auto covered = multiple ? first_tag_ : tag; covered <= tag; ++covered) {
     auto& publish = publishes_[covered - first_tag_];
+    // Answers come out of order, and a cumulative ack must not overwrite an earlier nack.
     if (std::exchange(publish.answered, true)) continue;
     --outstanding_;
+    // The broker acks a message that it has returned, so an ack alone is no delivery.
     if (!accepted) {
       outcomes.push_back({publish.ticket, Verdict::nacked,
                           "the broker nacked it; look for a queue that is full (reject-publish) or unavailable"});
@@ -60,6 +63,7 @@ void ConfirmTracker::abandon(Verdict oldest, const std::string& reason, Verdict 
     outcomes.push_back(&publish == &publishes_.front() ? Outcome{publish.ticket, oldest, reason}
                                                        : Outcome{publish.ticket, rest});
   }
+  // The next channel counts its tags from 1 again.
   *this = {};
 }
 

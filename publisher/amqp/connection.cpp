@@ -35,6 +35,7 @@ std::optional<Closure> Closure::from(const amqp_method_t& method) {
 
 BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& config)
     : name_(address.str()), state_(amqp_new_connection(), amqp_destroy_connection) {
+  // By default the library waits for ever for an answer.
   amqp_set_handshake_timeout(get(), &kAnswerTimeout);
   amqp_set_rpc_timeout(get(), &kAnswerTimeout);
   open_socket(address, config);
@@ -42,6 +43,7 @@ BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerCon
   open_channel();
 }
 
+// Without a goodbye the broker logs a warning. The library's write has no deadline, hence the look at the socket.
 BrokerConnection::~BrokerConnection() {
   if (!polite_ || socket() < 0 || !await_socket(socket(), POLLOUT, {})) return;
   amqp_set_rpc_timeout(get(), &kGoodbyeTimeout);
@@ -57,6 +59,7 @@ std::unique_ptr<BrokerConnection> BrokerConnection::open(const BrokerConfig& con
       connection->index_ = index;
       return connection;
     } catch (const Error& error) {
+      // One node that refuses the login must not stop the relay while another is merely down.
       if (!failure || failure->fault() != Fault::temporary) failure = error;
     }
   }
@@ -72,6 +75,7 @@ void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerCon
 
 void BrokerConnection::log_in(const BrokerAddress& address, const BrokerConfig& config) {
   const auto password = config.password_file.empty() ? address.password : read_secret(config.password_file);
+  // The broker announces an alarm only to a client that has this capability.
   const HeaderTable about_us{{"connection_name", {"outbox-relay"}},
                              {"capabilities", {HeaderTable{{"connection.blocked", {true}}}}}};
   const auto reply =
@@ -116,6 +120,7 @@ std::optional<Closure> BrokerConnection::refusal() {
 
 std::optional<Error> BrokerConnection::missing_exchange(const std::string& name) {
   if (name.empty()) return std::nullopt;
+  // Passive: it only asks. Any other refusal, such as a missing permission, does not show that the exchange is missing.
   amqp_exchange_declare(get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
   if (refusal().value_or(Closure{}).code != AMQP_NOT_FOUND) return std::nullopt;
   return Error{Fault::config, fmt::format("RabbitMQ at {} has no exchange {}", name_, cite(name)),
@@ -125,6 +130,7 @@ std::optional<Error> BrokerConnection::missing_exchange(const std::string& name)
 Duration BrokerConnection::start_publishing() {
   amqp_confirm_select(get(), kChannel);
   if (const auto refused = refusal()) fail(refused->text);
+  // A renewed channel: the library's value is zero by now.
   if (heartbeat_) return *heartbeat_;
   heartbeat_ = std::chrono::seconds{amqp_get_heartbeat(get())};
   // The answer was read to its last byte, so the library is between frames, as this call requires.
@@ -144,6 +150,7 @@ std::size_t BrokerConnection::write_some(std::string_view bytes) {
     if (sent < 0 && errno != EAGAIN && errno != EINTR) fail(std::strerror(errno));
     return sent < 0 ? 0 : static_cast<std::size_t>(sent);
   }
+  // SSL_get_error() would otherwise report an older failure of this thread.
   ERR_clear_error();
   std::size_t sent = 0;
   if (SSL_write_ex(tls_.ssl, bytes.data(), bytes.size(), &sent) == 1) return sent;
@@ -153,6 +160,7 @@ std::size_t BrokerConnection::write_some(std::string_view bytes) {
 }
 
 std::optional<amqp_frame_t> BrokerConnection::read_frame() {
+  // Decoded frames pile up in the library until this is called.
   amqp_maybe_release_buffers(get());
   constexpr timeval kAtOnce{};
   amqp_frame_t frame{};

@@ -52,6 +52,7 @@ amqp_basic_properties_t properties_of(const Message& message, const AmqpTable& h
 }  // namespace
 
 amqp_table_t AmqpTable::convert(const HeaderTable& headers) {
+  // In a list, so that a nested table does not move the ones that point to it.
   auto& entries = tables_.emplace_back();
   entries.reserve(headers.size());
   for (const auto& header : headers)
@@ -84,10 +85,12 @@ void FrameEncoder::append_publish(const Message& message, std::string& out) {
   }
   amqp_basic_publish_t publish{.exchange = short_string("exchange", message.exchange),
                                .routing_key = short_string("routing key", message.routing_key),
+                               // Or the broker would confirm and discard a message that no queue matches.
                                .mandatory = 1};
   const AmqpTable headers{message.headers};
   auto properties = properties_of(message, headers);
 
+  // Both parts are encoded aside first, so that a message which does not fit leaves nothing in `out`.
   char* const method = scratch_.data();
   char* const header = method + frame_size_;
   const auto header_room = frame_size_ - kFrameOverhead - kContentHeaderPrefix;
@@ -107,6 +110,7 @@ void FrameEncoder::append_publish(const Message& message, std::string& out) {
   end_frame(out, {method, method + method_size});
 
   begin_frame(out, AMQP_FRAME_HEADER, kChannel, kContentHeaderPrefix + static_cast<std::size_t>(header_size));
+  // The class, and a weight of 0.
   append_big_endian(out, std::uint32_t{AMQP_BASIC_CLASS} << 16U);
   append_big_endian(out, std::uint64_t{message.body.size()});
   end_frame(out, {header, header + header_size});

@@ -11,6 +11,7 @@
 namespace outbox {
 namespace {
 
+/// The library reports every TLS failure alike. Only here can a bad certificate be told from a broker that is away.
 void note_handshake(const SSL* ssl, int event, int alert) {
   auto& session = *static_cast<TlsSession*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl)));
   session.ssl = const_cast<SSL*>(ssl);
@@ -40,6 +41,7 @@ amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAd
   SSL_CTX_set_app_data(context, &session);
   SSL_CTX_set_info_callback(context, note_handshake);
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  // write_some() offers the rest of a buffer again, which may have grown and moved meanwhile.
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });  // never prompt
 
@@ -51,6 +53,7 @@ amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAd
             X509_VERIFY_PARAM_set1_host(expected, address.host.c_str(), 0) == 1);
   ERR_clear_error();
 
+  // The library loads no roots by itself.
   require_loaded(config.ca_file.empty() ? SSL_CTX_set_default_verify_paths(context)
                                         : SSL_CTX_load_verify_file(context, config.ca_file.c_str()),
                  "--amqp-ca", config.ca_file);

@@ -86,6 +86,7 @@ void declare_topology(const BrokerConfig& config, const std::optional<std::strin
                       const std::vector<QueueBinding>& bindings,
                       const std::function<void(const std::string&)>& report) {
   Declarer declare{config, report};
+  // The default exchange can be neither declared nor bound.
   const bool named = exchange && !exchange->empty();
   if (named) declare.exchange(*exchange);
   for (const auto& binding : bindings) {

@@ -24,6 +24,7 @@ std::string content_type_of(ColumnKind payload, const MappingConfig& config) {
   return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
 }
 
+/// Only for the table at start. For a row, these would each make every event invalid.
 void require_usable(const Layout& layout, const Roles& roles, const MappingConfig& config) {
   using enum ColumnKind;
   const auto require = [&](Role role, std::initializer_list<ColumnKind> kinds, const char* values,
@@ -38,6 +39,7 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
   require(Role::headers, {json, text}, "JSON", ", or none with --column headers=");
   require(Role::payload, {json, text, bytes}, "JSON, text or bytes", "; a large object is not in the stream");
   const auto named = [&](const char* name) { return find_column(layout, name); };
+  // The application has chosen a key for each event, and the default would send them elsewhere without a word.
   if (const auto own_key = named("routing_key") ? named("routing_key") : named("routingkey");
       own_key && !config.routing_key) {
     throw Error{Fault::config, fmt::format("column {} would be ignored", cite(layout[*own_key].name)),
@@ -74,6 +76,7 @@ MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
     const auto role = static_cast<Role>(index);
     if (!binding.roles[role]) continue;
     pairs.push_back(fmt::format("{}={}", name_of(role), name(role)));
+    // That column is only written, so a publication need not send it.
     if (role != Role::dispatched_at) mapped.used.push_back(name(role));
   }
   const auto use = [&](const Template& text) {

@@ -27,6 +27,7 @@ ContextAttributes attributes_of(const Message& message, const CloudEventsConfig&
                                {"partitionkey", aggregate_id},
                                {"traceparent", std::string{message.text_header("traceparent")}},
                                {"tracestate", std::string{message.text_header("tracestate")}}};
+  // The specification allows no empty attribute.
   std::erase_if(attributes, [](const auto& attribute) { return attribute.second.empty(); });
   return attributes;
 }
@@ -36,6 +37,8 @@ bool is_json_type(std::string_view content_type) {
   return type.ends_with("/json") || type.ends_with("+json");
 }
 
+/// The payload is pasted in as it is. Parsing and printing it could round its numbers or reorder its members. Only a
+/// text column has to be checked, since PostgreSQL has validated a JSON one.
 void append_data(const Message& message, ColumnKind kind, std::string& envelope) {
   if (kind == ColumnKind::bytes || !is_utf8(message.body)) {
     envelope.append(R"(,"data_base64":")").append(to_base64(message.body)) += '"';
@@ -69,6 +72,7 @@ void to_structured_cloudevent(Message& message, const CloudEventsConfig& config,
 void to_binary_cloudevent(Message& message, const CloudEventsConfig& config, std::optional<Timestamp> time) {
   for (auto& [attribute, value] : attributes_of(message, config, time)) {
     auto name = config.header_prefix + std::string{attribute};
+    // A row may already carry the attribute, as long as it agrees.
     if (std::ranges::find(message.headers, name, &Header::name) == message.headers.end()) {
       message.headers.push_back({std::move(name), {std::move(value)}});
     } else if (message.text_header(name) != value) {

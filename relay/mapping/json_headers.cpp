@@ -12,7 +12,9 @@
 namespace outbox {
 namespace {
 
+/// Encoders recurse, in the relay and in every consumer.
 constexpr std::size_t kDeepest = 16;
+/// Refused before it is parsed, which would take many times its size in memory.
 constexpr std::size_t kLongestText = 1 << 20;
 
 /// The digits of a number without the zeros at either end.
@@ -36,6 +38,7 @@ class HeaderBuilder final : public nlohmann::json::json_sax_t {
     return add({static_cast<std::int64_t>(value)});
   }
   bool number_float(double value, const std::string& token) override {
+    // A double is used only if it prints as the same digits.
     const bool exact = token.find_first_of(".eE") != std::string::npos &&
                        significant_digits(token) == significant_digits(fmt::format("{}", value));
     return exact ? add({value}) : add({token});
@@ -53,6 +56,7 @@ class HeaderBuilder final : public nlohmann::json::json_sax_t {
 
   bool end_object() override {
     auto& members = std::get<HeaderTable>(open_.back().content);
+    // A json column can repeat a name, and consumers would disagree on which value counts.
     std::ranges::sort(members, {}, &Header::name);
     if (const auto twin = std::ranges::adjacent_find(members, {}, &Header::name); twin != members.end()) {
       throw InvalidEvent{fmt::format("its headers have two members named {}", cite(twin->name))};
@@ -60,6 +64,7 @@ class HeaderBuilder final : public nlohmann::json::json_sax_t {
     return close();
   }
 
+  // The parser's own message quotes the text.
   bool parse_error(std::size_t position, const std::string&, const nlohmann::json::exception&) override {
     throw InvalidEvent{fmt::format("its headers are not valid JSON (near byte {})", position)};
   }

@@ -11,6 +11,7 @@
 namespace outbox {
 namespace {
 
+/// The same in a replay and with either plugin, since both are properties of the WAL.
 std::string positional_id(const Event& event) {
   return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
 }
@@ -19,6 +20,7 @@ std::optional<Timestamp> creation_time(const Event& event, const Roles& roles) {
   const auto text = text_of(event.row, roles[Role::created_at]);
   if (!text) return event.transaction ? std::optional{event.transaction->commit_time} : std::nullopt;
   const auto parsed = parse_time(*text);
+  // AMQP's timestamp has no sign.
   if (!parsed || parsed->time < Timestamp{}) {
     throw InvalidEvent{fmt::format("its created_at, {}, is not a time from 1970 to 9999", cite(*text))};
   }
@@ -29,6 +31,7 @@ HeaderTable headers_of(const Row& row, const Binding& binding) {
   HeaderTable headers;
   if (const auto column = binding.roles[Role::headers]; column && row.values[*column])
     headers = parse_headers(*row.values[*column]);
+  // --header beats the row.
   std::erase_if(headers, [&](const Header& header) { return binding.headers.contains(header.name); });
   for (const auto& [name, value] : binding.headers) headers.push_back({name, {value.render(row)}});
   return headers;
@@ -63,6 +66,7 @@ void add_header(Header header, std::size_t ours, Message& message) {
 
 }  // namespace
 
+// RabbitMQ routes a copy to the keys in CC and BCC, and counts deliveries in the two x- headers.
 bool is_reserved_header(std::string_view name) {
   return name == "CC" || name == "BCC" || name == "x-death" || name == "x-delivery-count" ||
          lowercase(name.substr(0, 7)) == "outbox_";
@@ -137,12 +141,14 @@ std::string Mapping::row_id(const Event& event) {
       .value_or("");
 }
 
+// An event whose own id is the fault still needs a name in the log and for `parked add`.
 std::string Mapping::message_id(const Event& event) {
   auto id = row_id(event);
   const bool usable = !id.empty() && id.size() <= 255 && is_utf8(id);
   return usable || !event.transaction ? id : positional_id(event);
 }
 
+// Two keys that share a hash only wait for each other needlessly.
 std::size_t Mapping::ordering_key(const Event& event) {
   std::size_t key = 0;
   if (const auto* binding = bind(event)) {

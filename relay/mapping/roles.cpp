@@ -42,6 +42,7 @@ std::optional<std::size_t> recognise(const Layout& layout, Role role, const std:
     found = index;
     candidates.push_back(layout[index]);
   }
+  // A guess could publish the wrong column for good.
   if (candidates.size() > 1) {
     throw Error{Fault::config, fmt::format("columns {} could each be the {}", list_columns(candidates), name_of(role)),
                 fmt::format("choose one, such as --column {}",
@@ -81,6 +82,7 @@ std::string list_columns(const Layout& layout) {
 }
 
 Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion) {
+  // A column that the operator gave one role is not recognised for another.
   std::vector<bool> chosen(layout.size());
   for (const auto& [role, name] : choices) {
     if (name.empty()) continue;
@@ -111,6 +113,8 @@ ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoi
   const auto has = [](const Layout& layout, const std::string& name) {
     return std::ranges::count(layout, name, &Column::name) > 0;
   };
+  // Columns of the row that the accepted table lacks. Only one of those can be a renamed column, and if none is
+  // recognised, sending the row without the role would silently change the message.
   auto strangers = row;
   std::erase_if(strangers, [&](const Column& column) { return has(table, column.name); });
   for (std::size_t index = 0; index < kRoleCount; ++index) {

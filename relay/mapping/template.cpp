@@ -55,6 +55,7 @@ std::string Template::render(const Row& row) const {
   std::string text;
   for (const auto& slot : slots_) {
     const auto value = text_of(row, slot.column);
+    // Empty text in its place would make a routing key that reaches other queues.
     if (!value) {
       throw InvalidEvent{
           fmt::format("its column {} is NULL, and {} needs it", cite((*row.layout)[slot.column].name), setting_)};
