@@ -42,11 +42,11 @@ function(discover_integration_tests label filter)
 endfunction()
 
 # Row filters came with PostgreSQL 15 and failover slots with 17. On an older server their suites would fail.
-set(postgres_version 15)
-if(NOT "$ENV{OUTBOX_TEST_PG_BIN}" STREQUAL "")
-  execute_process(COMMAND $ENV{OUTBOX_TEST_PG_BIN}/postgres --version OUTPUT_VARIABLE banner COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCH "[0-9]+" postgres_version "${banner}")
-endif()
+# Building and linting need no server. Without one the version is empty, and no suite is left out.
+execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/postgres-bin OUTPUT_VARIABLE postgres_bin
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+execute_process(COMMAND ${postgres_bin}/postgres --version OUTPUT_VARIABLE banner)
+string(REGEX MATCH "[0-9]+" postgres_version "${banner}")
 set(default_filter "-Slow*")
 set(slow_filter "Slow*")
 if(postgres_version LESS 15)

@@ -92,7 +92,9 @@ std::string Postgres::url(const std::string& database, const Route& route) const
 }
 
 std::string Postgres::program(const std::string& name) {
-  return env_or("OUTBOX_TEST_PG_BIN", "/usr/lib/postgresql/15/bin") + "/" + name;
+  const Outcome folder = Process({OUTBOX_SOURCE_DIR "/scripts/postgres-bin"}).wait();
+  if (folder.status != 0) throw std::runtime_error(folder.err);
+  return lines(folder.out).at(0) + "/" + name;
 }
 
 void Postgres::probe() const { Sql{url()}("SELECT 1"); }
