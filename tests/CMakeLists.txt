@@ -59,6 +59,11 @@ message(STATUS "Integration tests for PostgreSQL ${postgres_version}: ${default_
 discover_integration_tests(integration ${default_filter})
 discover_integration_tests(slow ${slow_filter})
 
+# Every build compiles these, so that they cannot rot. Only scripts/test-upgrade runs them, since they need the release.
+file(GLOB upgrade_sources CONFIGURE_DEPENDS upgrade/*.cpp)
+add_executable(upgrade_tests ${upgrade_sources})
+target_link_libraries(upgrade_tests PRIVATE test_support GTest::gtest_main)
+
 file(GLOB chaos_sources CONFIGURE_DEPENDS chaos/*.cpp)
 add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)

@@ -75,7 +75,7 @@ void Sandbox::remove_from_shared_servers() {
 }
 
 Strings Sandbox::command_line(const Strings& arguments) const {
-  Strings line = Strings{relay_binary()} + arguments + Strings{"--postgres", postgres_url, "--amqp", amqp_url};
+  Strings line = Strings{relay_path} + arguments + Strings{"--postgres", postgres_url, "--amqp", amqp_url};
   if (!slot.empty()) line = line + Strings{"--slot", slot};
   return line;
 }

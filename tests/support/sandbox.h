@@ -106,6 +106,7 @@ class Sandbox {
   Sql sql;  // as the administrator
 
   // What the next command is given. Change them to go through a proxy or as another user. An empty slot is left out.
+  std::string relay_path = relay_binary();
   std::string postgres_url = postgres.url(name);
   std::string amqp_url = broker.url(name);
   std::string slot = name;
