@@ -11,8 +11,12 @@ namespace {
 
 using Kind = SetupStep::Kind;
 
+std::string any_in(std::string_view table, std::string_view column, std::string_view value) {
+  return fmt::format("EXISTS (SELECT FROM {} WHERE {} = {})", table, column, quote_text(value));
+}
+
 std::string none_in(std::string_view table, std::string_view column, std::string_view value) {
-  return fmt::format("NOT EXISTS (SELECT FROM {} WHERE {} = {})", table, column, quote_text(value));
+  return "NOT " + any_in(table, column, value);
 }
 
 std::string without_final_semicolon(const std::string& sql) { return sql.substr(0, sql.rfind(';')); }
@@ -61,7 +65,7 @@ SetupStep record_step(const CaptureConfig& config, const SlotPlan& plan) {
 SetupStep history_step(const std::string& slot, const SlotPlan& plan) {
   const auto name = history_slot_name(slot);
   return {Kind::history, "slot " + name,
-          fmt::format("NOT {}\n   AND {}", none_in("pg_replication_slots", "slot_name", slot),
+          fmt::format("{}\n   AND {}", any_in("pg_replication_slots", "slot_name", slot),
                       none_in("pg_replication_slots", "database = current_database() AND slot_name", name)),
           // A copy reaches as far back as the live slot, but loses the failover flag.
           plan.failover ? create_slot_sql(name, plan) : "SELECT " + copy_as_history_sql(slot),
