@@ -70,6 +70,8 @@ Percentiles through(Stage& stage, const std::string& way) {
 
 }  // namespace
 
+double median_latency(Stage& stage, const std::string& plugin) { return through(stage, plugin).p50; }
+
 void latency(Stage& stage, Report& report, int rounds) {
   Strings ways{"direct", "pgoutput", "wal2json"};
   for (int round = 0; round < rounds; ++round, std::ranges::rotate(ways, ways.begin() + 1)) {

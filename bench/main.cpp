@@ -23,7 +23,8 @@ constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
                                 Scenario{"memory", memory_and_scaling, 3},
                                 Scenario{"large", large_events, 1},
                                 Scenario{"idle", idle, 3},
-                                Scenario{"variants", drain_variants, 3}};
+                                Scenario{"variants", drain_variants, 3},
+                                Scenario{"release", beside_the_release, 9}};
 
 void run(const Strings& arguments) {
   std::optional<int> rounds;
@@ -41,7 +42,7 @@ void run(const Strings& arguments) {
       throw std::runtime_error("unknown argument " + *word + "; docs/performance.md lists the scenarios");
     }
   }
-  if (chosen.empty()) chosen.assign(kScenarios.begin(), kScenarios.end());
+  if (chosen.empty()) chosen.assign(kScenarios.begin(), kScenarios.end() - 1);  // the last needs a second binary
 
   Stage stage;
   Report report;

@@ -13,9 +13,14 @@ void drain_into_stand_in(Stage& stage, Report& report, int rounds);
 void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
 void drain_variants(Stage& stage, Report& report, int rounds);
 void latency(Stage& stage, Report& report, int rounds);
+/// The current binary beside the one that OUTBOX_TEST_RELEASED_BINARY names.
+void beside_the_release(Stage& stage, Report& report, int rounds);
 void memory_and_scaling(Stage& stage, Report& report, int rounds);
 void large_events(Stage& stage, Report& report, int rounds);
 void idle(Stage& stage, Report& report, int rounds);
+
+/// Milliseconds from commit to consumer, at 1,000 events a second.
+[[nodiscard]] double median_latency(Stage& stage, const std::string& plugin);
 
 /// Throws unless the stand-in got the whole backlog.
 [[nodiscard]] Cost relay_to_stand_in(Stage& stage, const std::string& plugin, bool with_full_window);
