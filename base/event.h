@@ -52,10 +52,12 @@ struct Event {
 /// The columns that the mapping gives a meaning to. A role without a column has an empty name.
 struct MappedColumns {
   std::string id;
+  std::string payload;
   std::string created_at;
   std::string dispatched_at;
   std::vector<std::string> used;  ///< Every column that a message is built from.
   std::string description;
+  bool has_id_prefix = false;
 };
 
 /// Throws Error if the table cannot be mapped. May be called on any thread.

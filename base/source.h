@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/event.h"
+#include "base/position.h"
 #include "base/wait.h"
 
 namespace outbox {
@@ -23,6 +24,12 @@ enum class SourceState {
   streaming,
 };
 
+/// Whether a source keeps its position in the database as well as in the slot, and how that is going.
+struct Recording {
+  bool is_on = false;                    ///< If so, a stop inside a transaction repeats nothing.
+  std::optional<Instant> waiting_since;  ///< The slot has been waiting for a record since then.
+};
+
 /// Events in delivery order. No call blocks. Any call may throw an Error that retrying cannot mend.
 class Source {
  public:
@@ -30,8 +37,8 @@ class Source {
 
   /// Keeps the connection alive and reports `settled`. Called on every turn, also when no more events are wanted.
   /// Between two connections it returns another state than streaming at least once. A new connection hands out again
-  /// whatever was not reported, and ignores `settled` on the call that first returns streaming.
-  virtual SourceState tend(Instant now, Lsn settled) = 0;
+  /// whatever was neither reported nor recorded, and ignores `settled` on the call that first returns streaming.
+  virtual SourceState tend(Instant now, const Position& settled) = 0;
 
   virtual SourceItem next() = 0;
 
@@ -39,8 +46,10 @@ class Source {
   /// looked. It is known by the time that tend() first returns streaming, and does not change afterwards.
   [[nodiscard]] virtual const Layout& accepted_table() const = 0;
 
-  /// Whether stopping now would split a transaction, all of which would then come again.
+  /// Whether stopping now would split a transaction.
   [[nodiscard]] virtual bool mid_transaction() const = 0;
+
+  [[nodiscard]] virtual Recording recording() const { return {}; }
 
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 
@@ -49,7 +58,7 @@ class Source {
 
   /// Reports the final position, and gives the server until `deadline` to record it. Call it on every turn, in place
   /// of all other calls, until it gives the position that was last reported. That is 0/0 if there was none.
-  virtual std::optional<Lsn> close(Instant now, Lsn settled, Instant deadline, Wait& wait) = 0;
+  virtual std::optional<Lsn> close(Instant now, const Position& settled, Instant deadline, Wait& wait) = 0;
 };
 
 }  // namespace outbox

@@ -75,6 +75,7 @@ void Stage::write(const Backlog& backlog) {
 
 void Stage::rewind(const std::string& plugin_name) {
   drop_slots("slot_name = 'bench'");
+  forget_position();
   sql(fmt::format("SELECT pg_copy_logical_replication_slot('{}', 'bench')", plugin_name));
 }
 

@@ -35,12 +35,12 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "table the outbox table, as SQL spells it; '' for none (default: outbox, made if missing)\n"
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
-   "only\nplugin\ncreate-table\nprint-sql\naccept-gap\nfailover\n"
+   "only\nplugin\ncreate-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
    "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
    "retain with --print-sql: also grant deleting marked rows\n"
    "timeout how long to wait for open transactions, which hold up a new slot (default: 30s)",
-   "General PostgreSQL RabbitMQ routing-key column header format"},
+   "General PostgreSQL RabbitMQ routing-key column header id-prefix format"},
 
   {"check", "Test the database, slot, table and broker, and print each fix",
    "Give it the settings of `run`. It changes nothing, and works beside a running relay.\n"
@@ -48,8 +48,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ exchange routing-key column header format on-unroutable on-invalid after-confirm "
-   "retain history timeout"},
+   "General PostgreSQL RabbitMQ exchange routing-key column header id-prefix format on-unroutable on-invalid "
+   "after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
    "It publishes each committed insert, and moves the slot only after the broker's confirm. It waits out\n"
@@ -61,7 +61,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "General PostgreSQL RabbitMQ Messages Policies Tuning"},
 
   {"status", "Show the slot's position, lag, retained WAL and holder",
-   "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost.",
+   "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost\n"
+   "or was moved.",
    "outbox-relay status --json\noutbox-relay status --slot billing",
    "slot the replication slot to describe (default: outbox_relay)\n"
    "json print one JSON object\n"
@@ -86,9 +87,11 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "where\n"
    "all send every row\n"
    "match\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
+   "table the table to read, as SQL spells it (default: outbox)\n"
+   "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General PostgreSQL RabbitMQ Messages on-unroutable on-invalid max-message-size strict-order max-in-flight "
-   "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
+   "General postgres postgres-password-file publication RabbitMQ Messages on-unroutable on-invalid max-message-size "
+   "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
    "  list      shows the parked events, each with its id and the reason\n"
@@ -109,8 +112,13 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay teardown\noutbox-relay teardown --yes",
    "yes\nforce\n"
    "slot the replication slot to drop, with its history (default: outbox_relay)\n"
-   "timeout how long to search the slot for undelivered events (default: 30s)",
-   "General PostgreSQL column routing-key"},
+   "timeout how long to search the slot for undelivered events (default: 30s)\n"
+   "table the table that the slot was set up for, to find undelivered events (default: outbox)\n"
+   "publication its publication (default: the slot's name)\n"
+   "message-prefix its prefix of logical messages, if it has one\n"
+   "column as for `run`, if the table's columns are not recognised without it\n"
+   "routing-key as for `run`, if the table has a column routing_key",
+   "General postgres postgres-password-file"},
 
   {"healthcheck", "Ask a relay on this host for /healthz",
    "It is for a container that has no shell or curl. It exits 0 while the relay's main loop turns,\n"

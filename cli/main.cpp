@@ -45,8 +45,18 @@ bool answer_question(const CommandLine& command) {
   return false;
 }
 
+/// After an unknown flag, a word counts as the verb only if no other could be it. A wrong guess of `run` could hang.
+void resolve_doubt(CommandLine& command) {
+  auto& candidates = command.doubtful_words;
+  if (candidates.empty()) return;
+  if (!command.words.empty()) candidates.push_back(command.words.front());
+  std::erase_if(candidates, [](const std::string& word) { return word != "help" && find_verb(word) == nullptr; });
+  command.words = candidates.size() == 1 ? candidates : std::vector<std::string>{};
+}
+
 int dispatch(const std::vector<std::string>& arguments) {
   auto command = read_command_line(arguments);
+  resolve_doubt(command);
   if (!command.words.empty() && command.words.front() == "help") {
     command.help = true;
     command.words.erase(command.words.begin());

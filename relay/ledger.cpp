@@ -22,14 +22,17 @@ Ledger::Ledger(LedgerLimits limits, std::function<void(const Event&)> on_retired
 void Ledger::add(Event event, std::size_t ordering_key) {
   const bool opens = !event.transaction || event.transaction != last_transaction_;
   last_transaction_ = event.transaction;
-  if (recent_.contains(event)) return;
+  if (recent_.contains(event)) {
+    if (empty()) pass(event);  // the last connection may have ended before this was recorded
+    return;
+  }
   bytes_ += weight_of(event);
   entries_.push_back({next_ticket_++, std::move(event), ordering_key, opens});
 }
 
 void Ledger::add(Lsn checkpoint) {
   // With nothing unsettled before it, the position may move at once. That is what lets an idle slot follow the WAL.
-  auto& latest = empty() ? position_ : entries_.back().checkpoint;
+  auto& latest = empty() ? position_.lsn : entries_.back().checkpoint;
   latest = std::max(latest, checkpoint);
 }
 
@@ -68,11 +71,17 @@ void Ledger::move(Entry& entry, Stage stage) {
 void Ledger::retire_settled() {
   for (; !empty() && entries_.front().stage == Stage::settled; entries_.pop_front()) {
     const auto& entry = entries_.front();
-    position_ = std::max(position_, entry.checkpoint);
+    pass(entry.event);
+    position_.lsn = std::max(position_.lsn, entry.checkpoint);
     bytes_ -= weight_of(entry.event);
     recent_.remember(entry.event, entry.parked);
     if (on_retired_) on_retired_(entry.event);
   }
+}
+
+void Ledger::pass(const Event& event) {
+  if (const auto& transaction = event.transaction)
+    position_.latest = {transaction->commit_lsn, transaction->commit_time, event.ordinal + 1};
 }
 
 }  // namespace outbox

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/event.h"
+#include "base/position.h"
 #include "base/sink.h"
 #include "relay/recently_settled.h"
 
@@ -40,7 +41,7 @@ class Ledger {
 
   [[nodiscard]] bool has_room() const { return entries_.size() < limits_.events && bytes_ < limits_.bytes.count; }
   [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] Lsn position() const { return position_; }
+  [[nodiscard]] const Position& position() const { return position_; }
 
   /// Leaves out an event that was already settled before a restart().
   void add(Event event, std::size_t ordering_key);
@@ -60,6 +61,7 @@ class Ledger {
 
  private:
   void retire_settled();
+  void pass(const Event& event);
 
   LedgerLimits limits_;
   std::function<void(const Event&)> on_retired_;
@@ -67,7 +69,7 @@ class Ledger {
   Ticket next_ticket_ = 1;
   Ticket waiting_from_ = 1;  ///< No earlier entry is waiting.
   std::uint64_t bytes_ = 0;
-  Lsn position_;
+  Position position_;
   std::optional<Transaction> last_transaction_;
   RecentlySettled recent_;
 };

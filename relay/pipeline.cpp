@@ -45,6 +45,10 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   if (const auto parked = settler_.collect(now)) give_up_on(ledger_.find(*parked));
 
   follow_source(now);
+  if (stop_deadline_ && !splitting_ && source_.recording().is_on) {
+    splitting_ = now >= split_at_;
+    if (!splitting_) wait.until(split_at_);
+  }
   if (source_state_ == SourceState::streaming) {
     const auto reported = ledger_.position();
     advance(now, wait);
@@ -171,10 +175,12 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
   return true;
 }
 
-// A stop begins no new transaction: the slot cannot stand inside one, so half of it would come twice.
+// A stop begins no new transaction. It finishes the open one, because a slot cannot stand inside that and half of it
+// would come twice. Where the position is recorded too, it tries that only briefly.
 Ledger::Entry* Pipeline::next_to_publish() {
   auto* entry = ledger_.first_waiting();
-  return entry != nullptr && stop_deadline_ && entry->opens_transaction && !entry->attempted ? nullptr : entry;
+  if (entry == nullptr || !stop_deadline_ || entry->attempted) return entry;
+  return entry->opens_transaction || splitting_ ? nullptr : entry;
 }
 
 Ledger::Entry* Pipeline::held() { return window_.held() ? ledger_.find(*window_.held()) : nullptr; }
@@ -182,13 +188,15 @@ Ledger::Entry* Pipeline::held() { return window_.held() ? ledger_.find(*window_.
 bool Pipeline::wants_more() {
   if (exhausted_ || !ledger_.has_room()) return false;
   // While stopping, read on only to finish the transaction that has begun.
-  return !stop_deadline_ || (source_.mid_transaction() && ledger_.first_waiting() == nullptr);
+  return !stop_deadline_ || (!splitting_ && source_.mid_transaction() && ledger_.first_waiting() == nullptr);
 }
 
 void Pipeline::stop(Instant now) {
   if (stop_deadline_) return;
   const auto for_closing = std::min(config_.grace_period / 4, kLongestClose);
   stop_deadline_ = now + config_.grace_period - for_closing;
+  // A short transaction is still finished, for the sake of a successor that is too old to read the record.
+  split_at_ = now + std::min<Duration>(config_.grace_period / 10, 1s);
   close_deadline_ = *stop_deadline_ + for_closing * 3 / 4;  // the rest is for the process to end
 }
 
@@ -245,7 +253,8 @@ Progress Pipeline::progress() const {
   const bool dated = oldest != nullptr && oldest->event.transaction;
   return {.counts = counts_,
           .source = source_state_,
-          .position = ledger_.position(),
+          .position = ledger_.position().lsn,
+          .recording = source_.recording(),
           .in_flight = window_.in_flight(),
           .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
           .holding = window_.held().has_value(),

@@ -49,7 +49,7 @@ class Pipeline {
   /// Does what can be done without blocking, and adds to `wait` what the next turn depends on. Throws Error.
   [[nodiscard]] Status turn(Instant now, Wait& wait);
 
-  /// Begins no further transaction, and gives those already begun most of the grace period to settle.
+  /// Begins no further transaction, and gives what was published most of the grace period to settle.
   void stop(Instant now);
 
   /// Reports the final position, in what is left of the grace period. It takes the place of turn() until it gives
@@ -101,6 +101,8 @@ class Pipeline {
   Link sink_link_;
   bool exhausted_ = false;
   std::optional<Instant> stop_deadline_;
+  Instant split_at_;  ///< While stopping: when to leave the open transaction unfinished, if the source can resume it.
+  bool splitting_ = false;
   Instant close_deadline_ = Instant::max();
   std::optional<Instant> last_progress_;
   std::vector<Outcome> outcomes_;

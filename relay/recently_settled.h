@@ -7,13 +7,14 @@
 
 namespace outbox {
 
-/// Remembers the latest settled transactions, so that a reconnect, which starts from the slot's lazily saved
-/// position, need not publish them again. Forgetting one only causes duplicates.
+/// Remembers the latest settled transactions, so that a reconnect need not publish those again that were settled
+/// after the last record, or where there is no record, after the slot was last saved. Forgetting one only causes
+/// duplicates.
 class RecentlySettled {
  public:
   static constexpr std::size_t kCapacity = 65'536;
 
-  /// `event` and all before it in its transaction are settled. A failover can undo the parking of an event and
+  /// `event` and all before it are settled. A failover can undo the parking of an event and
   /// keep the event, so one that is `parked` is not remembered, nor is the rest of its transaction.
   void remember(const Event& event, bool parked);
 
@@ -23,7 +24,9 @@ class RecentlySettled {
   struct Entry {
     Lsn commit_lsn;
     Timestamp commit_time;
-    std::uint64_t skippable = 0;  ///< Ordinals below this.
+    /// The ordinals that this process saw settled. It may have resumed in the middle, after one that was parked.
+    std::uint64_t first = 0;
+    std::uint64_t end = 0;
     bool closed = false;
   };
 

@@ -111,6 +111,9 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.gauge("in_flight_messages", "Messages published and not yet answered.", progress.in_flight);
   const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
   out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());
+  const auto waiting = progress.recording.waiting_since;
+  out.gauge("position_record_wait_seconds", "How long the slot has been waiting for the position to be recorded.",
+            waiting && snapshot.failure.empty() ? std::chrono::duration<double>{Clock::now() - *waiting}.count() : 0);
   out.histogram("commit_to_confirm_seconds", "Time from an event's commit to its confirm.", snapshot.commit_to_confirm);
   // Only the active relay reads these. Stale ones from another would keep an alert firing, or hide one.
   if (snapshot.slot && progress.source != SourceState::standby && snapshot.failure.empty())

@@ -25,6 +25,7 @@ struct Progress {
   Counts counts;
   SourceState source = SourceState::connecting;
   Lsn position;  ///< Everything before it is settled.
+  Recording recording;
   std::size_t in_flight = 0;
   std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
   bool holding = false;

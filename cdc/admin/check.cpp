@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "cdc/slot/history.h"
+#include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
 
@@ -19,6 +21,17 @@ std::string check_plugin(PgConnection& sql, const Slot& slot) {
     if (error.sqlstate() == "53400") return "not tried, for want of a free slot";
     throw plugin_refusal(plugin_of(slot), error).value_or(error);
   }
+}
+
+void check_position(PgConnection& sql, const Slot& slot, bool parks, Findings& findings) {
+  std::optional<Error> concern;
+  examine(findings, "position", [&] {
+    const auto comparison = require_unmoved(sql, slot, parks);
+    concern = comparison.concern;
+    if (comparison.standing != Standing::in_order) return std::string{"none is recorded"};
+    return "recorded at LSN " + comparison.record->position->lsn.str();
+  });
+  if (concern) findings.back() = {"position", Finding::Status::warning, concern->cause(), concern->remedy()};
 }
 
 }  // namespace
@@ -46,13 +59,16 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
   examine(findings, "slot", [&] {
     if (!logical)
       throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run `outbox-relay init`"};
+    require_not_a_history(sql, config.slot);
     slot = require_slot(sql, config.slot);
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
+  if (slot) check_position(sql, *slot, store.parking, findings);
   if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
 
   std::optional<MappedTable> table;
+  std::optional<Capture> capture;
   examine(findings, "table", [&] {
     table = require_table(sql, config);
     if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *table) : std::nullopt)
@@ -62,8 +78,9 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
   // A table that is missing or unlogged may be a gap as well, which only its record can tell.
   if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
     examine(findings, "publication", [&] {
-      const auto capture = require_capture(sql, config, plugin_of(*slot));
-      return capture.plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
+      capture = require_capture(sql, config, plugin_of(*slot));
+      require_no_missed_rows(sql, *capture, slot->name, slot->name);
+      return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
     });
   }
   if (table) {
@@ -71,6 +88,15 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
       require_store(sql, store, config.slot, *table);
       return "enough for these settings";
     });
+  }
+  if (capture) {
+    examine(
+        findings, "ids",
+        [&] {
+          if (const auto risk = risk_to_ids(*capture)) throw Error{*risk};
+          return "no two events get the same id from this relay's settings";
+        },
+        Finding::Status::warning);
   }
   add_warnings(sql, config, slot ? &*slot : nullptr, history, findings);
 }

@@ -12,7 +12,9 @@ Diagnosis diagnose(const std::string& slot_name, const Evidence& evidence) {
   // The loss of the slot is named before a broken capture, because its runbook has to be followed first.
   if (!evidence.slot) return {gone, coverage, fmt::format("slot {} existed and is gone", slot_name)};
   if (evidence.slot->lost) return {invalidated, coverage, fmt::format("PostgreSQL has invalidated slot {}", slot_name)};
-  return {evidence.lacks_publication ? orphaned : readable, coverage, evidence.broken_capture};
+  if (evidence.lacks_publication) return {orphaned, coverage, evidence.broken_capture};
+  if (evidence.moved_slot) return {moved, coverage, evidence.broken_capture.value_or(*evidence.moved_slot)};
+  return {readable, coverage, evidence.broken_capture};
 }
 
 }  // namespace outbox

@@ -7,8 +7,12 @@
 #include "base/text.h"
 #include "cdc/admin/diagnosis.h"
 #include "cdc/admin/setup_steps.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/standing.h"
+#include "cdc/slot/warnings.h"
+#include "schemas.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -32,6 +36,7 @@ class Setup {
     sql_.query("SELECT pg_advisory_lock(hashtext('outbox_relay init'))");  // replicas may all run init at once
     const auto slot = find_slot(sql_, config_.slot);
     record_ = find_record(sql_, config_.slot);
+    require_own_names(slot);
     const auto plugin = settled_plugin(slot);
     deal_with_gap(slot);
     ensure_table();
@@ -60,6 +65,17 @@ class Setup {
     }
   }
 
+  /// A slot's history is found by its name alone, so each of the two names must be free for its use.
+  void require_own_names(const std::optional<Slot>& slot) {
+    require_not_a_history(sql_, config_.slot);
+    if (const auto history = slot || record_ ? std::nullopt : find_history(sql_, config_.slot)) {
+      throw Error{Fault::config,
+                  fmt::format("slot {} exists, and a relay on slot {} would move it as its history", history->name,
+                              config_.slot),
+                  "give --slot another name, or drop that slot if nothing reads it"};
+    }
+  }
+
   /// Nothing if there is a free choice. A history that outlived its slot may be the only copy of missed events, so the
   /// new slot takes its plugin.
   std::optional<Plugin> settled_plugin(const std::optional<Slot>& slot) {
@@ -77,11 +93,22 @@ class Setup {
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
     if (record_ && !options_.accept_gap) require_same_names(sql_, config_, record_->capture);
-    const Evidence evidence{.slot = slot,
-                            .has_record = record_.has_value(),
-                            .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
-                            .lacks_publication = slot && plugin_of(*slot) == Plugin::pgoutput &&
-                                                 !find_publication(sql_, config_.publication, {})};
+    const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
+    Evidence evidence{.slot = slot,
+                      .has_record = record_.has_value(),
+                      .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
+                      .lacks_publication = slot && plugin_of(*slot) == Plugin::pgoutput &&
+                                           !find_publication(sql_, config_.publication, {})};
+    // Arming forgets a position that the slot is past, and with it the events that are still to be sent again.
+    if (comparison.standing == Standing::resend && options_.detect_moves)
+      throw Error{Fault::temporary, comparison.concern->cause(), "let a relay send those events again first"};
+    if (comparison.standing == Standing::moved) {
+      evidence.moved_slot = comparison.concern->cause();
+    } else if (comparison.concern) {
+      log::warning("{}", comparison.concern->what());
+    }
+    if (slot && !slot->lost && !evidence.broken_capture && !evidence.lacks_publication)
+      evidence.broken_capture = missed_rows(*slot);
     if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
     // Someone else's slot, whose publication more likely has another name than is gone.
     if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
@@ -92,14 +119,26 @@ class Setup {
     }
 
     const auto diagnosis = diagnose(config_.slot, evidence);
-    if (diagnosis.gap && !options_.accept_gap) throw gap_error(*diagnosis.gap);
+    // The error for a move has the exact commands.
+    if (diagnosis.gap && !options_.accept_gap)
+      throw diagnosis.gap == evidence.moved_slot ? Error{*comparison.concern} : gap_error(*diagnosis.gap);
     if (diagnosis.gap) report_("accepted a gap: " + *diagnosis.gap + "; send what was missed with replay or backfill");
     if (diagnosis.slot_is_useless()) {
       drop_slot(sql_, config_.slot);
       report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
     }
-    found_slot_ = diagnosis.slot;
-    coverage_ = diagnosis.coverage;
+    found_ = diagnosis;
+  }
+
+  std::optional<std::string> missed_rows(const Slot& slot) {
+    std::optional<Capture> capture;
+    try {
+      capture = require_capture(sql_, config_, plugin_of(slot));
+    } catch (const Error& error) {
+      // The settings name another capture, or one that is still to be made. The steps mend or refuse that.
+      if (error.fault() != Fault::config) throw;
+    }
+    return capture ? audit_if_changed(sql_, *capture, slot.name, slot.name) : std::nullopt;
   }
 
   void ensure_table() {
@@ -132,10 +171,15 @@ class Setup {
     if (const auto objection = objection_to(plugin, sql_, table_)) throw Error{*objection};
     // No failover in the plan: ensure_failover() can also mend slots that exist.
     const SlotPlan plan{config_.table ? std::optional{table_.table.name} : std::nullopt, plugin,
-                        history_size_ != Bytes{}};
+                        history_size_ != Bytes{}, false, options_.detect_moves};
     for (const auto& step : slot_steps(config_, plan)) {
       if (done_.contains(step.kind)) continue;  // by the attempt with the other plugin
       switch (step.kind) {
+        case Kind::positions: ensure_positions(step); break;
+        case Kind::arming: arm(step); break;
+        case Kind::position:
+          if (records_positions(sql_)) sql_.query(step.create);
+          break;
         case Kind::publication: ensure_publication(step); break;
         case Kind::slot: ensure_slot(step, plugin, reason); break;
         case Kind::record: renew_record(step, plugin); break;
@@ -143,7 +187,7 @@ class Setup {
         default:
           if (!create_if_missing(step)) report_(step.object + " exists");
       }
-      done_.insert(step.kind);
+      if (step.kind != Kind::arming) done_.insert(step.kind);  // its stamp depends on the plugin
     }
   }
 
@@ -154,6 +198,37 @@ class Setup {
     return true;
   }
 
+  /// Delivery works without the table, so being unable to add it is an error only for one who asks to arm the slot.
+  void ensure_positions(const SetupStep& step) {
+    if (!sql_.holds(step.is_missing)) return report_(step.object + " exists");
+    try {
+      const auto publications = sql_.query(fmt::format("SELECT {} AS names", kPublicationsOfOurSchema)).text("names");
+      if (!publications.empty() && !options_.extend_schema) {
+        report_("each subscriber of publication " + publications + " needs this first:");
+        for (const auto line : split(trim(schemas::positions_sql), '\n')) report_("  " + std::string{line});
+        throw Error{Fault::config,
+                    fmt::format("publication {} would send it to subscribers, which stop at a table that they lack",
+                                publications),
+                    "create it on each as printed, repeat this command with --extend-schema, and then refresh each "
+                    "subscription"};
+      }
+      std::ignore = create_if_missing(step);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::config) throw;
+      const Error refusal{Fault::config, fmt::format("did not add {}: {}", step.object, error.cause()), error.remedy()};
+      if (options_.detect_moves == true) throw Error{refusal};
+      log::warning("{}", refusal.what());
+    }
+  }
+
+  // Also for a move that was accepted, since the step forgets a position that the slot is past.
+  void arm(const SetupStep& step) {
+    if (!records_positions(sql_)) return;
+    if (found_.slot != SlotCondition::readable || sql_.holds(step.is_missing)) sql_.query(step.create);
+    if (options_.detect_moves)
+      report_(step.object + (*options_.detect_moves ? " is armed: moving it stops the relay" : " is not armed"));
+  }
+
   void ensure_publication(const SetupStep& step) {
     if (create_if_missing(step)) return;
     // One that sends partitions under their own names may seem to lack the table. The next step says what to mend.
@@ -162,14 +237,13 @@ class Setup {
       return report_(step.object + " exists");
     sql_.query(
         fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table_.table.name.sql()));
-    coverage_ = Coverage::has_holes;
+    found_.coverage = Coverage::has_holes;
     report_(fmt::format("added the table to {}; earlier rows are not in the stream", step.object));
   }
 
   // This does not ask the step whether to go ahead: a script never replaces a lost slot, but --accept-gap does.
   void ensure_slot(const SetupStep& step, Plugin plugin, const std::string& reason) {
-    if (found_slot_ == SlotCondition::readable)
-      return report_(fmt::format("{} exists ({})", step.object, name_of(plugin)));
+    if (found_.keeps_slot()) return report_(fmt::format("{} exists ({})", step.object, name_of(plugin)));
     std::ignore = describe_capture(sql_, config_, plugin);  // a slot that nobody can use would only retain WAL
     try {
       create_logical_slot(sql_, step.create);
@@ -182,21 +256,27 @@ class Setup {
 
   /// Whatever differs from the old record has been accepted by now, so it is replaced, with any break noted in it.
   void renew_record(const SetupStep& step, Plugin plugin) {
-    const auto now = describe_capture(sql_, config_, plugin).identity;
+    const auto capture = describe_capture(sql_, config_, plugin);
+    if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
+    const auto& now = capture.identity;
     if (record_ && (record_->capture.table_name != now.table_name || record_->capture.publication != now.publication))
-      coverage_ = Coverage::has_holes;
+      found_.coverage = Coverage::has_holes;
     Lsn complete_from;
-    if (coverage_ == Coverage::has_holes) {
+    if (found_.coverage == Coverage::has_holes) {
       complete_from = emit_marker(sql_);
-    } else if (record_ && (found_slot_ == SlotCondition::readable || find_history(sql_, config_.slot))) {
+    } else if (record_ && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
       // Without either slot this may be a restored database, whose new slot lies before what the record says.
       complete_from = record_->complete_from;
     }
-    // Statements that are sent together are one transaction.
-    sql_.query(
-        fmt::format("DELETE FROM outbox_relay.slots WHERE slot = {0}; {1};"
-                    "UPDATE outbox_relay.slots SET complete_from = '{2}' WHERE slot = {0}",
-                    quote_text(config_.slot), step.create, complete_from.str()));
+    auto statements = fmt::format("{}; UPDATE outbox_relay.slots SET complete_from = '{}' WHERE slot = {}", step.create,
+                                  complete_from.str(), quote_text(config_.slot));
+    if (found_.coverage == Coverage::has_holes && records_positions(sql_)) {
+      statements += fmt::format(
+          "; UPDATE outbox_relay.positions p SET capture_stamp = {}, written_by = pg_current_xact_id()::xid WHERE slot "
+          "= {} AND {}",
+          capture_stamp_sql(now), quote_text(config_.slot), kWrittenHere);
+    }
+    sql_.query(statements);  // as one transaction
   }
 
   /// Delivery does not need history, so failing to make it is only a warning.
@@ -204,7 +284,8 @@ class Setup {
     try {
       const auto live = require_slot(sql_, config_.slot);
       const auto old = find_history(sql_, config_.slot);
-      if (old && (old->lost || coverage_ == Coverage::has_holes)) drop_slot(sql_, old->name);
+      if (!old && !sql_.holds(step.is_missing)) throw missing_history(sql_, config_.slot);
+      if (old && (old->lost || found_.coverage == Coverage::has_holes)) drop_slot(sql_, old->name);
       create_if_missing(step, ", for replay") ? complete_new_history(sql_, live) : report_(step.object + " exists");
       if (const auto risk = risk_to_history(sql_, history_size_)) log::warning("{}", risk->what());
     } catch (const Error& error) {
@@ -228,8 +309,7 @@ class Setup {
   PgConnection sql_;
 
   std::optional<SlotRecord> record_;  ///< As it was found.
-  SlotCondition found_slot_ = SlotCondition::never_made;
-  Coverage coverage_ = Coverage::complete;
+  Diagnosis found_{};                 ///< Its coverage can still turn out worse.
   MappedTable table_;
   std::set<Kind> done_;
 };

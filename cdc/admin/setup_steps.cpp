@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/position_record.h"
 #include "schemas.h"
 
 namespace outbox {
@@ -43,10 +45,64 @@ SetupStep slot_step(const std::string& slot, const SlotPlan& plan) {
       "A slot that has a record but is gone is not made again here: that would hide a loss."};
 }
 
+/// Not a cast to regclass, which needs USAGE on the table's schema.
+std::string table_oid_sql(const SlotPlan& plan) {
+  if (!plan.table) return "0";
+  return fmt::format(
+      "(SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE nspname = {} AND "
+      "relname = {})",
+      quote_text(plan.table->schema), quote_text(plan.table->name));
+}
+
+std::string publication_sql(const CaptureConfig& config, const SlotPlan& plan) {
+  return quote_text(plan.plugin == Plugin::pgoutput ? config.publication : "");
+}
+
+SetupStep positions_step() {
+  // The trigger is made last, and goes when release 0.1.0 tears the other tables down.
+  return {Kind::positions, "table outbox_relay.positions",
+          "NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'forget_position' AND tgrelid = "
+          "'outbox_relay.slots'::regclass)",
+          without_final_semicolon(fmt::format("{}\n{}", schemas::positions_sql, schemas::position_functions_sql))};
+}
+
+/// This comes before the slot is made, so that the new slot is never ahead of the last one's position.
+SetupStep arming_step(const CaptureConfig& config, const SlotPlan& plan) {
+  const auto arms = plan.detect_moves.value_or(true);
+  auto is_needed = slot_step(config.slot, plan).is_missing;
+  if (plan.detect_moves)
+    is_needed += fmt::format(
+        "\n    OR {}", none_in("outbox_relay.positions", arms ? "armed AND slot" : "NOT armed AND slot", config.slot));
+  return {Kind::arming, "slot " + config.slot, is_needed,
+          fmt::format(R"(INSERT INTO outbox_relay.positions AS p (slot, armed, capture_stamp, origin, written_by)
+    SELECT {0}, {1}, CASE WHEN {2} THEN {3} END, outbox_relay.origin(), pg_current_xact_id()::xid
+        ON CONFLICT (slot) DO UPDATE
+       SET armed = excluded.armed, origin = excluded.origin, written_by = excluded.written_by,
+           capture_stamp = coalesce(excluded.capture_stamp, CASE WHEN {4} THEN p.capture_stamp END),
+           settled_lsn = (SELECT p.settled_lsn FROM pg_replication_slots
+                           WHERE slot_name = p.slot AND {4} AND p.settled_lsn BETWEEN confirmed_flush_lsn AND pg_current_wal_lsn()))",
+                      quote_text(config.slot), arms, none_in("pg_replication_slots", "slot_name", config.slot),
+                      capture_stamp_sql(table_oid_sql(plan), publication_sql(config, plan)), kWrittenHere),
+          "Once a slot is armed, moving it past its recorded position stops the relay. A position that it is past is "
+          "forgotten."};
+}
+
+/// A relay that holds the slot may be one that does not record, so it is left to write the first position itself.
+SetupStep position_step(const std::string& slot) {
+  return {Kind::position, "the position of slot " + slot,
+          any_in("outbox_relay.positions", "settled_lsn IS NULL AND slot", slot),
+          fmt::format(R"(UPDATE outbox_relay.positions
+       SET settled_lsn = confirmed_flush_lsn, commit_lsn = NULL, settled_events = 0,
+           origin = outbox_relay.origin(), timeline = outbox_relay.timeline(), written_by = pg_current_xact_id()::xid
+      FROM pg_replication_slots WHERE slot = {} AND settled_lsn IS NULL AND slot_name = slot AND NOT active)",
+                      quote_text(slot)),
+          "The first position is the slot's own."};
+}
+
 /// It goes by the plugin that the slot really has, since a script may find a slot that was made with the other.
 SetupStep record_step(const CaptureConfig& config, const SlotPlan& plan) {
-  const auto table_oid = plan.table ? quote_text(plan.table->sql()) + "::regclass" : "0";
-  const auto publication = quote_text(plan.plugin == Plugin::pgoutput ? config.publication : "");
+  const auto table_oid = table_oid_sql(plan);
+  const auto publication = publication_sql(config, plan);
   return {
       Kind::record, "the record of slot " + config.slot, none_in("outbox_relay.slots", "slot", config.slot),
       fmt::format(
@@ -55,7 +111,11 @@ SetupStep record_step(const CaptureConfig& config, const SlotPlan& plan) {
            coalesce(CASE plugin WHEN 'pgoutput' THEN {} END, 0),
            coalesce(CASE plugin WHEN 'wal2json' THEN {} END, ''),
            {}
-      FROM pg_replication_slots WHERE slot_name = {})",
+      FROM pg_replication_slots WHERE slot_name = {}
+        ON CONFLICT (slot) DO UPDATE
+       SET table_name = excluded.table_name, table_oid = excluded.table_oid, publication = excluded.publication,
+           membership_oid = excluded.membership_oid, name_stamp = excluded.name_stamp,
+           message_prefix = excluded.message_prefix, noticed_break = '', recorded_at = now())",
           quote_text(plan.table ? plan.table->str() : ""), table_oid, publication,
           membership_sql(publication, table_oid), name_stamp_sql(table_oid), quote_text(config.message_prefix),
           quote_text(config.slot)),
@@ -66,7 +126,7 @@ SetupStep history_step(const std::string& slot, const SlotPlan& plan) {
   const auto name = history_slot_name(slot);
   return {Kind::history, "slot " + name,
           fmt::format("{}\n   AND {}", any_in("pg_replication_slots", "slot_name", slot),
-                      none_in("pg_replication_slots", "database = current_database() AND slot_name", name)),
+                      none_in("pg_replication_slots", "slot_name", name)),
           // A copy reaches as far back as the live slot, but loses the failover flag.
           plan.failover ? create_slot_sql(name, plan) : "SELECT " + copy_as_history_sql(slot),
           "This slot trails the first, and keeps the WAL that `replay` reads."};
@@ -79,14 +139,29 @@ std::string do_block(const std::string& body) {
 }
 
 /// The step with its condition, so that it does nothing where its object exists.
-std::string as_script(const SetupStep& step) {
+std::string as_script(const SetupStep& step, const SlotPlan& plan) {
   const auto heading = step.remark.empty() ? "\n" : "\n-- " + step.remark + "\n";
+  const auto guarded = fmt::format("  IF {} THEN\n    {};\n  END IF;", step.is_missing, step.create);
   switch (step.kind) {
     case Kind::table:
     case Kind::bookkeeping: return heading + step.create + ";\n";  // the files in schemas/ say IF NOT EXISTS
     case Kind::slot:
     case Kind::history: return fmt::format("{}{}\n WHERE {};\n", heading, step.create, step.is_missing);
-    default: return heading + do_block(fmt::format("  IF {} THEN\n    {};\n  END IF;", step.is_missing, step.create));
+    case Kind::positions:
+      return heading +
+             do_block(fmt::format(R"(  IF NOT ({0}) THEN RETURN; END IF;
+  IF {1} AND {2} IS NOT NULL THEN
+    RAISE WARNING 'outbox_relay.positions was not added, because a publication would send it to subscribers that lack it'
+      USING HINT = 'Run the CREATE TABLE below on each, then print this script again with --extend-schema.';
+    RETURN;
+  END IF;
+
+{3};)",
+                                  step.is_missing, !plan.extend_schema, kPublicationsOfOurSchema, step.create));
+    case Kind::arming:
+    case Kind::position:
+      return heading + do_block("  IF to_regclass('outbox_relay.positions') IS NULL THEN RETURN; END IF;\n" + guarded);
+    default: return heading + do_block(guarded);
   }
 }
 
@@ -134,10 +209,13 @@ std::vector<SetupStep> slot_steps(const CaptureConfig& config, const SlotPlan& p
   std::vector<SetupStep> steps{
       {Kind::bookkeeping, "schema outbox_relay", fmt::format("NOT {}", kBookkeepingIsWhole),
        without_final_semicolon(fmt::format("{}\n{}", schemas::bookkeeping_sql, schemas::parked_sql))}};
+  steps.push_back(positions_step());
   // pgoutput looks for the publication as of each change, so it has to be older than the slot.
   if (plan.plugin == Plugin::pgoutput) steps.push_back(publication_step(config.publication, plan.table));
+  steps.push_back(arming_step(config, plan));
   steps.push_back(slot_step(config.slot, plan));
   steps.push_back(record_step(config, plan));
+  steps.push_back(position_step(config.slot));
   if (plan.history && !history_slot_name(config.slot).empty()) steps.push_back(history_step(config.slot, plan));
   return steps;
 }
@@ -151,9 +229,9 @@ std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool
     script += "-- Where the server has output_plugin_libraries, it must list wal2json.\n";
   script += "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\n";
   if (plan.table && create_table) {
-    for (const auto& step : table_steps(*plan.table)) script += as_script(step);
+    for (const auto& step : table_steps(*plan.table)) script += as_script(step, plan);
   }
-  for (const auto& step : slot_steps(config, plan)) script += as_script(step);
+  for (const auto& step : slot_steps(config, plan)) script += as_script(step, plan);
   return script + grants_script(plan.table, cleanup, role);
 }
 

@@ -14,7 +14,7 @@ namespace outbox {
 inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 
 struct SetupStep {
-  enum class Kind { table_schema, table, bookkeeping, publication, slot, record, history };
+  enum class Kind { table_schema, table, bookkeeping, positions, publication, arming, slot, record, position, history };
 
   Kind kind;
   std::string object;      ///< As reports name it.
@@ -29,7 +29,16 @@ struct SlotPlan {
   bool history = false;
   /// Whether the slots are failover slots from the start. SQL has no way to make them so afterwards.
   bool failover = false;
+  std::optional<bool> detect_moves;  ///< See SetupOptions.
+  bool extend_schema = false;
 };
+
+/// An SQL expression: the publications that would take a new table of ours to their subscribers, or NULL. Those stop at
+/// the first row of a table that they lack. A schema that `init` has only just made is no surprise to anyone's.
+inline constexpr std::string_view kPublicationsOfOurSchema = R"((SELECT string_agg(quote_ident(pubname), ', ')
+          FROM pg_publication_tables JOIN pg_publication pub USING (pubname)
+         WHERE schemaname = 'outbox_relay' AND tablename = 'slots' AND EXISTS (SELECT FROM outbox_relay.slots)
+           AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = 'outbox_relay.slots'::regclass)))";
 
 /// The default outbox table under this name, which must have its schema.
 [[nodiscard]] std::vector<SetupStep> table_steps(const TableName& table);

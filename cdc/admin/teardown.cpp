@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cdc/admin/setup_steps.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/standing.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/store/parked_table.h"
 
@@ -33,7 +34,11 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   if (slot.lost)
     return {fmt::format("slot {} was invalidated, so events may be undelivered; see docs/recovery.md", slot.name)};
   try {
-    if (!has_undelivered_events(sql, require_capture(sql, config, plugin_of(slot)), slot.name)) return {};
+    const auto capture = require_capture(sql, config, plugin_of(slot));
+    require_no_missed_rows(sql, capture, slot.name, slot.name);
+    const auto comparison = require_unmoved(sql, slot, false);
+    const auto settled = comparison.resume_point(slot.confirmed, capture.identity);
+    if (comparison.standing != Standing::resend && !has_undelivered_events(sql, capture, slot.name, settled)) return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with `outbox-relay run --drain`", slot.name)};
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -67,13 +72,21 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
                             sql.query("DELETE FROM outbox_relay.slots WHERE slot = $1", {slot});
                           }});
   }
+  // Deleting the record takes the position with it. A slot that `init` did not set up can have a position too.
+  if (!record && find_position(sql, config.slot)) {
+    plan.steps.push_back({"the position of slot " + config.slot, [&sql, slot = config.slot] {
+                            sql.query("DELETE FROM outbox_relay.positions WHERE slot = $1", {slot});
+                          }});
+  }
   if (others.number("count") > 0) return;
   // Never CASCADE: with a role named outbox_relay, the application's own tables can end up in this schema.
   plan.steps.push_back(
       {"schema outbox_relay (if nothing else is in it)", [&sql] {
          sql.query(
              "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
-             "outbox_relay.park_requests;"
+             "outbox_relay.park_requests, outbox_relay.positions;"
+             "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
+             "outbox_relay.timeline;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }
@@ -84,6 +97,7 @@ TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
   TeardownPlan plan;
   const auto live = find_slot(sql, config.slot);
   if (live) {
+    require_not_a_history(sql, config.slot);
     std::ignore = plugin_of(*live);  // a slot of that name that is not of our kind is never dropped
     plan.objections = objections_to_dropping(sql, config, *live);
   } else if (find_record(sql, config.slot)) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
+
 namespace outbox {
 
 bool bookkeeping_is_whole(PgConnection& sql) { return sql.holds(kBookkeepingIsWhole); }
@@ -34,6 +36,18 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
        static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
       row.lsn("complete_from"),
       row.text("noticed_break")};
+}
+
+std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
+  std::string flags = " --slot " + slot;
+  const auto record = find_record(sql, slot);
+  if (!record) return flags;
+  const auto& capture = record->capture;
+  if (capture.table_name != "public.outbox") flags += " --table " + shell_word(capture.table_name);
+  if (!capture.publication.empty() && capture.publication != slot)
+    flags += " --publication " + shell_word(capture.publication);
+  if (!capture.message_prefix.empty()) flags += " --message-prefix " + shell_word(capture.message_prefix);
+  return flags;
 }
 
 void note_break(PgConnection& sql, const std::string& slot, const std::string& cause) {

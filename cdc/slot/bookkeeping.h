@@ -29,6 +29,9 @@ inline constexpr std::string_view kBookkeepingIsWhole =
 /// Nothing also if there is no bookkeeping schema. Throws Error if a later release has changed that schema.
 [[nodiscard]] std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot);
 
+/// The flags, each after a space, that a suggested command needs to name this slot and what it was set up for.
+[[nodiscard]] std::string flags_for_slot(PgConnection& sql, const std::string& slot);
+
 /// Some breaks leave no trace once they are mended, so they are written down, if this role may.
 void note_break(PgConnection& sql, const std::string& slot, const std::string& cause);
 

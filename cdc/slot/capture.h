@@ -39,6 +39,7 @@ struct MappedTable {
 struct Capture : MappedTable {
   Plugin plugin;
   CaptureIdentity identity;
+  bool has_row_filter = false;
   Lsn complete_from;  ///< The stream may lack events before this, because a gap was accepted there.
 };
 

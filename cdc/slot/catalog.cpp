@@ -102,7 +102,7 @@ TableColumns read_columns(PgConnection& sql, const Table& table) {
 // to_jsonb() reaches rowfilter, which PostgreSQL 14 lacks.
 std::optional<Publication> find_publication(PgConnection& sql, const std::string& name, const Table& table) {
   const auto row = sql.query(R"(
-    SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,
+    SELECT p.oid, p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,
            )" + membership_sql("$1", "$2") +
                                  R"( AS membership
       FROM pg_publication p
@@ -110,8 +110,8 @@ std::optional<Publication> find_publication(PgConnection& sql, const std::string
      WHERE p.pubname = $1)",
                              {name, std::to_string(table.oid), table.name.schema, table.name.name});
   if (row.empty()) return std::nullopt;
-  return Publication{row.flag("pubinsert"), row.flag("has_table"), row.flag("pubviaroot"), oid_in(row, "membership"),
-                     row.text("row_filter")};
+  return Publication{row.flag("pubinsert"),     row.flag("has_table"),  row.flag("pubviaroot"),
+                     oid_in(row, "membership"), row.text("row_filter"), oid_in(row, "oid")};
 }
 
 std::set<std::string> unpublished_columns(PgConnection& sql, const std::string& publication, const Table& table) {

@@ -35,6 +35,7 @@ struct Publication {
   bool via_root = false;
   Oid membership = 0;  ///< Changes if the table is removed and added again, or the publication is recreated.
   std::string row_filter;
+  Oid oid = 0;
 };
 
 /// SQL expressions for Table::name_stamp and Publication::membership, from expressions for the table's OID and the

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/slot/position_record.h"
 
 namespace outbox {
 
@@ -20,10 +21,11 @@ std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& ex
     if (found->oid != expected.table_oid) return fmt::format("table {} was replaced by another", expected.table_name);
     if (!found->logged) return fmt::format("table {} or a partition of it was made unlogged", expected.table_name);
     if (!found->heir.empty()) return fmt::format("table {} came to inherit from {}", found->heir, expected.table_name);
-    // A new owner also changes the stamp, so it shows a rename only while the owner is the same.
+    // A new owner also changes the stamp, so it shows a rename only while the owner is the same. This guess is for a
+    // database without recorded positions, where the slot may have passed the rows. Otherwise an audit looks at them.
     const auto& stamp = expected.name_stamp;
     if (!stamp.empty() && stamp != found->name_stamp &&
-        split(stamp, '/').front() == split(found->name_stamp, '/').front()) {
+        split(stamp, '/').front() == split(found->name_stamp, '/').front() && !records_positions(sql)) {
       return fmt::format("table {} had another name for a time", expected.table_name);
     }
     table = *found;
@@ -32,14 +34,28 @@ std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& ex
   if (expected.publication.empty()) return std::nullopt;
   const auto publication = find_publication(sql, expected.publication, table);
   if (!publication) return fmt::format("publication {} was dropped", cite(expected.publication));
-  // A table that left the publication and came back has a new membership.
+  // A table that left the publication and came back has a new membership. One that was published with its schema, and
+  // is now listed by name as well, has lost nothing.
+  const bool was_implied =
+      publication->oid == expected.membership_oid && publication->row_filter.empty() && records_positions(sql);
   const bool sends_inserts = table.oid == 0 || (publication->has_table && publication->publishes_inserts);
-  if (sends_inserts && publication->membership == expected.membership_oid) return std::nullopt;
+  if (sends_inserts && (publication->membership == expected.membership_oid || was_implied)) return std::nullopt;
   return fmt::format("inserts into table {} left publication {}", expected.table_name, cite(expected.publication));
 }
 
 std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record) {
   return record.noticed_break.empty() ? break_in(sql, record.capture) : record.noticed_break;
+}
+
+std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected) {
+  const auto& publication = expected.identity.publication;
+  if (publication.empty() || expected.table.oid == 0) return std::nullopt;
+  const auto unpublished = unpublished_columns(sql, publication, expected.table);
+  for (const auto& column : expected.mapped.used) {
+    if (unpublished.contains(column))
+      return fmt::format("column {} left publication {}", cite(column), cite(publication));
+  }
+  return std::nullopt;
 }
 
 }  // namespace outbox

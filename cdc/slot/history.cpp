@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -13,17 +14,50 @@ namespace {
 /// An advance decodes what it passes, at about a second for this much, and loses its work if it times out.
 constexpr Bytes kLongestAdvance = mebibytes(1024);
 constexpr int kMostAdvancesAtOnce = 4;
+constexpr std::string_view kHistorySuffix = "_history";
+
+/// Whether `init` has set the slot up, or a relay has read it, as a live slot.
+bool is_live_slot(PgConnection& sql, const std::string& slot) {
+  return std::ranges::any_of(std::array{"slots", "positions"}, [&](const std::string& table) {
+    return has_bookkeeping(sql, table) &&
+           !sql.query("SELECT FROM outbox_relay." + table + " WHERE slot = $1", {slot}).empty();
+  });
+}
 
 }  // namespace
 
 std::string history_slot_name(const std::string& slot) {
-  const auto name = slot + "_history";
+  const auto name = slot + std::string{kHistorySuffix};
   return name.size() <= 63 ? name : "";
 }
 
 std::optional<Slot> find_history(PgConnection& sql, const std::string& slot) {
   auto history = find_slot(sql, history_slot_name(slot));
-  return history && history->in_this_database ? history : std::nullopt;
+  return history && history->in_this_database && !is_live_slot(sql, history->name) ? history : std::nullopt;
+}
+
+bool history_reaches(PgConnection& sql, const std::string& slot, Lsn position) {
+  const auto history = find_history(sql, slot);
+  const auto record = find_record(sql, slot);
+  return history && !history->lost && history->confirmed != Lsn{} &&
+         std::max(history->confirmed, record ? record->complete_from : Lsn{}) <= position;
+}
+
+void require_not_a_history(PgConnection& sql, const std::string& slot) {
+  if (!slot.ends_with(kHistorySuffix)) return;
+  const auto owner = slot.substr(0, slot.size() - kHistorySuffix.size());
+  if (!find_history(sql, owner) || !(find_slot(sql, owner) || is_live_slot(sql, owner))) return;
+  throw Error{Fault::config, fmt::format("slot {} keeps the history of slot {}, whose relay moves it", slot, owner),
+              "give --slot another name"};
+}
+
+Error missing_history(PgConnection& sql, const std::string& slot) {
+  if (const auto name = history_slot_name(slot); find_slot(sql, name)) {
+    return {Fault::config, fmt::format("slot {} has another use", name),
+            "do without history with --history 0, or move one of the two to a new --slot"};
+  }
+  return {Fault::config, fmt::format("there is no slot {}_history", slot),
+          "make it with `outbox-relay init`, or do without with --history 0"};
 }
 
 std::string copy_as_history_sql(const std::string& slot) {
@@ -41,8 +75,7 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
   // Only `init` makes it: it retains WAL, which the administrator has to agree to.
   if (!history) {
     if (size == Bytes{}) return;
-    throw Error{Fault::config, fmt::format("there is no slot {}_history", live.name),
-                "make it with `outbox-relay init`, or do without with --history 0"};
+    throw missing_history(sql, live.name);
   }
   // An invalidated slot can never be read again, so nothing more is lost by replacing it.
   if (history->lost) {

@@ -11,8 +11,17 @@ namespace outbox {
 /// Empty if the live slot's name leaves no room for the suffix. PostgreSQL would cut the name short without a word.
 [[nodiscard]] std::string history_slot_name(const std::string& slot);
 
-/// Nothing also if a slot of that name is physical or belongs to another database, and so is not ours.
+/// Nothing also if a slot of that name is not ours: it is physical, of another database, or the live slot of a relay.
 [[nodiscard]] std::optional<Slot> find_history(PgConnection& sql, const std::string& slot);
+
+/// Whether a replay of everything from `position` on can be served.
+[[nodiscard]] bool history_reaches(PgConnection& sql, const std::string& slot, Lsn position);
+
+/// Throws Error if `slot` would be taken for the history of another, whose relay would then move it.
+void require_not_a_history(PgConnection& sql, const std::string& slot);
+
+/// The error for a slot that has no history: either it was never made, or its name has another use.
+[[nodiscard]] Error missing_history(PgConnection& sql, const std::string& slot);
 
 /// The SQL function call that makes the history slot of `slot`, at the same position.
 [[nodiscard]] std::string copy_as_history_sql(const std::string& slot);

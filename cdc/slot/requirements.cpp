@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 
 namespace outbox {
@@ -10,8 +11,8 @@ namespace {
 
 constexpr int kFirstToPublishGenerated = 180000;
 
-/// Gives the table's membership. pgoutput reports none of these faults: it just sends less.
-Oid require_publication(PgConnection& sql, const std::string& name, const MappedTable& source) {
+/// pgoutput reports none of these faults: it just sends less.
+Publication require_publication(PgConnection& sql, const std::string& name, const MappedTable& source) {
   const auto& table = source.table;
   const auto publication = find_publication(sql, name, table);
   const auto refuse = [&](const std::string& cause, const std::string& change) {
@@ -22,7 +23,7 @@ Oid require_publication(PgConnection& sql, const std::string& name, const Mapped
     throw Error{Fault::config, fmt::format("publication {} does not exist", cite(name)),
                 "name the one that was made for the slot with --publication"};
   }
-  if (table.oid == 0) return publication->membership;
+  if (table.oid == 0) return *publication;
   if (!publication->publishes_inserts) refuse("does not publish inserts", "SET (publish = 'insert')");
   if (table.partitioned && !publication->via_root) {
     refuse("sends partitions under their own names", "SET (publish_via_partition_root = true)");
@@ -36,7 +37,7 @@ Oid require_publication(PgConnection& sql, const std::string& name, const Mapped
                ? "SET (publish_generated_columns = stored)"
                : fmt::format("DROP TABLE {0}; ALTER PUBLICATION {1} ADD TABLE {0}", table.name.str(), show_name(name)));
   }
-  return publication->membership;
+  return *publication;
 }
 
 }  // namespace
@@ -162,7 +163,9 @@ Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin 
   capture.identity.message_prefix = config.message_prefix;
   if (plugin == Plugin::pgoutput) {
     capture.identity.publication = config.publication;
-    capture.identity.membership_oid = require_publication(sql, config.publication, capture);
+    const auto publication = require_publication(sql, config.publication, capture);
+    capture.identity.membership_oid = publication.membership;
+    capture.has_row_filter = !publication.row_filter.empty();
   } else {
     capture.identity.name_stamp = capture.table.name_stamp;
   }
@@ -178,6 +181,11 @@ Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin p
   auto capture = describe_capture(sql, config, plugin);
   if (record) capture.complete_from = record->complete_from;
   return capture;
+}
+
+void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& slot,
+                            const std::string& readable_slot) {
+  if (const auto cause = audit_if_changed(sql, capture, slot, readable_slot)) throw gap_error(*cause);
 }
 
 }  // namespace outbox

@@ -35,4 +35,8 @@ void require_same_names(PgConnection& sql, const CaptureConfig& config, const Ca
 /// The capture as it is now, which must also be as it was recorded.
 [[nodiscard]] Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin);
 
+/// For a capture that is as it was recorded, but may have been different in between. See audit_if_changed().
+void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& slot,
+                            const std::string& readable_slot);
+
 }  // namespace outbox

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/position_record.h"
 
 namespace outbox {
 namespace {
@@ -18,7 +19,7 @@ std::string check_free_slots(PgConnection& sql) {
            current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication) AS senders)");
   for (const auto& [column, setting] : {std::pair{"slots", "max_replication_slots"}, {"senders", "max_wal_senders"}}) {
     if (free.number(column) > 0) continue;
-    warn(fmt::format("{} is used up, and a replay needs one more", setting),
+    warn(fmt::format("{} is used up, and a replay or an audit needs one more", setting),
          fmt::format("ALTER SYSTEM SET {} = {}, and restart PostgreSQL", setting,
                      parse_integer<int>(server_setting(sql, setting)).value_or(0) + 4));
   }
@@ -44,6 +45,7 @@ std::string check_history(PgConnection& sql, const std::string& slot, Bytes size
   if (const auto risk = risk_to_history(sql, size)) throw Error{*risk};
   if (size == Bytes{}) return "none is kept";
   const auto history = find_history(sql, slot);
+  if (!history && find_slot(sql, history_slot_name(slot))) throw missing_history(sql, slot);
   if (!history || history->lost) warn("there is no history to replay", "outbox-relay init");
   return "reaches back to LSN " + history->confirmed.str();
 }
@@ -79,21 +81,27 @@ std::string check_failover(PgConnection& sql, const Slot* slot) {
   return "the slot follows a failover, and never runs ahead of the replica";
 }
 
-/// The server takes any WAL sender whose application name matches for a standby, a logical one too.
 std::string check_synchronous_standby(PgConnection& sql) {
-  const auto ours = lowercase(server_setting(sql, "application_name"));
-  auto listed = lowercase(server_setting(sql, "synchronous_standby_names"));
-  // The setting can also read FIRST 2 (a, b).
-  std::ranges::replace_if(listed, [](char letter) { return letter == '(' || letter == ')'; }, ',');
-  for (const auto item : split(listed, ',')) {
-    const auto name = replace_all(trim(item), "\"", "");
-    if (name != "*" && (name != ours || name.empty())) continue;
+  if (!counts_as_synchronous_standby(sql)) return "the relay does not count as one";
+  warn(
+      "synchronous_standby_names matches the relay, so commits can wait on RabbitMQ, deadlock with clean-up, or pass "
+      "with no replica",
+      "ALTER SYSTEM SET synchronous_standby_names = 'the replicas, by name'; SELECT pg_reload_conf()");
+}
+
+std::string check_move_detection(PgConnection& sql, const std::string& slot) {
+  const auto arm = fmt::format("once no relay of release 0.1.0 reads this slot: outbox-relay init{} --detect-moves",
+                               flags_for_slot(sql, slot));
+  if (!records_positions(sql)) {
     warn(
-        "synchronous_standby_names matches the relay, so commits can wait on RabbitMQ, deadlock with clean-up, or pass "
-        "with no replica",
-        "ALTER SYSTEM SET synchronous_standby_names = 'the replicas, by name'; SELECT pg_reload_conf()");
+        "the position is not recorded in the database, so the relay cannot notice a slot that is moved or recreated, "
+        "or "
+        "a publication that is changed and changed back, and a restart of PostgreSQL repeats events",
+        sql.holds("pg_is_in_recovery()") ? "read from the primary" : arm);
   }
-  return "the relay does not count as one";
+  if (const auto record = find_position(sql, slot); !record || !record->armed)
+    warn(fmt::format("slot {} is not armed, so moving or recreating it gives only a warning", slot), arm);
+  return "moving or recreating the slot stops the relay";
 }
 
 }  // namespace
@@ -105,9 +113,37 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   consider("free_slots", [&] { return check_free_slots(sql); });
   consider("retention", [&] { return check_retention(sql, slot); });
   consider("history", [&] { return check_history(sql, config.slot, history); });
+  if (slot != nullptr) consider("move_detection", [&] { return check_move_detection(sql, slot->name); });
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
   consider("failover", [&] { return check_failover(sql, slot); });
   consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });
+}
+
+// Without an id column, an id is the commit LSN and the event's place among those that this relay sees.
+std::optional<Error> risk_to_ids(const Capture& capture) {
+  if (capture.table.oid == 0 || !capture.mapped.id.empty() || capture.mapped.has_id_prefix) return std::nullopt;
+  const bool has_messages = !capture.identity.message_prefix.empty();
+  if (!capture.has_row_filter && !has_messages) return std::nullopt;
+  return Error{
+      Fault::config,
+      fmt::format("table {} has no id column, so {}, and an inbox would drop one of the two", capture.table.name.str(),
+                  capture.has_row_filter ? "a relay with another row filter gives other events the same ids"
+                                         : "with --message-prefix an event can get the id that another had without it"),
+      fmt::format(
+          "ALTER TABLE {} ADD id uuid NOT NULL DEFAULT gen_random_uuid(), or give this relay an --id-prefix of its own",
+          capture.table.name.str())};
+}
+
+// The server takes any WAL sender whose application name matches for a standby, a logical one too.
+bool counts_as_synchronous_standby(PgConnection& sql) {
+  const auto ours = lowercase(server_setting(sql, "application_name"));
+  auto listed = lowercase(server_setting(sql, "synchronous_standby_names"));
+  // The setting can also read FIRST 2 (a, b).
+  std::ranges::replace_if(listed, [](char letter) { return letter == '(' || letter == ')'; }, ',');
+  return std::ranges::any_of(split(listed, ','), [&](std::string_view item) {
+    const auto name = replace_all(trim(item), "\"", "");
+    return name == "*" || (name == ours && !name.empty());
+  });
 }
 
 }  // namespace outbox

@@ -9,4 +9,10 @@ namespace outbox {
 /// `slot` is null if there is none yet.
 void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* slot, Bytes history, Findings& findings);
 
+/// Why two events may get the same id; nothing if they cannot. It is apart because it needs a table that fits.
+[[nodiscard]] std::optional<Error> risk_to_ids(const Capture& capture);
+
+/// Whether the application's commits may wait for the relay's reports.
+[[nodiscard]] bool counts_as_synchronous_standby(PgConnection& sql);
+
 }  // namespace outbox

@@ -5,8 +5,13 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "cdc/slot/requirements.h"
+#include "cdc/slot/audit.h"
+#include "cdc/slot/gaps.h"
+#include "cdc/slot/history.h"
+#include "cdc/slot/position_record.h"
 #include "cdc/source/query_source.h"
+#include "cdc/source/slot_reader.h"
+#include "cdc/store/position_writer.h"
 
 namespace outbox {
 namespace {
@@ -69,7 +74,10 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
 
   if (request_.take_over) {
     const auto live = require_slot(*sql, slot_);
-    std::ignore = require_capture(*sql, config, plugin_of(live));
+    require_not_a_history(*sql, slot_);
+    capture_ = require_capture(*sql, config, plugin_of(live));
+    capture_stamp_ = read_capture_stamp(*sql, capture_->identity);
+    require_no_missed_rows(*sql, *capture_, slot_, slot_);
     // A running relay would send the same rows, and the slot could not be moved.
     require_free(live);
     snapshot_position_ = adopt_slot_snapshot(*sql, live);
@@ -101,10 +109,37 @@ std::string Backfill::remaining() const {
   return request_.condition.empty() ? onward : parenthesised(request_.condition) + " AND " + onward;
 }
 
+// A slot that is ahead of its record is a gap, so the record goes first. Only the slot's holder may write it.
+void Backfill::record_take_over(PgConnection& sql) const {
+  const auto slot = require_slot(sql, slot_);
+  std::optional<SlotReader> holder{std::in_place,
+                                   std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication),
+                                   slot_,
+                                   capture_->plugin,
+                                   decoder_config(sql, *capture_),
+                                   StreamRange{.start = snapshot_position_}};
+  const int sender = holder->sender_pid();
+  PositionWriter writer{{sql.server(), slot_, sender, slot.failover, false, capture_->identity, capture_stamp_,
+                         [&](PgConnection& connection) {
+                           if (const auto cause = audit(connection, *capture_, slot_)) throw gap_error(*cause);
+                         }}};
+  const auto deadline = Clock::now() + sql.timeout();
+  for (auto written = writer.write({snapshot_position_}); written.reportable < snapshot_position_;
+       written = writer.write({snapshot_position_})) {
+    if (Clock::now() < deadline) continue;
+    throw Error{Fault::temporary,
+                fmt::format("the standby on slot {} does not have the new position yet", written.laggard),
+                "the rows are sent and the position is recorded; start that standby, and then the relay"};
+  }
+  holder.reset();
+  await_slot(sql, slot_, [&](const Slot& now) { return now.holder_pid != sender; }, Clock::now() + sql.timeout());
+}
+
 Lsn Backfill::advance_slot() {
   // Ends the snapshot.
   source_.reset();
   PgConnection sql{address_};
+  if (records_positions(sql)) record_take_over(sql);
   sql.query(
       // greatest(), because a slot cannot go back, and a relay may have moved it further meanwhile.
       "SELECT pg_replication_slot_advance(slot_name, greatest($2, confirmed_flush_lsn)) FROM pg_replication_slots "

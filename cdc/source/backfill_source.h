@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/source.h"
+#include "cdc/slot/capture.h"
 #include "cdc/store/postgres_store.h"
 
 namespace outbox {
@@ -37,6 +38,8 @@ class Backfill {
   Lsn advance_slot();
 
  private:
+  void record_take_over(PgConnection& sql) const;
+
   PostgresAddress address_;
   std::string slot_;
   BackfillRequest request_;
@@ -44,7 +47,9 @@ class Backfill {
   std::uint64_t total_rows_ = 0;
   std::size_t order_column_ = 0;
   std::optional<std::string> passed_value_;
-  Lsn snapshot_position_;
+  Lsn snapshot_position_;  ///< This and the next two are for take_over.
+  std::optional<Capture> capture_;
+  std::string capture_stamp_;
 };
 
 }  // namespace outbox

@@ -3,9 +3,13 @@
 #include <atomic>
 
 #include "base/text.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
+#include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
+#include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
+#include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
 #include "cdc/source/upkeep.h"
 #include "telemetry/log.h"
@@ -17,41 +21,107 @@ namespace {
 /// time opens a stream, but a check of the previous one may still be running.
 class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
  public:
-  explicit LiveSlot(LiveConfig config) : config_(std::move(config)) {}
+  LiveSlot(LiveConfig config, Duration check_interval) : config_(std::move(config)), check_interval_(check_interval) {}
 
-  Session open(PgConnection& sql, const std::set<Oid>& types) {
+  SessionParts open(PgConnection& sql, const std::set<Oid>& types) {
     require_logical_wal(sql);
-    const auto slot = require_slot(sql, config_.capture.slot);
-    const auto capture = require_unbroken_capture(sql, slot);
+    const auto found = require_slot(sql, config_.capture.slot);
+    require_not_a_history(sql, found.name);
+    const auto capture = require_unbroken_capture(sql, found);
     if (!accepted_table_) accepted_table_ = capture.columns.layout;
-    require_store(sql, config_.store, slot.name, capture);
+    require_store(sql, config_.store, found.name, capture);
     if (config_.drain && !barrier_) barrier_ = emit_marker(sql);
     // A standby is tested as fully as the active relay, so that a takeover does not fail on something known now.
-    if (slot.holder_pid != 0 && !may_replicate_) require_replication_role(sql);
+    if (found.holder_pid != 0 && !may_replicate_) require_replication_role(sql);
     may_replicate_ = true;
-    require_free(slot);
+    require_free(found);
+    // Before the slot is taken: this can take long, and the server ends a stream that is silent.
+    const auto stamp = audited_stamp(sql, capture);
 
-    // If another reader moves the slot meanwhile, the server starts from that later position by itself.
-    StreamRange range{.start = slot.confirmed};
+    StreamRange range{.start = found.confirmed};
     if (barrier_) range.end = *barrier_;
-    auto reader =
-        std::make_unique<SlotReader>(std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication),
-                                     slot.name, capture.plugin, decoder_config(sql, capture, types), range);
+    SessionParts parts{.reader = std::make_unique<SlotReader>(
+                           std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication), found.name,
+                           capture.plugin, decoder_config(sql, capture, types), range),
+                       .slot = found.name,
+                       .accepted_table = *accepted_table_};
+    // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
+    const auto slot = require_slot(sql, found.name);
+    const bool records = records_positions(sql);
+    parts.reader->resume(slot.confirmed, {});
+    if (records) resume_from_record(sql, slot, capture, stamp, types, parts);
+
     log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
               config_.capture.table ? ", table " + capture.table.name.str() : "");
     if (!streamed_) announce(sql, slot, capture);
-    streamed_ = capture.identity;
+    streamed_ = capture;
     last_good_ = slot.confirmed;
 
-    auto upkeep = std::make_shared<Upkeep>(config_.capture, config_.store.cleanup, config_.history, config_.observer);
-    return {std::move(reader), slot.name, *accepted_table_,
-            [self = shared_from_this(), identity = capture.identity](PgConnection& connection, const Slot& current) {
-              self->verify(connection, current, identity);
-            },
-            [upkeep](PgConnection& connection, const Slot& current) { upkeep->perform(connection, current); }};
+    if (capture.plugin == Plugin::pgoutput) parts.needed_columns = capture.mapped.used;
+    parts.verify = [self = shared_from_this(), capture, records](PgConnection& connection, const Slot& current) {
+      self->verify(connection, current, capture);
+      if (records_positions(connection) != records)
+        throw Error{Fault::outdated,
+                    records ? "table outbox_relay.positions is gone" : "table outbox_relay.positions is new"};
+    };
+    parts.upkeep =
+        [upkeep = std::make_shared<Upkeep>(config_.capture, config_.store.cleanup, config_.history, config_.observer)](
+            PgConnection& connection, const Slot& current) { upkeep->perform(connection, current); };
+    return parts;
   }
 
  private:
+  /// The stamp under which no row was found to be left out. Empty if there is no free slot for an audit: delivery need
+  /// not wait for one, since the position is not recorded until an audit has passed.
+  std::string audited_stamp(PgConnection& sql, const Capture& capture) const {
+    auto stamp = read_capture_stamp(sql, capture.identity);
+    try {
+      const auto& slot = config_.capture.slot;
+      if (const auto cause = audit_if_changed(sql, capture, slot, slot)) stop_at_gap(sql, *cause);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "53400") throw;
+      stamp.clear();
+    }
+    return stamp;
+  }
+
+  /// Throws a gap if the slot was moved.
+  void resume_from_record(PgConnection& sql, const Slot& slot, const Capture& capture, const std::string& stamp,
+                          const std::set<Oid>& types, SessionParts& parts) {
+    const auto comparison = require_unmoved(sql, slot, config_.store.parking);
+    if (comparison.concern) log::warning("{}", comparison.concern->what());
+    const auto resume = comparison.resume_point(slot.confirmed, capture.identity);
+    parts.reader->resume(slot.confirmed, resume);
+    if (resume.lsn > slot.confirmed || resume.is_inside_transaction()) {
+      log::info("resuming from the recorded LSN {}{}", resume.lsn.str(),
+                resume.is_inside_transaction()
+                    ? fmt::format(", after {} events of the next transaction", resume.latest.events)
+                    : "");
+    }
+    if (comparison.standing == Standing::resend) {
+      SlotCopy copy{sql, history_slot_name(slot.name)};
+      if (copy.position > resume.lsn) throw Error{Fault::temporary, "history has just been moved"};
+      parts.catch_up = std::make_unique<SlotReader>(
+          std::move(copy.replication), copy.name, capture.plugin, decoder_config(sql, capture, types),
+          StreamRange{.start = resume.lsn, .end = slot.confirmed, .settled = resume.latest});
+    }
+
+    RecordPacer::Start pace{resume, slot.confirmed, std::min<Duration>(check_interval_, 1s)};
+    // `check` warns of this, but the application's commits must not wait a minute for it.
+    if (counts_as_synchronous_standby(sql)) pace.after_much_wal = pace.after_little_wal = {};
+    parts.pacer.emplace(pace);
+    // The audit above could not see transactions that are still open, so a new stamp is not yet known to be good.
+    const auto& record = comparison.record;
+    parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
+        sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.parking, capture.identity,
+        record ? record->capture_stamp.value_or(stamp) : stamp,
+        [self = shared_from_this(), capture](PgConnection& connection) {
+          self->verify(connection, require_slot(connection, self->config_.capture.slot), capture);
+          if (const auto cause = audit(connection, capture, self->config_.capture.slot))
+            self->stop_at_gap(connection, *cause);
+        }});
+  }
+
   /// Compares with our own last stream too, since a slot that `init` did not make has no record.
   Capture require_unbroken_capture(PgConnection& sql, const Slot& slot) {
     if (streamed_) verify(sql, slot, *streamed_);
@@ -62,14 +132,18 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// `slot` was read before this call, so whatever it has confirmed came through an unbroken capture.
-  void verify(PgConnection& sql, const Slot& slot, const CaptureIdentity& expected) {
-    if (const auto cause = break_in(sql, expected)) {
-      const auto where =
-          fmt::format("{} after LSN {}, the last position known to be good", *cause, last_good_.load().str());
-      note_break(sql, slot.name, where);
-      throw gap_error(where);
-    }
+  void verify(PgConnection& sql, const Slot& slot, const Capture& expected) {
+    auto cause = break_in(sql, expected.identity);
+    if (!cause) cause = lost_column(sql, expected);
+    if (cause)
+      stop_at_gap(sql,
+                  fmt::format("{} after LSN {}, the last position known to be good", *cause, last_good_.load().str()));
     last_good_ = slot.confirmed;
+  }
+
+  [[noreturn]] void stop_at_gap(PgConnection& sql, const std::string& cause) const {
+    note_break(sql, config_.capture.slot, cause);
+    throw gap_error(cause);
   }
 
   /// Once for each process: what the settings amount to, and the warnings of `check`.
@@ -83,6 +157,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
       log::info("keeping {} of history for replay in slot {}_history", describe(config_.history), slot.name);
     if (wanted.table && cleanup.after_confirm != AfterConfirm::remove && !cleanup.retain)
       log::info("delivered rows are kept, so the table will grow; see --after-confirm and --retain");
+    if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
     Findings findings;
     add_warnings(sql, wanted, &slot, config_.history, findings);
     for (const auto& finding : findings) {
@@ -91,10 +166,11 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   const LiveConfig config_;
+  const Duration check_interval_;
   std::optional<Layout> accepted_table_;  ///< From the first attempt that got so far, also as a standby.
   std::optional<Lsn> barrier_;            ///< Where a drain ends.
   bool may_replicate_ = false;
-  std::optional<CaptureIdentity> streamed_;  ///< As the last stream found it.
+  std::optional<Capture> streamed_;  ///< As the last stream found it.
   std::atomic<Lsn> last_good_;
 };
 
@@ -102,7 +178,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
 std::unique_ptr<Source> make_live_source(PostgresAddress address, Duration check_interval, LiveConfig config) {
   return make_slot_source(std::move(address), {check_interval},
-                          [live = std::make_shared<LiveSlot>(std::move(config))](
+                          [live = std::make_shared<LiveSlot>(std::move(config), check_interval)](
                               PgConnection& sql, const std::set<Oid>& types) { return live->open(sql, types); });
 }
 

@@ -12,7 +12,7 @@ class QuerySource final : public Source {
     sql_->stream_query(query);
   }
 
-  SourceState tend(Instant now, Lsn) override {
+  SourceState tend(Instant now, const Position&) override {
     now_ = now;
     return SourceState::streaming;
   }
@@ -40,7 +40,7 @@ class QuerySource final : public Source {
   [[nodiscard]] bool mid_transaction() const override { return false; }
   [[nodiscard]] std::string trouble() const override { return {}; }
   [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
-  std::optional<Lsn> close(Instant, Lsn, Instant, Wait&) override { return Lsn{}; }
+  std::optional<Lsn> close(Instant, const Position&, Instant, Wait&) override { return Lsn{}; }
 
  private:
   std::unique_ptr<PgConnection> sql_;

@@ -43,10 +43,11 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
 
-Session open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config, const StoreNeeds& store,
-                    const ReplayRequest& request, ReplayPlan& plan) {
+SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config,
+                         const StoreNeeds& store, const ReplayRequest& request, ReplayPlan& plan) {
   const auto original = oldest_slot(sql, config.slot);
   const auto capture = require_capture(sql, config, plugin_of(original));
+  require_no_missed_rows(sql, capture, config.slot, original.name);
   require_store(sql, store, config.slot, capture);
   SlotCopy copy{sql, original.name};
   // History may have advanced since it was looked at, so only the copy's own position counts.

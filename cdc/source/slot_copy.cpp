@@ -60,12 +60,14 @@ std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& cap
   return time;
 }
 
-bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot) {
+bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,
+                            const Position& settled) {
   bool any = false;
-  search(sql, capture, slot, {.end = emit_marker(sql)}, [&](const SlotReader&, const SourceItem& item) {
-    any = std::holds_alternative<Event>(item);
-    return any;
-  });
+  search(sql, capture, slot, {.start = settled.lsn, .end = emit_marker(sql), .settled = settled.latest},
+         [&](const SlotReader&, const SourceItem& item) {
+           any = std::holds_alternative<Event>(item);
+           return any;
+         });
   return any;
 }
 

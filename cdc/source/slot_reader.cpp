@@ -62,6 +62,12 @@ SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::str
   }
 }
 
+void SlotReader::resume(Lsn slot, const Position& from) {
+  range_.start = received_ = std::max(slot, from.lsn);
+  range_.settled = from.latest;
+  settled_ = slot;
+}
+
 SourceItem SlotReader::next() {
   // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
   // would grow without bound while the ledger is full.
@@ -125,6 +131,10 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
     return on_position(commit->end);
   }
   if (!selected_) return std::nullopt;
+  if (ordinal_ < first_unsettled_) {
+    ++ordinal_;
+    return std::nullopt;
+  }
   if (const auto* message = std::get_if<LogicalMessage>(&change)) {
     return Event{.row = row_of_message(message->content, message_layout_),
                  .transaction = transaction_,
@@ -147,7 +157,10 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   if (exhausted_) return std::nullopt;
   transaction_ = transaction;
   ordinal_ = 0;
-  selected_ = time >= range_.since.value_or(time) && time <= range_.until.value_or(time);
+  const auto& settled = range_.settled;
+  first_unsettled_ = settled.commit_lsn == transaction.commit_lsn && settled.commit_time == time ? settled.events : 0;
+  selected_ = transaction.commit_lsn >= range_.start && time >= range_.since.value_or(time) &&
+              time <= range_.until.value_or(time);
   return std::nullopt;
 }
 

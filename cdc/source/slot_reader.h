@@ -20,6 +20,7 @@ struct StreamRange {
   /// Commit times, both inclusive. They can run backwards, so each transaction is judged by its own.
   std::optional<Timestamp> since;
   std::optional<Timestamp> until;
+  Position::Events settled;             ///< Passed over, if their transaction comes.
   std::optional<Timestamp> must_reach;  ///< It is a gap if the first commit is later than this.
 };
 
@@ -34,6 +35,10 @@ class SlotReader {
  public:
   SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin, DecoderConfig decoder,
              StreamRange range);
+
+  /// Before the first next(): where the slot turned out to be once this stream held it, and where to go on. The server
+  /// sends what lies between the two, and it is passed over.
+  void resume(Lsn slot, const Position& from);
 
   /// After NothingYet, watch the socket. Calling again does no harm.
   [[nodiscard]] SourceItem next();
@@ -50,6 +55,7 @@ class SlotReader {
 
   [[nodiscard]] bool mid_transaction() const { return transaction_.has_value(); }
   [[nodiscard]] Lsn reported() const { return settled_; }
+  [[nodiscard]] Lsn end() const { return range_.end; }
   [[nodiscard]] bool exhausted() const { return exhausted_; }
   [[nodiscard]] std::optional<Timestamp> first_commit_time() const { return first_commit_time_; }
   [[nodiscard]] int sender_pid() const { return connection_->backend_pid(); }
@@ -70,6 +76,7 @@ class SlotReader {
 
   std::optional<Transaction> transaction_;
   std::uint64_t ordinal_ = 0;
+  std::uint64_t first_unsettled_ = 0;  ///< The ordinal, in this transaction.
   std::shared_ptr<const Layout> message_layout_;
   bool selected_ = false;
   bool exhausted_ = false;

@@ -1,6 +1,7 @@
 #include "cdc/source/slot_source.h"
 
 #include "base/job.h"
+#include "cdc/slot/audit.h"
 
 namespace outbox {
 namespace {
@@ -10,27 +11,28 @@ class SlotSource final : public Source {
   SlotSource(PostgresAddress address, SlotSupervisor::Rules rules, SessionOpener open)
       : address_(std::move(address)), open_(std::move(open)), supervisor_(rules) {}
 
-  SourceState tend(Instant now, Lsn settled) override {
+  SourceState tend(Instant now, const Position& settled) override {
     // The stream comes before the task, so that one which opens on this turn does not hear the last one's position.
-    if (session_.reader) attempt([&] { attend_stream(now, settled); });
+    if (session_) attempt([&] { attend_stream(now, settled); });
     follow_supervisor(now);
     return supervisor_.source_state();
   }
 
   SourceItem next() override {
     SourceItem item;
-    attempt([&] { item = session_.reader->next(); });
+    attempt([&] { item = session_->next(); });
+    if (!vouching_ && session_->doubted_transaction()) supervisor_.hasten_check();
     return item;
   }
 
-  std::optional<Lsn> close(Instant now, Lsn settled, Instant deadline, Wait& wait) override {
-    if (session_.reader && !supervisor_.is_leaving()) {
+  std::optional<Lsn> close(Instant now, const Position& settled, Instant deadline, Wait& wait) override {
+    supervisor_.say_goodbye(goodbye_by_ = deadline);
+    if (supervisor_.awaits_final_position()) {
       attempt([&] {
-        session_.reader->report_now(now, settled);
-        reported_ = session_.reader->reported();
+        if (session_->report_finally(now, settled)) supervisor_.final_position_sent();
+        reported_ = reader().reported();
       });
     }
-    supervisor_.say_goodbye(goodbye_by_ = deadline);
     if (supervisor_.state() != State::closed) follow_supervisor(now);
     supervisor_.watch(wait);
     return supervisor_.state() == State::closed ? std::optional{reported_} : std::nullopt;
@@ -39,12 +41,13 @@ class SlotSource final : public Source {
   void watch(Wait& wait, bool wants_more) const override {
     if (failure_) return wait.not_at_all();
     supervisor_.watch(wait);
-    if (session_.reader) session_.reader->watch(wait, wants_more);
+    if (session_) session_->watch(wait, wants_more);
     if (supervisor_.state() == State::streaming) wait.readable((*sql_)->socket());
   }
 
   [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
-  [[nodiscard]] bool mid_transaction() const override { return session_.reader && session_.reader->mid_transaction(); }
+  [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
+  [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
   [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
 
  private:
@@ -66,10 +69,12 @@ class SlotSource final : public Source {
     }
   }
 
-  void attend_stream(Instant now, Lsn settled) {
-    session_.reader->report(now, settled);
-    reported_ = session_.reader->reported();
-    supervisor_.observe_silence(session_.reader->unanswered_for(now) > address_.timeout);
+  SlotReader& reader() { return *session_->parts().reader; }
+
+  void attend_stream(Instant now, const Position& settled) {
+    session_->report(now, settled);
+    reported_ = reader().reported();
+    supervisor_.observe_silence(reader().unanswered_for(now) > address_.timeout);
     // An idle connection only becomes readable when the server ends it, and receive() then throws.
     if (supervisor_.state() == State::streaming && await_socket((*sql_)->socket(), POLLIN, {})) (*sql_)->receive();
   }
@@ -81,7 +86,8 @@ class SlotSource final : public Source {
     });
     if (const auto failure = std::exchange(failure_, {})) {
       // The stream is closed before anything else, since the failure may be a shutdown that is waiting for it.
-      session_ = {};
+      session_.reset();
+      vouching_ = false;
       working_ = {};
       auto connection = std::exchange(sql_, std::make_shared<SharedConnection::element_type>());
       supervisor_.failed(*failure, now);
@@ -94,11 +100,12 @@ class SlotSource final : public Source {
   bool collect_task() {
     if (working_.finished()) {
       working_.take();
+      if (std::exchange(vouching_, false)) session_->release();
       return true;
     }
     if (!opening_.finished()) return false;
-    session_ = opening_.take();
-    if (accepted_table_.empty()) accepted_table_ = session_.accepted_table;
+    session_.emplace(opening_.take());
+    if (accepted_table_.empty()) accepted_table_ = session_->parts().accepted_table;
     return true;
   }
 
@@ -120,8 +127,12 @@ class SlotSource final : public Source {
   }
 
   void start_check(bool ping) {
-    working_.start([sql = sql_, name = session_.slot, sender = session_.reader->sender_pid(), verify = session_.verify,
-                    upkeep = session_.upkeep, ping] {
+    const auto& parts = session_->parts();
+    const auto doubted = session_->doubted_transaction();
+    vouching_ = doubted.has_value();
+    working_.start([sql = sql_, name = parts.slot, sender = reader().sender_pid(), verify = parts.verify,
+                    upkeep = parts.upkeep, ping, doubted] {
+      if (doubted) await_visibility(**sql, *doubted);
       // This finds a stream whose end we never heard of, as when only its own connection is half-open.
       const auto slot = find_slot(**sql, name);
       if (!slot || slot->holder_pid != sender)
@@ -134,7 +145,7 @@ class SlotSource final : public Source {
 
   // The server may never read a report that is followed by a close, so the stream stays open until the catalog has it.
   void start_confirming() {
-    working_.start([sql = sql_, name = session_.slot, position = reported_, deadline = goodbye_by_] {
+    working_.start([sql = sql_, name = session_->parts().slot, position = reported_, deadline = goodbye_by_] {
       const auto has_it = [&](const Slot& slot) { return slot.confirmed >= position; };
       const auto slot = await_slot(**sql, name, has_it, deadline);
       if (!slot || !has_it(*slot)) throw Error{Fault::temporary, "it did not answer in time"};
@@ -143,7 +154,7 @@ class SlotSource final : public Source {
 
   // A break since the last check must not end in exit 0. Waiting for the slot to be free lets the next command have it.
   void start_release() {
-    working_.start([sql = sql_, session = std::move(session_), deadline = goodbye_by_]() mutable {
+    working_.start([sql = sql_, session = std::move(session_->parts()), deadline = goodbye_by_]() mutable {
       if (const auto slot = find_slot(**sql, session.slot)) session.verify(**sql, *slot);
       const int sender = session.reader->sender_pid();
       session.reader.reset();
@@ -151,6 +162,7 @@ class SlotSource final : public Source {
       const auto slot = await_slot(**sql, session.slot, is_released, deadline);
       if (slot && session.upkeep) session.upkeep(**sql, *slot);
     });
+    session_.reset();
   }
 
   PostgresAddress address_;
@@ -159,9 +171,10 @@ class SlotSource final : public Source {
 
   /// Belongs to the running task, if there is one. A task that is dropped keeps the old connection to itself.
   SharedConnection sql_ = std::make_shared<SharedConnection::element_type>();
-  Session session_;
-  Job<Session> opening_;
-  Job<void> working_;  ///< Any other task.
+  std::optional<Session> session_;
+  Job<SessionParts> opening_;
+  Job<void> working_;      ///< Any other task.
+  bool vouching_ = false;  ///< The running check began after a row was withheld, so its success releases the row.
   std::optional<Error> failure_;
 
   Layout accepted_table_;

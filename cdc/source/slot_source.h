@@ -6,26 +6,14 @@
 #include <string>
 
 #include "base/source.h"
-#include "cdc/slot/slots.h"
-#include "cdc/source/slot_reader.h"
+#include "cdc/source/session.h"
 #include "cdc/source/slot_supervisor.h"
 
 namespace outbox {
 
-/// A stream that has just been started, with what sets the live one apart from a replay.
-struct Session {
-  std::unique_ptr<SlotReader> reader;
-  std::string slot;
-  Layout accepted_table;  ///< See Source. Only that of the first session counts.
-  /// Runs at every check interval, off the main loop. A gap that it throws stops the relay.
-  std::function<void(PgConnection&, const Slot&)> verify;
-  /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
-  std::function<void(PgConnection&, const Slot&)> upkeep;
-};
-
 /// Starts a stream on the server that `sql` is connected to. It runs off the main loop and may outlive the source.
 /// `types` are those that earlier streams met and did not know.
-using SessionOpener = std::function<Session(PgConnection& sql, const std::set<Oid>& types)>;
+using SessionOpener = std::function<SessionParts(PgConnection& sql, const std::set<Oid>& types)>;
 
 /// The Source for a replication slot. It carries out what a SlotSupervisor decides.
 ///

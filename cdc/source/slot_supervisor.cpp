@@ -15,13 +15,14 @@ constexpr std::uint64_t kChecksBetweenPings = 6;
 std::optional<SlotSupervisor::Task> SlotSupervisor::next_task(Instant now) {
   const auto start = [&](Task task, State running) {
     state_ = running;
+    hastened_ = false;
     return task;
   };
   if (is_leaving()) {
     if (now >= due_) abandon_goodbye({Fault::temporary, "it did not answer in time"});
-    if (state_ == State::reported) return start(Task::confirm, State::confirming);
-    if (state_ == State::recorded) return start(Task::release, State::releasing);
-  } else if (now >= due_) {
+    if (state_ == State::reporting && sent_) return start(Task::confirm, State::confirming);
+    if (state_ == State::confirmed) return start(Task::release, State::releasing);
+  } else if (now >= due_ || (hastened_ && state_ == State::streaming)) {
     if (state_ == State::backing_off) return start(Task::open, State::opening);
     if (state_ == State::standing_by) return start(Task::open, State::looking);
     if (state_ == State::streaming)
@@ -43,8 +44,8 @@ void SlotSupervisor::task_succeeded(Instant now) {
       state_ = State::streaming;
       due_ = now + rules_.check_interval;
       break;
-    case State::last_check: state_ = State::reported; break;
-    case State::confirming: state_ = State::recorded; break;
+    case State::last_check: state_ = State::reporting; break;
+    case State::confirming: state_ = State::confirmed; break;
     case State::releasing: state_ = State::closed; break;
     default: invariant(false);  // no task was running
   }
@@ -90,7 +91,7 @@ void SlotSupervisor::say_goodbye(Instant deadline) {
   if (is_leaving()) return;
   due_ = deadline;
   switch (state_) {
-    case State::streaming: state_ = State::reported; break;
+    case State::streaming: state_ = State::reporting; break;
     case State::checking: state_ = State::last_check; break;
     default: state_ = State::closed;  // without a stream there is nobody to tell
   }
@@ -100,12 +101,13 @@ void SlotSupervisor::say_goodbye(Instant deadline) {
 void SlotSupervisor::abandon_goodbye(const Error& error) {
   const auto reached = std::exchange(state_, State::closed);
   if (error.fault() == Fault::gap) throw Error{error};
-  if (reached < State::recorded) log::warning("PostgreSQL may not have recorded the final position: {}", error.what());
+  if (reached < State::confirmed) log::warning("PostgreSQL may not have recorded the final position: {}", error.what());
 }
 
 void SlotSupervisor::watch(Wait& wait) const {
   // The end of a task wakes the loop by itself.
   const bool awaits_task = state_ == State::opening || state_ == State::looking || state_ == State::checking;
+  if (hastened_ && state_ == State::streaming) wait.not_at_all();
   if (!awaits_task && state_ != State::closed) wait.until(due_);
 }
 

@@ -18,7 +18,7 @@ namespace outbox {
 ///     backing_off ─► opening ──────────────────────► streaming ◄─► checking
 ///                       └─► standing_by ◄─► looking ─┘   │             │  say_goodbye()
 ///                                                        ▼             ▼
-///       closed ◄─ releasing ◄─ recorded ◄─ confirming ◄─ reported ◄─ last_check
+///       closed ◄─ releasing ◄ confirmed ◄ confirming ◄─ reporting ◄─ last_check
 ///
 /// A failure leads to backing_off, or during the goodbye to closed.
 class SlotSupervisor {
@@ -30,10 +30,10 @@ class SlotSupervisor {
     looking,      ///< Task::open is running, for a standby.
     streaming,    ///< The stream is open, and no task is running.
     checking,     ///< The stream is open, and a check is running.
-    last_check,   ///< The final position was sent, but a check still has the SQL connection.
-    reported,     ///< The final position was sent. The server never acknowledges one.
+    last_check,   ///< The relay is stopping, but a check still has the SQL connection.
+    reporting,    ///< Until the final position is recorded and sent. The server never acknowledges one.
     confirming,   ///< Task::confirm is running.
-    recorded,     ///< The slot has the final position.
+    confirmed,    ///< The slot has the final position.
     releasing,    ///< Task::release is running.
     closed,
   };
@@ -64,8 +64,15 @@ class SlotSupervisor {
   /// Whether the WAL sender has left our requests for a reply unanswered for too long.
   void observe_silence(bool silent);
 
-  /// The final position has been sent, if there is a stream. At `deadline` the state is closed, whatever still runs.
+  /// The next check starts as soon as no other is running.
+  void hasten_check() { hastened_ = true; }
+
+  /// At `deadline` the state is closed, whatever still runs.
   void say_goodbye(Instant deadline);
+  [[nodiscard]] bool awaits_final_position() const {
+    return !sent_ && (state_ == State::last_check || state_ == State::reporting);
+  }
+  void final_position_sent() { sent_ = true; }
 
   /// Adds the time at which next_task() has something to do.
   void watch(Wait& wait) const;
@@ -87,6 +94,8 @@ class SlotSupervisor {
   Instant due_;  ///< Of the next task, or while leaving, of the end.
   Instant opened_at_;
   std::uint64_t checks_ = 0;
+  bool hastened_ = false;
+  bool sent_ = false;
   log::Trouble trouble_;
 };
 

@@ -36,7 +36,6 @@ class ArgumentReader {
       }
     }
     command_.words.insert(command_.words.end(), rest_.begin(), rest_.end());
-    if (command_.words.empty() && doubtful_) command_.words = {*doubtful_};
     return std::move(command_);
   }
 
@@ -49,7 +48,8 @@ class ArgumentReader {
     const auto* setting = flag.starts_with("--") ? find_setting(flag.substr(2)) : nullptr;
     if (setting == nullptr || (!stands_alone && argument[flag.size()] != '=')) {
       command_.flags.refusal.note(unknown_flag(flag));
-      if (stands_alone && !rest_.empty() && !rest_.front().starts_with('-')) doubtful_ = take();
+      if (stands_alone && command_.words.empty() && !rest_.empty() && !rest_.front().starts_with('-'))
+        command_.doubtful_words.push_back(take());
       return;
     }
 
@@ -68,8 +68,6 @@ class ArgumentReader {
 
   std::span<const std::string> rest_;
   CommandLine command_;
-  /// The word after an unknown flag may be its value, so it counts as the verb only if no other word does.
-  std::optional<std::string> doubtful_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "cli/settings/table.h"
 
 // The three places that settings come from. Nothing here throws. A reader notes the first thing that is wrong and reads
-// on, because --on-fatal, --listen and --log-format say how to fail, and so must work beside any mistake.
+// on, because --on-fatal, --listen and --log-format say how to fail, and so must work beside a mistake.
 namespace outbox {
 
 /// The first mistake that was found, if any. Its text repeats no value that could be a secret.
@@ -48,6 +48,8 @@ struct Layer {
 
 struct CommandLine {
   std::vector<std::string> words;  ///< The verb and its operands.
+  /// Those that follow an unknown flag and come before all others. Each may be the flag's value, or the verb.
+  std::vector<std::string> doubtful_words;
   Layer flags;
   bool help = false;
   bool version = false;

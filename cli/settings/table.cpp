@@ -91,6 +91,10 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.mapping.routing_key = routing_template(v, "--routing-key"); }},
   {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", choose_column},
   {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", add_header},
+  {"id-prefix", single, "TEXT", "", "put this before every message id (default: nothing)",
+   [](Settings& s, Text v) {
+     s.mapping.id_prefix = v.empty() ? "" : values::word(v, "-_.:/", "a prefix of letters, digits and -_.:/");
+   }},
   {"content-type", single, "TYPE", "", "content type of text and bytea payloads",
    [](Settings& s, Text v) {
      if (v.find('/') == std::string::npos) values::refuse(v, "a media type, such as application/json");
@@ -179,6 +183,10 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.init.setup.accept_gap = values::flag(v); }},
   {"failover", flag, "", "init", "make the slots follow a failover (PostgreSQL 17 and later)",
    [](Settings& s, Text v) { s.init.setup.failover = values::flag(v); }},
+  {"detect-moves", flag, "", "init", "arm an existing slot, so that moving it stops the relay; =false disarms",
+   [](Settings& s, Text v) { s.init.setup.detect_moves = values::flag(v); }},
+  {"extend-schema", flag, "", "init", "add to the schema outbox_relay although a publication has subscribers to it",
+   [](Settings& s, Text v) { s.init.setup.extend_schema = values::flag(v); }},
   {"drain", flag, "", "run", "deliver what was committed before the start, then exit",
    [](Settings& s, Text v) { s.run.drain = values::flag(v); }},
   {"listen", single, "HOST:PORT", "run healthcheck", "serve /metrics, /healthz and /readyz (default: off)",

@@ -16,7 +16,12 @@ bool may_create_table(const Settings& settings) {
 /// With no server to ask, it assumes what works everywhere: pgoutput, and the schema public.
 void print_sql(const Settings& settings) {
   const auto& setup = settings.init.setup;
-  SlotPlan plan{settings.table, setup.plugin.value_or(Plugin::pgoutput), settings.history != Bytes{}, setup.failover};
+  SlotPlan plan{settings.table,
+                setup.plugin.value_or(Plugin::pgoutput),
+                settings.history != Bytes{},
+                setup.failover,
+                setup.detect_moves,
+                setup.extend_schema};
   if (plan.table && plan.table->schema.empty()) plan.table->schema = "public";
   const auto user = user_of(settings.postgres.conninfo);
   fmt::print("{}", setup_script(settings.capture(), plan, may_create_table(settings), settings.cleanup,
@@ -41,6 +46,7 @@ int init(const Settings& settings) {
   if (settings.init.servers != amqp) {
     auto options = settings.init.setup;
     options.create_table = may_create_table(settings);
+    options.parks = settings.pipeline.may_park();
     set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
   }
   if (settings.init.servers == postgres) return 0;

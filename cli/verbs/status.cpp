@@ -4,7 +4,9 @@
 
 #include "cdc/admin/status.h"
 #include "cdc/slot/requirements.h"
+#include "cdc/slot/standing.h"
 #include "cli/verbs/verbs.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -13,12 +15,18 @@ using Json = nlohmann::ordered_json;
 
 Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
 
-void print_json(const Slot& slot, const Reach& reach) {
+Lsn recorded_lsn(const std::optional<PositionRecord>& record) {
+  return record && record->position && record->lineage != Lineage::foreign ? record->position->lsn : Lsn{};
+}
+
+void print_json(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record) {
   const Json report{{"slot", slot.name},
                     {"plugin", slot.plugin},
                     {"active", slot.holder_pid != 0},
                     {"holder", slot.holder_pid != 0 ? Json(slot.holder) : Json{}},
                     {"confirmed_lsn", lsn_or_null(slot.confirmed)},
+                    {"recorded_lsn", lsn_or_null(recorded_lsn(record))},
+                    {"armed", record && record->armed},
                     {"server_lsn", slot.server_position.str()},
                     {"lag_bytes", slot.lag().count},
                     {"retained_bytes", slot.retained().count},
@@ -30,13 +38,15 @@ void print_json(const Slot& slot, const Reach& reach) {
   fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_text(const Slot& slot, const Reach& reach) {
+void print_text(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record) {
   const auto line = [](std::string_view label, const std::string& value) {
     say(fmt::format("{:<18}{}", label, value));
   };
   line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
   line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
   line("confirmed LSN", slot.confirmed.str());
+  line("recorded LSN", (recorded_lsn(record) == Lsn{} ? "none" : recorded_lsn(record).str()) +
+                           (record && record->armed ? " (armed)" : " (not armed)"));
   line("lag", describe(slot.lag()));
   line("retained WAL", fmt::format("{} ({}{})", describe(slot.retained()), slot.wal_status,
                                    slot.safe_wal ? ", " + describe(*slot.safe_wal) + " left before invalidation" : ""));
@@ -52,9 +62,11 @@ int status(const Settings& settings) {
   // An invalidated slot is shown before it is refused.
   if (const auto slot = find_slot(sql, settings.slot)) {
     std::ignore = plugin_of(*slot);
-    (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.capture()));
+    (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.capture()),
+                                              find_position(sql, slot->name));
   }
-  std::ignore = require_slot(sql, settings.slot);
+  const auto comparison = require_unmoved(sql, require_slot(sql, settings.slot), settings.pipeline.may_park());
+  if (comparison.concern) log::warning("{}", comparison.concern->what());
   return 0;
 }
 

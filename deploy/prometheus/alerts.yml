@@ -24,6 +24,14 @@ groups:
         annotations:
           summary: The oldest undelivered event was committed more than five minutes ago.
 
+      # Delivery goes on meanwhile, so the relay stays ready.
+      - alert: OutboxRelayPositionUnrecorded
+        expr: outbox_relay_position_record_wait_seconds > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The position cannot be recorded, so the slot waits and WAL grows. The relay's log gives the cause.
+
       # Only the relay that holds the slot reports on its WAL, so the two alerts on WAL depend on this one.
       # A job whose relays have all vanished is remembered for a day.
       - alert: OutboxRelayNoneActive

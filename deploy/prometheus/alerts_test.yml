@@ -29,6 +29,15 @@ tests:
         eval_time: 6m
         exp_samples: [&stalled {labels: '{alertname="OutboxRelayStalled"}', value: 1}]
 
+  - name: the position cannot be recorded
+    interval: 1m
+    input_series:
+      - {series: 'outbox_relay_state{job="shop",state="streaming"}', values: 1x10}
+      - {series: 'outbox_relay_position_record_wait_seconds{job="shop"}', values: 0.01 0+60x9}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OutboxRelayPositionUnrecorded"}', value: 1}]}
+
   - name: a standby cannot reach the broker
     interval: 1m
     input_series:

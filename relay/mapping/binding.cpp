@@ -69,7 +69,7 @@ MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
   const Binding binding{layout, config, config.columns, Roles::Occasion::start};
   require_usable(layout, binding.roles, config);
   const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
-  MappedColumns mapped{name(Role::id), name(Role::created_at), name(Role::dispatched_at)};
+  MappedColumns mapped{name(Role::id), name(Role::payload), name(Role::created_at), name(Role::dispatched_at)};
 
   std::vector<std::string> pairs;
   for (std::size_t index = 0; index < kRoleCount; ++index) {
@@ -86,6 +86,7 @@ MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
   use(binding.routing_key);
   for (const auto& header : binding.headers) use(header.second);
   mapped.description = fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.routing_key.text()));
+  mapped.has_id_prefix = !config.id_prefix.empty();
   return mapped;
 }
 

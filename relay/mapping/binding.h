@@ -18,6 +18,7 @@ struct MappingConfig {
   std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
   std::map<std::string, Template> headers;
   std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.
+  std::string id_prefix;
   Format format = Format::raw;
   CloudEventsConfig cloudevents;
   /// A role or column name, and a value. Different names must all match; one name may match any of its values.

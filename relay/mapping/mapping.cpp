@@ -104,6 +104,7 @@ Message Mapping::message(const Event& event) {
                   .type = text_of(row, roles[Role::event_type]).value_or(""),
                   .content_type = binding->content_type};
   if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
+  message.id.insert(0, config_.id_prefix);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
   const auto created_at = creation_time(event, roles);
   if (created_at) message.timestamp = std::chrono::floor<std::chrono::seconds>(*created_at);
@@ -143,9 +144,9 @@ std::string Mapping::row_id(const Event& event) {
 
 // An event whose own id is the fault still needs a name in the log and for `parked add`.
 std::string Mapping::message_id(const Event& event) {
-  auto id = row_id(event);
-  const bool usable = !id.empty() && id.size() <= 255 && is_utf8(id);
-  return usable || !event.transaction ? id : positional_id(event);
+  const auto id = row_id(event);
+  const bool usable = !id.empty() && config_.id_prefix.size() + id.size() <= 255 && is_utf8(id);
+  return config_.id_prefix + (usable || !event.transaction ? id : positional_id(event));
 }
 
 // Two keys that share a hash only wait for each other needlessly.

@@ -27,7 +27,7 @@ class Mapping {
 
   /// These also work on an invalid event.
   [[nodiscard]] std::string message_id(const Event& event);
-  [[nodiscard]] std::string row_id(const Event& event);  ///< Empty if it has none.
+  [[nodiscard]] std::string row_id(const Event& event);  ///< Without --id-prefix. Empty if it has none.
   [[nodiscard]] std::size_t ordering_key(const Event& event);
   [[nodiscard]] bool matches(const Event& event);
 

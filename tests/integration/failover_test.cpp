@@ -1,6 +1,9 @@
+#include <fstream>
+
 #include "tests/support/checker.h"
 #include "tests/support/cluster.h"
 #include "tests/support/fixture.h"
+#include "tests/support/parking.h"
 
 namespace outbox::test {
 namespace {
@@ -80,6 +83,73 @@ TEST_P(SlowFailover, ReportsAGapWithoutTheSlot) {
   const Verdict verdict = checker.verdict();
   EXPECT_FALSE(verdict.lost.empty());
   EXPECT_EQ(verdict.invented + verdict.changed + verdict.out_of_order, Strings{});
+}
+
+TEST_P(SlowFailover, TheSlotHearsAPositionOnlyOnceTheStandbyHasItsRecord) {
+  set(sql, "synchronous_standby_names = ''");
+  init({"--failover"});
+  require_frequent_reports();
+  start();
+  Sql locker(postgres.url(name));
+  locker("BEGIN; LOCK outbox_relay.positions IN SHARE MODE");
+  insert();
+  const std::uint64_t commit = parse_lsn(take(1).at(0).lsn());
+  standby_.freeze();
+  locker("COMMIT");
+  sql.wait_until("SELECT settled_lsn - '0/0' > " + std::to_string(commit) + " FROM outbox_relay.positions");
+  for (int report = 0; report < 2; ++report)
+    sql.wait_until(walsender_query("reply_time > '" + sql.value("SELECT now()") + "'"));
+  EXPECT_LE(confirmed_lsn(), commit);
+  standby_.thaw();
+  sql.wait_until(slot_query("confirmed_flush_lsn - '0/0' > " + std::to_string(commit)));
+}
+
+// A promoted server whose slot is ahead of its record, but not past the fork. Slot synchronisation leaves that when the
+// standby lacks the last records. Here the server is restarted as a standby and promoted, which every version can do.
+class UndoneRecord : public PrivatePostgresTest {
+ protected:
+  // Events 1 and 2 lie between the record and the slot.
+  void stage(const Strings& flags = {}) {
+    init();
+    drain(flags);
+    insert_separately(2);
+    sql(slot_query("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"));
+    sql("CHECKPOINT");
+    postgres.stop();
+    std::ofstream{postgres.dir() + "/data/standby.signal"} << "";
+    postgres.start();
+    sql("SELECT pg_promote()");
+    insert();
+  }
+};
+FOR_EACH_PLUGIN(UndoneRecord);
+
+TEST_P(UndoneRecord, IsSentAgainFromHistory) {
+  stage(kParkInvalid);
+  EXPECT_TRUE(exits(0, command({"check"}), {"failover undid"}));
+  EXPECT_TRUE(exits(1, command({"init", "--detect-moves=false"}), {"send those events again first"}));
+  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"again from history"}));
+  EXPECT_EQ(numbers(take_all()), range(1, 3));
+  EXPECT_EQ(numbers(drain()), Numbers{});
+}
+
+TEST_P(UndoneRecord, IsExcusedWithoutHistoryIfNothingWasParked) {
+  stage();
+  drop_slot(history_slot());
+  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"failover undid"}));
+  EXPECT_EQ(numbers(take_all()), Numbers{3});
+}
+
+TEST_P(UndoneRecord, IsAGapWithoutHistoryIfSomethingMayHaveBeen) {
+  stage(kParkInvalid);
+  drop_slot(history_slot());
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"parked events", "backfill"}));
+}
+
+TEST_P(UndoneRecord, ExcusesNoSlotPastTheFork) {
+  stage();
+  sql(slot_query("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"));
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"was moved"}));
 }
 
 class SlowCluster : public PrivateBrokerTest {};

@@ -89,6 +89,15 @@ TEST_P(Init, PrintedSqlSetsUpTheDatabaseAndCanBeRepeated) {
   EXPECT_EQ(numbers(drain()), range(1, 2));
 }
 
+TEST_P(Init, NeedsNoRightOnTheSchemaOfATableThatIsPublishedAlready) {
+  sql("CREATE SCHEMA app; CREATE TABLE app.outbox (payload text); CREATE PUBLICATION " + slot +
+      " FOR TABLE app.outbox");
+  postgres_url = postgres.url(name, {create_role("LOGIN REPLICATION")});
+  sql("GRANT CREATE ON DATABASE " + name + " TO " + name);
+  init({"--table", "app.outbox"});
+  EXPECT_TRUE(sql.holds("SELECT table_oid = 'app.outbox'::regclass FROM outbox_relay.slots"));
+}
+
 TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
   const Strings flags = {"--plugin",         plugin,  "--table", R"("App's"."Out $init$ box")", "--create-table",
                          "--message-prefix", "events"};
@@ -98,6 +107,7 @@ TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
     return sql(R"(
       SELECT concat_ws(' ', slot, table_name, publication, membership_oid = 0, name_stamp = '', message_prefix, complete_from)
         FROM outbox_relay.slots
+      UNION ALL SELECT concat_ws(' ', slot, armed, counted_in <> '') FROM outbox_relay.positions
       UNION ALL SELECT concat_ws(' ', slot_name, plugin) FROM pg_replication_slots WHERE database = current_database()
       UNION ALL SELECT concat_ws(' ', to_jsonb(p) - 'oid', obj_description(oid, 'pg_publication')) FROM pg_publication p
       UNION ALL SELECT concat_ws(' ', table_schema, table_name, column_name, data_type) FROM information_schema.columns

@@ -98,6 +98,14 @@ class RowFilters : public SandboxTest {
   }
 };
 
+TEST_F(RowFilters, WithoutAnIdColumnEachRelayIsToldToPrefixItsIds) {
+  sql("CREATE TABLE outbox (aggregate_id text, payload text)");
+  init_share(0);
+  EXPECT_TRUE(exits(0, command({"init"}), {"another row filter", "--id-prefix"}));
+  EXPECT_TRUE(exits(0, command({"check"}), {"another row filter", "--id-prefix"}));
+  EXPECT_FALSE(mentions(command({"check", "--id-prefix", "even:"}).out, {"--id-prefix"}));
+}
+
 TEST_F(RowFilters, TwoRelaysShareATableAndKeepEachKeyInOrder) {
   sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
   init_share(0);

@@ -69,9 +69,12 @@ TEST_F(Settings, OnlyTheVerbRunWaitsAfterAMistake) {
   EXPECT_TRUE(exits(2, command({"--slto", "run", "status"}, waits), {"--slto"}));
   EXPECT_TRUE(exits(2, command({"help", "run", "--bogus"}, waits), {"--bogus"}));
   EXPECT_TRUE(exits(2, command({"run", "--help", "--bogus"}, waits), {"--bogus"}));
-  Process& relay = spawn({"--bogus", "run"}, waits);
-  relay.wait_for_log("publishing nothing until restarted");
-  EXPECT_TRUE(exits(0, relay.stop(), {"--bogus"}));
+  EXPECT_TRUE(exits(2, command({"--bogus", "init", "run"}, waits), {"--bogus"}));
+  for (const Strings& arguments : {Strings{"--bogus", "run", "--lisen", ":9"}, Strings{"--bogus", "value", "run"}}) {
+    Process& relay = spawn(arguments, waits);
+    relay.wait_for_log("publishing nothing until restarted");
+    EXPECT_TRUE(exits(0, relay.stop(), {"--bogus"}));
+  }
 }
 
 TEST_F(Settings, ServiceLinksPassButNoOtherVariableThatEndsInPort) {

@@ -138,6 +138,7 @@ void SimulatedSink::tend(Instant now, std::vector<Outcome>& outcomes) {
 void SimulatedSink::publish(Ticket ticket, const Message& message) {
   require(ready(), "a message was given to a sink that was not ready", std::stoi(message.id));
   ++world_.actions;
+  world_.fact(message.id).sent = true;
   channel_->publish(ticket, message);
 }
 

@@ -16,9 +16,12 @@ std::shared_ptr<Stream> open_stream(World& world) {
   if (world.now < world.database_back_at) fail(world, "database away");
   if (world.now < world.rival_until || !world.holder.expired()) fail(world, "slot taken", Fault::busy);
   auto stream = std::make_shared<Stream>();
-  stream->received = world.slot;
+  require(!world.records || world.slot <= world.recorded.lsn, "the slot is ahead of the record, which is a false gap");
+  stream->resume = world.records ? world.recorded : Position{world.slot};
+  if (stream->resume.lsn > world.slot) world.count("resumed from the record");
+  stream->received = stream->resume.lsn;
   stream->commit = static_cast<std::size_t>(
-      std::ranges::count_if(world.wal, [&](const Commit& commit) { return commit.end <= world.slot; }));
+      std::ranges::count_if(world.wal, [&](const Commit& commit) { return commit.end <= stream->received; }));
   world.holder = stream;
   return stream;
 }
@@ -50,14 +53,39 @@ SimulatedSource::SimulatedSource(World& world)
       supervisor_({.check_interval = 1s, .jitter_seed = static_cast<std::uint32_t>(world.random())}),
       accepted_table_(world.table) {}
 
-SourceState SimulatedSource::tend(Instant now, Lsn settled) {
-  if (stream_) report(settled);
+SourceState SimulatedSource::tend(Instant now, const Position& settled) {
+  if (stream_) report(record(now, settled));
   if (supervisor_.state() == SlotSupervisor::State::streaming && is_readable(kSqlSocket) && !failure_) {
     world_.count("database shut down");
     failure_.emplace(Fault::temporary, "terminating connection");
   }
   follow_supervisor(now);
   return supervisor_.source_state();
+}
+
+Lsn SimulatedSource::record(Instant now, const Position& settled) {
+  if (!pacer_) return settled.lsn;
+  try {
+    if (writing_.finished()) pacer_->written(writing_.take(world_), now);
+    recorded_all_ = !writing_.started() && pacer_->reportable() >= settled.lsn && !pacer_->waiting_since();
+  } catch (const Error& error) {
+    pacer_->failed(error, now);
+  }
+  if (const auto position = pacer_->next_write(settled, now)) {
+    writing_.start(world_, 30ms, [&world = world_, connection = std::weak_ptr{stream_}, position] {
+      const auto stream = connection.lock();
+      if (!stream) throw Error{Fault::temporary, "it does not hold the slot"};
+      if (stream->health != Health::good || world.mishap(15)) {
+        world.unwritable_until = world.now + 2s;  // the longest back-off
+        fail(world, "record failed");
+      }
+      world.record(*position);
+      if (!world.mishap(8)) return RecordPacer::Written{position->lsn};
+      world.count("standby lags");
+      return RecordPacer::Written{};
+    });
+  }
+  return pacer_->reportable();
 }
 
 // A report is not acknowledged. It takes time, and is lost if its connection ends first.
@@ -77,13 +105,19 @@ void SimulatedSource::follow_supervisor(Instant now) {
   try {
     if (failure_) throw Error{*std::exchange(failure_, {})};
     if (task_.finished()) {
+      const bool opens = !stream_;
       stream_ = task_.take(world_);
+      released_ = !stream_;
+      for (auto& fact : world_.facts) fact.sent = fact.sent && !opens;
+      if (opens && world_.records) pacer_.emplace(RecordPacer::Start{stream_->resume, world_.slot, 1s, 5s, 1});
       supervisor_.task_succeeded(now);
     }
   } catch (const Error& error) {
     ++world_.actions;
     stream_.reset();
     task_ = {};
+    pacer_.reset();
+    writing_ = {};
     reported_ = {};
     supervisor_.failed(error, now);
   }
@@ -111,9 +145,16 @@ void SimulatedSource::start(SlotSupervisor::Task task) {
   });
 }
 
-std::optional<Lsn> SimulatedSource::close(Instant now, Lsn settled, Instant deadline, Wait& wait) {
-  if (stream_ && !supervisor_.is_leaving()) report(settled);
+std::optional<Lsn> SimulatedSource::close(Instant now, const Position& settled, Instant deadline, Wait& wait) {
   supervisor_.say_goodbye(deadline);
+  if (supervisor_.awaits_final_position()) {
+    if (pacer_) pacer_->hurry();
+    const auto position = record(now, settled);
+    if (!pacer_ || pacer_->has_finished()) {
+      report(position);
+      supervisor_.final_position_sent();
+    }
+  }
   if (supervisor_.state() != SlotSupervisor::State::closed) follow_supervisor(now);
   supervisor_.watch(wait);
   if (supervisor_.state() == SlotSupervisor::State::closed) return reported_;
@@ -135,8 +176,12 @@ SourceItem SimulatedSource::next() {
   ++world_.actions;
   if (world_.chance(4)) stream_->arrives_at = world_.within(world_.mishap(4) ? 300ms : 5ms);
   const auto& commit = world_.wal[stream_->commit];
-  if (stream_->event < commit.events.size())
-    return world_.facts[static_cast<std::size_t>(commit.events[stream_->event++])].event;
+  const auto event_at = [&](std::size_t index) -> const Event& {
+    return world_.facts[static_cast<std::size_t>(commit.events[index])].event;
+  };
+  while (stream_->event < commit.events.size() && is_among(stream_->resume.latest, event_at(stream_->event)))
+    ++stream_->event;
+  if (stream_->event < commit.events.size()) return event_at(stream_->event++);
   ++stream_->commit;
   stream_->event = 0;
   return Checkpoint{stream_->received = commit.end};
@@ -145,6 +190,7 @@ SourceItem SimulatedSource::next() {
 void SimulatedSource::watch(Wait& wait, bool wants_more) const {
   if (failure_) return wait.not_at_all();
   supervisor_.watch(wait);
+  if (pacer_) pacer_->watch(wait);
   if (stream_ && wants_more) wait.readable(kStreamSocket);
   if (supervisor_.state() == SlotSupervisor::State::streaming) wait.readable(kSqlSocket);
 }

@@ -1,11 +1,13 @@
 // The relay's two links to the simulated database.
 #pragma once
 
+#include "cdc/store/record_pacer.h"
 #include "tests/simulation/world.h"
 
 namespace outbox::simulation {
 
-/// Carries out the real SlotSupervisor's tasks against the world, as SlotSource does against PostgreSQL.
+/// Carries out the real SlotSupervisor's tasks and the real RecordPacer's writes against the world, as SlotSource does
+/// against PostgreSQL.
 class SimulatedSource final : public Source {
  public:
   static constexpr int kStreamSocket = 1;
@@ -13,17 +15,22 @@ class SimulatedSource final : public Source {
 
   explicit SimulatedSource(World& world);
 
-  SourceState tend(Instant now, Lsn settled) override;
+  SourceState tend(Instant now, const Position& settled) override;
   SourceItem next() override;
-  std::optional<Lsn> close(Instant now, Lsn settled, Instant deadline, Wait& wait) override;
+  std::optional<Lsn> close(Instant now, const Position& settled, Instant deadline, Wait& wait) override;
   void watch(Wait& wait, bool wants_more) const override;
   [[nodiscard]] const Layout& accepted_table() const override { return *accepted_table_; }
   [[nodiscard]] bool mid_transaction() const override { return stream_ && stream_->event > 0; }
   [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
 
+  [[nodiscard]] Recording recording() const override { return {pacer_.has_value()}; }
+
+  /// Whether it said goodbye in full, with its final position recorded.
+  [[nodiscard]] bool has_left_cleanly() const { return released_ && recorded_all_; }
   [[nodiscard]] bool is_readable(int socket) const;
 
  private:
+  [[nodiscard]] Lsn record(Instant now, const Position& settled);
   void report(Lsn settled);
   void follow_supervisor(Instant now);
   void start(SlotSupervisor::Task task);
@@ -35,7 +42,11 @@ class SimulatedSource final : public Source {
   std::shared_ptr<Stream> stream_;
   LateJob<std::shared_ptr<Stream>> task_;  ///< Gives the stream that is open after it.
   std::optional<Error> failure_;
+  std::optional<RecordPacer> pacer_;
+  LateJob<RecordPacer::Written> writing_;
   Lsn reported_;
+  bool released_ = false;
+  bool recorded_all_ = false;
 };
 
 class SimulatedStore final : public Store {

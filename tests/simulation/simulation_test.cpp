@@ -1,4 +1,5 @@
-// The real pipeline and supervisors in a simulated world: break, heal, converge. OUTBOX_TEST_SEED repeats one seed.
+// The real pipeline and supervisors in a simulated world: break, heal, converge. OUTBOX_TEST_SEED repeats one seed,
+// and OUTBOX_TEST_SEEDS says how many to run.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -17,6 +18,7 @@ struct Sabotage {
   std::function<void(PipelineConfig&)> settings = [](PipelineConfig&) {};
   bool skips_cleanup = false;
   std::function<void(Wait&)> wait = [](Wait&) {};
+  bool forgets_record = false;
 };
 
 /// One process. Dropping it is a crash.
@@ -40,7 +42,17 @@ class Relay {
     return true;
   }
 
-  void stop() { pipeline_.stop(world_.now); }
+  void stop() {
+    if (!stopped_at_) stopped_at_ = world_.now;
+    pipeline_.stop(world_.now);
+  }
+
+  /// Whether this stop is bound to repeat nothing: no message is held, and both servers have done their part in time.
+  [[nodiscard]] bool has_stopped_cleanly() const {
+    return source_.has_left_cleanly() && !pipeline_.progress().holding && sink_.connected() &&
+           world_.config.grace_period > 1s && world_.now < *stopped_at_ + world_.config.grace_period / 2;
+  }
+
   [[nodiscard]] bool has_unsettled_events() const { return pipeline_.progress().oldest_unsettled.has_value(); }
 
   [[nodiscard]] bool is_roused(const Wait& wait) const {
@@ -57,6 +69,7 @@ class Relay {
   Mapping mapping_{{}};
   Pipeline pipeline_;
   bool closing_ = false;
+  std::optional<Instant> stopped_at_;
 };
 
 /// One seed's world, with the loop of the relay that lives in it. As in the real loop, a turn comes only at a deadline,
@@ -80,6 +93,7 @@ class Life {
         sabotage_.wait(wait);
         sleep(wait);
       } else {
+        world_.note_end(relay_->has_stopped_cleanly());
         start_relay();
       }
       idle_turns = world_.actions == actions && world_.now == began ? idle_turns + 1 : 0;
@@ -89,6 +103,7 @@ class Life {
 
  private:
   void start_relay() {
+    if (sabotage_.forgets_record) world_.recorded = {world_.slot};
     auto config = world_.config;
     sabotage_.settings(config);
     relay_.emplace(world_, config, world_.clean_table && !sabotage_.skips_cleanup);
@@ -98,6 +113,7 @@ class Life {
     if (world_.now >= world_.heals_at) return;
     const bool crash = world_.chance(2);
     if (relay_->has_unsettled_events()) world_.count(crash ? "crash" : "stop");
+    if (crash) world_.note_end(false);
     crash ? start_relay() : relay_->stop();
     world_.woken = true;
     world_.within(6s, [this] { end_relay(); });
@@ -149,11 +165,12 @@ class Simulation : public testing::Test {
 };
 
 TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
-  constexpr std::uint32_t kSeeds = 3000;
+  const char* how_many = std::getenv("OUTBOX_TEST_SEEDS");
+  const auto seeds = static_cast<std::uint32_t>(how_many == nullptr ? 3000 : std::stoul(how_many));
   const char* chosen = std::getenv("OUTBOX_TEST_SEED");
   const auto first = static_cast<std::uint32_t>(chosen == nullptr ? 0 : std::stoul(chosen));
   Coverage coverage;
-  for (auto seed = first; seed < first + (chosen == nullptr ? kSeeds : 1); ++seed) {
+  for (auto seed = first; seed < first + (chosen == nullptr ? seeds : 1); ++seed) {
     try {
       Life{seed, coverage}.live();
     } catch (const Violation& violation) {
@@ -184,12 +201,16 @@ TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
                             "exchange missing",
                             "nack",
                             "return",
-                            "duplicate"}) {
-    EXPECT_GE(coverage.faults[fault], kSeeds / 30) << fault;
+                            "duplicate",
+                            "record failed",
+                            "standby lags",
+                            "recorded inside a transaction",
+                            "resumed from the record",
+                            "clean stop"}) {
+    EXPECT_GE(coverage.faults[fault], seeds / 30) << fault;
   }
   EXPECT_EQ(coverage.slot_states.size(), static_cast<std::size_t>(SlotSupervisor::State::closed) + 1);
   EXPECT_EQ(coverage.broker_states.size(), static_cast<std::size_t>(BrokerSupervisor::State::renewing) + 1);
-  for (auto& [f, n] : coverage.faults) std::cout << f << " " << n << "\n";  // TMP
 }
 
 TEST_F(Simulation, NoticesARelayThatIgnoresItsSettings) {
@@ -200,6 +221,10 @@ TEST_F(Simulation, NoticesARelayThatIgnoresItsSettings) {
   EXPECT_THAT(violations_by({.skips_cleanup = true}), HasSubstr("passed an unsettled"));
   EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.window.strict_order = false; }}),
               HasSubstr("overtake its key"));
+}
+
+TEST_F(Simulation, NoticesARelayThatRepeatsWhatWasSettled) {
+  EXPECT_THAT(violations_by({.forgets_record = true}), testing::HasSubstr("came again"));
 }
 
 TEST_F(Simulation, NoticesALoopThatOversleepsOrSpins) {

@@ -19,11 +19,17 @@ void require(bool condition, const char* promise, int event) {
   if (!condition) throw Violation{promise + (event < 0 ? "" : " (event " + std::to_string(event) + ")")};
 }
 
+bool is_among(const Position::Events& settled, const Event& event) {
+  return event.transaction->commit_lsn == settled.commit_lsn && event.transaction->commit_time == settled.commit_time &&
+         event.ordinal < settled.events;
+}
+
 World::World(std::uint32_t seed, Coverage& totals)
-    : random(seed), coverage(totals), clean_table(chance(2)), table(kOldTable) {
+    : random(seed), coverage(totals), clean_table(chance(2)), records(!chance(5)), table(kOldTable) {
   config.limits.events = 1 + random() % 20;
   config.window = {.strict_order = chance(3), .jitter_seed = seed};
   config.grace_period = chance(4) ? 200ms : 10s;
+  config.on_retired = [this](const Event& event) { note_settled(event); };
   config.park_command = "parked add";
   if (!config.window.strict_order) {
     config.on_unroutable = static_cast<Policy>(random() % 3);
@@ -87,6 +93,7 @@ void World::strike() {
 }
 
 void World::break_stream(Stream::Health health) {
+  forbid_repeats(1s);
   if (const auto stream = std::exchange(holder, {}).lock()) stream->health = health;
 }
 
@@ -97,7 +104,7 @@ void World::restart_database() {
 }
 
 void World::back_up() {
-  backup_ = {wal.size(), saved_slot_};
+  backup_ = {wal.size(), saved_slot_, recorded};
   for (int number = 0; const auto& fact : facts) {
     if (fact.parked) backup_.parked.insert(number);
     ++number;
@@ -118,23 +125,67 @@ void World::restore() {
       count("parking undone");
   }
   saved_slot_ = backup_.slot;
+  recorded = backup_.recorded;
   restart_database();
+  for (auto& fact : facts) {  // their record is undone
+    fact.settled_at.reset();
+    fact.must_not_repeat = false;
+  }
 }
 
 void World::move_slot(Lsn position) {
   if (position <= slot) return;
-  for (int number = 0; const auto& fact : facts) {
-    const bool dropped = fact.returned && config.on_unroutable == Policy::drop;
-    const bool delivered = fact.confirmed && (fact.cleaned || !clean_table);
-    const bool passed = !fact.undone && fact.event.transaction->commit_lsn < position;
-    require(!passed || delivered || fact.parked || dropped, "the slot passed an unsettled event", number++);
-  }
+  require(!records || position <= recorded.lsn, "the slot moved before the record");
+  require_settled({position});
   slot = position;
   if (chance(5)) saved_slot_ = slot;
 }
 
+void World::record(const Position& position) {
+  require(position.lsn >= slot, "the record fell behind the slot, which would be a false gap");
+  require_settled(position);
+  if (position.is_inside_transaction() && position != recorded) count("recorded inside a transaction");
+  recorded = position;
+}
+
+// What settles while the stream is broken, or the writes fail, has a record that could not be written.
+void World::note_settled(const Event& event) {
+  const auto stream = holder.lock();
+  const auto found = std::ranges::find_if(facts, [&](const Fact& fact) {
+    return fact.event.transaction == event.transaction && fact.event.ordinal == event.ordinal;
+  });
+  if (records && stream && stream->health == Stream::Health::good) found->settled_at = now;
+}
+
+void World::forbid_repeats(Duration settled_for) {
+  for (auto& fact : facts) {
+    if (fact.settled_at && std::max(*fact.settled_at, unwritable_until) + settled_for <= now)
+      fact.must_not_repeat = true;
+    if (!fact.must_not_repeat) fact.settled_at.reset();
+  }
+}
+
+void World::note_end(bool clean) {
+  forbid_repeats(1s);
+  if (!clean || !records) return;
+  count("clean stop");
+  for (auto& fact : facts) fact.must_not_repeat = fact.must_not_repeat || (fact.sent && fact.stored && !fact.undone);
+}
+
+void World::require_settled(const Position& position) const {
+  for (int number = 0; const auto& fact : facts) {
+    const bool dropped = fact.returned && config.on_unroutable == Policy::drop;
+    const bool delivered = fact.confirmed && (fact.cleaned || !clean_table);
+    const bool passed =
+        !fact.undone && (fact.event.transaction->commit_lsn < position.lsn || is_among(position.latest, fact.event));
+    require(!passed || delivered || fact.parked || dropped, "the position passed an unsettled event", number++);
+  }
+}
+
 void World::store(int number) {
   auto& fact = facts[static_cast<std::size_t>(number)];
+  require(!fact.must_not_repeat, "an event came again that had been settled for a second, or before a clean stop",
+          number);
   if (std::exchange(fact.stored, true)) return count("duplicate");
   if (fact.undone) return;
   for (const auto& earlier : std::span{facts}.first(static_cast<std::size_t>(number))) {

@@ -24,6 +24,8 @@ class Violation : public std::logic_error {
 
 void require(bool condition, const char* promise, int event = -1);
 
+[[nodiscard]] bool is_among(const Position::Events& settled, const Event& event);
+
 /// What some runs have really been through. A fault counts only when it has cost the relay something.
 struct Coverage {
   std::map<std::string, int> faults;
@@ -40,6 +42,10 @@ struct Fact {
   bool undone = false;  ///< By a restore.
   bool stored = false, confirmed = false, returned = false, refused = false, cleaned = false;
   bool parked = false, was_parked = false;  ///< A restore can undo the first.
+  /// When the relay last said that this event and all before it were settled.
+  std::optional<Instant> settled_at;
+  bool must_not_repeat = false;
+  bool sent = false;  ///< Since the stream was last opened. What an earlier one left unsettled may come again.
 };
 
 /// A transaction in the WAL. One without events is of another table, and reaches the relay as a keepalive.
@@ -61,6 +67,7 @@ struct Stream {
   std::size_t event = 0;
   Instant arrives_at;
   Lsn received;
+  Position resume;
 };
 
 struct World {
@@ -71,7 +78,7 @@ struct World {
   bool chance(unsigned one_in) { return random() % one_in == 0; }
   /// The same, but never true once the world has healed.
   bool mishap(unsigned one_in) { return now < heals_at && chance(one_in); }
-  void count(const std::string& fault) { ++coverage.faults[fault]; }
+  void count(const std::string& what) { ++coverage.faults[what]; }
 
   /// Plans `action` for a random time up to `longest` from now, and gives that time.
   Instant within(Duration longest, std::function<void()> action = [] {});
@@ -81,6 +88,13 @@ struct World {
   [[nodiscard]] Fact& fact(const std::string& id) { return facts.at(std::stoul(id)); }
   /// The server takes a report as it is, so this is where a wrong position would lose events.
   void move_slot(Lsn position);
+  /// The relay writes its record.
+  void record(const Position& position);
+  /// The relay's ledger has retired the event.
+  void note_settled(const Event& event);
+  /// The relay's process is gone. After a clean stop nothing that a queue has may come again, and after any other end
+  /// nothing that has been settled for a second.
+  void note_end(bool clean);
   /// A queue takes the event.
   void store(int number);
   [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end; }
@@ -89,6 +103,7 @@ struct World {
   Coverage& coverage;
   PipelineConfig config;
   bool clean_table;
+  bool records;  ///< Whether the database has the table of positions.
 
   Instant now{1h};
   Instant heals_at = now + 12s;  ///< The faults and the application's writes end here.
@@ -100,6 +115,8 @@ struct World {
   std::vector<Commit> wal{{Lsn{100}}};
   std::shared_ptr<const Layout> table;
   Lsn slot = wal.back().end;
+  Position recorded{slot};
+  Instant unwritable_until;  ///< Until then, something has kept the record from being written.
   std::weak_ptr<Stream> holder;
   Instant rival_until;  ///< Until then another process holds the slot.
   Instant database_back_at;
@@ -113,10 +130,13 @@ struct World {
   struct Backup {
     std::size_t commits = 1;
     Lsn slot;
+    Position recorded;
     std::set<int> parked;
   };
 
+  void require_settled(const Position& position) const;
   void write_transaction();
+  void forbid_repeats(Duration settled_for);
   void append_event(const Transaction& transaction);
   void strike();
   void break_stream(Stream::Health health);
@@ -125,7 +145,7 @@ struct World {
   void restore();
 
   Lsn saved_slot_ = slot;  ///< Where a restart goes back to, since PostgreSQL saves a slot lazily.
-  Backup backup_{.slot = slot};
+  Backup backup_{.slot = slot, .recorded = recorded};
   std::set<Lsn> undone_and_stored_;
 };
 

@@ -162,7 +162,18 @@ std::string Sandbox::walsender_query(const std::string& expression) const {
   return "SELECT " + expression + " FROM pg_stat_replication WHERE pid = (" + slot_query("active_pid") + ")";
 }
 
-void Sandbox::wait_until_confirmed() { sql.wait_until(slot_query("confirmed_flush_lsn >= '" + wal_lsn() + "'")); }
+void Sandbox::wait_until_confirmed() {
+  const std::string written = wal_lsn();
+  // A relay passes a little WAL without events only once a minute, so this adds more than a little.
+  sql("BEGIN; SET LOCAL synchronous_commit = local; SELECT pg_logical_emit_message(true, 'filler', repeat('x', "
+      "70000)); COMMIT");
+  sql.wait_until(slot_query("confirmed_flush_lsn >= '" + written + "'"));
+}
+
+void Sandbox::forget_position() {
+  sql("DO 'BEGIN DELETE FROM outbox_relay.positions WHERE slot = ''" + slot +
+      "''; EXCEPTION WHEN undefined_table THEN END'");
+}
 
 void Sandbox::wait_until_reported() {
   sql.wait_until(walsender_query("sent_lsn >= '" + wal_lsn() + "'"));

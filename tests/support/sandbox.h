@@ -84,6 +84,8 @@ class Sandbox {
   std::string now() { return sql.value("SELECT to_json(now()) #>> '{}'"); }
   // Waits until the slot has passed everything that is committed now.
   void wait_until_confirmed();
+  // After this a relay starts from the slot, wherever a test has put that.
+  void forget_position();
   // Waits until PostgreSQL has sent everything that is committed now, and the relay has reported twice since.
   void wait_until_reported();
   // Shortens that wait: a relay started after this call has to report within every 3 seconds.

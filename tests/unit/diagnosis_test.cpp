@@ -35,6 +35,13 @@ TEST(Diagnosis, ABrokenCaptureLeavesHolesWhateverBecameOfTheSlot) {
   EXPECT_EQ(diagnose("s", evidence).coverage, Coverage::has_holes);
 }
 
+TEST(Diagnosis, AMovedSlotIsKeptAndSoIsItsHistory) {
+  const auto moved = diagnose("s", {.slot = Slot{}, .has_record = true, .moved_slot = "moved"});
+  EXPECT_EQ(moved.gap, "moved");
+  EXPECT_TRUE(moved.keeps_slot());
+  EXPECT_EQ(moved.coverage, Coverage::complete);
+}
+
 TEST(Diagnosis, ASlotWithoutItsPublicationCanNeverBeRead) {
   const auto orphaned = diagnose("s", {.slot = Slot{}, .lacks_publication = true});
   EXPECT_TRUE(orphaned.slot_is_useless());

@@ -21,7 +21,7 @@ TEST(Ledger, FollowsCheckpointsWhileEmptyButNeverBack) {
   Ledger ledger{{}};
   ledger.add(Lsn{50});
   ledger.add(Lsn{40});
-  EXPECT_EQ(ledger.position(), Lsn{50});
+  EXPECT_EQ(ledger.position().lsn, Lsn{50});
 }
 
 TEST(Ledger, ReportsOnlyTheEndOfAnUnbrokenRunOfSettledTransactions) {
@@ -42,11 +42,36 @@ TEST(Ledger, ReportsOnlyTheEndOfAnUnbrokenRunOfSettledTransactions) {
     std::ranges::shuffle(unsettled, std::mt19937{seed});
     for (; !unsettled.empty(); unsettled.pop_back()) {
       const auto blocked_at = commit_of[std::ranges::min(unsettled) - 1];
-      RC_ASSERT(ledger.position().offset() == (blocked_at == 10 ? 0 : blocked_at));
+      RC_ASSERT(ledger.position().lsn.offset() == (blocked_at == 10 ? 0 : blocked_at));
       settle(ledger, unsettled.back());
     }
-    RC_ASSERT(ledger.empty() && ledger.position().offset() == (sizes.empty() ? 0 : commit + 10));
+    RC_ASSERT(ledger.empty() && ledger.position().lsn.offset() == (sizes.empty() ? 0 : commit + 10));
   }));
+}
+
+TEST(Ledger, KnowsHowFarIntoATransactionItIsSettled) {
+  Ledger ledger{{}};
+  for (std::uint64_t ordinal = 0; ordinal < 3; ++ordinal) add(ledger, 10, ordinal);
+  ledger.add(Lsn{20});
+  settle(ledger, 3);
+  EXPECT_EQ(ledger.position(), Position{});
+  settle(ledger, 1);
+  EXPECT_EQ(ledger.position(), (Position{{}, {Lsn{10}, transaction_at(10).commit_time, 1}}));
+  EXPECT_TRUE(ledger.position().is_inside_transaction());
+  settle(ledger, 2);
+  EXPECT_FALSE(ledger.position().is_inside_transaction());
+}
+
+TEST(Ledger, ATransactionFromBeforeItsMemoryIsNotTakenForARestore) {
+  Ledger ledger{{}};
+  add(ledger, 20);
+  settle(ledger, 1);
+  ledger.restart();
+  add(ledger, 10);
+  settle(ledger, 2);
+  add(ledger, 20);
+  EXPECT_TRUE(ledger.empty());
+  EXPECT_EQ(ledger.position().latest.commit_lsn, Lsn{20});
 }
 
 TEST(Ledger, IsBoundedInEventsAndBytes) {
@@ -80,6 +105,15 @@ TEST(Ledger, NeverSkipsAParkedEventSinceAFailoverCanUndoTheParking) {
   EXPECT_TRUE(ledger.empty());
 }
 
+TEST(Ledger, NeverSkipsTheEventsBeforeTheOneThatItResumedAt) {
+  Ledger ledger{{}};
+  add(ledger, 10, 5);
+  settle(ledger, 1);
+  ledger.restart();
+  add(ledger, 10, 4);
+  EXPECT_FALSE(ledger.empty());
+}
+
 TEST(Ledger, SkipsAfterARestartOnlyWhatWasSettledInTheSameTransaction) {
   Ledger ledger{{}};
   add(ledger, 10, 0);
@@ -87,7 +121,7 @@ TEST(Ledger, SkipsAfterARestartOnlyWhatWasSettledInTheSameTransaction) {
   ledger.add(Lsn{20});
   settle(ledger, 1);
   ledger.restart();
-  EXPECT_EQ(ledger.position(), Lsn{});
+  EXPECT_EQ(ledger.position().lsn, Lsn{});
   EXPECT_EQ(ledger.find(2), nullptr);
 
   add(ledger, 10, 0);

@@ -41,6 +41,16 @@ TEST(Mapping, ANewColumnDisplacesNoneOfTheAcceptedTable) {
   EXPECT_EQ(mapping.message(event).body, "old");
 }
 
+TEST(Mapping, AnIdPrefixGoesBeforeEveryIdButIsNoPartOfTheRows) {
+  Mapping mapping{{.id_prefix = "eu:"}};
+  EXPECT_EQ(mapping.message(event_of({{"payload"}}, 0xAB, 3)).id, "eu:0/AB-3");
+  const auto event = event_of({{"id", "42"}, {"payload"}});
+  EXPECT_EQ(mapping.message(event).id, "eu:42");
+  EXPECT_EQ(mapping.message_id(event), "eu:42");
+  EXPECT_EQ(mapping.row_id(event), "42");
+  EXPECT_THROW(std::ignore = mapping.message(event_of({{"id", ""}, {"payload"}})), InvalidEvent);
+}
+
 TEST(Mapping, TemplatesTakeRolesThenColumns) {
   Mapping mapping{
       {.columns = {{Role::event_type, "kind"}}, .routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}};

@@ -68,19 +68,12 @@ TEST(Settings, ArgumentsKeepTheirText) {
 }
 
 TEST(Settings, TheVerbIsFoundBesideAMistake) {
-  const std::vector<std::pair<Strings, std::string>> cases{{{"init", "--slot", "run", "--bogus"}, "init"},
-                                                           {{"--slot", "run", "--bogus=1", "init"}, "init"},
-                                                           {{"--slto", "run", "init"}, "init"},
-                                                           {{"parked", "add", "run", "--bogus"}, "parked"},
-                                                           {{"--bogus", "run"}, "run"},
-                                                           {{"--bogus", "value", "run"}, "run"},
-                                                           {{"--bogus", "--drain", "run"}, "run"},
-                                                           {{"--listen", ":1", "healthcheck", "-x"}, "healthcheck"}};
-  for (const auto& [arguments, verb] : cases) {
-    const auto command = read_command_line(arguments);
-    EXPECT_TRUE(command.flags.refusal.error);
-    EXPECT_EQ(command.words.at(0), verb) << testing::PrintToString(arguments);
-  }
+  EXPECT_EQ(read_command_line(Strings{"init", "--slot", "run", "--bogus"}).words, Strings{"init"});
+  EXPECT_EQ(read_command_line(Strings{"--slot", "run", "--bogus=1", "init"}).words, Strings{"init"});
+  EXPECT_EQ(read_command_line(Strings{"--bogus", "--drain", "run"}).words, Strings{"run"});
+  const auto doubtful = read_command_line(Strings{"--slto", "run", "--drian", "x", "init", "--bogus", "y"});
+  EXPECT_EQ(doubtful.doubtful_words, (Strings{"run", "x"}));
+  EXPECT_EQ(doubtful.words.at(0), "init");
 }
 
 TEST(Settings, ThoseThatSayHowToFailAreReadBesideAnyMistake) {

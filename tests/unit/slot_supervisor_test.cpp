@@ -108,6 +108,16 @@ TEST_F(SlotSupervision, ReopensAReplayOnlyToLearnANewType) {
   EXPECT_THROW(fail_with(Fault::temporary), Error);
 }
 
+TEST_F(SlotSupervision, HastensACheckButNeverCountsOneThatBeganEarlier) {
+  succeed_in(Task::open);
+  ASSERT_EQ(await_task(), Task::check);
+  supervisor.hasten_check();
+  supervisor.task_succeeded(now);
+  EXPECT_LE(deadline(), now);
+  succeed_in(Task::check);
+  EXPECT_EQ(deadline(), now + 5s);
+}
+
 TEST_F(SlotSupervision, WaitsForASilentSender) {
   succeed_in(Task::open);
   supervisor.observe_silence(true);
@@ -121,6 +131,11 @@ TEST_F(SlotSupervision, SaysGoodbyeAfterTheRunningCheckAndReleasesOnlyOnceConfir
   succeed_in(Task::open);
   ASSERT_EQ(await_task(), Task::check);
   supervisor.say_goodbye(now + 2s);
+  auto unsent = supervisor;
+  unsent.task_succeeded(now);
+  EXPECT_TRUE(unsent.awaits_final_position());
+  EXPECT_EQ(unsent.next_task(now), std::nullopt);
+  supervisor.final_position_sent();
   for (const auto task : {Task::confirm, Task::release}) {
     EXPECT_EQ(supervisor.next_task(now), std::nullopt);
     EXPECT_EQ(deadline(), now + 2s);
@@ -135,6 +150,7 @@ TEST_F(SlotSupervision, EndsEveryStepOfTheGoodbyeAtTheDeadlineOrAFailureButNever
   succeed_in(Task::open);
   ASSERT_EQ(await_task(), Task::check);
   supervisor.say_goodbye(now + 2s);
+  supervisor.final_position_sent();
   for (const auto step : {State::last_check, State::confirming, State::releasing}) {
     ASSERT_EQ(supervisor.state(), step);
     auto late = supervisor;

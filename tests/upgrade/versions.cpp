@@ -33,6 +33,7 @@ testing::AssertionResult keeps_all(const Both<Facts>& facts) {
 
 void UpgradeTest::rewind() {
   drop_slot(slot);
+  forget_position();
   copy_slot(slot + "_bookmark", slot);
 }
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cdc/slot/capture.h"
+
+// Whatever decides which rows the stream carries can change, and change back. The catalog then shows only that some row
+// of it was rewritten, which a new owner or a GRANT does too. So the relay does not guess from the catalog. When one of
+// those rows has changed, it reads the WAL a second way, and looks for an insert that the stream leaves out. The slot
+// never passes WAL for which that is still to be done. Everything here blocks and throws Error.
+namespace outbox {
+
+/// An SQL expression whose text changes whenever a catalog row that decides what the stream carries is rewritten.
+/// Its arguments are expressions too. The publication's name is empty for wal2json.
+[[nodiscard]] std::string capture_stamp_sql(std::string_view table_oid, std::string_view publication);
+[[nodiscard]] std::string capture_stamp_sql(const CaptureIdentity& capture);
+[[nodiscard]] std::string read_capture_stamp(PgConnection& sql, const CaptureIdentity& capture);
+
+/// Looks through all that `slot` has not passed, on a temporary copy. Says what was left out, or may have been.
+[[nodiscard]] std::optional<std::string> audit(const PgConnection& sql, const Capture& capture,
+                                               const std::string& slot);
+
+/// The same, but only if the stamp differs from the one that was last known to be good for `slot`. `readable_slot` is
+/// that slot, or its history.
+[[nodiscard]] std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture,
+                                                          const std::string& slot, const std::string& readable_slot);
+
+/// Waits for the transactions that are writing to the table now. An audit sees their rows only once they commit.
+void await_writers(PgConnection& sql, Oid table);
+
+/// A commit can be in the stream before other sessions see what it did to the catalog. This waits until they do.
+void await_visibility(PgConnection& sql, std::uint32_t xid);
+
+}  // namespace outbox

@@ -1,0 +1,82 @@
+#include "cdc/source/session.h"
+
+#include <algorithm>
+
+namespace outbox {
+
+SourceItem Session::next() {
+  if (withheld_) return doubted_transaction() ? SourceItem{} : *std::exchange(withheld_, {});
+  auto item = parts_.catch_up ? next_from_history() : parts_.reader->next();
+  if (auto* event = std::get_if<Event>(&item); event != nullptr && !is_trusted(*event)) {
+    withheld_ = std::move(*event);
+    item = NothingYet{};
+  }
+  return item;
+}
+
+// The live stream may hear no position that it has not reached itself.
+SourceItem Session::next_from_history() {
+  auto item = parts_.catch_up->next();
+  const auto end = parts_.catch_up->end();
+  if (auto* checkpoint = std::get_if<Checkpoint>(&item)) checkpoint->lsn = std::min(checkpoint->lsn, end);
+  if (!std::holds_alternative<Exhausted>(item)) return item;
+  parts_.catch_up.reset();
+  return Checkpoint{end};
+}
+
+// In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
+bool Session::is_trusted(const Event& event) {
+  if (event.row.layout == trusted_layout_ || !event.from_table) return true;
+  const auto is_there = [&](const std::string& name) {
+    return std::ranges::count(*event.row.layout, name, &Column::name) > 0;
+  };
+  if (!std::ranges::all_of(parts_.needed_columns, is_there)) return false;
+  trusted_layout_ = event.row.layout;
+  return true;
+}
+
+std::optional<std::uint32_t> Session::doubted_transaction() const {
+  if (!withheld_ || withheld_->row.layout == trusted_layout_) return std::nullopt;
+  return withheld_->transaction->xid;
+}
+
+Lsn Session::record(Instant now, const Position& settled) {
+  if (!parts_.pacer) return settled.lsn;
+  auto& pacer = *parts_.pacer;
+  try {
+    if (writing_.finished()) pacer.written(writing_.take(), now);
+  } catch (const Error& error) {
+    pacer.failed(error, now);
+  }
+  if (const auto position = pacer.next_write(settled, now))
+    writing_.start([writer = parts_.writer, position] { return writer->write(*position); });
+  return pacer.reportable();
+}
+
+void Session::report(Instant now, const Position& settled) {
+  if (parts_.catch_up) parts_.catch_up->report(now, {});  // only a sign of life
+  parts_.reader->report(now, record(now, settled));
+}
+
+bool Session::report_finally(Instant now, const Position& settled) {
+  if (parts_.pacer) parts_.pacer->hurry();
+  const auto position = record(now, settled);
+  if (parts_.pacer && !parts_.pacer->has_finished()) return false;
+  parts_.reader->report_now(now, position);
+  return true;
+}
+
+void Session::watch(Wait& wait, bool wants_more) const {
+  if (parts_.pacer) parts_.pacer->watch(wait);
+  const bool reads = wants_more && !doubted_transaction();
+  if (reads && withheld_) wait.not_at_all();
+  if (parts_.catch_up) parts_.catch_up->watch(wait, reads);
+  parts_.reader->watch(wait, reads && !parts_.catch_up);
+}
+
+// While it catches up nothing is recorded, so a stop should finish the open transaction.
+Recording Session::recording() const {
+  return parts_.pacer ? Recording{!parts_.catch_up, parts_.pacer->waiting_since()} : Recording{};
+}
+
+}  // namespace outbox

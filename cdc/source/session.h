@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/job.h"
+#include "cdc/slot/slots.h"
+#include "cdc/source/slot_reader.h"
+#include "cdc/store/position_writer.h"
+
+namespace outbox {
+
+/// A stream that has just been started, with what sets the live one apart from a replay.
+struct SessionParts {
+  std::unique_ptr<SlotReader> reader;
+  std::string slot;
+  Layout accepted_table;  ///< See Source. Only that of the first session counts.
+  /// Runs at every check interval, off the main loop. A gap that it throws stops the relay.
+  std::function<void(PgConnection&, const Slot&)> verify;
+  /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
+  std::function<void(PgConnection&, const Slot&)> upkeep;
+
+  /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
+  std::vector<std::string> needed_columns;
+  /// Events from history that come before those of `reader`, which starts where this one ends.
+  std::unique_ptr<SlotReader> catch_up;
+  /// Both are set if the position is recorded before it is reported.
+  std::optional<RecordPacer> pacer;
+  std::shared_ptr<PositionWriter> writer;
+};
+
+/// What passes between the pipeline and one open stream: events one way, and positions the other. No call blocks. After
+/// an Error it must be dropped.
+class Session {
+ public:
+  explicit Session(SessionParts parts) : parts_(std::move(parts)) {}
+
+  [[nodiscard]] SourceItem next();
+
+  /// Has `settled` recorded when that is due, and reports what is recorded.
+  void report(Instant now, const Position& settled);
+  /// The same for a stop, on every turn until it gives true: the final position has then been sent.
+  [[nodiscard]] bool report_finally(Instant now, const Position& settled);
+
+  void watch(Wait& wait, bool wants_more) const;
+
+  /// The transaction of a row that is withheld. A verify that starts now, and succeeds, has to be followed by
+  /// release().
+  [[nodiscard]] std::optional<std::uint32_t> doubted_transaction() const;
+  void release() { trusted_layout_ = withheld_->row.layout; }
+
+  [[nodiscard]] bool mid_transaction() const {
+    return (parts_.catch_up ? parts_.catch_up : parts_.reader)->mid_transaction();
+  }
+  [[nodiscard]] Recording recording() const;
+  [[nodiscard]] SessionParts& parts() { return parts_; }
+
+ private:
+  [[nodiscard]] SourceItem next_from_history();
+  [[nodiscard]] bool is_trusted(const Event& event);
+  /// Gives the position that the slot may hear.
+  [[nodiscard]] Lsn record(Instant now, const Position& settled);
+
+  SessionParts parts_;
+  Job<RecordPacer::Written> writing_;
+  std::optional<Event> withheld_;
+  std::shared_ptr<const Layout> trusted_layout_;
+};
+
+}  // namespace outbox

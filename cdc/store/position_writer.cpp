@@ -1,0 +1,80 @@
+#include "cdc/store/position_writer.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "cdc/slot/audit.h"
+#include "cdc/slot/position_record.h"
+
+namespace outbox {
+namespace {
+
+/// Well within the interval between two writes, so a slow standby does not delay the next.
+constexpr Duration kLongestWaitForStandbys = 100ms;
+
+/// The slots that synchronized_standby_slots lists. It exists from PostgreSQL 17, and a reload can change it.
+constexpr std::string_view kListedStandbys =
+    R"(string_to_array(translate(lower(current_setting('synchronized_standby_slots', true)), '" ', ''), ','))";
+
+}  // namespace
+
+RecordPacer::Written PositionWriter::write(const Position& position) {
+  try {
+    if (!sql_) sql_.emplace(config_.server);
+    if (recorded_ != position) {
+      while (!record_unless_stamp_changed(position)) adopt_new_stamp();
+      if (config_.is_failover_slot)
+        newest_ = {position.lsn, sql_->query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn")};
+      recorded_ = position;
+    }
+    // The server holds only a failover slot back for the standbys, and only such a slot is copied to them.
+    return config_.is_failover_slot ? await_standbys() : RecordPacer::Written{position.lsn};
+  } catch (const Error&) {
+    sql_.reset();
+    throw;
+  }
+}
+
+// The stamp is read after the position was settled. If it is still the good one, no row before that was left out.
+bool PositionWriter::record_unless_stamp_changed(const Position& position) {
+  const auto& latest = position.latest;
+  return !sql_->query(fmt::format(R"(
+    SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
+     WHERE {} = $8)",
+                                  kListedStandbys, capture_stamp_sql(config_.capture)),
+                      {config_.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
+                       format_time(latest.commit_time), std::to_string(latest.events), counting_of(config_.capture),
+                       config_.good_stamp, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})
+              .empty();
+}
+
+void PositionWriter::adopt_new_stamp() {
+  auto stamp = read_capture_stamp(*sql_, config_.capture);
+  await_writers(*sql_, config_.capture.table_oid);
+  config_.examine(*sql_);
+  config_.good_stamp = std::move(stamp);
+}
+
+// A promoted standby whose slot were ahead of its record could not tell that from a slot that someone has moved.
+RecordPacer::Written PositionWriter::await_standbys() {
+  if (!oldest_) oldest_ = newest_;
+  const auto deadline = Clock::now() + kLongestWaitForStandbys;
+  for (Duration pause = 1ms;; pause *= 2) {
+    const auto slowest = sql_->query(fmt::format(R"(
+      SELECT name, restart_lsn FROM unnest({}) name LEFT JOIN pg_replication_slots ON slot_name = name
+       ORDER BY restart_lsn NULLS FIRST LIMIT 1)",
+                                                 kListedStandbys));
+    if (slowest.empty() || slowest.lsn("restart_lsn") >= newest_.record_end) {
+      oldest_.reset();
+      return {newest_.position};
+    }
+    if (Clock::now() + pause > deadline) {
+      const bool has_oldest = slowest.lsn("restart_lsn") >= oldest_->record_end;
+      return {has_oldest ? std::exchange(oldest_, newest_)->position : Lsn{}, slowest.text("name")};
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace outbox

@@ -1,0 +1,221 @@
+// Whatever decides which rows and columns the stream carries can change, and change back. Each such change loses
+// nothing or is a gap, and maintenance that only rewrites the same catalog rows is neither.
+#include <algorithm>
+
+#include "tests/support/fixture.h"
+
+namespace outbox::test {
+namespace {
+
+// In each statement, @ stands for the sandbox's name, which is also that of its publication and of a spare role.
+struct Change {
+  std::string name;
+  std::string plugin;
+  std::string set_up;  // makes app.outbox, unless it is empty
+  std::string there;
+  std::string target;  // where the application writes meanwhile
+  std::string back;
+};
+
+std::ostream& operator<<(std::ostream& out, const Change& change) { return out << change.name; }
+
+const std::string kColumns =
+    "(id serial, event_type text DEFAULT 'placed', payload text, headers jsonb DEFAULT '{\"a\": 1}')";
+const std::string kPlainTable = "CREATE TABLE app.outbox " + kColumns + ";";
+const std::string kPartitioned =
+    "CREATE TABLE app.outbox " + kColumns +
+    " PARTITION BY HASH (id);"
+    "CREATE TABLE app.part PARTITION OF app.outbox FOR VALUES WITH (MODULUS 1, REMAINDER 0);";
+const std::string kBySchema = kPlainTable + "CREATE PUBLICATION @ FOR TABLES IN SCHEMA app WITH (publish = 'insert')";
+const std::string kRename = "ALTER TABLE app.outbox RENAME TO elsewhere";
+const std::string kRenameBack = "ALTER TABLE app.elsewhere RENAME TO outbox";
+const std::string kNewOwner = "ALTER TABLE app.outbox OWNER TO @";
+
+// Those whose names start with Since15 need that version.
+const std::vector<Change> kLossy = {
+    {"RenameAfterANewOwner", "wal2json", "", kNewOwner + "; COMMIT; BEGIN; " + kRename, "app.elsewhere", kRenameBack},
+    {"RenameBeforeANewOwner", "wal2json", "", kRename, "app.elsewhere", kRenameBack + "; " + kNewOwner},
+    {"OtherSchema", "wal2json", "", "ALTER TABLE app.outbox SET SCHEMA public", "public.outbox",
+     "ALTER TABLE public.outbox SET SCHEMA app"},
+    {"RenamedSchema", "wal2json", "", "ALTER SCHEMA app RENAME TO other", "other.outbox",
+     "ALTER SCHEMA other RENAME TO app"},
+    {"NoInserts", "pgoutput", "", "ALTER PUBLICATION @ SET (publish = 'update')", "app.outbox",
+     "ALTER PUBLICATION @ SET (publish = 'insert')"},
+    {"OutOfThePublication", "pgoutput", "", "ALTER PUBLICATION @ DROP TABLE app.outbox", "app.outbox",
+     "ALTER PUBLICATION @ ADD TABLE app.outbox"},
+    {"RenamedPublication", "pgoutput", "", "ALTER PUBLICATION @ RENAME TO other", "app.outbox",
+     "ALTER PUBLICATION other RENAME TO @"},
+    {"NotViaTheRoot", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish_via_partition_root = false)",
+     "app.outbox", "ALTER PUBLICATION @ SET (publish_via_partition_root = true)"},
+    {"ParentOutOfThePublication", "pgoutput",
+     "CREATE TABLE app.parent " + kColumns +
+         " PARTITION BY HASH (id); CREATE TABLE app.outbox PARTITION OF app.parent "
+         "FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE PUBLICATION @ FOR TABLE app.parent",
+     "ALTER TABLE app.parent DETACH PARTITION app.outbox", "app.outbox",
+     "ALTER TABLE app.parent ATTACH PARTITION app.outbox FOR VALUES WITH (MODULUS 1, REMAINDER 0)"},
+    {"Since15SchemaOutOfThePublication", "pgoutput", kBySchema, "ALTER PUBLICATION @ DROP TABLES IN SCHEMA app",
+     "app.outbox", "ALTER PUBLICATION @ ADD TABLES IN SCHEMA app"},
+    {"Since15OutOfThePublishedSchema", "pgoutput", kBySchema, "ALTER TABLE app.outbox SET SCHEMA public",
+     "public.outbox", "ALTER TABLE public.outbox SET SCHEMA app"},
+    {"Since15RowFilter", "pgoutput", "", "ALTER PUBLICATION @ SET TABLE app.outbox WHERE (id < 0)", "app.outbox",
+     "ALTER PUBLICATION @ SET TABLE app.outbox"},
+    {"Since15ColumnList", "pgoutput", "", "ALTER PUBLICATION @ SET TABLE app.outbox (id, event_type, payload)",
+     "app.outbox", "ALTER PUBLICATION @ SET TABLE app.outbox"},
+};
+
+const std::vector<Change> kHarmless = {
+    {"Owner", "wal2json", "", kNewOwner, "app.outbox", "ALTER TABLE app.outbox OWNER TO admin"},
+    {"Grants", "wal2json", "", "GRANT USAGE ON TYPE app.outbox TO @", "app.outbox", "GRANT USAGE ON SCHEMA app TO @"},
+    {"RenameWithoutRows", "wal2json", "", kRename + "; " + kRenameBack, "app.outbox", "TRUNCATE app.outbox"},
+    {"ALookalikeBesideIt", "wal2json", "",
+     "CREATE TABLE public.outbox " + kColumns + "; INSERT INTO public.outbox (payload) VALUES (9)", "app.outbox",
+     kNewOwner},
+    {"Rewrite", "wal2json", "", "ALTER TABLE app.outbox ALTER id TYPE bigint", "app.outbox", kNewOwner},
+    {"PublicationOwner", "pgoutput", "", "ALTER PUBLICATION @ OWNER TO @", "app.outbox",
+     "ALTER PUBLICATION @ OWNER TO admin"},
+    {"RenameBesideANewOwner", "pgoutput", "", "ALTER PUBLICATION @ OWNER TO @; " + kRename, "app.elsewhere",
+     kRenameBack},
+    {"MoreActions", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish = 'insert, truncate')", "app.outbox",
+     "ALTER PUBLICATION @ SET (publish = 'insert')"},
+    {"AnotherTableInThePublication", "pgoutput", "", "CREATE TABLE other (n int); ALTER PUBLICATION @ ADD TABLE other",
+     "app.outbox", "DROP TABLE other"},
+    {"Since15ListedBesideItsSchema", "pgoutput", kBySchema, "ALTER PUBLICATION @ ADD TABLE app.outbox", "app.outbox",
+     kNewOwner},
+};
+
+std::vector<Change> of_available_plugins(std::vector<Change> changes) {
+  std::erase_if(changes, [](const Change& change) { return std::ranges::count(plugins(), change.plugin) == 0; });
+  return changes;
+}
+
+class CaptureTest : public testing::WithParamInterface<Change>, public SandboxTest {
+ protected:
+  CaptureTest() : SandboxTest({}, GetParam().plugin) {}
+
+  void SetUp() override {
+    create_role("");
+    sql("CREATE SCHEMA app; " + named(GetParam().set_up.empty() ? kPlainTable : GetParam().set_up));
+    init(table);
+    write(1);
+  }
+
+  void write(int number, const std::string& target = "app.outbox") {
+    sql("INSERT INTO " + target + " (id, payload) VALUES (" + std::to_string(number) + ", " + std::to_string(number) +
+        ")");
+  }
+
+  // Event 2 is written in the midst of the change, and event 3 after it. Gives a position before event 3's commit.
+  std::uint64_t change_and_change_back() {
+    sql("BEGIN; " + named(GetParam().there));
+    write(2, GetParam().target);
+    sql(named(GetParam().back) + "; COMMIT; BEGIN");
+    write(3);
+    const std::uint64_t position = parse_lsn(sql.value("SELECT pg_current_wal_insert_lsn()"));
+    sql("COMMIT");
+    return position;
+  }
+
+  const Strings table = {"--table", "app.outbox"};
+
+ private:
+  std::string named(std::string statement) const {
+    for (auto at = statement.find('@'); at != std::string::npos; at = statement.find('@'))
+      statement.replace(at, 1, name);
+    return statement;
+  }
+};
+
+class LossyChange : public CaptureTest {};
+INSTANTIATE_TEST_SUITE_P(, LossyChange, testing::ValuesIn(of_available_plugins(kLossy)),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(LossyChange, IsAGapForARelayThatWasStopped) {
+  EXPECT_EQ(numbers(drain(table)), Numbers{1});
+  change_and_change_back();
+  EXPECT_EQ(command(Strings{"check"} + table).status, 3);
+  EXPECT_TRUE(exits(3, command(Strings{"replay", "--from-lsn", "earliest"} + table)));
+  EXPECT_TRUE(exits(3, command(Strings{"run", "--drain"} + table), {"--accept-gap"}));
+  EXPECT_EQ(depth(), 0U);
+  EXPECT_TRUE(exits(3, command(Strings{"init"} + table)));
+  init(table + Strings{"--accept-gap"});
+  EXPECT_TRUE(exits(0, command(Strings{"check"} + table)));
+}
+
+// The whole change is one transaction, so no periodic check can see it in force.
+TEST_P(LossyChange, StopsARunningRelayBeforeItSendsAWrongMessageOrMovesTheSlot) {
+  Process& relay = start(table + Strings{"--check-interval", "1h"});
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  const std::uint64_t committed = change_and_change_back();
+  EXPECT_TRUE(exits(3, relay.wait()));
+  EXPECT_LE(confirmed_lsn(), committed);
+  for (const Message& message : take_all())
+    EXPECT_TRUE(message.body == "3" && message.headers.contains("a")) << message;
+  EXPECT_TRUE(exits(3, command(Strings{"run", "--drain"} + table)));
+}
+
+class HarmlessChange : public CaptureTest {};
+INSTANTIATE_TEST_SUITE_P(, HarmlessChange, testing::ValuesIn(of_available_plugins(kHarmless)),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(HarmlessChange, IsNoGapForARelayThatWasStopped) {
+  change_and_change_back();
+  EXPECT_TRUE(exits(0, command(Strings{"check"} + table)));
+  EXPECT_EQ(numbers(drain(table)), range(1, 3));
+  EXPECT_FALSE(mentions(command(Strings{"run", "--drain"} + table).err, {"catalog has changed"}))
+      << "one audit is enough";
+  init(table);
+}
+
+TEST_P(HarmlessChange, DoesNotInterruptARunningRelay) {
+  Process& relay = start(table + kFrequentChecks);
+  change_and_change_back();
+  wait_until_confirmed();
+  EXPECT_EQ(numbers(take_all()), range(1, 3));
+  EXPECT_EQ(relay.count_logged("streaming from slot"), 1U);
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+class NoFreeSlot : public PrivatePostgresTest {};
+FOR_EACH_PLUGIN(NoFreeSlot);
+
+TEST_P(NoFreeSlot, AnAuditThatHasToWaitHoldsUpTheSlotButNotDelivery) {
+  init();
+  create_role("");
+  sql((plugin == "wal2json" ? "ALTER TABLE outbox" : "ALTER PUBLICATION " + slot) + " OWNER TO " + name);
+  sql("SELECT pg_create_physical_replication_slot('spare_' || n) FROM generate_series(3, "
+      "current_setting('max_replication_slots')::int) n");
+  insert();
+  Process& relay = start();
+  const std::uint64_t commit = parse_lsn(take(1).at(0).lsn());
+  relay.wait_for_log("cannot record the position");
+  EXPECT_LE(confirmed_lsn(), commit);
+  drop_slot("spare_3");
+  wait_until_confirmed();
+}
+
+// Its row is not in the WAL that can be decoded until it commits, long after the change was undone.
+TEST(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
+  Sandbox box("pgoutput");
+  box.sql(
+      "CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY LIST "
+      "(event_type);"
+      "CREATE TABLE part PARTITION OF outbox DEFAULT");
+  box.init();
+  Process& relay = box.start();
+  Sql application(box.postgres_url);
+  box.sql("ALTER PUBLICATION " + box.slot + " SET (publish = 'update')");
+  application("BEGIN; INSERT INTO part VALUES ('order', 1, 'placed', '100')");
+  box.sql("ALTER PUBLICATION " + box.slot + " SET (publish = 'insert')");
+  box.insert();
+  wait_until("the relay waits for the writer, or has seen the change in force", [&] {
+    return !relay.running() ||
+           box.sql.holds(
+               "EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() "
+               "AND application_name = 'outbox-relay' AND query LIKE '%virtualtransaction = ANY%')");
+  });
+  application("COMMIT");
+  EXPECT_TRUE(exits(3, relay.wait()));
+}
+
+}  // namespace
+}  // namespace outbox::test
