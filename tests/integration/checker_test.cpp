@@ -1,6 +1,7 @@
 #include "tests/support/checker.h"
 
 #include "tests/support/fixture.h"
+#include "tests/support/parking.h"
 
 namespace outbox::test {
 namespace {
@@ -26,7 +27,8 @@ TEST(Verdicts, PassAndCountDuplicates) {
   EXPECT_EQ(verdict.failures(), "");
   EXPECT_EQ(verdict.summary(),
             "1 faults; events: 3 committed, 1 rolled back, 2 unknown; "
-            "0 lost, 0 invented, 0 changed, 0 out of order, 3 duplicates");
+            "0 lost, 0 invented, 0 changed, 0 out of order, 3 duplicates, 0 repeated late across 0 horizons; 0 "
+            "replayed, 0 parked");
 }
 
 TEST(Verdicts, FailALostEvent) { EXPECT_EQ(failures("ac"), "1 lost, first b\n"); }
@@ -65,6 +67,69 @@ TEST(Verdicts, FailARunWithNoTrafficOrNoFault) {
   EXPECT_EQ(judge(calm).failures(), "no fault\n");
 }
 
+Verdict judge_across(const std::string& received, const std::vector<Horizon>& horizons) {
+  Observations observations = observe(received);
+  observations.horizons = horizons;
+  return judge(observations);
+}
+
+TEST(Verdicts, FailARepeatOfWhatArrivedBeforeAHorizon) {
+  EXPECT_EQ(judge_across("abca", {{1, 3}}).failures(), "1 repeated late, first a\n");
+  EXPECT_EQ(judge_across("abcb", {{1, 3}}).failures(), "");
+  EXPECT_EQ(judge_across("abac", {{1, 3}}).failures(), "");
+}
+
+TEST(Verdicts, HoldARepeatToEveryEarlierHorizonAndNoLaterOne) {
+  const Verdict verdict = judge_across("abbacabc", {{1, 2}, {2, 5}});
+  EXPECT_EQ(verdict.repeated_late, (Strings{"a", "a", "b"}));
+  EXPECT_EQ(verdict.horizons, 2U);
+}
+
+TEST(Verdicts, LetOnlyAReplayCrossAHorizon) {
+  Observations observations = observe("abcab");
+  observations.horizons = {{3, 3}};
+  observations.receipts[3].replayed = true;
+  const Verdict verdict = judge(observations);
+  EXPECT_EQ(verdict.repeated_late, Strings{"b"});
+  EXPECT_EQ(verdict.replayed, 1U);
+}
+
+// As observe(), but b and v are invalid.
+Observations observe_parking(const std::string& received, const Strings& parked) {
+  Observations observations = observe(received);
+  observations.transactions[0].events[1].invalid = true;
+  observations.transactions[2].events[1].invalid = true;
+  observations.parked = parked;
+  return observations;
+}
+
+TEST(Verdicts, RequireAnInvalidEventToBeParkedOnceAndNotDelivered) {
+  EXPECT_EQ(judge(observe_parking("ac", {"b"})).failures(), "");
+  EXPECT_EQ(judge(observe_parking("ac", {})).failures(), "1 lost, first b\n");
+  EXPECT_EQ(judge(observe_parking("abc", {"b"})).failures(), "1 invented, first b\n");
+  for (const std::string extra : {"b", "a", "r"}) {
+    EXPECT_EQ(judge(observe_parking("ac", {"b", extra})).failures(), "1 wrongly parked, first " + extra + "\n");
+  }
+}
+
+TEST(Verdicts, CountAParkedEventAsPartOfATransactionInDoubt) {
+  EXPECT_EQ(judge(observe_parking("auc", {"b", "v"})).failures(), "");
+  EXPECT_EQ(judge(observe_parking("ac", {"b", "v"})).failures(), "1 lost, first u\n");
+  EXPECT_EQ(judge(observe_parking("auc", {"b"})).failures(), "1 lost, first v\n");
+}
+
+TEST(Verdicts, RequireCleanUpOfDeliveredRowsOnly) {
+  Observations observations = observe_parking("ac", {"b"});
+  observations.uncleaned = Strings{"b"};
+  EXPECT_EQ(judge(observations).failures(), "");
+  observations.uncleaned = Strings{};
+  EXPECT_EQ(judge(observations).failures(), "1 wrongly cleaned up, first b\n");
+  observations.uncleaned = Strings{"b", "c"};
+  EXPECT_EQ(judge(observations).failures(), "1 not cleaned up, first c\n");
+  observations.receipts[1].replayed = true;
+  EXPECT_EQ(judge(observations).failures(), "");
+}
+
 class LiveChecker : public SandboxTest {};
 
 TEST_F(LiveChecker, FindsOnlyTheLackOfAFaultInACalmRun) {
@@ -90,6 +155,37 @@ TEST_F(LiveChecker, SeesWhatWasTakenFromOrAddedToTheQueue) {
   const Verdict verdict = checker.finish();
   EXPECT_EQ(verdict.lost, Strings{stolen});
   EXPECT_EQ(verdict.invented, Strings{id_of(2)});
+}
+
+TEST_F(LiveChecker, SeesARepeatAcrossAHorizon) {
+  init();
+  start();
+  Checker checker(*this);
+  checker.wait_for_commits();
+  checker.stop_writing();
+  wait_until_confirmed();
+  const auto send_again = [&](const std::string& id) {
+    broker.api("POST", "exchanges/" + name + "/outbox/publish",
+               R"({"payload": "", "payload_encoding": "string", "routing_key": "", "properties": {"message_id": ")" +
+                   id + "\"}}");
+  };
+  const Strings ids = sql("SELECT id FROM outbox LIMIT 2");
+  checker.draw_horizon([&] { send_again(ids.at(0)); });
+  send_again(ids.at(1));
+  const Verdict verdict = checker.verdict();
+  EXPECT_EQ(verdict.duplicates, 2U);
+  EXPECT_EQ(verdict.repeated_late, Strings{ids.at(1)});
+}
+
+TEST_F(LiveChecker, SeesWhatWasParkedAndWhatWasNotCleanedUp) {
+  init();
+  start(kParkInvalid);
+  Checker checker(*this, {.invalid_one_in = 3, .uncleaned = "true"});
+  checker.wait_for_commits(100);
+  const Verdict verdict = checker.finish();
+  EXPECT_EQ(verdict.lost, Strings{});
+  EXPECT_GT(verdict.parked, 0U);
+  EXPECT_EQ(verdict.not_cleaned.size(), verdict.committed - verdict.parked);
 }
 
 }  // namespace

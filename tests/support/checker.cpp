@@ -1,6 +1,8 @@
 #include "tests/support/checker.h"
 
 #include "tests/support/amqp.h"
+#include "tests/support/json.h"
+#include "tests/support/parking.h"
 
 namespace outbox::test {
 namespace {
@@ -9,14 +11,18 @@ constexpr unsigned kRollBackOneIn = 6;
 // How long an empty queue is watched for more, and how long before an event is called lost.
 constexpr Duration kLastLook = 100ms;
 constexpr Duration kLastLookForLost = 3s;
+// The ids of the two messages that mark a horizon in the queue.
+constexpr const char* kHorizonOpens = "horizon opens";
+constexpr const char* kHorizonBinds = "horizon binds";
 
 std::string insert_statement(const std::vector<Event>& events) {
   std::string rows;
   for (const Event& event : events) {
     rows += rows.empty() ? "" : ", ";
-    rows += "('" + event.id + "', 'order', '" + event.key + "', 'placed', '" + event.body + "')";
+    rows += "('" + event.id + "', 'order', '" + event.key + "', 'placed', '" + event.body + "', ";
+    rows += (event.invalid ? kForbiddenHeader.at("headers") : "NULL") + ")";
   }
-  return "INSERT INTO outbox (id, aggregate_type, aggregate_id, event_type, payload) VALUES " + rows;
+  return "INSERT INTO outbox (id, aggregate_type, aggregate_id, event_type, payload, headers) VALUES " + rows;
 }
 
 }  // namespace
@@ -43,6 +49,22 @@ void Checker::witness_fault(const std::string& what, const std::function<bool()>
   ++observations_.faults;
 }
 
+void Checker::draw_horizon(const std::function<void()>& let_settle) {
+  mark_queue(kHorizonOpens);
+  let_settle();
+  mark_queue(kHorizonBinds);
+  ++horizons_drawn_;
+}
+
+// A message has an exact place in the queue. The queue's depth would not do: a busy quorum queue reports an old one,
+// which could place a horizon among the fair repeats of the fault before. The call returns once the queue has
+// confirmed.
+void Checker::mark_queue(const std::string& id) const {
+  sandbox_.broker.api("POST", "exchanges/" + sandbox_.name + "/amq.default/publish",
+                      R"({"payload": "", "payload_encoding": "string", "routing_key": )" + json_string(options_.queue) +
+                          R"(, "properties": {"delivery_mode": 2, "message_id": )" + json_string(id) + "}}");
+}
+
 std::size_t Checker::collect() {
   Consumer consumer(amqp_url, options_.queue);
   const Messages messages = consumer.take(consumer.depth());
@@ -58,12 +80,21 @@ Verdict Checker::finish() {
 
 Verdict Checker::verdict() {
   stop_writing();
+  inspect_tables();
   Consumer consumer(amqp_url, options_.queue);
   for (const Message& message : consumer.take(consumer.depth())) record(message);
   // A busy quorum queue can understate its depth.
-  const Duration look = judge(observations_).lost.empty() ? kLastLook : kLastLookForLost;
+  const auto has_all_marks = [this] { return observations_.horizons.size() == horizons_drawn_; };
+  const Duration look = has_all_marks() && judge(observations_).lost.empty() ? kLastLook : kLastLookForLost;
   while (const auto message = consumer.next(look)) record(*message);
+  if (!has_all_marks()) throw std::runtime_error("the queue did not keep the checker's own messages");
   return judge(observations_, options_.order);
+}
+
+void Checker::inspect_tables() {
+  if (options_.invalid_one_in != 0) observations_.parked = parked(sandbox_);
+  if (!options_.uncleaned.empty())
+    observations_.uncleaned = sandbox_.sql("SELECT id FROM outbox WHERE " + options_.uncleaned);
 }
 
 void Checker::write(const std::stop_token& stop, unsigned seed) {
@@ -103,7 +134,8 @@ Event Checker::make_event(std::mt19937& random) {
   const std::string padding(options_.padding, static_cast<char>('a' + random() % 26));
   return {.id = "00000000-0000-4000-8000-" + std::string(12 - number.size(), '0') + number,
           .key = std::to_string(random() % options_.keys),
-          .body = "[" + number + ", \"" + padding + "\"]"};  // as jsonb prints it
+          .body = "[" + number + ", \"" + padding + "\"]",  // as jsonb prints it
+          .invalid = options_.invalid_one_in != 0 && random() % options_.invalid_one_in == 0};
 }
 
 std::size_t Checker::record(const Transaction& transaction) {
@@ -113,7 +145,13 @@ std::size_t Checker::record(const Transaction& transaction) {
 }
 
 void Checker::record(const Message& message) {
-  if (!ignored_.contains(message.id())) observations_.receipts.push_back({message.id(), message.body});
+  if (message.id() == kHorizonOpens) {
+    settled_receipts_ = observations_.receipts.size();
+  } else if (message.id() == kHorizonBinds) {
+    observations_.horizons.push_back({settled_receipts_, observations_.receipts.size()});
+  } else if (!ignored_.contains(message.id())) {
+    observations_.receipts.push_back({message.id(), message.body, message.headers.contains("outbox_replay")});
+  }
 }
 
 }  // namespace outbox::test

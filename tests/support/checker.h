@@ -35,6 +35,10 @@ struct CheckerOptions {
   unsigned keys = 8;         // aggregate_id runs from 0 to one less than this
   unsigned seed = 1;
   std::string postgres_url;  // for the writers; by default, straight to the sandbox's database
+  // For a relay that parks: about one event in this many is invalid. With 0, none is.
+  unsigned invalid_one_in = 0;
+  // For a relay that cleans up: the SQL condition that a row of the table meets until then.
+  std::string uncleaned;
 };
 
 // Writes overlapping transactions of "order.placed" events to the default table, rolls some back, and compares what
@@ -55,6 +59,10 @@ class Checker {
 
   // Waits for `evidence` that a fault has struck, and counts it. A run without one fails.
   void witness_fault(const std::string& what, const std::function<bool()>& evidence);
+  // Draws a horizon: what is in the queue now must never arrive again once `let_settle` has returned. Call it only
+  // while nothing is broken or still recovering, since a repeat that an earlier fault left on its way would be blamed.
+  // It puts two messages of its own in the queue, through the sandbox's broker.
+  void draw_horizon(const std::function<void()>& let_settle);
   // Leaves a message that the test wrote itself out of the verdict, which would call it invented.
   void ignore(const std::string& id) { ignored_.insert(id); }
 
@@ -72,12 +80,16 @@ class Checker {
   void write(const std::stop_token& stop, unsigned seed);
   void write_transaction(Sql& sql, std::mt19937& random);
   Event make_event(std::mt19937& random);
+  void mark_queue(const std::string& id) const;
+  void inspect_tables();
   std::size_t record(const Transaction& transaction);
   void record(const Message& message);
 
   Sandbox& sandbox_;
   CheckerOptions options_;
   std::set<std::string> ignored_;
+  std::size_t horizons_drawn_ = 0;
+  std::size_t settled_receipts_ = 0;  // how many preceded the last opening mark that was read
   std::atomic<std::size_t> last_event_ = 0;
   std::atomic<std::size_t> committed_ = 0;
   std::mutex mutex_;  // guards the transactions in observations_

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace outbox::test {
 namespace {
@@ -11,7 +12,9 @@ namespace {
 struct Written {
   const Event* event;
   std::size_t position;
-  bool delivered = false;
+  std::optional<std::size_t> first_receipt;
+  bool replayed = false;
+  bool parked = false;
 };
 
 // The events that may have been committed, by id.
@@ -28,36 +31,83 @@ Index index_events(const std::vector<Transaction>& transactions) {
 
 void judge_receipts(const std::vector<Receipt>& receipts, Order order, Index& index, Verdict& verdict) {
   std::unordered_map<std::string, std::size_t> furthest;
-  for (const Receipt& receipt : receipts) {
+  for (std::size_t at = 0; at < receipts.size(); ++at) {
+    const Receipt& receipt = receipts[at];
     const auto found = index.find(receipt.id);
-    if (found == index.end()) {
+    if (found == index.end() || found->second.event->invalid) {
       verdict.invented.push_back(receipt.id);
       continue;
     }
     Written& written = found->second;
     if (receipt.body != written.event->body) verdict.changed.push_back(receipt.id);
-    if (written.delivered) {
+    if (receipt.replayed) {
+      written.replayed = true;
+      ++verdict.replayed;
+    }
+    if (written.first_receipt) {
       ++verdict.duplicates;
       continue;
     }
-    written.delivered = true;
+    written.first_receipt = at;
     std::size_t& position = furthest[order == Order::kWithinKey ? written.event->key : ""];
     if (order != Order::kNone && written.position < position) verdict.out_of_order.push_back(receipt.id);
     position = std::max(position, written.position);
   }
 }
 
+// A horizon binds for the rest of the run, so each receipt is held to the furthest one that precedes it.
+void judge_repeats(const Observations& observations, const Index& index, Verdict& verdict) {
+  auto next = observations.horizons.begin();
+  std::size_t settled = 0;
+  for (std::size_t at = 0; at < observations.receipts.size(); ++at) {
+    for (; next != observations.horizons.end() && next->binds_from <= at; ++next) settled = next->settled;
+    const Receipt& receipt = observations.receipts[at];
+    const auto found = index.find(receipt.id);
+    if (receipt.replayed || found == index.end()) continue;
+    if (found->second.first_receipt.value_or(at) < settled) verdict.repeated_late.push_back(receipt.id);
+  }
+}
+
+void judge_parked(const std::vector<std::string>& parked, Index& index, Verdict& verdict) {
+  for (const std::string& id : parked) {
+    const auto found = index.find(id);
+    if (found == index.end() || !found->second.event->invalid || found->second.parked) {
+      verdict.wrongly_parked.push_back(id);
+      continue;
+    }
+    found->second.parked = true;
+    ++verdict.parked;
+  }
+}
+
+// A replay never cleans up, so the row of a replayed event may be in either state.
+void judge_clean_up(const Observations& observations, const Index& index, Verdict& verdict) {
+  if (!observations.uncleaned) return;
+  const std::unordered_set<std::string_view> left(observations.uncleaned->begin(), observations.uncleaned->end());
+  for (const std::string& id : *observations.uncleaned) {
+    const auto found = index.find(id);
+    if (found != index.end() && found->second.first_receipt && !found->second.replayed)
+      verdict.not_cleaned.push_back(id);
+  }
+  for (const std::string& id : observations.parked) {
+    if (!left.contains(id)) verdict.wrongly_cleaned.push_back(id);
+  }
+}
+
 void judge_transaction(const Transaction& transaction, const Index& index, Verdict& verdict) {
-  const auto delivered = [&index](const Event& event) { return index.at(event.id).delivered; };
+  const auto accounted_for = [&index](const Event& event) {
+    const Written& written = index.at(event.id);
+    return written.first_receipt.has_value() || written.parked;
+  };
   switch (transaction.ending) {
     case Ending::kRolledBack: verdict.rolled_back += transaction.events.size(); return;
     case Ending::kCommitted: verdict.committed += transaction.events.size(); break;
     case Ending::kUnknown:
       verdict.unknown += transaction.events.size();
-      if (std::ranges::none_of(transaction.events, delivered)) return;
+      if (std::ranges::none_of(transaction.events, accounted_for)) return;
   }
   for (const Event& event : transaction.events) {
-    if (!delivered(event)) verdict.lost.push_back(event.id);
+    if (!accounted_for(event)) verdict.lost.push_back(event.id);
   }
 }
 
@@ -69,7 +119,9 @@ std::string complaint(const std::string& what, const std::vector<std::string>& i
 
 std::string Verdict::failures() const {
   return complaint("lost", lost) + complaint("invented", invented) + complaint("changed", changed) +
-         complaint("out of order", out_of_order) + (committed == 0 ? "no traffic\n" : "") +
+         complaint("out of order", out_of_order) + complaint("repeated late", repeated_late) +
+         complaint("wrongly parked", wrongly_parked) + complaint("not cleaned up", not_cleaned) +
+         complaint("wrongly cleaned up", wrongly_cleaned) + (committed == 0 ? "no traffic\n" : "") +
          (faults == 0 ? "no fault\n" : "");
 }
 
@@ -77,14 +129,18 @@ std::string Verdict::summary() const {
   std::ostringstream out;
   out << faults << " faults; events: " << committed << " committed, " << rolled_back << " rolled back, " << unknown
       << " unknown; " << lost.size() << " lost, " << invented.size() << " invented, " << changed.size() << " changed, "
-      << out_of_order.size() << " out of order, " << duplicates << " duplicates";
+      << out_of_order.size() << " out of order, " << duplicates << " duplicates, " << repeated_late.size()
+      << " repeated late across " << horizons << " horizons; " << replayed << " replayed, " << parked << " parked";
   return out.str();
 }
 
 Verdict judge(const Observations& observations, Order order) {
-  Verdict verdict{.faults = observations.faults};
+  Verdict verdict{.faults = observations.faults, .horizons = observations.horizons.size()};
   Index index = index_events(observations.transactions);
   judge_receipts(observations.receipts, order, index, verdict);
+  judge_repeats(observations, index, verdict);
+  judge_parked(observations.parked, index, verdict);
+  judge_clean_up(observations, index, verdict);
   for (const Transaction& transaction : observations.transactions) judge_transaction(transaction, index, verdict);
   return verdict;
 }

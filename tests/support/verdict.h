@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ struct Event {
   std::string id;
   std::string key;
   std::string body;
+  bool invalid = false;  // has to be parked instead of delivered
 };
 
 enum class Ending {
@@ -27,12 +29,24 @@ struct Transaction {
 struct Receipt {
   std::string id;
   std::string body;
+  bool replayed = false;  // marked as sent again on request
+};
+
+// Two indexes into the receipts. What arrived before `settled` must not arrive again at or after `binds_from`, except
+// in a replay. The stretch between them is the time that the relay was given to settle it and to record that.
+struct Horizon {
+  std::size_t settled;
+  std::size_t binds_from;
 };
 
 struct Observations {
   std::vector<Transaction> transactions;  // in commit order
   std::vector<Receipt> receipts;          // in queue order
   std::size_t faults = 0;
+  std::vector<Horizon> horizons;    // in queue order
+  std::vector<std::string> parked;  // the id of each parked entry
+  // The ids of the rows that have not been cleaned up. Nothing if clean-up is off.
+  std::optional<std::vector<std::string>> uncleaned;
 };
 
 // Which first deliveries have to be in commit order.
@@ -44,16 +58,23 @@ enum class Order {
 
 struct Verdict {
   std::size_t faults = 0;
+  std::size_t horizons = 0;
   // Counts of events.
   std::size_t committed = 0;
   std::size_t rolled_back = 0;
   std::size_t unknown = 0;
   std::size_t duplicates = 0;
+  std::size_t replayed = 0;  // deliveries, whether first ones or duplicates
+  std::size_t parked = 0;
   // Ids of events.
-  std::vector<std::string> lost;
-  std::vector<std::string> invented;  // never written, or rolled back
+  std::vector<std::string> lost;      // not delivered or, if invalid, not parked
+  std::vector<std::string> invented;  // delivered though never written, rolled back or invalid
   std::vector<std::string> changed;
-  std::vector<std::string> out_of_order;  // first delivered after an event that was committed later
+  std::vector<std::string> out_of_order;    // first delivered after an event that was committed later
+  std::vector<std::string> repeated_late;   // delivered again across a horizon
+  std::vector<std::string> wrongly_parked;  // parked twice, or not an invalid event that may have been committed
+  std::vector<std::string> not_cleaned;
+  std::vector<std::string> wrongly_cleaned;  // parked, so its row had to stay
 
   // One line for each reason to fail. Empty if the run passed.
   std::string failures() const;
