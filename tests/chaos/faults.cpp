@@ -2,119 +2,138 @@
 
 #include <algorithm>
 #include <csignal>
-#include <functional>
+
+#include "tests/chaos/slot_faults.h"
 
 namespace outbox::test {
 namespace {
 
-using Action = std::function<void()>;
+// A healthy relay moves the slot past a commit within this time, so a shorter stall could not be told from none.
+constexpr Duration kShortestStall = 300ms;
 
 // Mostly brief, and sometimes longer than the relay's timeouts.
 Duration draw_length(Stage& stage) { return Duration(stage.draw(4) == 0 ? 2000 + stage.draw(1500) : stage.draw(500)); }
 
-Proxy& broker_link(Stage& stage) { return stage.to_nodes[stage.node_in_use()]; }
+Proxy& broker_link(Stage& stage) { return stage.to_nodes[stage.node_in_use]; }
 
-void end_relay(Stage& stage, int signal, int status) {
-  stage.relay->signal(signal);
-  const int actual = stage.relay->wait().status;
-  if (actual != status) throw std::runtime_error("the relay exited with " + std::to_string(actual));
+// The new relay starts before `meanwhile`, so that a second fault meets it while it connects.
+void replace_relay(Stage& stage, int signal, int status, const Action& meanwhile) {
+  stage.end_relay(signal, status);
   stage.checker->witness_fault("the relay is gone", [&] { return !stage.relay->running(); });
-  stage.start_relay();
+  stage.relay = &stage.spawn_relay();
+  meanwhile();
 }
 
-void restart(Stage& stage, Server& server, void (Server::*end)()) {
+void restart(Stage& stage, Server& server, void (Server::*end)(), const Action& meanwhile) {
   (server.*end)();
   stage.checker->witness_fault("the server is gone", [&] { return !server.ready(); });
+  meanwhile();
   server.start();
 }
 
-// For a fault that stops delivery but not the writers.
-void stall(Stage& stage, const Action& begin, const Action& end) {
-  const std::size_t connections = stage.connections();
-  begin();
+// Lasts out a fault that stops delivery but not the writers. `connections` is their number before it began.
+void stall(Stage& stage, std::size_t connections) {
   stage.checker->wait_for_commits(30);
   const std::uint64_t written = parse_lsn(stage.wal_lsn());
-  std::this_thread::sleep_for(draw_length(stage));
+  std::this_thread::sleep_for(std::max(kShortestStall, draw_length(stage)));
   stage.checker->witness_fault("the relay is stuck or has reconnected",
                                [&] { return stage.confirmed_lsn() < written || stage.connections() > connections; });
-  end();
 }
 
-void freeze_relay(Stage& stage) {
-  stall(stage, [&] { stage.relay->signal(SIGSTOP); }, [&] { stage.relay->signal(SIGCONT); });
+void freeze_relay(Stage& stage, const Action& meanwhile) {
+  const std::size_t connections = stage.connections();
+  stage.relay->signal(SIGSTOP);
+  stall(stage, connections);
+  meanwhile();
+  stage.relay->signal(SIGCONT);
 }
 
 template <typename Target>
-void freeze(Stage& stage, Target& target) {
-  stall(stage, [&] { target.freeze(); }, [&] { target.thaw(); });
+void freeze(Stage& stage, Target& target, const Action& meanwhile) {
+  const std::size_t connections = stage.connections();
+  target.freeze();
+  stall(stage, connections);
+  meanwhile();
+  target.thaw();
 }
 
-void freeze_postgres(Stage& stage) {
+void freeze_postgres(Stage& stage, const Action& meanwhile) {
   const Duration length = draw_length(stage);
+  stage.checker->wait_for_commits(1);  // after another fault, they may not have resumed yet
   stage.postgres.freeze();
   stage.checker->witness_fault("commits have stopped", [&] {
     const std::size_t before = stage.checker->committed();
     std::this_thread::sleep_for(200ms);
     return stage.checker->committed() == before;
   });
+  meanwhile();
   std::this_thread::sleep_for(length);
   stage.postgres.thaw();
 }
 
-// Freezes the link first, so that the cut loses bytes.
-void cut(Stage& stage, Proxy& link) {
-  const std::size_t connections = stage.connections();
+// Freezes the link first, so that the cut loses bytes. Only connections to the same server count as evidence, since
+// another fault may make the relay reconnect to the other one.
+void cut(Stage& stage, Proxy& link, const Action& meanwhile) {
+  const auto connections = [&] {
+    return &link == &stage.to_postgres ? link.connections() : stage.broker_connections();
+  };
+  const std::size_t before = connections();
   link.freeze();
   stage.checker->wait_for_commits();
   link.cut();
+  stage.checker->witness_fault("the relay reconnects", [&] { return connections() > before; });
+  meanwhile();
   link.thaw();
-  stage.checker->witness_fault("the relay reconnects", [&] { return stage.connections() > connections; });
 }
 
-void delay(Stage& stage, Proxy& link) {
+void delay(Stage& stage, Proxy& link, const Action& meanwhile) {
   link.delay(Duration(100 + stage.draw(400)));
   const std::size_t before = link.bytes_from_clients();
   const std::size_t connections = stage.connections();
   std::this_thread::sleep_for(500ms + draw_length(stage));
   stage.checker->witness_fault("the slow link is used or given up",
                                [&] { return link.bytes_from_clients() > before || stage.connections() > connections; });
+  meanwhile();
   link.delay(0ms);
+}
+
+void kill_broker(Stage& stage, const Action& meanwhile) {
+  restart(stage, stage.cluster.node(stage.draw(stage.cluster.size())), &Server::kill, meanwhile);
+}
+
+template <SlotMove move, Absence absence>
+void administer(Stage& stage, const Action& /*meanwhile*/) {
+  move_slot(stage, move, absence);
 }
 
 }  // namespace
 
 const std::vector<Fault>& fault_kinds() {
-  // A broker takes many seconds to boot, so it is killed least often.
+  using enum Part;
+  using Then = const Action&;
+  // The slow kinds weigh least: a broker takes many seconds to boot, and a takeover or a runbook takes a few.
   static const std::vector<Fault> kinds = {
-      {"kill relay", 5, [](Stage& s) { end_relay(s, SIGKILL, 128 + SIGKILL); }},
-      {"stop relay", 1, [](Stage& s) { end_relay(s, SIGTERM, 0); }},
-      {"freeze relay", 2, freeze_relay},
-      {"kill database", 3, [](Stage& s) { restart(s, s.postgres, &Server::kill); }},
-      {"restart database", 1, [](Stage& s) { restart(s, s.postgres, &Server::stop); }},
-      {"freeze database", 2, freeze_postgres},
-      {"kill broker", 1, [](Stage& s) { restart(s, s.cluster.node(s.draw(s.cluster.size())), &Server::kill); }},
-      {"freeze broker", 2, [](Stage& s) { freeze(s, s.cluster.node(s.node_in_use())); }},
-      {"cut database link", 3, [](Stage& s) { cut(s, s.to_postgres); }},
-      {"cut broker link", 4, [](Stage& s) { cut(s, broker_link(s)); }},
-      {"freeze database link", 1, [](Stage& s) { freeze(s, s.to_postgres); }},
-      {"freeze broker link", 1, [](Stage& s) { freeze(s, broker_link(s)); }},
-      {"delay database link", 1, [](Stage& s) { delay(s, s.to_postgres); }},
-      {"delay broker link", 1, [](Stage& s) { delay(s, broker_link(s)); }},
+      {"kill relay", 10, kRelay, [](Stage& s, Then t) { replace_relay(s, SIGKILL, 128 + SIGKILL, t); }},
+      {"stop relay", 3, kRelay, [](Stage& s, Then t) { replace_relay(s, SIGTERM, 0, t); }},
+      {"freeze relay", 3, kRelay, freeze_relay},
+      {"kill database", 5, kDatabase, [](Stage& s, Then t) { restart(s, s.postgres, &Server::kill, t); }},
+      {"restart database", 2, kDatabase, [](Stage& s, Then t) { restart(s, s.postgres, &Server::stop, t); }},
+      {"freeze database", 3, kDatabase, freeze_postgres},
+      {"kill broker", 1, kBroker, kill_broker},
+      {"freeze broker", 3, kBroker, [](Stage& s, Then t) { freeze(s, s.cluster.node(s.node_in_use), t); }},
+      {"cut database link", 6, kDatabaseLink, [](Stage& s, Then t) { cut(s, s.to_postgres, t); }},
+      {"cut broker link", 8, kBroker, [](Stage& s, Then t) { cut(s, broker_link(s), t); }},
+      {"freeze database link", 2, kDatabaseLink, [](Stage& s, Then t) { freeze(s, s.to_postgres, t); }},
+      {"freeze broker link", 2, kBroker, [](Stage& s, Then t) { freeze(s, broker_link(s), t); }},
+      {"delay database link", 2, kDatabaseLink, [](Stage& s, Then t) { delay(s, s.to_postgres, t); }},
+      {"delay broker link", 2, kBroker, [](Stage& s, Then t) { delay(s, broker_link(s), t); }},
+      {"wake replaced relay", 2, kSlot, [](Stage& s, Then) { wake_after_takeover(s); }},
+      {"advance slot of stopped relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kStopped>},
+      {"advance slot of cut-off relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kCutOff>},
+      {"recreate slot of stopped relay", 1, kSlot, administer<SlotMove::kRecreate, Absence::kStopped>},
+      {"recreate slot of cut-off relay", 1, kSlot, administer<SlotMove::kRecreate, Absence::kCutOff>},
   };
   return kinds;
-}
-
-std::vector<Fault> plan_faults(std::size_t count, std::mt19937& random) {
-  std::vector<Fault> plan = fault_kinds();
-  std::ranges::shuffle(plan, random);
-  std::vector<Fault> deck;
-  for (const Fault& kind : fault_kinds()) deck.insert(deck.end(), kind.weight, kind);
-  while (plan.size() < count) {
-    std::ranges::shuffle(deck, random);
-    plan.insert(plan.end(), deck.begin(), deck.end());
-  }
-  plan.resize(count);
-  return plan;
 }
 
 }  // namespace outbox::test

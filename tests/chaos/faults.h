@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstddef>
-#include <random>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,16 +8,26 @@
 
 namespace outbox::test {
 
+using Action = std::function<void()>;
+
+// What a fault breaks, which decides what else can strike while it is in force.
+enum class Part {
+  kRelay,
+  kDatabase,
+  kDatabaseLink,
+  kBroker,  // or the link to it
+  kSlot,    // it changes hands or is moved, by a procedure that a second fault would derail
+};
+
 struct Fault {
   std::string name;
   unsigned weight;
-  // Breaks something, shows the checker that it did, and mends it.
-  void (*strike)(Stage&);
+  Part part;
+  // Breaks something, shows the checker that it did, calls `meanwhile`, and mends it. It does not wait for the relay to
+  // recover. A fault of Part::kSlot ignores `meanwhile`.
+  void (*strike)(Stage&, const Action& meanwhile);
 };
 
 const std::vector<Fault>& fault_kinds();
-
-// Each kind once in random order, and then by weight, up to `count`.
-std::vector<Fault> plan_faults(std::size_t count, std::mt19937& random);
 
 }  // namespace outbox::test

@@ -1,65 +1,57 @@
 // The program behind scripts/chaos. See docs/testing.md.
 #include <getopt.h>
 
+#include <algorithm>
 #include <array>
 #include <iostream>
-#include <map>
 
-#include "tests/chaos/faults.h"
+#include "tests/chaos/plan.h"
+#include "tests/chaos/play.h"
 
 namespace outbox::test {
 namespace {
 
 constexpr const char* kUsage =
-    "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n";
+    "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
+    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park]\n";
 
 struct Options {
-  unsigned seed = std::random_device()();
-  std::size_t faults = fault_kinds().size();
-  std::string plugin = plugins().front();
-  std::size_t nodes = 1;
+  Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};
+  std::size_t faults = shortest_full_plan();
 };
 
 std::optional<Options> parse(int argc, char** argv) try {
-  const std::array<option, 5> known = {{{"seed", required_argument, nullptr, 's'},
+  const std::array<option, 7> known = {{{"seed", required_argument, nullptr, 's'},
                                         {"faults", required_argument, nullptr, 'f'},
                                         {"plugin", required_argument, nullptr, 'p'},
-                                        {"cluster", no_argument, nullptr, 'c'}}};
+                                        {"cluster", no_argument, nullptr, 'c'},
+                                        {"after-confirm", required_argument, nullptr, 'a'},
+                                        {"on-invalid", required_argument, nullptr, 'i'}}};
   Options options;
+  Setup& setup = options.setup;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", known.data(), nullptr)) != -1;) {
     switch (flag) {
-      case 's': options.seed = static_cast<unsigned>(std::stoul(optarg)); break;
+      case 's': setup.seed = static_cast<unsigned>(std::stoul(optarg)); break;
       case 'f': options.faults = std::stoul(optarg); break;
-      case 'p': options.plugin = optarg; break;
-      case 'c': options.nodes = 3; break;
+      case 'p': setup.plugin = optarg; break;
+      case 'c': setup.nodes = 3; break;
+      case 'a': setup.after_confirm = optarg; break;
+      case 'i': setup.on_invalid = optarg; break;
       default: return std::nullopt;
     }
   }
-  return optind == argc ? std::optional(options) : std::nullopt;
+  const Strings clean_ups = {"keep", "delete", "mark"};
+  if (setup.after_confirm.empty()) setup.after_confirm = clean_ups[setup.seed % clean_ups.size()];
+  const bool is_known = std::ranges::count(clean_ups, setup.after_confirm) == 1 &&
+                        (setup.on_invalid == "hold" || setup.on_invalid == "park");
+  return is_known && optind == argc ? std::optional(options) : std::nullopt;
 } catch (const std::logic_error&) {  // not a number
   return std::nullopt;
 }
 
-void strike(Stage& stage, std::size_t count) {
-  std::map<std::string, int> tally;
-  std::size_t number = 0;
-  for (const Fault& fault : plan_faults(count, stage.random)) {
-    stage.wait_for_recovery();
-    // A slower link means more unconfirmed messages when the fault comes.
-    const Duration latency(stage.draw(2) * 40);
-    for (Proxy& link : stage.to_nodes) link.delay(latency);
-    stage.checker->wait_for_commits(10 + stage.draw(30));
-    std::cout << ++number << '/' << count << ' ' << fault.name << '\n';
-    fault.strike(stage);
-    ++tally[fault.name];
-  }
-  stage.wait_for_recovery();
-  for (const auto& [name, times] : tally) std::cout << name << ": " << times << '\n';
-}
-
-std::string play(Stage& stage, std::size_t faults) try {
-  strike(stage, faults);
-  const Verdict verdict = stage.checker->finish();
+std::string find_failures(Stage& stage, std::size_t faults) try {
+  play_faults(stage, faults);
+  const Verdict verdict = stage.finish();
   std::cout << verdict.summary() << '\n';
   return verdict.failures();
 } catch (const std::exception& error) {
@@ -68,13 +60,15 @@ std::string play(Stage& stage, std::size_t faults) try {
 }
 
 int run(const Options& options) {
-  const std::string command = "scripts/chaos --seed " + std::to_string(options.seed) + " --faults " +
-                              std::to_string(options.faults) + " --plugin " + options.plugin +
-                              (options.nodes > 1 ? " --cluster" : "");
+  const Setup& setup = options.setup;
+  const std::string command = "scripts/chaos --seed " + std::to_string(setup.seed) + " --faults " +
+                              std::to_string(options.faults) + " --plugin " + setup.plugin + " --after-confirm " +
+                              setup.after_confirm + " --on-invalid " + setup.on_invalid +
+                              (setup.nodes > 1 ? " --cluster" : "");
   std::cout << std::unitbuf << command << '\n';
   const auto began = Clock::now();
-  Stage stage(options.plugin, options.nodes, options.seed);
-  const std::string failures = play(stage, options.faults);
+  Stage stage(setup);
+  const std::string failures = find_failures(stage, options.faults);
   if (!failures.empty()) std::cerr << stage.transcript() << failures;
   std::cout << (failures.empty() ? "passed" : "FAILED") << " in " << (Clock::now() - began) / 1s << " s: " << command
             << '\n';

@@ -3,37 +3,68 @@
 #include "tests/support/broker_control.h"
 
 namespace outbox::test {
+namespace {
 
-Stage::Stage(const std::string& plugin_name, std::size_t nodes, unsigned seed)
-    : Sandbox(plugin_name, {.postgres = Tenancy::kPrivate, .broker = Tenancy::kPrivate}),
-      random(seed),
-      cluster(*this, nodes) {
+CheckerOptions checker_options(const Setup& setup) {
+  CheckerOptions options{.writers = 3, .pause = 30ms, .most_events = 8, .seed = setup.seed};
+  if (setup.on_invalid == "park") options.invalid_one_in = 100;
+  if (setup.after_confirm == "delete") options.uncleaned = "true";
+  if (setup.after_confirm == "mark") options.uncleaned = "dispatched_at IS NULL";
+  return options;
+}
+
+}  // namespace
+
+Stage::Stage(const Setup& setup)
+    : Sandbox(setup.plugin, {.postgres = Tenancy::kPrivate, .broker = Tenancy::kPrivate}),
+      random(setup.seed),
+      cluster(*this, setup.nodes),
+      policy_flags{"--on-invalid", setup.on_invalid} {
   sql("ALTER SYSTEM SET fsync = on");
   sql("SELECT pg_reload_conf()");
   init();
   cluster.use_quorum_queue();
   BrokerControl{broker}.save_topology();
   postgres_url = postgres.url(name, {.port = to_postgres.port()});
-  for (std::size_t node = 0; node < nodes; ++node) {
+  for (std::size_t node = 0; node < setup.nodes; ++node) {
     if (node > 0) relay_flags_ = relay_flags_ + Strings{"--amqp", amqp_url};
     amqp_url = broker.url(name, {.port = to_nodes.emplace_back(cluster.node(node).port()).port()});
   }
-  start_relay();
-  checker.emplace(*this, CheckerOptions{.writers = 3, .pause = 30ms, .most_events = 8, .seed = seed});
+  relay_flags_ = relay_flags_ + Strings{"--after-confirm", setup.after_confirm};
+  relay = &spawn_relay();
+  checker.emplace(*this, checker_options(setup));
 }
 
-void Stage::start_relay() { relay = &start(relay_flags_); }
+void Stage::end_relay(int signal_number, int status) const {
+  relay->signal(signal_number);
+  const int actual = relay->wait().status;
+  if (actual != status) throw std::runtime_error("the relay exited with " + std::to_string(actual));
+}
+
+bool Stage::has_passed(const std::string& lsn) {
+  if (!relay->running()) throw std::runtime_error("the relay exited with " + std::to_string(relay->wait().status));
+  return confirmed_lsn() >= parse_lsn(lsn);
+}
+
+void Stage::wait_until_passed(const std::string& lsn) {
+  wait_until("the relay has caught up", [&] { return has_passed(lsn); });
+}
 
 void Stage::wait_for_recovery() {
   checker->wait_for_commits();
-  const std::string caught_up = slot_query("confirmed_flush_lsn >= '" + wal_lsn() + "'");
-  wait_until("the relay has caught up", [&] {
-    if (!relay->running()) throw std::runtime_error("the relay exited");
-    return sql.holds(caught_up);
-  });
+  wait_until_passed(wal_lsn());
 }
 
-std::size_t Stage::node_in_use() {
+Verdict Stage::finish() {
+  checker->stop_writing();
+  const std::string end = wal_lsn();
+  write_wal(1);  // without events, the relay is in no hurry to report a small step
+  wait_until_passed(end);
+  return checker->verdict();
+}
+
+void Stage::find_node_in_use() {
+  if (to_nodes.size() == 1) return;
   constexpr std::size_t kMoreThanHeartbeats = 1000;
   std::vector<std::size_t> before;
   before.reserve(to_nodes.size());
@@ -43,11 +74,11 @@ std::size_t Stage::node_in_use() {
     node = (node + 1) % to_nodes.size();
     return to_nodes[node].bytes_from_clients() > before[node] + kMoreThanHeartbeats;
   });
-  return node;
+  node_in_use = node;
 }
 
-std::size_t Stage::connections() const {
-  std::size_t count = to_postgres.connections();
+std::size_t Stage::broker_connections() const {
+  std::size_t count = 0;
   for (const Proxy& link : to_nodes) count += link.connections();
   return count;
 }

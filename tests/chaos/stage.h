@@ -12,18 +12,36 @@
 
 namespace outbox::test {
 
+// How the servers and the relay are set up.
+struct Setup {
+  unsigned seed;
+  std::string plugin;
+  std::size_t nodes;
+  // The relay's flags of the same names. Invalid events are written only if it parks them.
+  std::string after_confirm;
+  std::string on_invalid;
+};
+
 // What the faults strike: private servers, a relay that reaches each through a proxy, and the checker's writers.
 class Stage : public Sandbox {
  public:
-  Stage(const std::string& plugin_name, std::size_t nodes, unsigned seed);
+  explicit Stage(const Setup& setup);
 
-  void start_relay();
+  // Starts `run` without waiting for it, since a server may be away.
+  Process& spawn_relay() { return spawn(Strings{"run"} + relay_flags_ + policy_flags); }
+  // Sends `relay` a signal, and throws unless it then exits with `status`.
+  void end_relay(int signal_number, int status) const;
+  // Whether the slot has reached `lsn`. Throws if the relay has exited.
+  bool has_passed(const std::string& lsn);
   // Waits until the relay has delivered all that is committed now. Throws if it exits instead.
   void wait_for_recovery();
-  // The node that the relay is publishing to.
-  std::size_t node_in_use();
-  // How often the relay has tried to connect to either server.
-  std::size_t connections() const;
+  // Stops the writers, lets the relay catch up, and judges the run.
+  Verdict finish();
+  // Sets `node_in_use`. The relay has to be publishing.
+  void find_node_in_use();
+  // How often the relay has tried to connect to the broker, and to either server.
+  std::size_t broker_connections() const;
+  std::size_t connections() const { return to_postgres.connections() + broker_connections(); }
   // The next seeded number from 0 to `limit` - 1.
   std::size_t draw(std::size_t limit) { return random() % limit; }
 
@@ -31,10 +49,14 @@ class Stage : public Sandbox {
   Cluster cluster;
   Proxy to_postgres{postgres.port()};
   std::deque<Proxy> to_nodes;
+  std::size_t node_in_use = 0;  // the one that the relay was publishing to before the fault
+  const Strings policy_flags;   // for every verb that sends
   Process* relay = nullptr;
   std::optional<Checker> checker;
 
  private:
+  void wait_until_passed(const std::string& lsn);
+
   // Short enough for the longer freezes to outlast them.
   Strings relay_flags_ = {"--heartbeat",      "1s",    "--confirm-timeout", "2s",
                           "--check-interval", "500ms", "--timeout",         "2s"};
