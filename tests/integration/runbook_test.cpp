@@ -43,6 +43,12 @@ class Runbook : public RelayTest {
     return {"LSN=" + lsn_after("stopped at LSN ", relay.stop().err), "SINCE=" + now()};
   }
 
+  // Passes over the undelivered events without a record of it.
+  void advance_the_slot() {
+    sql.wait_until(slot_query("NOT active"));
+    sql(slot_query("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"));
+  }
+
   void expect_the_stream_to_resume_with(int number) {
     insert();
     EXPECT_EQ(numbers(drain()), Numbers{number});
@@ -122,6 +128,24 @@ TEST_P(Runbook, LostSlot) {
   expect_the_stream_to_resume_with(6);
 }
 
+TEST_P(Runbook, MovedSlot) {
+  open("A moved slot");
+  const Strings saved = begin_with_a_healthy_relay();
+  insert_separately(2);
+  advance_the_slot();
+  const Outcome refusal = command({"run"});
+  ASSERT_TRUE(exits(3, refusal, {"was moved", "--from-lsn", "--to-lsn", "recovery.md"}));
+  const Strings printed = {"FROM_LSN=" + lsn_after("--from-lsn ", refusal.err),
+                           "TO_LSN=" + lsn_after("--to-lsn ", refusal.err)};
+  for (const char* source : {"history", "table"}) {
+    ASSERT_TRUE(exits(0, step(saved + printed))) << source;
+    EXPECT_EQ(numbers(take_all()), range(4, 5)) << source;
+  }
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_EQ(status("armed"), "true");
+  expect_the_stream_to_resume_with(6);
+}
+
 TEST_P(Runbook, RestoredDatabase) {
   open("A restored database");
   const Strings saved = begin_with_a_healthy_relay();
@@ -185,6 +209,19 @@ TEST_P(Runbook, PollerHandsOverAndBackUnderConcurrentWrites) {
   for (const int number : numbers(take_all())) sent.push_back(number);
   std::ranges::sort(sent);
   EXPECT_EQ(sent, range(1, last));
+}
+
+TEST_P(Runbook, GoingBackToTheFirstRelease) {
+  open("Going back to release 0.1.0");
+  begin_with_a_healthy_relay();
+  ASSERT_EQ(status("armed"), "true");
+  ASSERT_TRUE(exits(0, step()));
+  ASSERT_TRUE(exits(0, step(), {"recorded LSN", "not armed"}));
+  // To a newer relay, this is how it looks when release 0.1.0 has delivered event 4.
+  insert();
+  advance_the_slot();
+  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"was moved", "0.1.0"}));
+  expect_the_stream_to_resume_with(5);
 }
 
 TEST_P(Runbook, Decommissioning) {
