@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <string>
 #include <string_view>
@@ -10,7 +11,9 @@ namespace outbox {
 
 template <std::unsigned_integral Integer>
 void append_big_endian(std::string& out, Integer value) {
-  for (auto shift = sizeof value * 8; shift > 0; shift -= 8) out += static_cast<char>(value >> (shift - 8));
+  std::array<char, sizeof value> bytes{};
+  for (auto shift = sizeof value * 8; char& byte : bytes) byte = static_cast<char>(value >> (shift -= 8));
+  out.append(bytes.data(), bytes.size());
 }
 
 /// Reads the fields of a replication frame. Throws Error rather than read past the end. Views point into the frame.
@@ -20,7 +23,7 @@ class FrameReader {
 
   std::string_view bytes(std::size_t count) {
     if (count > rest_.size()) damaged("it ends too early");
-    const auto taken = rest_.substr(0, count);
+    const std::string_view taken{rest_.data(), count};
     rest_.remove_prefix(count);
     return taken;
   }
@@ -43,8 +46,9 @@ class FrameReader {
 
   [[nodiscard]] std::string_view rest() const { return rest_; }
 
-  [[noreturn]] static void damaged(const std::string& why) {
-    throw Error{Fault::temporary, "cannot read a frame of the replication stream: " + why,
+  /// Kept out of line, so that the readers above stay small enough to be inlined for every field.
+  [[noreturn, gnu::cold, gnu::noinline]] static void damaged(std::string_view why) {
+    throw Error{Fault::temporary, "cannot read a frame of the replication stream: " + std::string{why},
                 "nothing was skipped; if it recurs, report it with the versions of PostgreSQL and the plugin"};
   }
 

@@ -1,6 +1,6 @@
 #include "base/lsn.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include "base/text.h"
 
@@ -15,6 +15,7 @@ std::optional<Lsn> Lsn::parse(std::string_view text) {
   return Lsn{std::uint64_t{*high} << 32U | *low};
 }
 
-std::string Lsn::str() const { return fmt::format("{:X}/{:X}", offset_ >> 32U, offset_ & 0xFFFFFFFFU); }
+// Every message carries one, so the format is parsed at compile time.
+std::string Lsn::str() const { return fmt::format(FMT_COMPILE("{:X}/{:X}"), offset_ >> 32U, offset_ & 0xFFFFFFFFU); }
 
 }  // namespace outbox

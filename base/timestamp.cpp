@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/text.h"
+#include <algorithm>
 
 namespace outbox {
 namespace {
@@ -18,26 +18,24 @@ class TimeScanner {
   [[nodiscard]] bool read_everything() const { return valid_ && at_end(); }
 
   bool skip(std::string_view any_of) {
-    if (at_end() || any_of.find(rest_.front()) == std::string_view::npos) return false;
+    if (at_end() || std::ranges::count(any_of, rest_.front()) == 0) return false;
     rest_.remove_prefix(1);
     return true;
   }
   void expect(std::string_view any_of) { valid_ = skip(any_of) && valid_; }
 
   unsigned number(std::size_t digits, unsigned largest) {
-    const auto value = rest_.size() >= digits ? parse_integer<unsigned>(rest_.substr(0, digits)) : std::nullopt;
-    valid_ = valid_ && value && *value <= largest;
-    if (value) rest_.remove_prefix(digits);
-    return value.value_or(0);
+    unsigned value = 0;
+    for (; digits > 0 && at_digit(); --digits, rest_.remove_prefix(1))
+      value = value * 10 + static_cast<unsigned>(rest_.front() - '0');
+    valid_ = valid_ && digits == 0 && value <= largest;
+    return value;
   }
 
   /// Digits beyond the sixth are read and have no weight.
   chrono::microseconds fraction() {
     chrono::microseconds total{number(1, 9) * 100'000};
-    for (unsigned weight = 10'000; !at_end() && std::isdigit(static_cast<unsigned char>(rest_.front())) != 0;
-         weight /= 10) {
-      total += chrono::microseconds{number(1, 9) * weight};
-    }
+    for (unsigned weight = 10'000; at_digit(); weight /= 10) total += chrono::microseconds{number(1, 9) * weight};
     return total;
   }
 
@@ -51,6 +49,8 @@ class TimeScanner {
   }
 
  private:
+  [[nodiscard]] bool at_digit() const { return !at_end() && rest_.front() >= '0' && rest_.front() <= '9'; }
+
   std::string_view rest_;
   bool valid_ = true;
 };

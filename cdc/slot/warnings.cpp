@@ -95,8 +95,7 @@ std::string check_move_detection(PgConnection& sql, const std::string& slot) {
   if (!records_positions(sql)) {
     warn(
         "the position is not recorded in the database, so the relay cannot notice a slot that is moved or recreated, "
-        "or "
-        "a publication that is changed and changed back, and a restart of PostgreSQL repeats events",
+        "or a publication that is changed and changed back, and a restart of PostgreSQL repeats events",
         sql.holds("pg_is_in_recovery()") ? "read from the primary" : arm);
   }
   if (const auto record = find_position(sql, slot); !record || !record->armed)

@@ -5,7 +5,11 @@
 namespace outbox {
 
 SourceItem Session::next() {
-  if (withheld_) return doubted_transaction() ? SourceItem{} : *std::exchange(withheld_, {});
+  if (!withheld_) return next_unless_doubted();
+  return doubted_transaction() ? SourceItem{} : *std::exchange(withheld_, {});
+}
+
+SourceItem Session::next_unless_doubted() {
   auto item = parts_.catch_up ? next_from_history() : parts_.reader->next();
   if (auto* event = std::get_if<Event>(&item); event != nullptr && !is_trusted(*event)) {
     withheld_ = std::move(*event);

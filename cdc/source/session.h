@@ -59,6 +59,7 @@ class Session {
   [[nodiscard]] SessionParts& parts() { return parts_; }
 
  private:
+  [[nodiscard]] SourceItem next_unless_doubted();
   [[nodiscard]] SourceItem next_from_history();
   [[nodiscard]] bool is_trusted(const Event& event);
   /// Gives the position that the slot may hear.

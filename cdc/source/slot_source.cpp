@@ -19,8 +19,7 @@ class SlotSource final : public Source {
   }
 
   SourceItem next() override {
-    SourceItem item;
-    attempt([&] { item = session_->next(); });
+    auto item = attempt([&] { return session_->next(); });
     if (!vouching_ && session_->doubted_transaction()) supervisor_.hasten_check();
     return item;
   }
@@ -58,15 +57,16 @@ class SlotSource final : public Source {
   /// Keeps a failure for follow_supervisor(), and until then does nothing more. So next() never throws, and the events
   /// that came before a failure are still sent on that turn.
   template <typename Action>
-  void attempt(Action action) {
+  std::invoke_result_t<Action> attempt(Action action) {
     try {
-      if (!failure_) action();
+      if (!failure_) return action();
     } catch (const UnknownType& unknown) {
       types_.insert(unknown.oid);
       failure_ = unknown;
     } catch (const Error& error) {
       failure_ = error;
     }
+    return std::invoke_result_t<Action>();
   }
 
   SlotReader& reader() { return *session_->parts().reader; }
