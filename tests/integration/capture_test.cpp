@@ -193,28 +193,33 @@ TEST_P(NoFreeSlot, AnAuditThatHasToWaitHoldsUpTheSlotButNotDelivery) {
   wait_until_confirmed();
 }
 
+class OpenTransaction : public SandboxTest {
+ protected:
+  OpenTransaction() : SandboxTest({}, "pgoutput") {}
+};
+
 // Its row is not in the WAL that can be decoded until it commits, long after the change was undone.
-TEST(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
-  Sandbox box("pgoutput");
-  box.sql(
-      "CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY LIST "
+TEST_F(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
+  sql("CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY LIST "
       "(event_type);"
       "CREATE TABLE part PARTITION OF outbox DEFAULT");
-  box.init();
-  Process& relay = box.start();
-  Sql application(box.postgres_url);
-  box.sql("ALTER PUBLICATION " + box.slot + " SET (publish = 'update')");
+  init();
+  Process& relay = start();
+  Sql application(postgres_url);
+  sql("ALTER PUBLICATION " + slot + " SET (publish = 'update')");
   application("BEGIN; INSERT INTO part VALUES ('order', 1, 'placed', '100')");
-  box.sql("ALTER PUBLICATION " + box.slot + " SET (publish = 'insert')");
-  box.insert();
+  sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
+  insert();
+  // pgoutput would otherwise still know the table as published from that row, and send the other after all.
+  sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
   wait_until("the relay waits for the writer, or has seen the change in force", [&] {
     return !relay.running() ||
-           box.sql.holds(
+           sql.holds(
                "EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() "
                "AND application_name = 'outbox-relay' AND query LIKE '%virtualtransaction = ANY%')");
   });
   application("COMMIT");
-  EXPECT_TRUE(exits(3, relay.wait()));
+  EXPECT_TRUE(exits(3, relay.wait(), {slot}));
 }
 
 }  // namespace

@@ -29,9 +29,9 @@ TEST_F(Check, PrintsTheSameFindingsAsTextAndAsJson) {
     if (!warns) continue;
     EXPECT_TRUE(mentions(*line++, {"fix:", json_at(finding, "/fix")}));
   }
-  EXPECT_EQ(names, (Strings{"postgres", "wal_level", "replication", "slot", "plugin", "table", "publication",
-                            "privileges", "free_slots", "retention", "history", "row_filter", "failover",
-                            "synchronous_standby", "amqp", "exchange"}));
+  EXPECT_EQ(names, shell_words("postgres wal_level replication slot position plugin table publication privileges ids "
+                               "free_slots retention history move_detection row_filter failover synchronous_standby "
+                               "amqp exchange"));
   EXPECT_TRUE(mentions(command({"check", "--table", "absent"}).out, {"FAILED"}));
 }
 

@@ -103,8 +103,8 @@ class Invalid : public SandboxTest {
     EXPECT_EQ(parked(*this), Strings{});
   }
 
-  void expect_parked(const std::string& id, const Strings& flags, const std::string& cause) {
-    EXPECT_EQ(first_deliveries(drain(flags)), range(1, 100));
+  void expect_parked(const std::string& id, const Strings& flags, const std::string& cause, int first = 1) {
+    EXPECT_EQ(first_deliveries(drain(flags)), range(first, 100));
     ASSERT_EQ(parked(*this), Strings{id});
     EXPECT_TRUE(mentions(parked(*this, "reason")[0], {cause}));
   }
@@ -126,7 +126,7 @@ TEST_F(Invalid, IsHeldByDefaultAndNothingPassesIt) {
   const std::string id = insert_amid_others(kForbiddenHeader);
   expect_held(id, short_grace_ + kParkUnroutable, "CC");
   EXPECT_EQ(first_deliveries(take_all()), range(1, 50));
-  expect_parked(id, kParkInvalid, "CC");
+  expect_parked(id, kParkInvalid, "CC", 51);
 }
 
 TEST_F(Invalid, TheDefaultSizeLimitIs16MiB) {
