@@ -1,7 +1,7 @@
 FROM debian:bookworm-slim AS build
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-      ca-certificates g++ cmake ninja-build pkg-config libpq-dev librabbitmq-dev libssl-dev libfmt-dev libspdlog-dev \
+      ca-certificates g++ cmake ninja-build pkg-config libpq-dev librabbitmq-dev libssl-dev libfmt-dev \
       nlohmann-json3-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev
 WORKDIR /src
 COPY . .

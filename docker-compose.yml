@@ -24,7 +24,7 @@ services:
       retries: 60
 
   rabbitmq:
-    image: rabbitmq:4-management
+    image: rabbitmq:4.2.5-management
     hostname: rabbitmq # The broker files its data under this name.
     environment:
       RABBITMQ_DEFAULT_USER: admin

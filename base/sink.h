@@ -21,6 +21,7 @@ enum class Verdict {
   denied,      ///< The broker is not set up for it, and the message is not to blame.
   unroutable,  ///< No queue matched.
   rejected,    ///< The broker objects to the message itself.
+  harmful,     ///< The broker fails over the message itself. Some queues may get a copy at each attempt.
   invalid,     ///< It was never sent, and never can be with these settings.
 };
 

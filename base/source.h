@@ -51,6 +51,9 @@ class Source {
 
   [[nodiscard]] virtual Recording recording() const { return {}; }
 
+  /// For every turn: why events cannot flow, whichever part is to blame. Empty if they can.
+  virtual void hear_of(const std::string& /*trouble*/, Instant /*now*/) {}
+
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 
   /// Why events cannot come; empty if they can.

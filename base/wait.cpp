@@ -9,7 +9,11 @@ namespace outbox {
 namespace {
 
 /// An eventfd keeps a wake-up that comes before the sleep, and writing to it is safe in a signal handler.
-const int kWakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+/// It is made on first use, because before main() it could take the place of a closed stdout.
+int wakeup() {
+  static const int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  return descriptor;
+}
 
 /// ppoll, because poll counts in milliseconds and the reader rests for half of one.
 int poll_until(std::span<pollfd> sockets, Instant deadline) {
@@ -21,14 +25,14 @@ int poll_until(std::span<pollfd> sockets, Instant deadline) {
 }  // namespace
 
 void Wait::sleep() {
-  readable(kWakeup);
+  readable(wakeup());
   if (poll_until(sockets_, deadline_) > 0 && sockets_.back().revents != 0) {
     eventfd_t count = 0;
-    eventfd_read(kWakeup, &count);
+    eventfd_read(wakeup(), &count);
   }
 }
 
-void Wait::wake() noexcept { eventfd_write(kWakeup, 1); }
+void Wait::wake() noexcept { eventfd_write(wakeup(), 1); }
 
 bool await_socket(int socket, short events, Instant deadline) {
   pollfd watched{.fd = socket, .events = events};

@@ -1,10 +1,14 @@
 #include "cli/dry_run_sink.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <cstring>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/spool.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "publisher/amqp/frames.h"
@@ -56,22 +60,41 @@ class DryRunSink final : public Sink {
     // Encoded and thrown away, so that a dry run finds the same events invalid as a real one.
     std::string frames;
     encoder_.append_publish(message, frames);
-    fmt::print("{}\n", to_json(message).dump(-1, ' ', false, Json::error_handler_t::replace));
-    printed_.push_back({ticket});
+    unflushed_.append(to_json(message).dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
+    printing_.push_back({ticket, {seen_.taken.count + unflushed_.size()}});
   }
 
-  void tend(Instant, std::vector<Outcome>& outcomes) override { outcomes.swap(printed_); }
-  void flush(Instant) override { std::ignore = std::fflush(stdout); }
-  void watch(Wait& wait) const override {
-    if (!printed_.empty()) wait.not_at_all();
+  void tend(Instant, std::vector<Outcome>& outcomes) override {
+    seen_ = stdout_.tally();
+    if (seen_.error != 0)
+      throw Error{Fault::temporary, fmt::format("cannot write to stdout: {}", std::strerror(seen_.error))};
+    for (; !printing_.empty() && printing_.front().end <= seen_.done; printing_.pop_front())
+      outcomes.push_back({printing_.front().ticket});
   }
-  [[nodiscard]] bool ready() const override { return true; }
+
+  void flush(Instant) override {
+    stdout_.add(unflushed_);
+    seen_.taken.count += std::exchange(unflushed_, {}).size();
+  }
+
+  void watch(Wait&) const override {}  // the spool wakes the loop
+  [[nodiscard]] bool ready() const override { return seen_.pending().count + unflushed_.size() < kMostUnprinted.count; }
   [[nodiscard]] bool connected() const override { return true; }
   [[nodiscard]] std::string trouble() const override { return {}; }
 
  private:
+  static constexpr Bytes kMostUnprinted{256 << 10};
+
+  struct Line {
+    Ticket ticket;
+    Bytes end;  ///< In all that goes to stdout.
+  };
+
   FrameEncoder encoder_;
-  std::vector<Outcome> printed_;
+  Spool stdout_{STDOUT_FILENO, [] { Wait::wake(); }};
+  Spool::Tally seen_;  ///< At the start of this turn, with what was added since.
+  std::string unflushed_;
+  std::deque<Line> printing_;
 };
 
 }  // namespace

@@ -6,7 +6,8 @@
 
 namespace outbox {
 
-/// Prints each message to stdout as a line of JSON and confirms it. It refuses what the broker's sink would.
+/// Prints each message to stdout as a line of JSON, and confirms it once it is written. It refuses what the broker's
+/// sink would.
 [[nodiscard]] std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size);
 
 }  // namespace outbox

@@ -11,19 +11,6 @@
 namespace outbox {
 namespace {
 
-/// Every verb accepts the shared settings, so that one file or environment serves them all. Its help names only those
-/// that make a difference to it.
-struct HelpPage {
-  std::string_view verb;
-  std::string_view summary;
-  std::string_view about;
-  std::string_view examples;
-  /// The flags that matter most, one on a line. Words after a name replace those of the settings table.
-  std::string_view leading;
-  /// The other settings that it uses, by name or by the title of their group.
-  std::string_view others;
-};
-
 // clang-format off
 constexpr auto kPages = std::to_array<HelpPage>({
   {"init", "Create what is missing: table, slots, publication, exchange",
@@ -67,7 +54,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the replication slot to describe (default: outbox_relay)\n"
    "json print one JSON object\n"
    "timeout how long to wait for PostgreSQL (default: 30s)",
-   "General postgres postgres-password-file"},
+   "General postgres postgres-password-file trust-proxy"},
 
   {"replay", "Publish again from WAL history, in commit order",
    "Give it a start, and the message settings of `run`. Events keep their ids and gain the header outbox_replay.\n"
@@ -90,7 +77,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "table the table to read, as SQL spells it (default: outbox)\n"
    "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General postgres postgres-password-file publication RabbitMQ Messages on-unroutable on-invalid max-message-size "
+   "General postgres postgres-password-file trust-proxy publication RabbitMQ Messages on-unroutable on-invalid max-message-size "
    "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
@@ -104,7 +91,15 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
    "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
-   "General postgres postgres-password-file table RabbitMQ Messages max-message-size strict-order"},
+   "General postgres postgres-password-file trust-proxy table RabbitMQ Messages max-message-size strict-order"},
+
+  {"prepare-upgrade", "Make the slots ready for a major upgrade of PostgreSQL",
+   "Stop the application's writes and drain the relay first. It drops the history slot, and keeps parked events.\n"
+   "No relay starts until you have run `init` after the upgrade. See docs/recovery.md.",
+   "outbox-relay prepare-upgrade\noutbox-relay prepare-upgrade --drop-slots",
+   "drop-slots\n"
+   "timeout how long to count the table's rows, and to search the slot for undelivered events (default: 30s)",
+   "General PostgreSQL routing-key column"},
 
   {"teardown", "Drop the relay's slots and bookkeeping",
    "A slot that nobody reads retains WAL without end, so do this when a relay is retired.\n"
@@ -118,7 +113,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "message-prefix its prefix of logical messages, if it has one\n"
    "column as for `run`, if the table's columns are not recognised without it\n"
    "routing-key as for `run`, if the table has a column routing_key",
-   "General postgres postgres-password-file"},
+   "General postgres postgres-password-file trust-proxy"},
 
   {"healthcheck", "Ask a relay on this host for /healthz",
    "It is for a container that has no shell or curl. It exits 0 while the relay's main loop turns,\n"
@@ -129,12 +124,6 @@ constexpr auto kPages = std::to_array<HelpPage>({
    ""},
 });
 // clang-format on
-
-const HelpPage& page_of(const Verb& verb) {
-  const auto* page = std::ranges::find(kPages, verb.name, &HelpPage::verb);
-  invariant(page != kPages.end());
-  return *page;
-}
 
 std::string indented(std::string_view lines) { return "  " + replace_all(lines, "\n", "\n  ") + "\n"; }
 
@@ -169,7 +158,7 @@ std::string overview() {
   std::string examples;
   for (const auto& verb : all_verbs()) {
     const auto& page = page_of(verb);
-    verbs += fmt::format("  {:<12} {}\n", verb.name, page.summary);
+    verbs += fmt::format("  {:<16} {}\n", verb.name, page.summary);
     examples += indented(split(page.examples, '\n').front());
   }
   return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to RabbitMQ.
@@ -190,6 +179,12 @@ Exit status: 0 done, 1 may work later, 2 wrong usage or configuration, 3 events 
 }
 
 }  // namespace
+
+const HelpPage& page_of(const Verb& verb) {
+  const auto* page = std::ranges::find(kPages, verb.name, &HelpPage::verb);
+  invariant(page != kPages.end());
+  return *page;
+}
 
 std::string help_text(const Verb* verb) {
   if (verb == nullptr) return overview();

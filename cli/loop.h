@@ -6,10 +6,6 @@
 
 namespace outbox {
 
-/// From now on SIGTERM and SIGINT ask for a clean stop, and a second one ends the process at once.
-void catch_stop_signals();
-[[nodiscard]] bool stop_requested();
-
 /// The main loop: turns the pipeline until it is complete or stopped. `after_turn` may add to the wait.
 Pipeline::Status drive(Pipeline& pipeline, const std::function<void(Instant, Wait&)>& after_turn = {});
 

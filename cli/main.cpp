@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -67,13 +68,23 @@ int dispatch(const std::vector<std::string>& arguments) {
   if (answered) return 0;
 
   const auto [settings, refusal] = resolve_settings(command, read_environment(strings(environ)));
-  if (settings.log_as_json) log::use_json();
+  if (settings.log_as_json) log::use_json(settings.slot);
   // Someone who asked a question is waiting for the answer, so no verb gets the chance to stay up.
   const auto* verb =
       command.words.empty() || command.help || command.version ? nullptr : find_verb(command.words.front());
   if (!refusal.error) return verb->perform(settings);
   if (verb == nullptr || verb->perform_despite == nullptr) throw Error{*refusal.error};
   return verb->perform_despite(*refusal.error, settings);
+}
+
+/// A closed stdout or stderr would be the number of the next socket, and output would go to that server. Opened for
+/// reading, the stand-in still fails each write.
+void occupy_closed_streams() {
+  int descriptor = 0;
+  do {
+    descriptor = open("/dev/null", O_RDONLY);
+  } while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+  close(descriptor);
 }
 
 int guarded_dispatch(char** arguments) {
@@ -92,6 +103,7 @@ int guarded_dispatch(char** arguments) {
 }  // namespace outbox
 
 int main(int, char** argv) {
+  outbox::occupy_closed_streams();
   // A closed socket or pipe is an error to report, not a reason to die.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   auto status = outbox::guarded_dispatch(argv + 1);
@@ -100,6 +112,7 @@ int main(int, char** argv) {
     outbox::log::write(outbox::log::Level::error, "cannot write the result to stdout");
     status = 1;
   }
+  outbox::log::flush();
   // A job that is stuck on a dead server is not waited for, and must not see the libraries torn down.
   if (outbox::running_jobs > 0) _exit(status);
   return status;

@@ -3,6 +3,10 @@ include(GNUInstallDirs)
 
 install(TARGETS outbox-relay COMPONENT program)
 install(FILES deploy/systemd/outbox-relay.service DESTINATION lib/systemd/system)
+install(FILES ${reference}/outbox-relay.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ${reference}/outbox-relay.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME outbox-relay)
+install(FILES ${reference}/_outbox-relay DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 # Side by side as in the source tree, so that the links between them hold.
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs schemas deploy examples TYPE DOC PATTERN compose EXCLUDE)

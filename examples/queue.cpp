@@ -67,6 +67,7 @@ void Queue::acknowledge(const Delivery& delivery) {
 }
 
 void Queue::retry(const Delivery& delivery) {
+  // Not basic.nack, which does not count towards the delivery limit from RabbitMQ 4.3.
   require(amqp_basic_reject(connection_.get(), kChannel, delivery.tag, /*requeue=*/1), "reject");
 }
 

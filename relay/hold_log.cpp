@@ -7,7 +7,7 @@ namespace outbox {
 
 void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, Wait& wait) {
   if (ticket_ != 0 && (held == nullptr || held->ticket != ticket_)) {
-    if (logged_) log::info("message {} is no longer held", id_);
+    if (logged_) log::about(id_, log::Level::info, "message {} is no longer held", shell_word(id_));
     description_.clear();
     ticket_ = 0;
     logged_ = false;
@@ -19,19 +19,19 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
     if (held->refusal != verdict_) quiet_until_ = {};
     ticket_ = held->ticket;
     verdict_ = held->refusal;
-    const auto id = mapping.message_id(held->event);
-    id_ = shell_word(id);
+    id_ = mapping.message_id(held->event);
+    const auto word = shell_word(id_);
     logged_ = false;
-    description_ = fmt::format("holding message {}: {}", id_, held->reason);
+    description_ = fmt::format("holding message {}: {}", word, held->reason);
     if (!park_command_.empty()) {
       // An id that starts with a dash would be read as a flag.
       description_ +=
-          fmt::format("; to set it aside, run: {} {}{}", park_command_, id.starts_with('-') ? "-- " : "", id_);
+          fmt::format("; to set it aside, run: {} {}{}", park_command_, id_.starts_with('-') ? "-- " : "", word);
     }
   }
   if (logged_ || description_.empty()) return;
   if (now < quiet_until_) return wait.until(quiet_until_);
-  log::warning("{}", description_);
+  log::write(log::Level::warning, description_, id_);
   logged_ = true;
   quiet_until_ = now + 2s;
 }

@@ -16,7 +16,8 @@ constexpr Duration kLongestClose = 2s;
 /// Parking or dropping is only for a fault of the message. A full queue or a missing permission would take every event.
 Policy policy_for(Verdict verdict, const PipelineConfig& config) {
   if (verdict == Verdict::unroutable) return config.on_unroutable;
-  return verdict == Verdict::invalid || verdict == Verdict::rejected ? config.on_invalid : Policy::hold;
+  const bool is_invalid = verdict == Verdict::invalid || verdict == Verdict::rejected || verdict == Verdict::harmful;
+  return is_invalid ? config.on_invalid : Policy::hold;
 }
 
 }  // namespace
@@ -64,6 +65,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   if (exhausted_ && ledger_.empty() && sink_link_.has_been_up) return Status::complete;
   if (has_stopped(now, wait)) return Status::stopped;
   check_patience(now, wait);
+  source_.hear_of(trouble(), now);
   sink_.watch(wait);
   source_.watch(wait, wants_more());
   return Status::running;
@@ -118,7 +120,8 @@ void Pipeline::dispose(Ledger::Entry& entry, Policy policy) {
   window_.released(entry);
   if (policy == Policy::park) return settler_.park(entry);
   ++counts_.dropped;
-  log::warning("dropped message {}: {}", shell_word(mapping_.message_id(entry.event)), entry.reason);
+  const auto id = mapping_.message_id(entry.event);
+  log::about(id, log::Level::warning, "dropped message {}: {}", shell_word(id), entry.reason);
   ledger_.move(entry, Stage::settled);
 }
 
@@ -225,10 +228,12 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
 void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!config_.patience || stop_deadline_) return;
   if (ledger_.empty() && !exhausted_ && source_.trouble().empty()) return last_progress_.reset();
+  if (config_.waits_for_sink && window_.in_flight() > 0) return last_progress_.reset();
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
   // Waiting cannot mend an invalid event.
-  if (oldest != nullptr && oldest->stage == Stage::waiting && oldest->refusal == Verdict::invalid) {
+  if (oldest != nullptr && oldest->stage == Stage::waiting &&
+      (oldest->refusal == Verdict::invalid || oldest->refusal == Verdict::harmful)) {
     throw Error{Fault::temporary,
                 fmt::format("cannot deliver message {}", shell_word(mapping_.message_id(oldest->event))),
                 oldest->reason};

@@ -26,6 +26,8 @@ struct PipelineConfig {
   Duration grace_period = 10s;
   /// How long to bear trouble without progress before giving up. Without it, for ever.
   std::optional<Duration> patience;
+  /// The sink may take as long as it likes over a message, as a pager does whose user is reading.
+  bool waits_for_sink = false;
   /// See HoldLog. If it is set, the store is asked whether an operator has run it.
   std::string park_command;
 

@@ -102,8 +102,9 @@ void Settler::settle(Ticket ticket) {
 
 void Settler::settle_as_parked(Ledger::Entry& entry) {
   ++counts_.parked;
-  log::warning("{} message {}: {}", entry.event.parked_entry ? "could not deliver parked" : "parked",
-               shell_word(mapping_.message_id(entry.event)), entry.reason);
+  const auto id = mapping_.message_id(entry.event);
+  log::about(id, log::Level::warning, "{} message {}: {}",
+             entry.event.parked_entry ? "could not deliver parked" : "parked", shell_word(id), entry.reason);
   entry.parked = true;
   ledger_.move(entry, Stage::settled);
 }

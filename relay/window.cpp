@@ -43,7 +43,8 @@ void Window::refused(const Ledger::Entry& entry, Instant now) {
   if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
   if (held_ != entry.ticket) backoff_.reset();
   held_ = entry.ticket;
-  retry_at_ = now + backoff_.next();
+  // Each attempt at a harmful message leaves copies behind. It is still tried, since the fault may be the broker's own.
+  retry_at_ = now + (entry.refusal == Verdict::harmful ? 5min : backoff_.next());
 }
 
 void Window::released(const Ledger::Entry& entry) {

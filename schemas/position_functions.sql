@@ -1,4 +1,4 @@
--- The table holds no event, so any role may read it. A relay writes it through record_position(), with no grant.
+-- The positions hold no event, so any role may read them. A relay writes them through record_position(), with no grant.
 GRANT SELECT ON outbox_relay.positions TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION outbox_relay.origin() RETURNS text
@@ -14,6 +14,17 @@ $$;
 
 -- Only the user whose WAL sender holds the slot may record its position. That user could move the slot anyway, and a
 -- relay that has lost the slot without noticing cannot overwrite the record of its successor.
+CREATE OR REPLACE FUNCTION outbox_relay.require_holder(slot text, sender_pid integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_replication_slots s, pg_stat_get_activity($2) a
+                    WHERE s.slot_name = $1 AND s.database = current_database() AND s.active_pid = $2
+                      AND pg_get_userbyid(a.usesysid) = session_user) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('%s does not hold slot %s', session_user, $1);
+    END IF;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION outbox_relay.record_position(
     slot text, sender_pid integer, settled_lsn pg_lsn, commit_lsn pg_lsn, commit_time timestamptz,
     settled_events bigint, counted_in text, capture_stamp text, needs_resend boolean
@@ -32,21 +43,39 @@ BEGIN
             AND p.settled_lsn > $3 AND p.settled_lsn <= pg_current_wal_lsn()) IS NOT TRUE;
 
     -- Tested after the row is locked, so that a successor's first write waits for this one and then replaces it.
-    IF NOT EXISTS (SELECT FROM pg_replication_slots s, pg_stat_get_activity($2) a
-                    WHERE s.slot_name = $1 AND s.database = current_database() AND s.active_pid = $2
-                      AND pg_get_userbyid(a.usesysid) = session_user) THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = format('%s does not hold slot %s', session_user, $1);
-    END IF;
+    PERFORM outbox_relay.require_holder($1, $2);
 END
 $$;
 
-GRANT EXECUTE ON FUNCTION outbox_relay.origin, outbox_relay.timeline, outbox_relay.record_position TO PUBLIC;
+-- An empty cause ends the stall.
+CREATE OR REPLACE FUNCTION outbox_relay.record_stall(slot text, sender_pid integer, cause text, since timestamptz)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM outbox_relay.require_holder($1, $2);
+    DELETE FROM outbox_relay.stalls s WHERE s.slot = $1;
+    INSERT INTO outbox_relay.stalls SELECT $1, $2, $3, $4 WHERE $3 <> '';
+END
+$$;
+
+-- For those who may also see the relay's queries in pg_stat_activity.
+CREATE OR REPLACE FUNCTION outbox_relay.stall_of(slot text) RETURNS TABLE (cause text, since timestamptz)
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT s.cause, s.since
+      FROM outbox_relay.stalls s JOIN pg_replication_slots ON slot_name = s.slot AND active_pid = s.sender_pid,
+           pg_stat_get_activity(s.sender_pid) a
+     WHERE s.slot = $1
+       AND (pg_has_role(session_user, a.usesysid, 'USAGE') OR pg_has_role(session_user, 'pg_read_all_stats', 'USAGE'))
+$$;
+
+GRANT EXECUTE ON FUNCTION outbox_relay.origin, outbox_relay.timeline, outbox_relay.record_position,
+    outbox_relay.record_stall, outbox_relay.stall_of TO PUBLIC;
 
 -- The teardown of release 0.1.0 does not know this table. A row that it left would be a gap for the next slot.
 CREATE OR REPLACE FUNCTION outbox_relay.forget_position() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM outbox_relay.positions WHERE slot = OLD.slot;
+    DELETE FROM outbox_relay.stalls WHERE slot = OLD.slot;
     RETURN NULL;
 END
 $$;

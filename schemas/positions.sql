@@ -15,3 +15,11 @@ CREATE TABLE IF NOT EXISTS outbox_relay.positions (
     written_by     xid,                                -- and in which transaction; a copy of the row has another xmin
     recorded_at    timestamptz NOT NULL DEFAULT now()
 );
+
+-- Why the relay of a slot cannot deliver, for `status` and `check`. A cause can name a message, so there is no grant.
+CREATE TABLE IF NOT EXISTS outbox_relay.stalls (
+    slot       text        PRIMARY KEY,
+    sender_pid integer     NOT NULL, -- the row counts only while this WAL sender holds the slot
+    cause      text        NOT NULL,
+    since      timestamptz NOT NULL
+);

@@ -1,30 +1,66 @@
 #include "telemetry/log.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
+#include <unistd.h>
 
-#include <atomic>
-#include <nlohmann/json.hpp>
+#include <array>
+#include <mutex>
 
+#include "base/spool.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 
 namespace outbox::log {
 namespace {
 
-bool as_json = false;
+/// Enough for a burst of several thousand lines.
+constexpr Bytes kMostUnwritten = mebibytes(1);
+constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-spdlog::logger& logger() {
-  static auto instance = [] {
-    spdlog::logger made{"", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
-    made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%-7l%$ %v", spdlog::pattern_time_type::utc);
-    return made;
-  }();
-  return instance;
-}
+struct LevelStyle {
+  std::string_view name;
+  std::string_view colour;
+};
+constexpr std::array kLevelStyles{LevelStyle{"info", "32"}, LevelStyle{"warning", "1;33"}, LevelStyle{"error", "1;31"}};
 
-spdlog::level::level_enum to_spdlog(Level level) {
-  if (level == Level::error) return spdlog::level::err;
-  return level == Level::warning ? spdlog::level::warn : spdlog::level::info;
+struct Log {
+  std::mutex mutex;
+  Spool spool{STDERR_FILENO};
+  bool coloured = isatty(STDERR_FILENO) != 0;
+  Level least = Level::info;
+  bool as_json = false;
+  std::string slot;
+  bool shows_status = false;
+  std::uint64_t dropped = 0;
+  std::uint64_t dropped_and_told = 0;
+
+  [[nodiscard]] std::string line(Level level, std::string_view text, std::string_view message_id = {}) const {
+    const auto& style = kLevelStyles[static_cast<std::size_t>(level)];
+    auto time = format_time(wall_clock());
+    time.erase(time.size() - 4, 3);  // milliseconds are enough
+    if (as_json) {
+      const auto member = [](std::string_view name, std::string_view value) {
+        return value.empty() ? "" : fmt::format(R"(,"{}":{})", name, json_string(printable(value)));
+      };
+      return fmt::format("{{\"time\":\"{}\",\"level\":\"{}\",\"message\":{}{}{}}}\n", time, style.name,
+                         json_string(printable(text)), member("slot", slot), member("message_id", message_id));
+    }
+    if (coloured) return fmt::format("{} \x1b[{}m{:<7}\x1b[m {}\n", time, style.colour, style.name, printable(text));
+    return fmt::format("{} {:<7} {}\n", time, style.name, printable(text));
+  }
+
+  [[nodiscard]] bool has_room() const { return spool.tally().pending() < kMostUnwritten; }
+
+  /// Goes before the next line that is written, so that it stands where the hole is.
+  void tell_of_dropped_lines() {
+    const auto count = dropped - std::exchange(dropped_and_told, dropped);
+    if (count > 0) spool.add(line(Level::warning, fmt::format("dropped {} log lines, as stderr was not read", count)));
+  }
+};
+
+/// Never destroyed, because a job may still log while the process ends.
+Log& the_log() {
+  static auto* const instance = new Log;
+  return *instance;
 }
 
 }  // namespace
@@ -45,22 +81,51 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-void write(Level level, std::string_view text) {
+void write(Level level, std::string_view text, std::string_view message_id) {
+  auto& log = the_log();
+  const std::lock_guard lock{log.mutex};
+  if (level < log.least) return;
+  // An error is the last word of a process, so it cannot flood.
+  if (!log.has_room() && level != Level::error) {
+    ++log.dropped;
+    return;
+  }
   // A progress bar would otherwise be left in the middle of the line.
-  show_status({});
-  logger().log(to_spdlog(level), as_json ? nlohmann::json(printable(text)).dump() : printable(text));
+  if (std::exchange(log.shows_status, false)) log.spool.add(kEraseLine);
+  log.tell_of_dropped_lines();
+  log.spool.add(log.line(level, text, message_id));
 }
 
-void use_json() {
-  as_json = true;
-  logger().set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})", spdlog::pattern_time_type::utc);
+void flush() {
+  auto& log = the_log();
+  {
+    const std::lock_guard lock{log.mutex};
+    log.tell_of_dropped_lines();
+  }
+  log.spool.drain(1s);
 }
 
-void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+std::uint64_t dropped_lines() {
+  const std::lock_guard lock{the_log().mutex};
+  return the_log().dropped;
+}
+
+void use_json(std::string slot) {
+  const std::lock_guard lock{the_log().mutex};
+  the_log().as_json = true;
+  the_log().slot = std::move(slot);
+}
+
+void set_level(Level level) {
+  const std::lock_guard lock{the_log().mutex};
+  the_log().least = level;
+}
 
 void show_status(const std::string& text) {
-  static std::atomic<bool> showing;
-  if (showing.exchange(!text.empty()) || !text.empty()) std::ignore = std::fputs(("\r\x1b[K" + text).c_str(), stderr);
+  auto& log = the_log();
+  const std::lock_guard lock{log.mutex};
+  if (log.has_room() && (std::exchange(log.shows_status, !text.empty()) || !text.empty()))
+    log.spool.add(std::string{kEraseLine} + text);
 }
 
 }  // namespace outbox::log

@@ -10,11 +10,17 @@ namespace outbox::log {
 
 enum class Level { info, warning, error };
 
-/// Writes exactly one line to stderr, whatever `text` holds. Safe on any thread.
-void write(Level level, std::string_view text);
+/// Writes exactly one line to stderr, whatever `text` holds. `message_id` names the message that it is about, if any.
+/// Safe on any thread, and never waits: while stderr is not read, lines are dropped and counted.
+void write(Level level, std::string_view text, std::string_view message_id = {});
 
-/// From now on each line is a JSON object of time, level and message. Call it before starting any thread.
-void use_json();
+/// Waits until the lines so far are written, unless stderr has taken nothing for a second. Not for the main loop.
+void flush();
+
+[[nodiscard]] std::uint64_t dropped_lines();
+
+/// From now on each line is a JSON object, which names `slot`.
+void use_json(std::string slot);
 
 /// Leaves out lines below `level`.
 void set_level(Level level);
@@ -33,6 +39,12 @@ void info(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
 template <typename... Arguments>
 void warning(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   write(Level::warning, fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+template <typename... Arguments>
+void about(std::string_view message_id, Level level, fmt::format_string<Arguments...> format,
+           Arguments&&... arguments) {
+  write(level, fmt::format(format, std::forward<Arguments>(arguments)...), message_id);
 }
 
 /// A failure that may repeat on every retry. It is logged when it begins or changes, not each time.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <vector>
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -93,6 +94,9 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   const auto& counts = progress.counts;
   Exposition out;
   out.gauge("build_info", "The version of the relay.", 1, {{"version", OUTBOX_RELAY_VERSION}});
+  const auto& subject = snapshot.subject;
+  out.gauge("info", "The slot, the table and the plugin that the relay reads.", 1,
+            {{"slot", subject.slot}, {"table", subject.table}, {"plugin", subject.plugin}});
   // Every state has a series, so that a query for one never comes back empty.
   for (const char* state : {"connecting", "standby", "streaming", "holding", "stalled", "stopping", "failed"}) {
     out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});
@@ -107,7 +111,9 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   const auto* reconnects_help = "Connections made again after one was lost.";
   out.counter("reconnects_total", reconnects_help, counts.source_reconnects, {{"server", "postgres"}});
   out.counter("reconnects_total", reconnects_help, counts.sink_reconnects, {{"server", "rabbitmq"}});
-  out.counter("spans_dropped_total", "Trace spans that the collector did not get.", snapshot.spans_dropped);
+  out.counter("spans_dropped_total", "Trace spans that the collector did not get, or rejected.",
+              snapshot.spans_dropped);
+  out.counter("log_lines_dropped_total", "Log lines dropped because stderr was not read.", log::dropped_lines());
   out.gauge("in_flight_messages", "Messages published and not yet answered.", progress.in_flight);
   const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
   out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());

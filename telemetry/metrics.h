@@ -27,8 +27,17 @@ struct SlotFigures {
   std::optional<std::int64_t> parked;  ///< Unset if the role cannot read the table.
 };
 
+/// What is being relayed. Until the database has been asked, the table is as the settings spell it and there is no
+/// plugin.
+struct Subject {
+  std::string slot;
+  std::string table;
+  std::string plugin;
+};
+
 /// All that the relay shows of itself at one moment.
 struct Snapshot {
+  Subject subject;
   Progress progress;
   LatencyHistogram commit_to_confirm;
   std::optional<SlotFigures> slot;

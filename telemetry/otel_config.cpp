@@ -1,6 +1,8 @@
 #include "telemetry/otel_config.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 
 #include "base/text.h"
 #include "telemetry/log.h"
@@ -36,14 +38,59 @@ std::uint32_t read_number(const std::string& text, std::string_view name, std::u
   return value == 0 ? otherwise : value;
 }
 
+/// A variable that the relay acts on. `values` are those that it can serve; empty if it serves any.
+struct Served {
+  std::string_view name;
+  std::string_view values;
+};
+
+// A span exists only under a sampled parent, so every sampler that follows the parent is served as it is.
+constexpr auto kServed = std::to_array<Served>({
+    {"OTEL_SDK_DISABLED", "true false"},
+    {"OTEL_TRACES_EXPORTER", "otlp none"},
+    {"OTEL_TRACES_SAMPLER", "always_off parentbased_always_on parentbased_always_off parentbased_traceidratio"},
+    {"OTEL_METRICS_EXPORTER", "none"},
+    {"OTEL_LOGS_EXPORTER", "none"},
+    {"OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"},
+    {"OTEL_EXPORTER_OTLP_COMPRESSION", "none"},
+    {"OTEL_EXPORTER_OTLP_ENDPOINT"},
+    {"OTEL_EXPORTER_OTLP_HEADERS"},
+    {"OTEL_EXPORTER_OTLP_CERTIFICATE"},
+    {"OTEL_EXPORTER_OTLP_TIMEOUT"},
+    {"OTEL_BSP_SCHEDULE_DELAY"},
+    {"OTEL_BSP_MAX_QUEUE_SIZE"},
+    {"OTEL_RESOURCE_ATTRIBUTES"},
+    {"OTEL_SERVICE_NAME"},
+});
+
+// Names only, since a value can be a secret.
+void warn_of_unserved(const std::map<std::string, std::string>& variables) {
+  std::vector<std::string> unserved;
+  for (const auto& [name, value] : variables) {
+    const auto* served = std::ranges::find(kServed, replace_all(name, "_OTLP_TRACES_", "_OTLP_"), &Served::name);
+    if (trim(value).empty() || (served != kServed.end() && served->values.empty())) continue;
+    if (served == kServed.end()) {
+      unserved.push_back(name);
+    } else if (std::ranges::count(split(served->values, ' '), lowercase(trim(value))) == 0) {
+      unserved.push_back(fmt::format("{} (it serves only {})", name, replace_all(served->values, " ", ", ")));
+    }
+  }
+  if (!unserved.empty()) log::warning("the relay does not serve {}; see docs/monitoring.md", join(unserved, ", "));
+}
+
 }  // namespace
 
-std::optional<OtelConfig> OtelConfig::from(const Lookup& variable) {
+std::optional<OtelConfig> OtelConfig::from(const std::map<std::string, std::string>& variables) {
+  const Lookup variable = [&](const std::string& name) {
+    return variables.contains(name) ? std::string{trim(variables.at(name))} : "";
+  };
+  if (lowercase(variable("OTEL_SDK_DISABLED")) == "true") return std::nullopt;
+  warn_of_unserved(variables);
   const auto exporters = lowercase(variable("OTEL_TRACES_EXPORTER"));
   auto base = variable("OTEL_EXPORTER_OTLP_ENDPOINT");
   auto url = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
   const bool wanted = exporters.empty() ? !(base + url).empty() : exporters.find("otlp") != std::string::npos;
-  if (!wanted || lowercase(variable("OTEL_SDK_DISABLED")) == "true") return std::nullopt;
+  if (!wanted || lowercase(variable("OTEL_TRACES_SAMPLER")) == "always_off") return std::nullopt;
 
   if (base.empty()) base = "http://localhost:4318";
   // As the specification says: the general endpoint gets a path, and the one for traces is used as it is.

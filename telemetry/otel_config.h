@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -19,9 +19,9 @@ struct OtelConfig {
   Duration delay = 5s;
   std::size_t most_queued = 2048;
 
-  /// Reads OpenTelemetry's standard variables through `variable`, which gives empty text for one that is not set.
-  /// Nothing if tracing is off. A value that cannot be used is a warning, never a reason to stop delivering.
-  [[nodiscard]] static std::optional<OtelConfig> from(const std::function<std::string(const std::string&)>& variable);
+  /// Reads OpenTelemetry's standard variables from `variables`, all of whose names start with OTEL_. Nothing if tracing
+  /// is off. One that is not served, or cannot be used, is a warning and never a reason to stop delivering.
+  [[nodiscard]] static std::optional<OtelConfig> from(const std::map<std::string, std::string>& variables);
 };
 
 }  // namespace outbox

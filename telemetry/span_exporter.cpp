@@ -2,12 +2,27 @@
 
 #include <httplib.h>
 
+#include <nlohmann/json.hpp>
+#include "base/text.h"
+
 namespace outbox {
 namespace {
 
 constexpr std::size_t kBatchSize = 512;
 
-std::string post_spans(const OtelConfig& config, std::span<const Span> spans) {
+/// A collector answers 200 also when it takes only some of the spans, or none.
+SpanExporter::Loss rejected_in(const std::string& body, std::size_t sent) {
+  const auto answer = nlohmann::json::parse(body, nullptr, false);
+  const nlohmann::json::json_pointer path{"/partialSuccess/rejectedSpans"};
+  if (!answer.is_object() || !answer.contains(path)) return {};
+  // A 64-bit integer may come as a number or as a string.
+  const auto count = parse_integer<std::size_t>(replace_all(answer[path].dump(), "\"", "")).value_or(0);
+  const auto reason = answer["partialSuccess"].value("errorMessage", nlohmann::json{});
+  return {std::min(count, sent),
+          "a rejection" + (reason.is_string() ? " (" + cite(reason.get<std::string>()) + ")" : "")};
+}
+
+SpanExporter::Loss post_spans(const OtelConfig& config, std::span<const Span> spans) {
   try {
     httplib::Client client{config.origin};
     client.set_connection_timeout(config.timeout);
@@ -16,10 +31,11 @@ std::string post_spans(const OtelConfig& config, std::span<const Span> spans) {
     if (!config.ca_file.empty()) client.set_ca_cert_path(config.ca_file);
     const httplib::Headers headers{config.headers.begin(), config.headers.end()};
     const auto response = client.Post(config.path, headers, to_otlp_json(spans, config.resource), "application/json");
-    if (!response) return "no answer (" + to_string(response.error()) + ")";
-    return response->status / 100 == 2 ? "" : fmt::format("HTTP status {}", response->status);
+    if (!response) return {spans.size(), "no answer (" + to_string(response.error()) + ")"};
+    if (response->status / 100 != 2) return {spans.size(), fmt::format("HTTP status {}", response->status)};
+    return rejected_in(response->body, spans.size());
   } catch (const std::exception& error) {
-    return error.what();
+    return {spans.size(), error.what()};
   }
 }
 
@@ -41,7 +57,7 @@ void SpanExporter::tend(Instant now, Wait& wait) {
   if (queued_.empty() || posting_.started()) return;
   if (!post_at_) post_at_ = now + config_.delay;
   // A full batch goes early, but not to a collector that is failing.
-  const bool worth_posting = queued_.size() >= std::min(kBatchSize, config_.most_queued) && trouble_.reason().empty();
+  const bool worth_posting = queued_.size() >= std::min(kBatchSize, config_.most_queued) && !failing_;
   now >= *post_at_ || worth_posting ? post() : wait.until(*post_at_);
 }
 
@@ -52,9 +68,12 @@ void SpanExporter::post() {
 }
 
 void SpanExporter::collect() {
-  if (const auto failure = posting_.take(); !failure.empty()) {
-    dropped_ += posting_count_;
-    trouble_.report(fmt::format("dropping trace spans, though delivery goes on: {} from {}", failure, config_.origin));
+  const auto loss = posting_.take();
+  failing_ = loss.spans == posting_count_;
+  if (loss.spans > 0) {
+    dropped_ += loss.spans;
+    trouble_.report(
+        fmt::format("dropping trace spans, though delivery goes on: {} from {}", loss.reason, config_.origin));
   } else if (trouble_.clear()) {
     log::info("trace spans reach the collector again");
   }

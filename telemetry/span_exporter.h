@@ -13,6 +13,12 @@ namespace outbox {
 /// only the destructor ever waits for it, and only for a second.
 class SpanExporter {
  public:
+  /// What one export has lost.
+  struct Loss {
+    std::size_t spans = 0;
+    std::string reason;
+  };
+
   explicit SpanExporter(OtelConfig config) : config_(std::move(config)) {}
   ~SpanExporter();
   SpanExporter(const SpanExporter&) = delete;
@@ -32,8 +38,9 @@ class SpanExporter {
   OtelConfig config_;
   std::vector<Span> queued_;
   std::optional<Instant> post_at_;
-  Job<std::string> posting_;  ///< Gives why it failed, or empty text.
+  Job<Loss> posting_;
   std::size_t posting_count_ = 0;
+  bool failing_ = false;  ///< The last export lost all of its spans.
   std::uint64_t dropped_ = 0;
   log::Trouble trouble_;
 };

@@ -32,7 +32,8 @@ target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_
 file(GLOB integration_sources CONFIGURE_DEPENDS integration/*.cpp)
 add_executable(integration_tests ${integration_sources})
 target_link_libraries(integration_tests PRIVATE test_support GTest::gtest_main)
-add_dependencies(integration_tests payment fulfilment)
+add_dependencies(integration_tests payment fulfilment reference-files)
+target_compile_definitions(integration_tests PRIVATE OUTBOX_REFERENCE_DIR="${PROJECT_BINARY_DIR}/reference")
 
 # OUTBOX_TEST_PLUGINS decides which tests exist. Naming it here makes CTest list them again when it changes.
 function(discover_integration_tests label filter)
@@ -41,7 +42,7 @@ function(discover_integration_tests label filter)
                                   ENVIRONMENT "OUTBOX_TEST_PLUGINS=$ENV{OUTBOX_TEST_PLUGINS}")
 endfunction()
 
-# Row filters came with PostgreSQL 15 and failover slots with 17. On an older server their suites would fail.
+# A test that needs a newer server says so in its name, such as Since17. Failover slots came with 17.
 # Building and linting need no server. Without one the version is empty, and no suite is left out.
 execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/postgres-bin OUTPUT_VARIABLE postgres_bin
                 OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -53,7 +54,11 @@ if(postgres_version LESS 15)
   string(APPEND default_filter ":RowFilters.*:*/Since15*")
 endif()
 if(postgres_version LESS 17)
+  string(APPEND default_filter ":*Since17*")
   string(APPEND slow_filter "-SlowFailover.*")
+endif()
+if(postgres_version LESS 18)
+  string(APPEND default_filter ":*Since18*")
 endif()
 message(STATUS "Integration tests for PostgreSQL ${postgres_version}: ${default_filter} and ${slow_filter}")
 discover_integration_tests(integration ${default_filter})

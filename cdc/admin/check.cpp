@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include "cdc/slot/history.h"
+#include "cdc/slot/obstacles.h"
+#include "cdc/slot/stall_record.h"
+#include "cdc/slot/standbys.h"
 #include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
@@ -32,6 +35,20 @@ void check_position(PgConnection& sql, const Slot& slot, bool parks, Findings& f
     return "recorded at LSN " + comparison.record->position->lsn.str();
   });
   if (concern) findings.back() = {"position", Finding::Status::warning, concern->cause(), concern->remedy()};
+}
+
+/// What only the running relay knows of is a warning, so that `check` does not block the rollout that mends it.
+void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
+  std::optional<RecordedStall> stall;
+  examine(findings, "stream", [&] {
+    if (const auto obstacle = lasting_obstacle(sql, slot)) throw Error{*obstacle};
+    stall = find_stall(sql, slot.name);
+    return "nothing is known to hold events up";
+  });
+  if (!stall) return;
+  findings.back() = {"stream", Finding::Status::warning,
+                     fmt::format("events have not flowed since {}: {}", format_time(stall->since), stall->cause),
+                     "mend that cause, and the relay goes on by itself"};
 }
 
 }  // namespace
@@ -65,6 +82,7 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
   if (slot) check_position(sql, *slot, store.parking, findings);
+  if (slot) check_stream(sql, *slot, findings);
   if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
 
   std::optional<MappedTable> table;
@@ -80,7 +98,8 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     examine(findings, "publication", [&] {
       capture = require_capture(sql, config, plugin_of(*slot));
       require_no_missed_rows(sql, *capture, slot->name, slot->name);
-      return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts" : "wal2json needs none";
+      return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts"
+                                                 : "wal2json needs none, and leaves out no row";
     });
   }
   if (table) {
@@ -99,6 +118,8 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
         Finding::Status::warning);
   }
   add_warnings(sql, config, slot ? &*slot : nullptr, history, findings);
+  // Not among the warnings that `run` logs too, since a host that is down would delay its start.
+  if (slot) examine(findings, "standbys", [&] { return check_other_hosts(sql, *slot); }, Finding::Status::warning);
 }
 
 }  // namespace outbox

@@ -13,7 +13,7 @@ struct Evidence {
   bool has_record = false;
   std::optional<std::string> broken_capture;  ///< How the table or the publication differs from the record.
   std::optional<std::string> moved_slot;      ///< How the slot is ahead of its recorded position, if that is a gap.
-  bool lacks_publication = false;             ///< The slot uses pgoutput, and its publication does not exist.
+  bool lacks_publication = false;  ///< The slot uses pgoutput, and its publication does not exist, or once did not.
 };
 
 enum class SlotCondition {

@@ -4,8 +4,10 @@
 
 #include <set>
 
+#include "base/signals.h"
 #include "base/text.h"
 #include "cdc/admin/diagnosis.h"
+#include "cdc/admin/major_upgrade.h"
 #include "cdc/admin/setup_steps.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
@@ -51,6 +53,10 @@ class Setup {
           "bytes");
     }
     if (options_.failover) ensure_failover();
+    release_stop_signals();
+    if (stop_requested())
+      throw Error{Fault::temporary, fmt::format("stopped on {}, after setting up the database", stop_signal()),
+                  "run init again"};
   }
 
  private:
@@ -81,7 +87,8 @@ class Setup {
   std::optional<Plugin> settled_plugin(const std::optional<Slot>& slot) {
     const auto history = find_history(sql_, config_.slot);
     const auto& model = slot && (!slot->lost || !history || history->lost) ? slot : history;
-    if (!model) return options_.plugin;
+    const bool had_pgoutput = record_ && !record_->capture.publication.empty();
+    if (!model) return had_pgoutput ? options_.plugin.value_or(Plugin::pgoutput) : options_.plugin;
     const auto plugin = options_.plugin.value_or(plugin_of(*model));
     if (plugin != plugin_of(*model) && !model->lost) {
       throw Error{Fault::config, fmt::format("slot {} exists and uses {}", model->name, model->plugin),
@@ -93,6 +100,7 @@ class Setup {
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
     if (record_ && !options_.accept_gap) require_same_names(sql_, config_, record_->capture);
+    if (is_after_upgrade() && !(slot && slot->lost)) return deal_with_upgrade(slot);
     const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
     Evidence evidence{.slot = slot,
                       .has_record = record_.has_value(),
@@ -110,6 +118,11 @@ class Setup {
     if (slot && !slot->lost && !evidence.broken_capture && !evidence.lacks_publication)
       evidence.broken_capture = missed_rows(*slot);
     if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
+    if (options_.accept_gap && slot && !slot->lost && !evidence.lacks_publication && is_unreadable(*slot)) {
+      evidence.lacks_publication = true;
+      if (!evidence.broken_capture)
+        evidence.broken_capture = fmt::format("publication {} did not exist for a time", cite(config_.publication));
+    }
     // Someone else's slot, whose publication more likely has another name than is gone.
     if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
       throw Error{
@@ -122,12 +135,36 @@ class Setup {
     // The error for a move has the exact commands.
     if (diagnosis.gap && !options_.accept_gap)
       throw diagnosis.gap == evidence.moved_slot ? Error{*comparison.concern} : gap_error(*diagnosis.gap);
-    if (diagnosis.gap) report_("accepted a gap: " + *diagnosis.gap + "; send what was missed with replay or backfill");
+    if (diagnosis.gap)
+      report_("accepted a gap: " + *diagnosis.gap +
+              "; unless that is done, send what was missed with replay or backfill");
     if (diagnosis.slot_is_useless()) {
       drop_slot(sql_, config_.slot);
       report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
     }
     found_ = diagnosis;
+  }
+
+  /// A publication that was renamed and renamed back is as bad for the slot as one that is gone.
+  bool is_unreadable(const Slot& slot) {
+    return plugin_of(slot) == Plugin::pgoutput && outlived_publication(sql_, slot.name, config_.publication);
+  }
+
+  [[nodiscard]] bool is_after_upgrade() const { return record_ && record_->rows_when_prepared; }
+
+  /// Nothing was undelivered when the record was set aside, so only what has happened since can be a gap.
+  void deal_with_upgrade(const std::optional<Slot>& slot) {
+    const auto cause = slot ? audit(sql_, describe_capture(sql_, config_, plugin_of(*slot)), slot->name)
+                            : rows_since_preparation(sql_, *record_);
+    if (cause) stop_unless_accepted(*cause);
+    found_ = {slot ? SlotCondition::readable : SlotCondition::never_made,
+              cause ? Coverage::has_holes : Coverage::complete};
+  }
+
+  void stop_unless_accepted(const std::string& gap) {
+    note_break(sql_, config_.slot, gap);
+    if (!options_.accept_gap) throw gap_error(gap);
+    report_("accepted a gap: " + gap + "; send what was missed with backfill");
   }
 
   std::optional<std::string> missed_rows(const Slot& slot) {
@@ -245,6 +282,8 @@ class Setup {
   void ensure_slot(const SetupStep& step, Plugin plugin, const std::string& reason) {
     if (found_.keeps_slot()) return report_(fmt::format("{} exists ({})", step.object, name_of(plugin)));
     std::ignore = describe_capture(sql_, config_, plugin);  // a slot that nobody can use would only retain WAL
+    // A slot without its record retains WAL unnoticed. From here on, a signal leaves either both or neither.
+    catch_stop_signals();
     try {
       create_logical_slot(sql_, step.create);
     } catch (const Error& error) {
@@ -252,6 +291,10 @@ class Setup {
       throw;
     }
     report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
+    // The application may have written while the slot was being made.
+    if (const auto cause =
+            is_after_upgrade() && !options_.accept_gap ? rows_since_preparation(sql_, *record_) : std::nullopt)
+      stop_unless_accepted(*cause);
   }
 
   /// Whatever differs from the old record has been accepted by now, so it is replaced, with any break noted in it.
@@ -264,13 +307,19 @@ class Setup {
     Lsn complete_from;
     if (found_.coverage == Coverage::has_holes) {
       complete_from = emit_marker(sql_);
-    } else if (record_ && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
+    } else if (record_ && !is_after_upgrade() && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
       // Without either slot this may be a restored database, whose new slot lies before what the record says.
       complete_from = record_->complete_from;
     }
     auto statements = fmt::format("{}; UPDATE outbox_relay.slots SET complete_from = '{}' WHERE slot = {}", step.create,
                                   complete_from.str(), quote_text(config_.slot));
-    if (found_.coverage == Coverage::has_holes && records_positions(sql_)) {
+    if (is_after_upgrade() && records_positions(sql_)) {
+      // The row stays as armed as it was, and the next step gives it the slot's position.
+      statements += fmt::format(
+          "; UPDATE outbox_relay.positions SET settled_lsn = NULL, capture_stamp = {}, origin = outbox_relay.origin(), "
+          "written_by = pg_current_xact_id()::xid WHERE slot = {}",
+          capture_stamp_sql(now), quote_text(config_.slot));
+    } else if (found_.coverage == Coverage::has_holes && records_positions(sql_)) {
       statements += fmt::format(
           "; UPDATE outbox_relay.positions p SET capture_stamp = {}, written_by = pg_current_xact_id()::xid WHERE slot "
           "= {} AND {}",

@@ -152,7 +152,7 @@ std::string as_script(const SetupStep& step, const SlotPlan& plan) {
              do_block(fmt::format(R"(  IF NOT ({0}) THEN RETURN; END IF;
   IF {1} AND {2} IS NOT NULL THEN
     RAISE WARNING 'outbox_relay.positions was not added, because a publication would send it to subscribers that lack it'
-      USING HINT = 'Run the CREATE TABLE below on each, then print this script again with --extend-schema.';
+      USING HINT = 'Run the CREATE TABLE statements below on each, then print this script again with --extend-schema.';
     RETURN;
   END IF;
 
@@ -165,24 +165,37 @@ std::string as_script(const SetupStep& step, const SlotPlan& plan) {
   }
 }
 
-/// Only the script has these. `init` itself leaves rights to the administrator who runs it.
+/// Only the script has this and the grants. `init` itself leaves rights to the administrator who runs it.
+/// It comes first, so that an administrator who may not create the role is stopped before anything is made.
+std::string role_script(const std::string& role) {
+  return "\n-- The right to replicate is all that `run` needs. A managed service may have its own way to give it.\n" +
+         do_block(fmt::format(R"(  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = {0}) THEN
+    CREATE ROLE {1} LOGIN; -- and give it a password
+  END IF;
+  IF (SELECT rolreplication OR rolsuper FROM pg_roles WHERE rolname = {0}) THEN RETURN; END IF;
+  BEGIN
+    IF to_regrole('rds_replication') IS NULL THEN
+      ALTER ROLE {1} REPLICATION;
+    ELSE
+      GRANT rds_replication TO {1};
+    END IF;
+  EXCEPTION WHEN insufficient_privilege THEN
+    RAISE WARNING 'role % may not replicate yet, and you may not allow it: %', {0}, SQLERRM
+      USING HINT = 'Ask a superuser for ALTER ROLE ... REPLICATION, or see how your service gives that right.';
+  END;)",
+                              quote_text(role), quote_name(role)));
+}
+
 std::string grants_script(const std::optional<TableName>& table, const CleanupConfig& cleanup,
                           const std::string& role) {
-  auto script =
-      "\n-- All that `run` needs. A managed service may have a role to GRANT instead, such as rds_replication.\n" +
-      do_block(fmt::format("  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = {0}) THEN\n"
-                           "    CREATE ROLE {1} LOGIN REPLICATION; -- and give it a password\n"
-                           "  ELSIF NOT (SELECT rolreplication FROM pg_roles WHERE rolname = {0}) THEN\n"
-                           "    ALTER ROLE {1} REPLICATION;\n  END IF;",
-                           quote_text(role), quote_name(role)));
-  script += fmt::format(R"(
+  auto script = fmt::format(R"(
 -- To write down a gap that it finds.
 GRANT UPDATE (noticed_break) ON outbox_relay.slots TO {0};
 
 -- For parking.
 GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_requests TO {0};
 )",
-                        quote_name(role));
+                            quote_name(role));
   if (!table) return script;
   std::string privileges = "SELECT";
   if (cleanup.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
@@ -223,11 +236,14 @@ std::vector<SetupStep> slot_steps(const CaptureConfig& config, const SlotPlan& p
 std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool create_table,
                          const CleanupConfig& cleanup, const std::string& role) {
   std::string script =
-      "-- Run this with psql -v ON_ERROR_STOP=1, as a superuser, in the application's database, and not inside a\n"
-      "-- transaction. It is safe to repeat. The server needs wal_level = logical.\n";
+      "-- Run this with psql -v ON_ERROR_STOP=1, in the application's database, and not inside a transaction. Run it "
+      "as a\n"
+      "-- superuser, or as a role that may replicate and owns the database and the table. It is safe to repeat.\n"
+      "-- The server needs wal_level = logical.\n";
   if (plan.plugin == Plugin::wal2json)
     script += "-- Where the server has output_plugin_libraries, it must list wal2json.\n";
   script += "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\n";
+  script += role_script(role);
   if (plan.table && create_table) {
     for (const auto& step : table_steps(*plan.table)) script += as_script(step, plan);
   }

@@ -1,6 +1,8 @@
 #include "cdc/admin/status.h"
 
 #include "cdc/slot/history.h"
+#include "cdc/slot/obstacles.h"
+#include "cdc/slot/stall_record.h"
 #include "cdc/source/slot_copy.h"
 #include "telemetry/log.h"
 
@@ -24,6 +26,12 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
     if (reach.lsn != Lsn{}) log::warning("cannot tell what time history reaches back to: {}", error.what());
   }
   return reach;
+}
+
+std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot) {
+  if (const auto stall = find_stall(sql, slot.name)) return Holdup{stall->cause, stall->since};
+  if (const auto obstacle = lasting_obstacle(sql, slot)) return Holdup{obstacle->what()};
+  return std::nullopt;
 }
 
 }  // namespace outbox

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cdc/slot/capture.h"
+#include "cdc/slot/slots.h"
 
 namespace outbox {
 
@@ -16,5 +17,13 @@ struct Reach {
 /// Leaves unset what it cannot find out, since `status` is most needed when something is broken. Blocks, and throws
 /// Error only if the connection breaks.
 [[nodiscard]] Reach find_reach(PgConnection& sql, const CaptureConfig& config);
+
+/// Why events do not flow; nothing if that is not known. It has no time if only the server shows it. Blocks; throws
+/// Error.
+struct Holdup {
+  std::string cause;
+  std::optional<Timestamp> since;
+};
+[[nodiscard]] std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot);
 
 }  // namespace outbox

@@ -31,14 +31,15 @@ void drop_slot_by_force(PgConnection& sql, const std::string& name) {
 /// Lag says nothing, since it counts the WAL of every table. So the slot is searched for an event.
 std::vector<std::string> objections_to_dropping(PgConnection& sql, const CaptureConfig& config, const Slot& slot) {
   if (slot.holder_pid != 0) return {fmt::format("slot {} is in use ({}); stop the relay", slot.name, slot.holder)};
-  if (slot.lost)
-    return {fmt::format("slot {} was invalidated, so events may be undelivered; see docs/recovery.md", slot.name)};
+  if (slot.lost) return {slot.describe_invalidation() + ", so events may be undelivered; see docs/recovery.md"};
   try {
     const auto capture = require_capture(sql, config, plugin_of(slot));
     require_no_missed_rows(sql, capture, slot.name, slot.name);
     const auto comparison = require_unmoved(sql, slot, false);
     const auto settled = comparison.resume_point(slot.confirmed, capture.identity);
-    if (comparison.standing != Standing::resend && !has_undelivered_events(sql, capture, slot.name, settled)) return {};
+    if (comparison.standing != Standing::resend &&
+        !has_undelivered_events(sql, capture, slot.name, settled, emit_marker(sql)))
+      return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with `outbox-relay run --drain`", slot.name)};
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -84,9 +85,9 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
       {"schema outbox_relay (if nothing else is in it)", [&sql] {
          sql.query(
              "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
-             "outbox_relay.park_requests, outbox_relay.positions;"
+             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls;"
              "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
-             "outbox_relay.timeline;"
+             "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }

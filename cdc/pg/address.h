@@ -8,8 +8,11 @@ namespace outbox {
 
 struct PostgresAddress {
   std::string conninfo;
-  std::string password_file;  ///< Read again for every connection.
-  Duration timeout = 30s;     ///< For each statement.
+  std::string password_file;                 ///< Read again for every connection.
+  Duration timeout = 30s;                    ///< For each statement.
+  std::string client_name = "outbox-relay";  ///< Unless the connection string gives an application_name.
+  bool trust_proxy = false;  ///< Whatever stands before the server gives each client a session of its own.
+  bool may_be_standby = false;
   /// Set to reach the very server that another connection chose from several.
   std::string host;
   std::string host_address;

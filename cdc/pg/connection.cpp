@@ -4,6 +4,10 @@
 #include <libpq-fe.h>
 #include <openssl/ssl.h>
 
+#include <array>
+#include <map>
+#include <thread>
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "cdc/pg/login.h"
@@ -65,23 +69,31 @@ void PgConnection::pin_settings(Mode mode) {
     throw Error{Fault::config, fmt::format("PostgreSQL {} is too old", server_version() / 10000), "use 14 or later"};
   }
   // A pooler makes up the process id that it announces. The settings below must not leak into its shared sessions.
-  if (query("SELECT pg_backend_pid() AS pid").number("pid") != backend_pid()) {
-    throw Error{Fault::config, "a connection pooler, such as PgBouncer, is in the way",
-                "give --postgres the server's own host and port"};
+  backend_pid_ = static_cast<int>(query("SELECT pg_backend_pid() AS pid").number("pid"));
+  if (backend_pid_ != PQbackendPID(get()) && !address_.trust_proxy) {
+    throw Error{Fault::config, "a connection pooler, such as PgBouncer, or a proxy is in the way",
+                "give --postgres the server's own host and port, or add --trust-proxy if it is a proxy that gives each "
+                "client a session of its own, as Neon's does"};
   }
   // A SQL_ASCII database may hold any bytes, and would refuse to send as UTF8 those that are not.
   const bool unconverted = std::string_view{PQparameterStatus(get(), "server_encoding")} == "SQL_ASCII";
-  query(
-      fmt::format("SET client_encoding = '{}'; SET bytea_output = hex; SET DateStyle = ISO; SET TimeZone = UTC;"
-                  "SET IntervalStyle = postgres; SET extra_float_digits = 3; SET standard_conforming_strings = on;"
-                  "SET client_min_messages = warning; SET default_transaction_isolation = 'read committed';"
-                  "SET default_transaction_read_only = off; SET idle_session_timeout = 0; SET lock_timeout = 0;"
-                  "SET idle_in_transaction_session_timeout = 0; SET statement_timeout = {};"
-                  // A row that row security hides must be an error, not a row that is quietly passed over.
-                  "SET row_security = off;"
-                  // Our own commits must reach the disk, but need not wait for a standby.
-                  "SET synchronous_commit = local",
-                  unconverted ? "SQL_ASCII" : "UTF8", mode == Mode::sql ? address_.timeout.count() : 0));
+  query(fmt::format(
+      // Asked for by pattern, since new versions add timeouts. The reader deals with that of the WAL sender.
+      "SELECT set_config(name, '0', false) FROM pg_settings"
+      " WHERE name ~ '^[^.]*_timeout$' AND context = 'user' AND name <> 'wal_sender_timeout';"
+      "SET client_encoding = '{}'; SET bytea_output = hex; SET DateStyle = ISO; SET TimeZone = UTC;"
+      "SET IntervalStyle = postgres; SET extra_float_digits = 3; SET standard_conforming_strings = on;"
+      "SET client_min_messages = warning; SET default_transaction_isolation = 'read committed';"
+      "SET default_transaction_read_only = off; SET exit_on_error = off; SET quote_all_identifiers = off;"
+      "SET statement_timeout = {};"
+      // A row that row security hides must be an error, not a row that is quietly passed over.
+      "SET row_security = off;"
+      // Our own commits must reach the disk, but need not wait for a standby.
+      "SET synchronous_commit = local;"
+      // A statement must not go on for a process that was killed. Not every system lets the server notice that.
+      "SELECT set_config('client_connection_check_interval', '{}', false) WHERE version() LIKE '%linux%'",
+      unconverted ? "SQL_ASCII" : "UTF8", mode == Mode::sql ? address_.timeout.count() : 0,
+      mode == Mode::sql ? 250 : 0));
 }
 
 void PgConnection::on_notice(void* self, const pg_result* notice) {
@@ -122,8 +134,29 @@ Result PgConnection::query(const std::string& sql, const Parameters& parameters)
   return last;
 }
 
+// The request travels on a connection of its own, and does nothing if it arrives before the statement. So it is
+// repeated.
+Result PgConnection::query_unless_stopped(const std::string& sql) {
+  const std::unique_ptr<PGcancel, decltype(&PQfreeCancel)> request{PQgetCancel(get()), PQfreeCancel};
+  const std::jthread canceller{[&](const std::stop_token& answered) {
+    for (std::array<char, 256> complaint{}; !answered.stop_requested(); std::this_thread::sleep_for(20ms)) {
+      if (stop_requested()) PQcancel(request.get(), complaint.data(), complaint.size());
+    }
+  }};
+  return query(sql);
+}
+
 bool PgConnection::holds(std::string_view condition) {
   return query(fmt::format("SELECT {} AS holds", condition)).flag("holds");
+}
+
+bool PgConnection::comes_true(std::string_view condition, Duration patience) {
+  const auto deadline = Clock::now() + patience;
+  for (Duration pause = 1ms; !holds(condition); pause = std::min<Duration>(pause * 2, 200ms)) {
+    if (Clock::now() > deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
 }
 
 void PgConnection::await_answer(Instant deadline) {
@@ -182,7 +215,6 @@ Error PgConnection::lost_connection() {
 
 bool PgConnection::broken() const { return abandoned_ || PQstatus(get()) != CONNECTION_OK; }
 int PgConnection::socket() const { return PQsocket(get()); }
-int PgConnection::backend_pid() const { return PQbackendPID(get()); }
 int PgConnection::server_version() const { return PQserverVersion(get()); }
 bool PgConnection::server_is_closing() const { return ping(server()) == PQPING_REJECT; }
 
@@ -193,6 +225,28 @@ PostgresAddress PgConnection::server() const {
   address.host_address = PQhostaddr(get());
   address.port = PQport(get());
   return address;
+}
+
+std::vector<PostgresAddress> PgConnection::other_servers() const {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options{PQconninfo(get()), PQconninfoFree};
+  std::map<std::string_view, std::vector<std::string_view>> lists;
+  for (const auto* option = options.get(); option->keyword != nullptr; ++option)
+    lists[option->keyword] = split(option->val == nullptr ? "" : option->val, ',');
+
+  std::vector<PostgresAddress> others;
+  for (std::size_t index = 0; index < std::max(lists["host"].size(), lists["hostaddr"].size()); ++index) {
+    // A single port serves every host.
+    const auto item = [&](std::string_view key) { return lists[key][std::min(index, lists[key].size() - 1)]; };
+    auto address = address_;
+    address.host = item("host");
+    address.host_address = item("hostaddr");
+    address.port = item("port").empty() ? "5432" : item("port");
+    address.may_be_standby = true;
+    const bool is_ours =
+        (address.host.empty() ? address.host_address : address.host) == PQhost(get()) && item("port") == PQport(get());
+    if (!is_ours && !(address.host + address.host_address).empty()) others.push_back(std::move(address));
+  }
+  return others;
 }
 
 }  // namespace outbox

@@ -51,8 +51,13 @@ class PgConnection {
   /// Without parameters the text may be several statements or a replication command; the last result is given.
   Result query(const std::string& sql, const Parameters& parameters = {});
 
+  /// The same, but a stop signal that is caught cancels the statement. See base/signals.h.
+  Result query_unless_stopped(const std::string& sql);
+
   /// Whether an SQL condition is true.
   [[nodiscard]] bool holds(std::string_view condition);
+  /// Polls it. False if it is still false after `patience`.
+  [[nodiscard]] bool comes_true(std::string_view condition, Duration patience);
 
   /// Starts one statement whose rows come one at a time from next_row().
   void stream_query(const std::string& sql);
@@ -66,13 +71,15 @@ class PgConnection {
 
   [[nodiscard]] bool broken() const;
   [[nodiscard]] int socket() const;
-  [[nodiscard]] int backend_pid() const;
-  [[nodiscard]] int server_version() const;  ///< Such as 150013.
+  [[nodiscard]] int backend_pid() const { return backend_pid_; }  ///< The server's own, also behind a proxy.
+  [[nodiscard]] int server_version() const;                       ///< Such as 150013.
   [[nodiscard]] Duration timeout() const { return address_.timeout; }
   [[nodiscard]] pg_conn* get() const { return connection_.get(); }
 
   /// The address of this very server.
   [[nodiscard]] PostgresAddress server() const;
+  /// The addresses of the other hosts that the connection string lists.
+  [[nodiscard]] std::vector<PostgresAddress> other_servers() const;
   /// Whether the server is refusing new sessions, as it does while it waits for old ones in a smart shutdown.
   [[nodiscard]] bool server_is_closing() const;
 
@@ -87,6 +94,7 @@ class PgConnection {
 
   PostgresAddress address_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  int backend_pid_ = 0;
   bool skipped_publication_ = false;
   bool abandoned_ = false;
   std::string last_words_;  ///< A fatal error that came while no statement was running.

@@ -15,8 +15,9 @@ namespace {
 class Parameters {
  public:
   Parameters(const PostgresAddress& address, bool replication)
-      : password_(address.password_file.empty() ? "" : read_secret(address.password_file)) {
-    add("fallback_application_name", "outbox-relay");
+      : password_(address.password_file.empty() ? "" : read_secret(address.password_file)),
+        name_(address.client_name.substr(0, 63)) {  // the server would cut it too, with a notice on stderr
+    add("fallback_application_name", name_.c_str());
     // Even a default of ours would beat the user's variable.
     if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) add("connect_timeout", "5");
     if (std::getenv("PGTARGETSESSIONATTRS") == nullptr) add("target_session_attrs", "primary");
@@ -30,6 +31,7 @@ class Parameters {
     add("host", address.host.c_str());
     add("hostaddr", address.host_address.c_str());
     add("port", address.port.c_str());
+    if (address.may_be_standby) add("target_session_attrs", "any");
     // A pooler would refuse the very parameter, before it could be recognised as one.
     const bool asked_for = address.conninfo.find("replication=") != std::string::npos;
     if (replication || asked_for) add("replication", replication ? "database" : "false");
@@ -48,6 +50,7 @@ class Parameters {
   }
 
   std::string password_;
+  std::string name_;
   std::vector<const char*> keys_;
   std::vector<const char*> values_;
 };
@@ -96,7 +99,10 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
   throw Error{Fault::temporary, cause, "check --postgres and that the server is running"};
 }
 
-PGPing ping(const PostgresAddress& address) { return Parameters{address, false}.ping(); }
+PGPing ping(PostgresAddress address) {
+  address.password_file.clear();  // the server answers before it asks for one
+  return Parameters{address, false}.ping();
+}
 
 std::string last_error(const PGconn* connection) {
   std::vector<std::string> lines;

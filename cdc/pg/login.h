@@ -11,7 +11,7 @@ namespace outbox {
 /// Blocks for a bounded time, apart from name resolution. The caller owns the connection. Throws Error.
 [[nodiscard]] PGconn* log_in(const PostgresAddress& address, bool replication);
 
-[[nodiscard]] PGPing ping(const PostgresAddress& address);
+[[nodiscard]] PGPing ping(PostgresAddress address);
 
 /// libpq's last message, on one line.
 [[nodiscard]] std::string last_error(const PGconn* connection);

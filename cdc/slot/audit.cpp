@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/text.h"
 #include "cdc/slot/position_record.h"
@@ -13,23 +12,41 @@
 namespace outbox {
 namespace {
 
-/// Polls an SQL condition. False if it is still false after `patience`.
-bool comes_true(PgConnection& sql, const std::string& condition, Duration patience) {
-  const auto deadline = Clock::now() + patience;
-  for (Duration pause = 1ms; !sql.holds(condition); pause = std::min<Duration>(pause * 2, 200ms)) {
-    if (Clock::now() > deadline) return false;
-    std::this_thread::sleep_for(pause);
-  }
-  return true;
+/// A query for the catalog rows that decide what the stream carries, each with a text that changes when it does.
+/// With wal2json: the table's name and its schema's. With pgoutput: the publication's options and the table's place in
+/// it. If the table is not listed by name, that place depends on the publication's other entries, on whose partition
+/// the table is, and on the schemas of all its ancestors.
+std::string deciding_rows_sql(std::string_view table_oid, std::string_view publication) {
+  return fmt::format(R"(
+          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence FROM pg_class WHERE oid = {0}),
+               pub AS (SELECT p.oid, puballtables, xmin, xmax FROM c, pg_publication p WHERE pubname = {1}),
+               listed AS (SELECT r.oid, r.xmax FROM c, pub, pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = c.oid),
+               line (member) AS (SELECT oid FROM c UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
+          SELECT relpersistence::text AS version, '0'::xid AS xmax FROM c
+          UNION ALL SELECT 't' || xmin, xmax FROM c, pg_type t WHERE {1} = '' AND t.oid = reltype
+          UNION ALL SELECT 'n' || xmin, xmax FROM c, pg_namespace n WHERE {1} = '' AND n.oid = relnamespace
+          UNION ALL SELECT 'p' || xmin, xmax FROM pub
+          UNION ALL SELECT 'l' || oid, xmax FROM listed
+          UNION ALL SELECT 'd' || xmin, xmax FROM pg_depend
+                     WHERE EXISTS (SELECT FROM pub WHERE NOT puballtables) AND NOT EXISTS (SELECT FROM listed)
+                       AND (refclassid = 'pg_publication'::regclass AND refobjid = (SELECT oid FROM pub)
+                            OR classid = 'pg_class'::regclass AND objid = ANY (ARRAY(TABLE line)) AND objsubid = 0))",
+                     table_oid, publication);
 }
 
-std::string with_partitions_sql(Oid table) {
-  return fmt::format("SELECT {0}::oid UNION SELECT relid FROM pg_partition_tree({0}::oid)", table);
-}
-
-/// Decodes one stretch of WAL with any plugin, on the server, so that no row has to travel.
+/// Decodes one stretch of WAL with any plugins, on the server, so that no row has to travel.
 class WalReading {
  public:
+  /// Makes the table `name` of a query: the columns `lsn` and `data` of the plugin's output, where `condition` holds.
+  /// `data` is bytes for pgoutput, and otherwise text.
+  struct Pass {
+    std::string name;
+    std::string plugin;
+    std::vector<std::string> options;
+    std::string columns = "lsn, data";
+    std::string condition = "true";
+  };
+
   WalReading(const PgConnection& sql, std::string slot, Lsn from)
       : sql_(unhurried(sql.server())), slot_(std::move(slot)) {
     const auto stretch = sql_.query(
@@ -42,18 +59,41 @@ class WalReading {
     accepted_until_ = from;
   }
 
-  /// Runs `query` over the table `changes`, whose column `data` is the plugin's output: bytes for pgoutput, else text.
-  Result select(const std::string& plugin, const std::vector<std::string>& options, const std::string& query) {
-    const auto copy = fmt::format("outbox_relay_copy_{}", sql_.backend_pid());
-    sql_.query("SELECT pg_copy_logical_replication_slot($1, $2, true, $3)", {slot_, copy, plugin});
-    auto result = sql_.query(
-        fmt::format(
-            "WITH changes AS (SELECT data FROM pg_logical_slot_peek{}_changes($1, $2, NULL, VARIADIC $3::text[]) "
-            "WHERE lsn >= $4) {}",
-            plugin == "pgoutput" ? "_binary" : "", query),
-        {copy, to_.str(), array_literal(options), accepted_until_.str()});
-    drop_slot(sql_, copy);
+  /// Each pass reads a copy of the slot. It takes the copy's name from the last one's drop, so the server has to do
+  /// them in order, and one free slot is enough. `query` may begin with further common table expressions.
+  Result select(const std::vector<Pass>& passes, const std::string& query) {
+    std::string tables = "WITH free_0 AS (SELECT 'outbox_relay_copy_' || pg_backend_pid() AS copy)";
+    for (std::size_t index = 0; const auto& pass : passes) {
+      if (index > 0) {
+        tables += fmt::format(
+            ", free_{} AS MATERIALIZED (SELECT copy, pg_drop_replication_slot(copy) FROM free_0, (SELECT count(*) FROM "
+            "{}) done)",
+            index, passes[index - 1].name);
+      }
+      tables += fmt::format(R"(, {} AS MATERIALIZED (
+          SELECT {} FROM free_{}, pg_copy_logical_replication_slot($1, copy, true, '{}') made (name, start),
+                         pg_logical_slot_peek{}_changes(made.name, $2, NULL, VARIADIC {}::text[])
+           WHERE lsn >= $3 AND {}))",
+                            pass.name, pass.columns, index, pass.plugin, pass.plugin == "pgoutput" ? "_binary" : "",
+                            quote_text(array_literal(pass.options)), pass.condition);
+      ++index;
+    }
+    auto result = sql_.query(tables + " " + query, {slot_, to_.str(), accepted_until_.str()});
+    // The session's end would drop it too, but only a moment later.
+    sql_.query(
+        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE active_pid = pg_backend_pid()");
     return result;
+  }
+
+  /// The same for passes with pgoutput. Nothing if that met a change from a time when its publication did not exist.
+  std::optional<Result> select_published(const std::vector<Pass>& passes, const std::string& query) {
+    try {
+      auto result = select(passes, query);
+      return sql_.skipped_publication() ? std::nullopt : std::optional{std::move(result)};
+    } catch (const Error& error) {
+      if (error.sqlstate() != "42704") throw;
+      return std::nullopt;
+    }
   }
 
   [[nodiscard]] Lsn from() const { return from_; }
@@ -83,22 +123,31 @@ std::string has_outbox_columns(const Capture& capture, std::string (*spelled)(co
 std::optional<std::string> find_rows_under_another_name(WalReading& wal, const Capture& capture) {
   const auto has_columns = has_outbox_columns(
       capture, [](const std::string& column) { return quote_text(R"({"name":)" + json_string(column) + ","); });
-  const auto stray = wal.select("wal2json",
-                                {"format-version", "2", "actions", "insert", "include-transaction", "false",
-                                 "include-types", "false", "add-msg-prefixes", std::string{kMarkerPrefix}},
-                                fmt::format(R"(
-        , names AS (SELECT DISTINCT (left(data, strpos(data, ',"columns":') - 1) || '}}')::json::jsonb AS name
-                      FROM changes WHERE starts_with(data, '{{"action":"I"') AND {})
-        SELECT format('%I.%I', name ->> 'schema', name ->> 'table') AS name FROM names
-         WHERE NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = name ->> 'schema' AND tablename = name ->> 'table'))",
-                                            has_columns));
+  const auto stray =
+      wal.select({{"named",
+                   "wal2json",
+                   {"format-version", "2", "actions", "insert", "include-transaction", "false", "include-types",
+                    "false", "add-msg-prefixes", std::string{kMarkerPrefix}},
+                   R"(DISTINCT (left(data, strpos(data, ',"columns":') - 1) || '}')::json::jsonb AS name)",
+                   R"(starts_with(data, '{"action":"I"') AND )" + has_columns}},
+                 R"(SELECT format('%I.%I', name ->> 'schema', name ->> 'table') AS name FROM named
+          WHERE NOT EXISTS (SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                             WHERE nspname = name ->> 'schema' AND relname = name ->> 'table' AND relkind IN ('r', 'm')))");
   if (stray.empty()) return std::nullopt;
-  return fmt::format("table {} had another name for a time ({}), and took rows under it", capture.table.name.str(),
-                     stray.text("name"));
+  return fmt::format("table {} seems to have had another name for a time ({}), and to have taken rows under it",
+                     capture.table.name.str(), stray.text("name"));
+}
+
+WalReading::Pass published_inserts(const std::string& publication, Oid table) {
+  return {"published",
+          "pgoutput",
+          {"proto_version", "1", "publication_names", quote_name(publication)},
+          "lsn",
+          fmt::format("substr(data, 1, 5) = 'I'::bytea || oidsend({}::oid)", table)};
 }
 
 /// pgoutput leaves no sign of what it does not publish. So test_decoding, which comes with PostgreSQL and filters
-/// nothing, counts the table's inserts too.
+/// nothing, lists the table's inserts too, and each must have been published at the same LSN.
 std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture& capture) {
   const auto& publication = capture.identity.publication;
   const auto table = capture.table.name.str();
@@ -108,29 +157,32 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture&
   if (std::ranges::any_of(capture.mapped.used, is_generated))
     return changed + ", and may have left out a generated column";
 
+  const auto has_columns = has_outbox_columns(
+      capture, [](const std::string& column) { return "format(' %I[', " + quote_text(column) + ")"; });
   try {
-    // If a relay moves the slot between the two readings, the second has less to count. In this order that is no alarm.
-    const auto published =
-        wal.select("pgoutput", {"proto_version", "1", "publication_names", quote_name(publication)},
-                   fmt::format("SELECT count(*) FROM changes WHERE substr(data, 1, 5) = 'I'::bytea || oidsend({}::oid)",
-                               capture.table.oid))
-            .number("count");
-    const auto has_columns = has_outbox_columns(
-        capture, [](const std::string& column) { return "format(' %I[', " + quote_text(column) + ")"; });
-    const auto written = wal.select("test_decoding", {"skip-empty-xacts", "true"},
-                                    fmt::format(R"(
+    // If a relay moves the slot between the two passes, the second has less to list. In this order that is no alarm.
+    const auto missed = wal.select_published(
+        {published_inserts(publication, capture.table.oid),
+         {"written",
+          "test_decoding",
+          {"skip-empty-xacts", "true"},
+          "lsn, left(data, strpos(data, ': INSERT:') - 1) AS name, " + has_columns + " AS looks_alike",
+          "strpos(data, ': INSERT:') = strpos(data, ': ') AND starts_with(data, 'table ')"}},
+        fmt::format(R"(
         , names AS (SELECT c.oid, format('table %I.%I', nspname, relname) AS name
-                      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r')
-        SELECT count(*) FROM changes LEFT JOIN names ON name = left(data, strpos(data, ': INSERT:') - 1)
-         WHERE strpos(data, ': INSERT:') = strpos(data, ': ') AND starts_with(data, 'table ')
-           AND (oid IN ({}) OR oid IS NULL AND {}))",
-                                                with_partitions_sql(capture.table.oid), has_columns))
-                             .number("count");
-    if (published >= written) return std::nullopt;
-    return fmt::format("{} for a time, and left out {} of the inserts into table {}", changed, written - published,
-                       table);
+                      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'm'))
+        SELECT count(*), min(name) FILTER (WHERE oid IS NULL) AS stray
+          FROM (SELECT lsn FROM written EXCEPT SELECT lsn FROM published) unpublished
+          JOIN written USING (lsn) LEFT JOIN names USING (name)
+         WHERE oid IN ({}) OR oid IS NULL AND looks_alike)",
+                    with_partitions_sql(std::to_string(capture.table.oid))));
+    if (!missed) return fmt::format("publication {} did not exist for a time", cite(publication));
+    if (missed->number("count") == 0) return std::nullopt;
+    const auto stray = missed->text("stray");
+    return fmt::format("{} for a time, and left out {} of the inserts into table {}{}", changed,
+                       missed->number("count"), table,
+                       stray.empty() ? "" : " or into " + stray + ", which may have been its name then");
   } catch (const Error& error) {
-    if (error.sqlstate() == "42704") return fmt::format("publication {} did not exist for a time", cite(publication));
     if (error.sqlstate() != "58P01" && error.sqlstate() != "42501") throw;
     return changed + ", and the server does not load test_decoding, which could show whether that left out rows";
   }
@@ -139,21 +191,17 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture&
 }  // namespace
 
 std::string capture_stamp_sql(std::string_view table_oid, std::string_view publication) {
-  // With wal2json: the table's name and its schema's. With pgoutput: the publication's options and the table's place in
-  // it. If the table is not listed by name, that place depends on the publication's other entries, on the table's
-  // schema, and on whose partition it is.
-  return fmt::format(R"(coalesce((
-        SELECT concat_ws(' ', c.relpersistence, CASE {1} WHEN '' THEN
-                 (SELECT t.xmin || ' ' || n.xmin FROM pg_type t, pg_namespace n WHERE t.oid = c.reltype AND n.oid = c.relnamespace)
-               ELSE (SELECT pub.xmin || ' ' || coalesce(
-                       (SELECT oid::text FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = c.oid),
-                       (SELECT md5(concat(string_agg(xmin::text, ' ' ORDER BY xmin::text))) FROM pg_depend
-                         WHERE NOT pub.puballtables
-                           AND (refclassid = 'pg_publication'::regclass AND refobjid = pub.oid
-                                OR classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = 0)))
-                       FROM pg_publication pub WHERE pubname = {1}) END)
-          FROM pg_class c WHERE c.oid = {0}), 'no table'))",
-                     table_oid, publication);
+  return fmt::format("(SELECT md5(concat(string_agg(version, ' ' ORDER BY version))) FROM ({}) deciding)",
+                     deciding_rows_sql(table_oid, publication));
+}
+
+// A row that is visible although a transaction has replaced it shows that transaction in xmax. The function wants the
+// id with its epoch.
+std::string capture_is_changing_sql(const CaptureIdentity& capture) {
+  return fmt::format(R"(EXISTS (SELECT FROM ({}) deciding, pg_snapshot_xmin(pg_current_snapshot()) oldest
+         WHERE CASE WHEN age(xmax) <= age(oldest::xid)
+                    THEN pg_xact_status((oldest::text::bigint + age(oldest::xid) - age(xmax))::text::xid8) <> 'aborted' END))",
+                     deciding_rows_sql(std::to_string(capture.table_oid), quote_text(capture.publication)));
 }
 
 std::string capture_stamp_sql(const CaptureIdentity& capture) {
@@ -189,25 +237,33 @@ std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& ca
   return changed ? audit(sql, capture, readable_slot) : std::nullopt;
 }
 
+bool outlived_publication(const PgConnection& sql, const std::string& slot, const std::string& publication) {
+  return !WalReading{sql, slot, {}}.select_published({published_inserts(publication, 0)},
+                                                     "SELECT count(*) FROM published");
+}
+
 void await_writers(PgConnection& sql, Oid table) {
   const auto writers = sql.query(R"(
     SELECT coalesce(array_agg(virtualtransaction), '{}') AS transactions, min(pid) AS pid FROM pg_locks
-     WHERE relation IN ()" + with_partitions_sql(table) +
+     WHERE relation IN ()" + with_partitions_sql(std::to_string(table)) +
                                  R"() AND mode = 'RowExclusiveLock'
        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
   const auto have_ended = fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY ({}))",
                                       quote_text(writers.text("transactions")));
-  if (!comes_true(sql, have_ended, sql.timeout())) {
-    throw Error{Fault::temporary, "a transaction that has written to the table was open while the catalog changed",
-                "let it finish; `SELECT * FROM pg_stat_activity` shows it as pid " + writers.text("pid")};
+  const Error still_open{Fault::temporary,
+                         "a transaction that has written to the table was open while the catalog changed",
+                         "let it finish; `SELECT * FROM pg_stat_activity` shows it as pid " + writers.text("pid")};
+  if (!sql.comes_true(have_ended, 1s)) {
+    log::warning("the slot waits, because {}", still_open.what());
+    if (!sql.comes_true(have_ended, sql.timeout())) throw Error{still_open};
   }
   // An asynchronous commit is flushed within a second. Other WAL may not be, so this does not insist.
   const auto inserted = sql.query("SELECT pg_current_wal_insert_lsn() AS lsn").text("lsn");
-  std::ignore = comes_true(sql, "pg_current_wal_flush_lsn() >= " + quote_text(inserted), 1s);
+  std::ignore = sql.comes_true("pg_current_wal_flush_lsn() >= " + quote_text(inserted), 1s);
 }
 
 void await_visibility(PgConnection& sql, std::uint32_t xid) {
-  if (comes_true(sql, fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
+  if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
     return;
   throw Error{Fault::temporary,
               "a transaction that changed the table's columns is not visible yet, as its commit waits for a "

@@ -18,6 +18,10 @@ namespace outbox {
 [[nodiscard]] std::string capture_stamp_sql(const CaptureIdentity& capture);
 [[nodiscard]] std::string read_capture_stamp(PgConnection& sql, const CaptureIdentity& capture);
 
+/// An SQL condition: a transaction has rewritten one of those rows, and the stamp does not show that yet. Its commit
+/// may be in the stream already, as while it waits for a synchronous standby.
+[[nodiscard]] std::string capture_is_changing_sql(const CaptureIdentity& capture);
+
 /// Looks through all that `slot` has not passed, on a temporary copy. Says what was left out, or may have been.
 [[nodiscard]] std::optional<std::string> audit(const PgConnection& sql, const Capture& capture,
                                                const std::string& slot);
@@ -26,6 +30,10 @@ namespace outbox {
 /// that slot, or its history.
 [[nodiscard]] std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture,
                                                           const std::string& slot, const std::string& readable_slot);
+
+/// Whether a pgoutput slot holds a change from a time when its publication did not exist. It cannot be read past that.
+[[nodiscard]] bool outlived_publication(const PgConnection& sql, const std::string& slot,
+                                        const std::string& publication);
 
 /// Waits for the transactions that are writing to the table now. An audit sees their rows only once they commit.
 void await_writers(PgConnection& sql, Oid table);

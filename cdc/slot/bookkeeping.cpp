@@ -5,6 +5,12 @@
 #include "base/text.h"
 
 namespace outbox {
+namespace {
+
+/// Stored as a break, followed by the number, so that release 0.1.0 keeps off the slot too.
+constexpr std::string_view kPrepared = "the slot was prepared for a major upgrade, with a row count of ";
+
+}  // namespace
 
 bool bookkeeping_is_whole(PgConnection& sql) { return sql.holds(kBookkeepingIsWhole); }
 
@@ -31,11 +37,13 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   }
   const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
   if (row.empty()) return std::nullopt;
+  const auto noticed = row.text("noticed_break");
   return SlotRecord{
       {row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
        static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
       row.lsn("complete_from"),
-      row.text("noticed_break")};
+      noticed,
+      noticed.starts_with(kPrepared) ? parse_integer<std::int64_t>(noticed.substr(kPrepared.size())) : std::nullopt};
 }
 
 std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
@@ -56,7 +64,15 @@ void note_break(PgConnection& sql, const std::string& slot, const std::string& c
     return;
   }
   // The first break is kept, since it has the earliest position.
-  sql.query("UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND noticed_break = ''", {slot, cause});
+  sql.query(
+      "UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND (noticed_break = '' OR "
+      "starts_with(noticed_break, $3))",
+      {slot, cause, std::string{kPrepared}});
+}
+
+void note_preparation(PgConnection& sql, const std::string& slot, std::optional<std::int64_t> rows) {
+  sql.query("UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1",
+            {slot, rows ? fmt::format("{}{}", kPrepared, *rows) : ""});
 }
 
 }  // namespace outbox

@@ -14,6 +14,8 @@ struct SlotRecord {
   CaptureIdentity capture;
   Lsn complete_from;
   std::string noticed_break;
+  /// Set from `prepare-upgrade` until `init`: how many rows the table had. Nothing else in the record counts meanwhile.
+  std::optional<std::int64_t> rows_when_prepared;
 };
 
 /// An SQL condition: every table of the schema outbox_relay exists.
@@ -34,5 +36,8 @@ inline constexpr std::string_view kBookkeepingIsWhole =
 
 /// Some breaks leave no trace once they are mended, so they are written down, if this role may.
 void note_break(PgConnection& sql, const std::string& slot, const std::string& cause);
+
+/// Sets SlotRecord::rows_when_prepared, or clears it.
+void note_preparation(PgConnection& sql, const std::string& slot, std::optional<std::int64_t> rows);
 
 }  // namespace outbox

@@ -25,15 +25,23 @@ std::string membership_sql(std::string_view publication, std::string_view table_
       publication, table_oid);
 }
 
+// Not pg_partition_tree(), which locks every partition.
+std::string with_partitions_sql(std::string_view table_oid) {
+  return fmt::format(
+      "WITH RECURSIVE tree (member) AS (SELECT {}::oid UNION SELECT inhrelid FROM pg_inherits, tree, pg_class parent"
+      " WHERE inhparent = member AND parent.oid = member AND parent.relkind = 'p') SELECT member FROM tree",
+      table_oid);
+}
+
 // Not to_regclass(), which needs USAGE on the schema. `public` is searched last in any case, since a role that may only
 // replicate can have an empty search path.
 std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
   const auto row = sql.query(R"(
     SELECT c.oid, n.nspname, c.relkind, )" +
                                  name_stamp_sql("c.oid") + R"( AS stamp,
-           c.relpersistence = 'p' AND NOT EXISTS (
-             SELECT FROM pg_partition_tree(c.oid) t JOIN pg_class p ON p.oid = t.relid
-              WHERE p.relpersistence <> 'p' OR p.relkind = 'f') AS logged,
+           (SELECT bool_and(p.relpersistence = 'p' AND p.relkind <> 'f') FROM pg_class p
+             WHERE p.oid = ANY (ARRAY()" +
+                                 with_partitions_sql("c.oid") + R"())) AS logged,
            (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r') AS heir
       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
      WHERE c.relname = $2 AND CASE $1 WHEN '' THEN n.nspname = ANY (current_schemas(false) || 'public'::name)
@@ -83,7 +91,7 @@ TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid
 
 TableColumns read_columns(PgConnection& sql, const Table& table) {
   const auto rows = sql.query(R"(
-    SELECT attname, atttypid, attgenerated <> '' AS generated,
+    SELECT attname, atttypid, attgenerated <> '' AS generated, attgenerated = 'v' AS is_virtual,
            EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND indisvalid AND indpred IS NULL
                       AND indnkeyatts = 1 AND indkey[0] = attnum) AS is_unique
       FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
@@ -94,6 +102,7 @@ TableColumns read_columns(PgConnection& sql, const Table& table) {
     const auto name = rows.text("attname", row);
     columns.layout.push_back({name, types.kind_of(oid_in(rows, "atttypid", row))});
     if (rows.flag("generated", row)) columns.generated.insert(name);
+    if (rows.flag("is_virtual", row)) columns.computed_on_read.insert(name);
     if (rows.flag("is_unique", row)) columns.unique.insert(name);
   }
   return columns;

@@ -26,7 +26,8 @@ struct Table {
 struct TableColumns {
   Layout layout;
   std::set<std::string> generated;
-  std::set<std::string> unique;  ///< Those with a valid unique index on that column alone.
+  std::set<std::string> computed_on_read;  ///< The generated ones that are virtual. The WAL has NULL for them.
+  std::set<std::string> unique;            ///< Those with a valid unique index on that column alone.
 };
 
 struct Publication {
@@ -42,6 +43,9 @@ struct Publication {
 /// publication's name. They are NULL if there is no such table or publication.
 [[nodiscard]] std::string name_stamp_sql(std::string_view table_oid);
 [[nodiscard]] std::string membership_sql(std::string_view publication, std::string_view table_oid);
+
+/// An SQL query for the OIDs of a table and of its partitions at every level.
+[[nodiscard]] std::string with_partitions_sql(std::string_view table_oid);
 
 [[nodiscard]] std::optional<Table> find_table(PgConnection& sql, const TableName& name);
 

@@ -49,9 +49,13 @@ std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record)
 
 std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected) {
   const auto& publication = expected.identity.publication;
-  if (publication.empty() || expected.table.oid == 0) return std::nullopt;
-  const auto unpublished = unpublished_columns(sql, publication, expected.table);
+  if (expected.table.oid == 0) return std::nullopt;
+  const auto unpublished =
+      publication.empty() ? std::set<std::string>{} : unpublished_columns(sql, publication, expected.table);
+  const auto computed =
+      sql.server_version() < 180000 ? std::set<std::string>{} : read_columns(sql, expected.table).computed_on_read;
   for (const auto& column : expected.mapped.used) {
+    if (computed.contains(column)) return fmt::format("column {} was replaced by a virtual one", cite(column));
     if (unpublished.contains(column))
       return fmt::format("column {} left publication {}", cite(column), cite(publication));
   }

@@ -18,7 +18,7 @@ namespace outbox {
 /// The same, but a break that was written down counts even if it has been mended since.
 [[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record);
 
-/// Names a column that messages are built from, and that the table still has but the publication no longer sends.
+/// Names a column that messages are built from, and that the table still has but the stream no longer carries.
 [[nodiscard]] std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected);
 
 }  // namespace outbox

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "cdc/slot/obstacles.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -82,16 +83,15 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
     drop_slot(sql, history->name);
     sql.query("SELECT " + copy_as_history_sql(live.name));
     complete_new_history(sql, live);
-    log::warning(
-        "PostgreSQL had invalidated slot {}, so history starts afresh at LSN {}; to prevent that, keep --history "
-        "well below max_slot_wal_keep_size",
-        history->name, live.confirmed.str());
+    log::warning("{}, so history starts afresh at LSN {}", history->describe_invalidation(), live.confirmed.str());
     return;
   }
   // Even an advance to the slot's own position has a use: it frees the WAL that the last one left behind, and keeps
   // the slot from counting as idle.
   auto position = history->confirmed;
   const auto target = std::max(position, live.confirmed.before(size));
+  // The advance would wait for that standby, and hold up the checks that report it.
+  if (history->failover && standby_without(sql, target)) return;
   int advances = 0;
   do {
     position = std::min(target, Lsn{position.offset() + kLongestAdvance.count});

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
+#include "cdc/slot/server_advice.h"
 
 namespace outbox {
 namespace {
@@ -45,18 +46,32 @@ Publication require_publication(PgConnection& sql, const std::string& name, cons
 void require_logical_wal(PgConnection& sql) {
   if (const auto level = server_setting(sql, "wal_level"); level != "logical") {
     throw Error{Fault::config, fmt::format("wal_level is {}, not logical", level),
-                "ALTER SYSTEM SET wal_level = logical, and restart PostgreSQL"};
+                // RDS derives the level from a setting of its own.
+                server_setting(sql, "rds.logical_replication").empty()
+                    ? how_to_set(sql, "wal_level", "logical")
+                    : how_to_set(sql, "rds.logical_replication", "1")};
   }
 }
 
 void require_replication_role(PgConnection& sql) {
   // Managed services grant the right through a role of their own, so only trying tells.
-  const PgConnection replication{sql.server(), PgConnection::Mode::replication};
+  try {
+    const PgConnection replication{sql.server(), PgConnection::Mode::replication};
+  } catch (const Error& error) {
+    if (error.sqlstate() != "42501") throw;
+    throw Error{error.fault(), error.cause(), how_to_allow_replication(sql), error.sqlstate()};
+  }
 }
 
 Slot require_slot(PgConnection& sql, const std::string& name) {
   auto slot = find_slot(sql, name);
-  if (!slot && find_record(sql, name)) throw gap_error(fmt::format("slot {} existed and is gone", name));
+  const auto record = find_record(sql, name);
+  if (record && record->rows_when_prepared) {
+    throw Error{
+        Fault::config, fmt::format("slot {} is prepared for a major upgrade", name),
+        fmt::format("after the upgrade, or to call it off, run `outbox-relay init{}`", flags_for_slot(sql, name))};
+  }
+  if (!slot && record) throw gap_error(fmt::format("slot {} existed and is gone", name));
   // Without a record, a first start cannot be told from a lost slot. Making the slot here would hide the loss.
   if (!slot) {
     const auto gap = gap_error("if it ever did, it is lost");
@@ -64,7 +79,7 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
                 fmt::format("on a first start, run `outbox-relay init`; {}", gap.what())};
   }
   std::ignore = plugin_of(*slot);
-  if (slot->lost) throw gap_error(fmt::format("PostgreSQL has invalidated slot {}", name));
+  if (slot->lost) throw gap_error(slot->describe_invalidation());
   return *slot;
 }
 
@@ -101,6 +116,13 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
         Fault::config, fmt::format("table {} inherits from {}, and its rows would not be sent", heir, name),
         fmt::format("use PARTITION BY with pgoutput, or if it takes no new events, ALTER TABLE {} NO INHERIT {}", heir,
                     name)};
+  }
+  for (const auto& column : table.mapped.used) {
+    if (!table.columns.computed_on_read.contains(column)) continue;
+    return Error{Fault::config,
+                 fmt::format("column {} of table {} is a virtual generated column, whose value never reaches the WAL",
+                             cite(column), name),
+                 "drop it and add it again with GENERATED ALWAYS AS (...) STORED, or map another column with --column"};
   }
   if (plugin == Plugin::wal2json) {
     const auto* remedy = "use a pgoutput slot: `outbox-relay init --plugin pgoutput`, with a new --slot if one exists";

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include <map>
+#include "base/signals.h"
 #include "base/text.h"
 #include "cdc/decode/decoder.h"
 #include "telemetry/log.h"
@@ -30,6 +32,19 @@ Error oldest_transaction(PgConnection& sql) {
 
 }  // namespace
 
+std::string Slot::describe_invalidation() const {
+  // Before version 17, a primary has no other reason, and a standby only says that the slot is conflicting.
+  const auto reason = invalidation_reason.empty() ? "wal_removed" : invalidation_reason;
+  const std::map<std::string, std::string_view> meanings{
+      {"wal_removed", ": it retained more than max_slot_wal_keep_size"},
+      {"idle_timeout", ": it was not read for idle_replication_slot_timeout"},
+      {"rows_removed", ": the primary removed catalog rows that it needs, as it may without hot_standby_feedback"},
+      {"wal_level_insufficient", ": the primary's wal_level was lowered"},
+      {"conflicting", ": it was in the way of this standby's recovery"}};
+  return fmt::format("PostgreSQL has invalidated slot {} ({}{})", name, reason,
+                     meanings.contains(reason) ? meanings.at(reason) : "");
+}
+
 std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
   // to_jsonb() reaches the columns that only later versions have.
   const auto row = sql.query(R"(
@@ -37,6 +52,8 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
            s.restart_lsn, s.wal_status, s.safe_wal_size, (to_jsonb(s) ->> 'failover')::boolean AS failover,
            s.wal_status = 'lost' OR (s.restart_lsn IS NULL AND NOT s.active)
              OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS lost,
+           coalesce(to_jsonb(s) ->> 'invalidation_reason',
+                    CASE WHEN (to_jsonb(s) ->> 'conflicting')::boolean THEN 'conflicting' END) AS reason,
            CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END AS position,
            (SELECT concat_ws(', ', 'pid ' || pid, nullif(application_name, ''), host(client_addr))
               FROM pg_stat_get_activity(s.active_pid) WHERE s.active) AS holder
@@ -54,6 +71,7 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
             .server_position = row.lsn("position"),
             .wal_status = row.text("wal_status"),
             .lost = row.flag("lost"),
+            .invalidation_reason = row.text("reason"),
             .failover = row.flag("failover")};
   // It is NULL without a cap, and negative once the slot is past it.
   if (!row.text("safe_wal_size").empty()) {
@@ -90,9 +108,11 @@ void create_logical_slot(PgConnection& sql, const std::string& statement) {
   // --timeout (57014).
   for (const bool first : {true, false}) {
     try {
-      sql.query(fmt::format("SET LOCAL lock_timeout = {}; {}", first ? 1000 : 0, statement));
+      sql.query_unless_stopped(fmt::format("SET LOCAL lock_timeout = {}; {}", first ? 1000 : 0, statement));
       return;
     } catch (const Error& error) {
+      if (stop_requested())
+        throw Error{Fault::temporary, fmt::format("stopped on {}, and made no slot", stop_signal()), "run init again"};
       if (error.sqlstate() == "57014") throw oldest_transaction(sql);
       if (error.sqlstate() != "55P03" || !first) throw;
       log::warning("{}", oldest_transaction(sql).what());

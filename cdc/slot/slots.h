@@ -21,9 +21,12 @@ struct Slot {
   Lsn server_position;
   std::string wal_status;
   bool lost = false;
+  std::string invalidation_reason;  ///< The server's own word, which it gives from version 17.
   bool failover = false;
   std::optional<Bytes> safe_wal;  ///< How much more WAL may be written before the slot is invalidated.
 
+  /// For a slot that is lost: says so, and why.
+  [[nodiscard]] std::string describe_invalidation() const;
   [[nodiscard]] Bytes lag() const { return server_position.since(confirmed); }
   [[nodiscard]] Bytes retained() const { return lost ? Bytes{} : server_position.since(restart); }
 };
@@ -38,7 +41,7 @@ std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
 [[nodiscard]] Plugin plugin_of(const Slot& slot);
 
 /// Runs `statement`, which creates a logical slot. That waits for the writing transactions that are open, so this names
-/// the oldest if it takes long. Throws Error.
+/// the oldest if it takes long. A stop signal that is caught ends the wait, and leaves no slot. Throws Error.
 void create_logical_slot(PgConnection& sql, const std::string& statement);
 
 /// The slot must exist and be free. Throws Error.

@@ -9,7 +9,11 @@ namespace {
 
 /// `from` and `to` are slot positions, so a commit at `to` itself is still in the slot.
 std::string how_to_resend(PgConnection& sql, const std::string& slot, Lsn from, Lsn to, bool history_covers) {
-  if (!history_covers) return "history does not reach back there, so send the rows with `outbox-relay backfill`";
+  if (!history_covers)
+    return fmt::format(
+        "history does not reach back there, so send the rows with `outbox-relay backfill{} --all`, or with --where in "
+        "place of --all",
+        flags_for_slot(sql, slot));
   return fmt::format("send them with `outbox-relay replay{} --from-lsn {} --to-lsn {}`", flags_for_slot(sql, slot),
                      from.str(), to.before({1}).str());
 }
@@ -42,9 +46,10 @@ std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Co
       comparison.record->lineage == Lineage::before_failover && slot.confirmed <= comparison.record->fork;
   return Error{Fault::gap,
                (failover ? undone + ", perhaps with parked events" : moved) + ", so events may have been missed",
-               fmt::format("to recover: (1) {}, (2) run `outbox-relay init{} --accept-gap`, (3) start the relay; see "
+               fmt::format("(1) {}, adding the message settings of `run`, (2) run `outbox-relay init{}{} "
+                           "--accept-gap`, (3) start the relay; see "
                            "docs/recovery.md",
-                           resend, flags_for_slot(sql, slot.name))};
+                           resend, flags_for_slot(sql, slot.name), find_history(sql, slot.name) ? "" : " --history 0")};
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/position_record.h"
+#include "cdc/slot/server_advice.h"
+#include "cdc/slot/standbys.h"
 
 namespace outbox {
 namespace {
@@ -20,8 +22,7 @@ std::string check_free_slots(PgConnection& sql) {
   for (const auto& [column, setting] : {std::pair{"slots", "max_replication_slots"}, {"senders", "max_wal_senders"}}) {
     if (free.number(column) > 0) continue;
     warn(fmt::format("{} is used up, and a replay or an audit needs one more", setting),
-         fmt::format("ALTER SYSTEM SET {} = {}, and restart PostgreSQL", setting,
-                     parse_integer<int>(server_setting(sql, setting)).value_or(0) + 4));
+         how_to_set(sql, setting, std::to_string(parse_integer<int>(server_setting(sql, setting)).value_or(0) + 4)));
   }
   return fmt::format("{} slots and {} WAL senders are free", free.number("slots"), free.number("senders"));
 }
@@ -30,15 +31,27 @@ std::string check_retention(PgConnection& sql, const Slot* slot) {
   const auto cap = parse_integer<std::uint64_t>(server_setting(sql, "max_slot_wal_keep_size"));
   // -1 is no cap.
   if (!cap) {
-    warn("max_slot_wal_keep_size is unlimited, so a stalled relay can fill the database's disk",
-         "with a size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT "
-         "pg_reload_conf()");
+    warn(
+        "max_slot_wal_keep_size is unlimited, so a stalled relay can fill the database's disk; it should be a size "
+        "that the disk can spare",
+        how_to_set(sql, "max_slot_wal_keep_size", "'20GB'"));
   }
   if (slot != nullptr && slot->wal_status == "unreserved") {
     warn(fmt::format("slot {} will be invalidated at the next checkpoint", slot->name),
-         "raise it now: ALTER SYSTEM SET max_slot_wal_keep_size = ...; SELECT pg_reload_conf()");
+         "raise the cap now: " + how_to_set(sql, "max_slot_wal_keep_size",
+                                            fmt::format("'{}MB'", 2 * (slot->retained().count >> 20U) + 1024)));
   }
   return "slots may retain " + describe(mebibytes(*cap));
+}
+
+// History is moved only by the active relay, so the two slots fall idle together and no replay can fill the gap.
+std::string check_idle_timeout(PgConnection& sql) {
+  const auto seconds = parse_integer<int>(server_setting(sql, "idle_replication_slot_timeout")).value_or(0);
+  if (seconds == 0) return "an idle slot is kept";
+  warn(fmt::format(
+           "idle_replication_slot_timeout is {}, so a longer stop of the relay loses both the slot and its history",
+           describe(std::chrono::seconds{seconds})),
+       how_to_set(sql, "idle_replication_slot_timeout", "0"));
 }
 
 std::string check_history(PgConnection& sql, const std::string& slot, Bytes size) {
@@ -46,7 +59,8 @@ std::string check_history(PgConnection& sql, const std::string& slot, Bytes size
   if (size == Bytes{}) return "none is kept";
   const auto history = find_history(sql, slot);
   if (!history && find_slot(sql, history_slot_name(slot))) throw missing_history(sql, slot);
-  if (!history || history->lost) warn("there is no history to replay", "outbox-relay init");
+  if (!history) warn("there is no history to replay", "outbox-relay init");
+  if (history->lost) warn(history->describe_invalidation() + ", so there is no history to replay", "outbox-relay init");
   return "reaches back to LSN " + history->confirmed.str();
 }
 
@@ -61,32 +75,12 @@ std::string check_row_filter(PgConnection& sql, const CaptureConfig& config, con
                    show_name(config.publication), table->name.str()));
 }
 
-std::string check_failover(PgConnection& sql, const Slot* slot) {
-  // A role without pg_read_all_stats still sees the pid of each WAL sender.
-  const auto replicas = sql.query(R"(
-    SELECT FROM pg_stat_replication r
-     WHERE NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = r.pid AND a.datid IS NOT NULL)
-    UNION ALL SELECT FROM pg_replication_slots WHERE slot_type = 'physical')");
-  if (replicas.empty()) return "the server has no replica";
-  if (sql.server_version() < 170000) {
-    warn("the server has a replica; a failover would lose the slot, and could undo commits that were published",
-         "upgrade to PostgreSQL 17 and run `outbox-relay init --failover`; until then see docs/recovery.md");
-  }
-  if (slot == nullptr || !slot->failover)
-    warn("the server has a replica, and a failover would lose the slot", "outbox-relay init --failover");
-  if (server_setting(sql, "synchronized_standby_slots").empty()) {
-    warn("events can be published before a replica has their commit, which a failover would then undo",
-         "ALTER SYSTEM SET synchronized_standby_slots = 'the replica''s slot'; SELECT pg_reload_conf()");
-  }
-  return "the slot follows a failover, and never runs ahead of the replica";
-}
-
 std::string check_synchronous_standby(PgConnection& sql) {
   if (!counts_as_synchronous_standby(sql)) return "the relay does not count as one";
   warn(
       "synchronous_standby_names matches the relay, so commits can wait on RabbitMQ, deadlock with clean-up, or pass "
       "with no replica",
-      "ALTER SYSTEM SET synchronous_standby_names = 'the replicas, by name'; SELECT pg_reload_conf()");
+      how_to_set(sql, "synchronous_standby_names", "'the replicas, by name'"));
 }
 
 std::string check_move_detection(PgConnection& sql, const std::string& slot) {
@@ -111,6 +105,7 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   };
   consider("free_slots", [&] { return check_free_slots(sql); });
   consider("retention", [&] { return check_retention(sql, slot); });
+  consider("idle_timeout", [&] { return check_idle_timeout(sql); });
   consider("history", [&] { return check_history(sql, config.slot, history); });
   if (slot != nullptr) consider("move_detection", [&] { return check_move_detection(sql, slot->name); });
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });

@@ -28,6 +28,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     const auto found = require_slot(sql, config_.capture.slot);
     require_not_a_history(sql, found.name);
     const auto capture = require_unbroken_capture(sql, found);
+    if (config_.on_identified) config_.on_identified({found.name, capture.identity.table_name, found.plugin});
     if (!accepted_table_) accepted_table_ = capture.columns.layout;
     require_store(sql, config_.store, found.name, capture);
     if (config_.drain && !barrier_) barrier_ = emit_marker(sql);
@@ -66,7 +67,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     };
     parts.upkeep =
         [upkeep = std::make_shared<Upkeep>(config_.capture, config_.store.cleanup, config_.history, config_.observer)](
-            PgConnection& connection, const Slot& current) { upkeep->perform(connection, current); };
+            PgConnection& connection, const Slot& current, const Stall& stall) {
+          upkeep->perform(connection, current, stall);
+        };
     return parts;
   }
 

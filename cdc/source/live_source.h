@@ -12,10 +12,12 @@ struct LiveConfig {
   CaptureConfig capture;
   StoreNeeds store;
   Bytes history;
-  bool drain =
-      false;  ///< The source is exhausted after the transactions that were committed before it first connected.
+  /// The source is exhausted after the transactions that were committed before it first connected.
+  bool drain = false;
   /// If set, it is called at each check, on another thread.
   std::function<void(const SlotFigures&)> observer;
+  /// The same, but called whenever the slot and the table have been looked at, by a standby too.
+  std::function<void(const Subject&)> on_identified;
 };
 
 /// Streams the configured slot, and waits as a standby while another process holds it.

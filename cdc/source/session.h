@@ -8,6 +8,7 @@
 
 #include "base/job.h"
 #include "cdc/slot/slots.h"
+#include "cdc/slot/stall_record.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
 
@@ -21,7 +22,7 @@ struct SessionParts {
   /// Runs at every check interval, off the main loop. A gap that it throws stops the relay.
   std::function<void(PgConnection&, const Slot&)> verify;
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
-  std::function<void(PgConnection&, const Slot&)> upkeep;
+  std::function<void(PgConnection&, const Slot&, const Stall&)> upkeep;
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::vector<std::string> needed_columns;

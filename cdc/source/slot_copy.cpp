@@ -60,10 +60,10 @@ std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& cap
   return time;
 }
 
-bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,
-                            const Position& settled) {
+bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot, const Position& settled,
+                            Lsn end) {
   bool any = false;
-  search(sql, capture, slot, {.start = settled.lsn, .end = emit_marker(sql), .settled = settled.latest},
+  search(sql, capture, slot, {.start = settled.lsn, .end = end, .settled = settled.latest},
          [&](const SlotReader&, const SourceItem& item) {
            any = std::holds_alternative<Event>(item);
            return any;

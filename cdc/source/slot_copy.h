@@ -24,8 +24,8 @@ struct SlotCopy {
 [[nodiscard]] std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& capture,
                                                          const std::string& slot, Lsn start);
 
-/// Whether `slot` holds an event after `settled`. Blocks; throws Error.
+/// Whether `slot` holds an event after `settled` that commits before `end`. Blocks; throws Error.
 [[nodiscard]] bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,
-                                          const Position& settled);
+                                          const Position& settled, Lsn end);
 
 }  // namespace outbox

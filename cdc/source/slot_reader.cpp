@@ -107,11 +107,13 @@ std::optional<SourceItem> SlotReader::on_frame(std::string_view frame) {
   FrameReader in{frame};
   const char kind = in.letter();
   if (kind == 'w') {
+    ++advances_;
     in.bytes(8 + 8 + 8);  // two positions and a time, none of which can be relied on
     return on_change(decoder_->decode(in.rest()));
   }
   if (kind != 'k') FrameReader::damaged("it is neither data nor a keepalive");
   const Lsn position{in.integer<std::uint64_t>()};
+  if (std::exchange(announced_, position) != position) ++advances_;
   in.bytes(8);
   report_wanted_ = in.letter() != 0 || report_wanted_;
   // A keepalive says how far the server has read, for all tables. Confirming that lets WAL go while the outbox is idle.
@@ -189,6 +191,7 @@ void SlotReader::pace_reading(Instant now) {
 void SlotReader::report(Instant now, Lsn settled) {
   // While we are not reading, the server cannot be blamed for silence.
   if (std::exchange(heard_, false) || !socket_dry_) heard_at_ = now;
+  if (!socket_dry_) ++advances_;
   pace_reading(now);
   report_wanted_ = report_wanted_ || settled > settled_;
   if (now >= report_due()) return report_now(now, settled);

@@ -53,6 +53,10 @@ class SlotReader {
   /// How long the server has left our requests for a reply unanswered while we were reading.
   [[nodiscard]] Clock::duration unanswered_for(Instant now) const { return now - heard_at_ - 2 * report_interval_; }
 
+  /// Grows with each change or new position that arrives, and on each turn that leaves the stream unread.
+  [[nodiscard]] std::uint64_t advances() const { return advances_; }
+  [[nodiscard]] Lsn received() const { return received_; }
+
   [[nodiscard]] bool mid_transaction() const { return transaction_.has_value(); }
   [[nodiscard]] Lsn reported() const { return settled_; }
   [[nodiscard]] Lsn end() const { return range_.end; }
@@ -89,6 +93,8 @@ class SlotReader {
 
   Lsn received_;  ///< The furthest checkpoint handed out.
   Lsn settled_;
+  Lsn announced_;  ///< In the last keepalive.
+  std::uint64_t advances_ = 0;
   bool report_wanted_ = false;
   bool unsent_ = false;
   Instant reported_at_;

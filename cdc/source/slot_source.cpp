@@ -1,7 +1,8 @@
 #include "cdc/source/slot_source.h"
 
 #include "base/job.h"
-#include "cdc/slot/audit.h"
+#include "cdc/source/stall_watch.h"
+#include "cdc/source/stream_check.h"
 
 namespace outbox {
 namespace {
@@ -37,22 +38,37 @@ class SlotSource final : public Source {
     return supervisor_.state() == State::closed ? std::optional{reported_} : std::nullopt;
   }
 
+  void hear_of(const std::string& trouble, Instant now) override {
+    if (watch_) watch_->notice.hear(trouble, now);
+  }
+
   void watch(Wait& wait, bool wants_more) const override {
     if (failure_) return wait.not_at_all();
     supervisor_.watch(wait);
     if (session_) session_->watch(wait, wants_more);
-    if (supervisor_.state() == State::streaming) wait.readable((*sql_)->socket());
+    if (supervisor_.state() != State::streaming) return;
+    wait.readable((*sql_)->socket());
+    wait.until(watch_->notice.due());
   }
 
   [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
-  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+  [[nodiscard]] std::string trouble() const override {
+    return watch_ && !watch_->stall.trouble().empty() ? watch_->stall.trouble() : supervisor_.trouble();
+  }
 
  private:
   using State = SlotSupervisor::State;
   using Task = SlotSupervisor::Task;
   using SharedConnection = std::shared_ptr<std::optional<PgConnection>>;
+
+  /// What looks after one open stream.
+  struct Watch {
+    std::shared_ptr<StreamCheck> check;
+    StallWatch stall;
+    StallNotice notice;
+  };
 
   /// Keeps a failure for follow_supervisor(), and until then does nothing more. So next() never throws, and the events
   /// that came before a failure are still sent on that turn.
@@ -74,7 +90,9 @@ class SlotSource final : public Source {
   void attend_stream(Instant now, const Position& settled) {
     session_->report(now, settled);
     reported_ = reader().reported();
-    supervisor_.observe_silence(reader().unanswered_for(now) > address_.timeout);
+    watch_->stall.observe_stream(reader().advances(), reader().received());
+    supervisor_.observe_silence(reader().unanswered_for(now) > address_.timeout && !watch_->stall.is_decoding());
+    if (now >= watch_->notice.due()) supervisor_.hasten_check();
     // An idle connection only becomes readable when the server ends it, and receive() then throws.
     if (supervisor_.state() == State::streaming && await_socket((*sql_)->socket(), POLLIN, {})) (*sql_)->receive();
   }
@@ -82,38 +100,46 @@ class SlotSource final : public Source {
   /// Tells the supervisor what has happened, and starts what it asks for.
   void follow_supervisor(Instant now) {
     attempt([&] {
-      if (collect_task()) supervisor_.task_succeeded(now);
+      if (collect_task(now)) supervisor_.task_succeeded(now);
     });
     if (const auto failure = std::exchange(failure_, {})) {
       // The stream is closed before anything else, since the failure may be a shutdown that is waiting for it.
       session_.reset();
+      watch_.reset();
       vouching_ = false;
-      working_ = {};
+      checking_ = {};
+      leaving_ = {};
       auto connection = std::exchange(sql_, std::make_shared<SharedConnection::element_type>());
       supervisor_.failed(*failure, now);
       if (supervisor_.state() == State::standing_by) sql_ = std::move(connection);  // a standby stays logged in
     }
-    if (const auto task = supervisor_.next_task(now)) start(*task);
+    if (const auto task = supervisor_.next_task(now)) start(*task, now);
   }
 
   /// True if a task has ended well. Throws what it threw.
-  bool collect_task() {
-    if (working_.finished()) {
-      working_.take();
+  bool collect_task(Instant now) {
+    if (leaving_.finished()) {
+      leaving_.take();
+      return true;
+    }
+    if (checking_.finished()) {
+      if (const auto sender = checking_.take()) watch_->stall.observe_sender(*sender, now);
       if (std::exchange(vouching_, false)) session_->release();
       return true;
     }
     if (!opening_.finished()) return false;
     session_.emplace(opening_.take());
+    watch_.emplace(std::make_shared<StreamCheck>(session_->parts()),
+                   StallWatch{std::min<Duration>(address_.timeout, 10s)});
     if (accepted_table_.empty()) accepted_table_ = session_->parts().accepted_table;
     return true;
   }
 
-  void start(Task task) {
+  void start(Task task, Instant now) {
     switch (task) {
       case Task::open: return start_opening();
       case Task::check:
-      case Task::check_and_ping: return start_check(task == Task::check_and_ping);
+      case Task::check_and_ping: return start_check(task == Task::check_and_ping, now);
       case Task::confirm: return start_confirming();
       case Task::release: return start_release();
     }
@@ -126,26 +152,15 @@ class SlotSource final : public Source {
     });
   }
 
-  void start_check(bool ping) {
-    const auto& parts = session_->parts();
-    const auto doubted = session_->doubted_transaction();
-    vouching_ = doubted.has_value();
-    working_.start([sql = sql_, name = parts.slot, sender = reader().sender_pid(), verify = parts.verify,
-                    upkeep = parts.upkeep, ping, doubted] {
-      if (doubted) await_visibility(**sql, *doubted);
-      // This finds a stream whose end we never heard of, as when only its own connection is half-open.
-      const auto slot = find_slot(**sql, name);
-      if (!slot || slot->holder_pid != sender)
-        throw Error{Fault::temporary, "PostgreSQL has dropped the replication stream"};
-      verify(**sql, *slot);
-      if (upkeep) upkeep(**sql, *slot);
-      if (ping && (*sql)->server_is_closing()) throw Error{Fault::temporary, "PostgreSQL is shutting down"};
-    });
+  void start_check(bool ping, Instant now) {
+    const StreamCheck::Round round{ping, session_->doubted_transaction(), watch_->notice.tell(now)};
+    vouching_ = round.doubted.has_value();
+    checking_.start([sql = sql_, check = watch_->check, round] { return check->perform(**sql, round); });
   }
 
   // The server may never read a report that is followed by a close, so the stream stays open until the catalog has it.
   void start_confirming() {
-    working_.start([sql = sql_, name = session_->parts().slot, position = reported_, deadline = goodbye_by_] {
+    leaving_.start([sql = sql_, name = session_->parts().slot, position = reported_, deadline = goodbye_by_] {
       const auto has_it = [&](const Slot& slot) { return slot.confirmed >= position; };
       const auto slot = await_slot(**sql, name, has_it, deadline);
       if (!slot || !has_it(*slot)) throw Error{Fault::temporary, "it did not answer in time"};
@@ -154,13 +169,15 @@ class SlotSource final : public Source {
 
   // A break since the last check must not end in exit 0. Waiting for the slot to be free lets the next command have it.
   void start_release() {
-    working_.start([sql = sql_, session = std::move(session_->parts()), deadline = goodbye_by_]() mutable {
+    leaving_.start([sql = sql_, session = std::move(session_->parts()), deadline = goodbye_by_]() mutable {
       if (const auto slot = find_slot(**sql, session.slot)) session.verify(**sql, *slot);
       const int sender = session.reader->sender_pid();
       session.reader.reset();
       const auto is_released = [&](const Slot& slot) { return slot.holder_pid != sender; };
-      const auto slot = await_slot(**sql, session.slot, is_released, deadline);
-      if (slot && session.upkeep) session.upkeep(**sql, *slot);
+      auto slot = await_slot(**sql, session.slot, is_released, deadline);
+      if (!slot || !session.upkeep) return;
+      slot->holder_pid = 0;  // whoever may hold it by now, we do not
+      session.upkeep(**sql, *slot, {});
     });
     session_.reset();
   }
@@ -172,8 +189,10 @@ class SlotSource final : public Source {
   /// Belongs to the running task, if there is one. A task that is dropped keeps the old connection to itself.
   SharedConnection sql_ = std::make_shared<SharedConnection::element_type>();
   std::optional<Session> session_;
+  std::optional<Watch> watch_;
   Job<SessionParts> opening_;
-  Job<void> working_;      ///< Any other task.
+  Job<std::optional<SenderState>> checking_;
+  Job<void> leaving_;      ///< Confirming or releasing.
   bool vouching_ = false;  ///< The running check began after a row was withheld, so its success releases the row.
   std::optional<Error> failure_;
 

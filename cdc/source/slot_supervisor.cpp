@@ -81,7 +81,7 @@ void SlotSupervisor::back_off(const std::string& reason, Instant now) {
 // Reconnecting would not help: a stalled sender keeps the slot, and a long decode would have to start again.
 void SlotSupervisor::observe_silence(bool silent) {
   if (silent) {
-    trouble_.report("PostgreSQL's WAL sender has gone silent; it may be reading through a large transaction");
+    trouble_.report("PostgreSQL's WAL sender has gone silent; see whether that process and the network are well");
   } else if (trouble_.clear()) {
     log::info("PostgreSQL's WAL sender answers again");
   }

@@ -34,7 +34,14 @@ SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
 
 }  // namespace
 
-void Upkeep::perform(PgConnection& sql, const Slot& slot) {
+void Upkeep::perform(PgConnection& sql, const Slot& slot, const Stall& stall) {
+  // The last round comes after the slot is released, which voids the record.
+  if (recorded_stall_ != stall.cause && slot.holder_pid != 0) {
+    attempt("tell status and check of a stall", stalls_, sql, [&] {
+      record_stall(sql, slot.name, slot.holder_pid, stall);
+      recorded_stall_ = stall.cause;
+    });
+  }
   const int round = rounds_++;
   // The log is where an operator finds an LSN to replay from.
   if (round % kRoundsBetweenPositionLogs == 0 && std::exchange(logged_, slot.confirmed) != slot.confirmed &&

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cdc/slot/slots.h"
+#include "cdc/slot/stall_record.h"
 #include "cdc/store/cleanup.h"
 #include "telemetry/log.h"
 #include "telemetry/metrics.h"
@@ -17,7 +18,7 @@ class Upkeep {
       : capture_(std::move(capture)), cleanup_(cleanup), history_size_(history), observer_(std::move(observer)) {}
 
   /// Throws Error only if the connection broke.
-  void perform(PgConnection& sql, const Slot& slot);
+  void perform(PgConnection& sql, const Slot& slot, const Stall& stall);
 
  private:
   void expire_rows(PgConnection& sql);
@@ -29,6 +30,8 @@ class Upkeep {
   int rounds_ = 0;
   Lsn logged_;
   Instant expire_at_;
+  std::optional<std::string> recorded_stall_;  ///< Its cause. Unset until this stream has replaced the last one's.
+  log::Trouble stalls_;
   log::Trouble figures_;
   log::Trouble history_;
   log::Trouble markers_;

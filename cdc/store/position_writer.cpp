@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cdc/slot/audit.h"
+#include "cdc/slot/obstacles.h"
 #include "cdc/slot/position_record.h"
 
 namespace outbox {
@@ -12,10 +13,6 @@ namespace {
 
 /// Well within the interval between two writes, so a slow standby does not delay the next.
 constexpr Duration kLongestWaitForStandbys = 100ms;
-
-/// The slots that synchronized_standby_slots lists. It exists from PostgreSQL 17, and a reload can change it.
-constexpr std::string_view kListedStandbys =
-    R"(string_to_array(translate(lower(current_setting('synchronized_standby_slots', true)), '" ', ''), ','))";
 
 }  // namespace
 
@@ -36,13 +33,15 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
   }
 }
 
-// The stamp is read after the position was settled. If it is still the good one, no row before that was left out.
+// The stamp is read after the position was settled. If it is still the good one, and is not about to change, no row
+// before that was left out.
 bool PositionWriter::record_unless_stamp_changed(const Position& position) {
   const auto& latest = position.latest;
   return !sql_->query(fmt::format(R"(
     SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
-     WHERE {} = $8)",
-                                  kListedStandbys, capture_stamp_sql(config_.capture)),
+     WHERE {} = $8 AND NOT {})",
+                                  kListedStandbys, capture_stamp_sql(config_.capture),
+                                  capture_is_changing_sql(config_.capture)),
                       {config_.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
                        format_time(latest.commit_time), std::to_string(latest.events), counting_of(config_.capture),
                        config_.good_stamp, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})
@@ -50,7 +49,12 @@ bool PositionWriter::record_unless_stamp_changed(const Position& position) {
 }
 
 void PositionWriter::adopt_new_stamp() {
+  if (!sql_->comes_true("NOT " + capture_is_changing_sql(config_.capture), 1s)) {
+    throw Error{Fault::temporary, "a transaction that alters the table, its schema or its publication has not ended",
+                "let it finish; it may be waiting for a synchronous standby"};
+  }
   auto stamp = read_capture_stamp(*sql_, config_.capture);
+  if (stamp == config_.good_stamp) return;  // it was rolled back
   await_writers(*sql_, config_.capture.table_oid);
   config_.examine(*sql_);
   config_.good_stamp = std::move(stamp);

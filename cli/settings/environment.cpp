@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/settings/sources.h"
@@ -39,6 +40,17 @@ std::vector<std::string> split_items(std::string_view text, Setting::Form form) 
 }
 
 }  // namespace
+
+std::map<std::string, std::string> variables_without_service_links(std::string_view prefix) {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    const std::string name{variable.substr(0, variable.find('='))};
+    const auto value = variable.substr(std::min(name.size() + 1, variable.size()));
+    if (name.starts_with(prefix) && !is_service_link(name, value)) variables.emplace(name, value);
+  }
+  return variables;
+}
 
 Layer read_environment(std::span<const std::string> variables) {
   Layer layer;

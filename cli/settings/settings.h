@@ -68,6 +68,7 @@ struct Settings {
   RunSettings run;
   ResendSettings resend;
   TeardownSettings teardown;
+  bool drop_slots = false;  ///< For `prepare-upgrade`.
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }

@@ -50,6 +50,7 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
     }
     refusal.attempt([&] { apply(setting, found->second, applies ? settings : for_other_verbs); });
   }
+  settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;
   if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
   refusal.attempt([&] { refuse_clashes(settings); });
   return resolved;

@@ -59,6 +59,9 @@ struct CommandLine {
 [[nodiscard]] Layer read_environment(std::span<const std::string> variables);
 [[nodiscard]] Layer read_config_file(const std::string& path);
 
+/// The process's variables whose names start with `prefix`, apart from those that Kubernetes sets for a Service.
+[[nodiscard]] std::map<std::string, std::string> variables_without_service_links(std::string_view prefix);
+
 struct Resolved {
   Settings settings;  ///< After a refusal, those that could be read.
   Refusal refusal;

@@ -61,6 +61,8 @@ constexpr auto kDatabaseSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { validate_conninfo(s.postgres.conninfo = trim(v)); }},
   {"postgres-password-file", single, "FILE", "", "the database password; read for each connection",
    [](Settings& s, Text v) { s.postgres.password_file = v; }},
+  {"trust-proxy", flag, "", "", "accept a proxy that gives each client its own session, such as Neon's",
+   [](Settings& s, Text v) { s.postgres.trust_proxy = values::flag(v); }},
   {"slot", single, "NAME", "", "replication slot (default: outbox_relay)",
    [](Settings& s, Text v) { s.slot = values::slot_name(trim(v)); }},
   {"table", single, "NAME", "", "outbox table, as SQL spells it; '' for none (default: outbox)",
@@ -100,7 +102,7 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
      if (v.find('/') == std::string::npos) values::refuse(v, "a media type, such as application/json");
      s.mapping.content_type = values::name(trim(v), kLongestAmqpName);
    }},
-  {"format", single, "FORMAT", "", "raw, cloudevents or cloudevents-binary (default: raw)",
+  {"format", single, "raw|cloudevents|cloudevents-binary", "", "the form of a message (default: raw)",
    [](Settings& s, Text v) {
      s.mapping.format = values::choice<Format>(
          v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
@@ -193,6 +195,8 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.run.listen = values::listen_address(v); }},
   {"on-fatal", single, "exit|wait", "run", "wait stays up, publishing nothing, in place of exit 2 or 3",
    [](Settings& s, Text v) { s.run.wait_on_fatal = values::choice<bool>(v, {{"exit", false}, {"wait", true}}); }},
+  {"drop-slots", flag, "", "prepare-upgrade", "drop the live slot too, for an upgrade that cannot carry it over",
+   [](Settings& s, Text v) { s.drop_slots = values::flag(v); }},
   {"yes", flag, "", "teardown", "do it, rather than show the plan",
    [](Settings& s, Text v) { s.teardown.yes = values::flag(v); }},
   {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",

@@ -77,7 +77,7 @@ std::optional<ListenAddress> listen_address(std::string_view text) {
     refuse(text, "HOST:PORT, such as 127.0.0.1:9464, or :9464 for every address");
   auto host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  return ListenAddress{host.empty() ? "0.0.0.0" : std::string{host}, static_cast<std::uint16_t>(port)};
+  return ListenAddress{std::string{host}, static_cast<std::uint16_t>(port)};
 }
 
 Lsn lsn(std::string_view text) {

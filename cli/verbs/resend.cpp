@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/signals.h"
 #include "cdc/store/postgres_store.h"
 #include "cli/dry_run_sink.h"
 #include "cli/loop.h"
@@ -49,6 +50,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   const bool dry_run = settings.resend.dry_run;
   auto config = settings.pipeline;
   config.patience = settings.timeout();
+  config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
   const auto sink = dry_run ? make_dry_run_sink(settings.broker.max_message_size)
                             : make_broker_sink(settings.broker, settings.mapping.exchange.fixed());

@@ -1,8 +1,10 @@
 #include <cstdlib>
 
+#include "base/signals.h"
 #include "cdc/source/live_source.h"
 #include "cdc/store/postgres_store.h"
 #include "cli/loop.h"
+#include "cli/settings/sources.h"
 #include "cli/verbs/verbs.h"
 #include "publisher/amqp/broker_sink.h"
 #include "telemetry/log.h"
@@ -15,10 +17,7 @@ namespace {
 class Observers {
  public:
   Observers(Monitor* monitor, Mapping& mapping) : monitor_(monitor), mapping_(mapping) {
-    auto tracing = OtelConfig::from([](const std::string& name) {
-      const char* value = std::getenv(name.c_str());
-      return value == nullptr ? "" : value;
-    });
+    auto tracing = OtelConfig::from(variables_without_service_links("OTEL_"));
     if (tracing) exporter_.emplace(std::move(*tracing));
   }
 
@@ -58,9 +57,12 @@ void relay(const Settings& settings, Monitor* monitor) {
   if (settings.run.drain) config.patience = settings.timeout();
   const auto& slot = settings.slot;
   config.park_command = "outbox-relay parked add" + (slot == kDefaultSlot ? "" : " --slot " + slot);
-  const auto source = make_live_source(settings.postgres, settings.check_interval,
-                                       {settings.capture(), settings.store_needs(), settings.history,
-                                        settings.run.drain, monitor ? monitor->slot_observer() : nullptr});
+  LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain};
+  if (monitor != nullptr) {
+    live.observer = monitor->slot_observer();
+    live.on_identified = monitor->subject_observer();
+  }
+  const auto source = make_live_source(settings.postgres, settings.check_interval, std::move(live));
   const auto sink = make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
   const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
@@ -94,15 +96,17 @@ void wait_as_failed(const Error& error, Monitor* monitor) {
 }
 
 /// Serves the probes around `work`, and applies --on-fatal to what it throws.
-int serve(const RunSettings& settings, const std::function<void(Monitor*)>& work) {
+int serve(const Settings& settings, const std::function<void(Monitor*)>& work) {
   catch_stop_signals();
   std::unique_ptr<Monitor> monitor;
   try {
-    if (settings.listen) monitor = std::make_unique<Monitor>(*settings.listen);
+    if (const auto& address = settings.run.listen)
+      monitor =
+          std::make_unique<Monitor>(*address, Subject{settings.slot, settings.table ? settings.table->str() : ""});
     work(monitor.get());
   } catch (const Error& error) {
     // What may work later is left to whoever restarts the process.
-    if (!settings.wait_on_fatal || stop_requested() || exit_status(error.fault()) == 1) throw;
+    if (!settings.run.wait_on_fatal || stop_requested() || exit_status(error.fault()) == 1) throw;
     wait_as_failed(error, monitor.get());
   }
   return 0;
@@ -111,12 +115,12 @@ int serve(const RunSettings& settings, const std::function<void(Monitor*)>& work
 }  // namespace
 
 int run(const Settings& settings) {
-  return serve(settings.run, [&](Monitor* monitor) { relay(settings, monitor); });
+  return serve(settings, [&](Monitor* monitor) { relay(settings, monitor); });
 }
 
 int run_despite(const Error& refusal, const Settings& settings) {
   if (!settings.run.wait_on_fatal) throw Error{refusal};
-  return serve(settings.run, [&](Monitor*) { throw Error{refusal}; });
+  return serve(settings, [&](Monitor*) { throw Error{refusal}; });
 }
 
 }  // namespace outbox

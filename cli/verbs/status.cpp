@@ -19,11 +19,14 @@ Lsn recorded_lsn(const std::optional<PositionRecord>& record) {
   return record && record->position && record->lineage != Lineage::foreign ? record->position->lsn : Lsn{};
 }
 
-void print_json(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record) {
+void print_json(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record,
+                const std::optional<Holdup>& holdup) {
   const Json report{{"slot", slot.name},
                     {"plugin", slot.plugin},
                     {"active", slot.holder_pid != 0},
                     {"holder", slot.holder_pid != 0 ? Json(slot.holder) : Json{}},
+                    {"stall_cause", holdup ? Json(holdup->cause) : Json{}},
+                    {"stalled_since", holdup && holdup->since ? Json(format_time(*holdup->since)) : Json{}},
                     {"confirmed_lsn", lsn_or_null(slot.confirmed)},
                     {"recorded_lsn", lsn_or_null(recorded_lsn(record))},
                     {"armed", record && record->armed},
@@ -38,12 +41,14 @@ void print_json(const Slot& slot, const Reach& reach, const std::optional<Positi
   fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_text(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record) {
+void print_text(const Slot& slot, const Reach& reach, const std::optional<PositionRecord>& record,
+                const std::optional<Holdup>& holdup) {
   const auto line = [](std::string_view label, const std::string& value) {
     say(fmt::format("{:<18}{}", label, value));
   };
   line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
   line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
+  if (holdup) line("stalled", (holdup->since ? "since " + format_time(*holdup->since) + ": " : "") + holdup->cause);
   line("confirmed LSN", slot.confirmed.str());
   line("recorded LSN", (recorded_lsn(record) == Lsn{} ? "none" : recorded_lsn(record).str()) +
                            (record && record->armed ? " (armed)" : " (not armed)"));
@@ -63,7 +68,7 @@ int status(const Settings& settings) {
   if (const auto slot = find_slot(sql, settings.slot)) {
     std::ignore = plugin_of(*slot);
     (settings.json ? print_json : print_text)(*slot, find_reach(sql, settings.capture()),
-                                              find_position(sql, slot->name));
+                                              find_position(sql, slot->name), find_holdup(sql, *slot));
   }
   const auto comparison = require_unmoved(sql, require_slot(sql, settings.slot), settings.pipeline.may_park());
   if (comparison.concern) log::warning("{}", comparison.concern->what());

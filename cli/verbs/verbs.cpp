@@ -19,6 +19,7 @@ constexpr std::array kVerbs{
     Verb{"replay", "", replay},
     Verb{"backfill", "", backfill},
     Verb{"parked", "list | add ID | retry ID... | discard ID...", parked},
+    Verb{"prepare-upgrade", "", prepare_upgrade},
     Verb{"teardown", "", teardown},
     Verb{"healthcheck", "", healthcheck, healthcheck_despite},
 };
@@ -40,6 +41,7 @@ std::string list_verbs() {
 }
 
 void say(const std::string& line) {
+  log::flush();  // on a terminal, what was logged before must stand above it
   fmt::print("{}\n", log::printable(line));
   std::ignore = std::fflush(stdout);
 }

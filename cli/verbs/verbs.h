@@ -32,6 +32,7 @@ int status(const Settings& settings);
 int replay(const Settings& given);
 int backfill(const Settings& given);
 int parked(const Settings& settings);
+int prepare_upgrade(const Settings& settings);
 int teardown(const Settings& settings);
 int healthcheck(const Settings& settings);
 int healthcheck_despite(const Error& refusal, const Settings& settings);

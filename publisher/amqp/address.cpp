@@ -56,6 +56,7 @@ BrokerAddress BrokerAddress::parse(std::string_view url) {
   if (const auto at = url.rfind('@'); at != std::string_view::npos) {
     const auto credentials = url.substr(0, at);
     const auto colon = credentials.find(':');
+    address.names_user = true;
     address.user = unescape(credentials.substr(0, colon));
     if (colon != std::string_view::npos) address.password = unescape(credentials.substr(colon + 1));
     url.remove_prefix(at + 1);

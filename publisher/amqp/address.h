@@ -13,6 +13,7 @@ struct BrokerAddress {
   bool tls = false;
   std::string user = "guest";
   std::string password = "guest";
+  bool names_user = false;  ///< Otherwise the two above are defaults.
   std::string host = "localhost";
   std::uint16_t port = 5672;
   std::string vhost = "/";
@@ -28,6 +29,7 @@ struct BrokerAddress {
 /// Files are read again for every connection, so secrets can be rotated under a running relay.
 struct BrokerConfig {
   std::vector<BrokerAddress> addresses;  ///< Tried in turn. Never empty.
+  std::string client_name = "outbox-relay";
   std::string password_file;
   std::string ca_file;  ///< The system's roots if empty.
   std::string cert_file;

@@ -11,12 +11,15 @@ namespace {
 class BrokerSink final : public Sink {
  public:
   BrokerSink(BrokerConfig config, std::optional<std::string> exchange)
-      : config_(std::move(config)), exchange_(std::move(exchange)), supervisor_(config_.confirm_timeout) {}
+      : config_(std::move(config)),
+        exchange_(std::move(exchange)),
+        supervisor_(config_.confirm_timeout),
+        blame_(!exchange_) {}
 
   void tend(Instant now, std::vector<Outcome>& outcomes) override {
     if (opening_.finished()) collect_channel(now);
     if (channel_) {
-      const auto report = channel_->tend(now, outcomes);
+      const auto report = channel_->tend(now, blame_, outcomes);
       if (report.end) channel_.reset();
       supervisor_.observe(report, now);
     }
@@ -50,7 +53,7 @@ class BrokerSink final : public Sink {
       if (broker) broker->renew_channel();
       if (!broker) broker = BrokerConnection::open(config, order.first_address);
       auto missing = exchange && order.ask_for_exchange ? broker->missing_exchange(*exchange) : std::nullopt;
-      return NewChannel{std::make_unique<PublishChannel>(std::move(broker), config, order.confirm_timeout, !exchange),
+      return NewChannel{std::make_unique<PublishChannel>(std::move(broker), config, order.confirm_timeout),
                         std::move(missing)};
     });
   }
@@ -69,6 +72,7 @@ class BrokerSink final : public Sink {
   BrokerConfig config_;
   std::optional<std::string> exchange_;
   BrokerSupervisor supervisor_;
+  Blame blame_;
   std::unique_ptr<PublishChannel> channel_;
   Job<NewChannel> opening_;
 };

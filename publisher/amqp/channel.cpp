@@ -37,11 +37,10 @@ std::uint64_t bytes_queued_on(int socket) {
 }  // namespace
 
 PublishChannel::PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config,
-                               Duration confirm_timeout, bool exchange_from_row)
+                               Duration confirm_timeout)
     : connection_(std::move(connection)),
       heartbeat_(connection_->start_publishing()),
       confirm_timeout_(confirm_timeout),
-      exchange_from_row_(exchange_from_row),
       encoder_({static_cast<std::uint64_t>(amqp_get_frame_max(connection_->get()))}, config.max_message_size) {}
 
 // A broker in an alarm would not read the goodbye, and after half a frame it would be garbage.
@@ -49,8 +48,8 @@ PublishChannel::~PublishChannel() {
   if (connection_ && (unsent() > 0 || alarm_)) connection_->skip_goodbye();
 }
 
-ChannelReport PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) {
-  auto end = exchange_frames(now, outcomes);
+ChannelReport PublishChannel::tend(Instant now, Blame& blame, std::vector<Outcome>& outcomes) {
+  auto end = exchange_frames(now, blame, outcomes);
   return {.confirmed = std::ranges::count(outcomes, Verdict::confirmed, &Outcome::verdict) > 0,
           .has_nacked = nacked_,
           .idle = confirms_.outstanding() == 0 && unsent() == 0,
@@ -58,7 +57,7 @@ ChannelReport PublishChannel::tend(Instant now, std::vector<Outcome>& outcomes) 
           .end = std::move(end)};
 }
 
-std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, std::vector<Outcome>& outcomes) {
+std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, Blame& blame, std::vector<Outcome>& outcomes) {
   const auto lost = [&](std::string reason) {
     connection_->skip_goodbye();
     confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
@@ -66,7 +65,7 @@ std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, std::vect
   };
   try {
     // Reading comes first: a broker that hung up has often said why.
-    if (const auto closure = read(outcomes)) return on_closure(*closure, outcomes);
+    if (const auto closure = read(outcomes)) return on_closure(*closure, blame, outcomes);
   } catch (const Error& error) {
     return lost(error.what());
   }
@@ -137,7 +136,7 @@ void PublishChannel::on_method(const amqp_method_t& method, std::vector<Outcome>
   }
 }
 
-ChannelEnd PublishChannel::on_closure(const Closure& closure, std::vector<Outcome>& outcomes) {
+ChannelEnd PublishChannel::on_closure(const Closure& closure, Blame& blame, std::vector<Outcome>& outcomes) {
   if (closure.whole_connection) connection_->skip_goodbye();
   auto reason = fmt::format("RabbitMQ at {} closed the {}: {}", connection_->name(),
                             closure.whole_connection ? "connection" : "channel", closure.text);
@@ -146,21 +145,7 @@ ChannelEnd PublishChannel::on_closure(const Closure& closure, std::vector<Outcom
     confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
     return {Ending::connection_lost, reason};
   }
-  // With a fixed exchange, 403 and 404 would hit every event alike, so they must not be parked or dropped.
-  auto verdict = Verdict::denied;
-  std::string_view remedy = "see the broker's log";
-  if (closure.code == AMQP_NOT_FOUND) {
-    if (exchange_from_row_) verdict = Verdict::unroutable;
-    remedy = "declare the exchange, for example with `outbox-relay init`";
-  } else if (closure.code == AMQP_ACCESS_REFUSED) {
-    if (exchange_from_row_) verdict = Verdict::rejected;
-    remedy = "give the broker user write permission for that exchange and routing key";
-  } else if (closure.code == AMQP_PRECONDITION_FAILED) {
-    verdict = Verdict::rejected;
-    remedy = "the message is invalid for this broker unless its limits are raised";
-  }
-  // The broker does not say which message it means, and drops the confirms that it still owed.
-  if (confirms_.outstanding() > 1) verdict = Verdict::suspect;
+  const auto [verdict, remedy] = blame.judge(closure.code, confirms_.in_flight());
   confirms_.abandon(verdict, fmt::format("{}; {}", reason, remedy), Verdict::suspect, outcomes);
   return {closure.whole_connection ? Ending::connection_lost : Ending::message_refused, reason};
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/sink.h"
+#include "publisher/amqp/blame.h"
 #include "publisher/amqp/broker_supervisor.h"
 #include "publisher/amqp/confirms.h"
 #include "publisher/amqp/connection.h"
@@ -16,15 +17,13 @@ namespace outbox {
 /// Publishing with confirms for the life of one channel. Only the constructor blocks.
 class PublishChannel {
  public:
-  /// With `exchange_from_row`, a missing or forbidden exchange is the fault of the message that names it.
-  PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config, Duration confirm_timeout,
-                 bool exchange_from_row);
+  PublishChannel(std::unique_ptr<BrokerConnection> connection, const BrokerConfig& config, Duration confirm_timeout);
   ~PublishChannel();
   PublishChannel(const PublishChannel&) = delete;
   PublishChannel& operator=(const PublishChannel&) = delete;
 
   /// Once the report has an end, every publish has had its outcome and the channel must be dropped.
-  [[nodiscard]] ChannelReport tend(Instant now, std::vector<Outcome>& outcomes);
+  [[nodiscard]] ChannelReport tend(Instant now, Blame& blame, std::vector<Outcome>& outcomes);
 
   /// The channel must be dropped afterwards.
   [[nodiscard]] std::unique_ptr<BrokerConnection> release_connection() { return std::move(connection_); }
@@ -45,17 +44,16 @@ class PublishChannel {
     std::string routing_key;
   };
 
-  std::optional<End> exchange_frames(Instant now, std::vector<Outcome>& outcomes);
+  std::optional<End> exchange_frames(Instant now, Blame& blame, std::vector<Outcome>& outcomes);
   std::optional<Closure> read(std::vector<Outcome>& outcomes);
   void on_method(const amqp_method_t& method, std::vector<Outcome>& outcomes);
-  End on_closure(const Closure& closure, std::vector<Outcome>& outcomes);
+  End on_closure(const Closure& closure, Blame& blame, std::vector<Outcome>& outcomes);
   void note_progress(Instant now);
   [[nodiscard]] std::size_t unsent() const { return outgoing_.size() - outgoing_sent_; }
 
   std::unique_ptr<BrokerConnection> connection_;
   Duration heartbeat_;
   Duration confirm_timeout_;
-  bool exchange_from_row_;
   FrameEncoder encoder_;
   ConfirmTracker confirms_;
 

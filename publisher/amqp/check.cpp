@@ -9,6 +9,7 @@ namespace outbox {
 namespace {
 
 /// The broker tests permissions when it reads a publish, and a transaction that is rolled back delivers nothing.
+/// This also finds a missing exchange, for which a passive declare needs the configure permission from RabbitMQ 4.2.6.
 void require_writable(BrokerConnection& broker, const std::string& exchange) {
   amqp_tx_select(broker.get(), kChannel);
   amqp_basic_publish(broker.get(), kChannel, to_amqp(exchange), amqp_empty_bytes, 0, 0, nullptr, amqp_empty_bytes);
@@ -16,6 +17,7 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
   const auto refused = broker.refusal();
   // Topic permissions go by routing key, and this one was made up.
   if (!refused || refused->text.find("access to topic") != std::string::npos) return;
+  if (refused->code == AMQP_NOT_FOUND) throw broker.no_such_exchange(exchange);
   throw Error{Fault::config, refused->text,
               fmt::format("rabbitmqctl set_permissions -p VHOST USER '^$' {} '^$'",
                           shell_word("^" + (exchange.empty() ? "amq.default" : exchange) + "$"))};
@@ -39,7 +41,6 @@ void check_broker(const BrokerConfig& config, const std::optional<std::string>& 
   }
   examine(findings, "exchange", [&] {
     if (!exchange) return std::string{"not tried, since rows choose theirs"};
-    if (const auto missing = broker->missing_exchange(*exchange)) throw Error{*missing};
     require_writable(*broker, *exchange);
     return cite(*exchange) + " exists, and the user may write to it";
   });

@@ -67,6 +67,14 @@ void ConfirmTracker::abandon(Verdict oldest, const std::string& reason, Verdict 
   *this = {};
 }
 
+std::vector<Ticket> ConfirmTracker::in_flight() const {
+  std::vector<Ticket> tickets;
+  for (const auto& publish : publishes_) {
+    if (!publish.answered) tickets.push_back(publish.ticket);
+  }
+  return tickets;
+}
+
 std::optional<ConfirmTracker::Oldest> ConfirmTracker::oldest() const {
   if (publishes_.empty()) return std::nullopt;
   return Oldest{first_tag_, publishes_.front().stream_end};

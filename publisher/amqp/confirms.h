@@ -40,6 +40,8 @@ class ConfirmTracker {
   void abandon(Verdict oldest, const std::string& reason, Verdict rest, std::vector<Outcome>& outcomes);
 
   [[nodiscard]] std::size_t outstanding() const { return outstanding_; }
+  /// The outstanding ones, oldest first.
+  [[nodiscard]] std::vector<Ticket> in_flight() const;
   [[nodiscard]] std::optional<Oldest> oldest() const;
 
  private:

@@ -34,13 +34,29 @@ std::optional<Closure> Closure::from(const amqp_method_t& method) {
 }
 
 BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& config)
-    : name_(address.str()), state_(amqp_new_connection(), amqp_destroy_connection) {
-  // By default the library waits for ever for an answer.
-  amqp_set_handshake_timeout(get(), &kAnswerTimeout);
-  amqp_set_rpc_timeout(get(), &kAnswerTimeout);
-  open_socket(address, config);
-  log_in(address, config);
-  open_channel();
+    : name_(address.str()), state_(nullptr, amqp_destroy_connection) {
+  // A certificate can serve for TLS alone, so it is the login only where no user is named, or no password is taken.
+  std::vector mechanisms{AMQP_SASL_METHOD_PLAIN};
+  if (!config.cert_file.empty()) {
+    const bool has_password = address.names_user || !config.password_file.empty();
+    mechanisms.insert(has_password ? mechanisms.end() : mechanisms.begin(), AMQP_SASL_METHOD_EXTERNAL);
+  }
+  std::optional<Error> first_refusal;
+  for (const auto mechanism : mechanisms) {
+    // The library does not tell which mechanisms the broker offers, and each attempt uses up a connection.
+    open_socket(address, config);
+    const auto login = log_in(address, config, mechanism);
+    if (login.accepted) {
+      open_channel();
+      return;
+    }
+    if (!first_refusal) first_refusal = login.refusal;
+    if (login.refusal && mechanism == AMQP_SASL_METHOD_PLAIN) break;  // a wrong password must not go unnoticed
+  }
+  throw first_refusal.value_or(Error{
+      Fault::login,
+      fmt::format("RabbitMQ at {} offers no login mechanism that the relay can use with these settings", name_),
+      "enable PLAIN in the broker's auth_mechanisms, or enable EXTERNAL and give --amqp-cert with an amqps:// URL"});
 }
 
 // Without a goodbye the broker logs a warning. The library's write has no deadline, hence the look at the socket.
@@ -67,28 +83,40 @@ std::unique_ptr<BrokerConnection> BrokerConnection::open(const BrokerConfig& con
 }
 
 void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerConfig& config) {
+  state_.reset(amqp_new_connection());
+  // By default the library waits for ever for an answer.
+  amqp_set_handshake_timeout(get(), &kAnswerTimeout);
+  amqp_set_rpc_timeout(get(), &kAnswerTimeout);
   auto* socket = address.tls ? new_tls_socket(get(), address, config, tls_) : amqp_tcp_socket_new(get());
   const int status = amqp_socket_open_noblock(socket, address.host.c_str(), address.port, &kConnectTimeout);
   if (status == AMQP_STATUS_SOCKET_ERROR) fail("nothing accepts connections there");
   if (status != AMQP_STATUS_OK) fail(amqp_error_string2(status));
 }
 
-void BrokerConnection::log_in(const BrokerAddress& address, const BrokerConfig& config) {
+BrokerConnection::Login BrokerConnection::log_in(const BrokerAddress& address, const BrokerConfig& config,
+                                                 amqp_sasl_method_enum mechanism) {
+  const bool by_certificate = mechanism == AMQP_SASL_METHOD_EXTERNAL;
   const auto password = config.password_file.empty() ? address.password : read_secret(config.password_file);
   // The broker announces an alarm only to a client that has this capability.
-  const HeaderTable about_us{{"connection_name", {"outbox-relay"}},
+  const HeaderTable about_us{{"connection_name", {config.client_name}},
                              {"capabilities", {HeaderTable{{"connection.blocked", {true}}}}}};
+  // With EXTERNAL the library needs some user name, which the broker ignores.
   const auto reply =
       amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS, kPreferredFrameSize.count,
-                                 static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(),
-                                 AMQP_SASL_METHOD_PLAIN, address.user.c_str(), password.c_str());
-  if (reply.reply_type == AMQP_RESPONSE_NORMAL) return;
+                                 static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(), mechanism,
+                                 address.user.c_str(), password.c_str());
+  if (reply.reply_type == AMQP_RESPONSE_NORMAL) return {.accepted = true};
+  if (reply.library_error == AMQP_STATUS_BROKER_UNSUPPORTED_SASL_METHOD) return {};
   if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));
   const auto closure = Closure::from(reply.reply).value_or(Closure{.text = "unexpected answer"});
   if (closure.code != AMQP_ACCESS_REFUSED && closure.code != AMQP_NOT_ALLOWED) fail(closure.text);
-  throw Error{
-      Fault::login, fmt::format("RabbitMQ at {} refused user {}: {}", name_, cite(address.user), closure.text),
-      fmt::format("check the password in --amqp, and that the user has permissions on vhost {}", cite(address.vhost))};
+  return {.refusal = Error{
+              Fault::login,
+              fmt::format("RabbitMQ at {} refused {}: {}", name_,
+                          by_certificate ? "the user in --amqp-cert" : "user " + cite(address.user), closure.text),
+              fmt::format("check {}, and that the user has permissions on vhost {}",
+                          by_certificate ? "the broker's ssl_cert_login_from" : "the password in --amqp",
+                          cite(address.vhost))}};
 }
 
 void BrokerConnection::open_channel() {
@@ -120,9 +148,13 @@ std::optional<Closure> BrokerConnection::refusal() {
 
 std::optional<Error> BrokerConnection::missing_exchange(const std::string& name) {
   if (name.empty()) return std::nullopt;
-  // Passive: it only asks. Any other refusal, such as a missing permission, does not show that the exchange is missing.
+  // Passive: it only asks. From RabbitMQ 4.2.6 that takes the configure permission, and a refusal shows nothing.
   amqp_exchange_declare(get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
   if (refusal().value_or(Closure{}).code != AMQP_NOT_FOUND) return std::nullopt;
+  return no_such_exchange(name);
+}
+
+Error BrokerConnection::no_such_exchange(const std::string& name) const {
   return Error{Fault::config, fmt::format("RabbitMQ at {} has no exchange {}", name_, cite(name)),
                "outbox-relay init --only amqp --exchange " + shell_word(name)};
 }

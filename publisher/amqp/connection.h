@@ -46,6 +46,7 @@ class BrokerConnection {
 
   /// The cause and remedy, if the broker says that it has no such exchange.
   [[nodiscard]] std::optional<Error> missing_exchange(const std::string& name);
+  [[nodiscard]] Error no_such_exchange(const std::string& name) const;
 
   /// Turns confirms on and the library's timers off. From then on the library never writes, so nothing blocks: the
   /// caller sends through write_some(), heartbeats too, at the interval returned.
@@ -64,8 +65,14 @@ class BrokerConnection {
   void skip_goodbye() { polite_ = false; }
 
  private:
+  /// With neither, the broker does not offer the mechanism.
+  struct Login {
+    bool accepted = false;
+    std::optional<Error> refusal;
+  };
+
   void open_socket(const BrokerAddress& address, const BrokerConfig& config);
-  void log_in(const BrokerAddress& address, const BrokerConfig& config);
+  [[nodiscard]] Login log_in(const BrokerAddress& address, const BrokerConfig& config, amqp_sasl_method_enum mechanism);
   void open_channel();
   [[noreturn]] void fail(std::string_view cause);
 

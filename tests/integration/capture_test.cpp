@@ -29,6 +29,9 @@ const std::string kPartitioned =
 const std::string kBySchema = kPlainTable + "CREATE PUBLICATION @ FOR TABLES IN SCHEMA app WITH (publish = 'insert')";
 const std::string kRename = "ALTER TABLE app.outbox RENAME TO elsewhere";
 const std::string kRenameBack = "ALTER TABLE app.elsewhere RENAME TO outbox";
+const std::string kViewOfIt =
+    kPlainTable + "CREATE MATERIALIZED VIEW seen AS TABLE app.outbox; CREATE UNIQUE INDEX ON seen (id)";
+const std::string kRefresh = "REFRESH MATERIALIZED VIEW CONCURRENTLY seen";
 const std::string kNewOwner = "ALTER TABLE app.outbox OWNER TO @";
 
 // Those whose names start with Since15 need that version.
@@ -53,6 +56,20 @@ const std::vector<Change> kLossy = {
          "FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE PUBLICATION @ FOR TABLE app.parent",
      "ALTER TABLE app.parent DETACH PARTITION app.outbox", "app.outbox",
      "ALTER TABLE app.parent ATTACH PARTITION app.outbox FOR VALUES WITH (MODULUS 1, REMAINDER 0)"},
+    {"BesideADetachedPartition", "pgoutput",
+     "CREATE TABLE app.outbox " + kColumns +
+         " PARTITION BY RANGE (id); CREATE TABLE app.old PARTITION OF app.outbox "
+         "FOR VALUES FROM (-9) TO (0); CREATE TABLE app.new PARTITION OF app.outbox FOR VALUES FROM (0) TO (9)",
+     "INSERT INTO app.outbox (id, payload) VALUES (-1, 3), (-2, 3); COMMIT; ALTER TABLE app.outbox DETACH PARTITION "
+     "app.old;"
+     "COMMIT; BEGIN; ALTER PUBLICATION @ SET (publish = 'update')",
+     "app.outbox", "ALTER PUBLICATION @ SET (publish = 'insert')"},
+    {"Since15ParentOutOfThePublishedSchema", "pgoutput",
+     "CREATE SCHEMA up; CREATE TABLE up.parent " + kColumns +
+         " PARTITION BY HASH (id); CREATE TABLE app.outbox PARTITION OF up.parent "
+         "FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE PUBLICATION @ FOR TABLES IN SCHEMA up",
+     "ALTER TABLE up.parent SET SCHEMA public; ALTER TABLE app.outbox SET (fillfactor = 99)", "app.outbox",
+     "ALTER TABLE public.parent SET SCHEMA up"},
     {"Since15SchemaOutOfThePublication", "pgoutput", kBySchema, "ALTER PUBLICATION @ DROP TABLES IN SCHEMA app",
      "app.outbox", "ALTER PUBLICATION @ ADD TABLES IN SCHEMA app"},
     {"Since15OutOfThePublishedSchema", "pgoutput", kBySchema, "ALTER TABLE app.outbox SET SCHEMA public",
@@ -70,6 +87,8 @@ const std::vector<Change> kHarmless = {
     {"ALookalikeBesideIt", "wal2json", "",
      "CREATE TABLE public.outbox " + kColumns + "; INSERT INTO public.outbox (payload) VALUES (9)", "app.outbox",
      kNewOwner},
+    {"AViewBesideAGrant", "wal2json", kViewOfIt, "GRANT USAGE ON SCHEMA app TO @", "app.outbox", kRefresh},
+    {"AViewBesideANewOwner", "pgoutput", kViewOfIt, "ALTER PUBLICATION @ OWNER TO @", "app.outbox", kRefresh},
     {"Rewrite", "wal2json", "", "ALTER TABLE app.outbox ALTER id TYPE bigint", "app.outbox", kNewOwner},
     {"PublicationOwner", "pgoutput", "", "ALTER PUBLICATION @ OWNER TO @", "app.outbox",
      "ALTER PUBLICATION @ OWNER TO admin"},
@@ -139,6 +158,8 @@ TEST_P(LossyChange, IsAGapForARelayThatWasStopped) {
   EXPECT_TRUE(exits(3, command(Strings{"init"} + table)));
   init(table + Strings{"--accept-gap"});
   EXPECT_TRUE(exits(0, command(Strings{"check"} + table)));
+  write(4);
+  EXPECT_EQ(std::ranges::count(numbers(drain(table)), 4), 1);
 }
 
 // The whole change is one transaction, so no periodic check can see it in force.
@@ -193,6 +214,38 @@ TEST_P(NoFreeSlot, AnAuditThatHasToWaitHoldsUpTheSlotButNotDelivery) {
   wait_until_confirmed();
 }
 
+class InvisibleCommit : public PrivatePostgresTest {
+ protected:
+  void wait_for_standby(const std::string& standby) {
+    sql("ALTER SYSTEM SET synchronous_standby_names = '" + standby + "'");
+    sql("SELECT pg_reload_conf()");
+  }
+};
+FOR_EACH_PLUGIN(InvisibleCommit);
+
+// While a commit waits for a synchronous standby, the stream has it and the catalog does not.
+TEST_P(InvisibleCommit, KeepsTheSlotBackUntilItCanBeAudited) {
+  init();
+  sql("SET synchronous_commit = local; CREATE TABLE noise (filler text)");
+  wait_for_standby("absent");
+  postgres.stop();
+  postgres.start();
+  sql("SET synchronous_commit = local");
+  Process& relay = start({"--check-interval", "1h"});
+  const std::string change =
+      plugin == "wal2json" ? "ALTER TABLE outbox RENAME TO x; INSERT INTO x VALUES (DEFAULT, 'a', 'b', 'c'); ALTER "
+                             "TABLE x RENAME TO outbox"
+                           : "ALTER PUBLICATION " + slot +
+                                 " SET (publish = 'update'); INSERT INTO outbox VALUES (DEFAULT, 'a', 'b', 'c');" +
+                                 "ALTER PUBLICATION " + slot + " SET (publish = 'insert')";
+  Process migration({Postgres::program("psql"), "-X", "-c", change, postgres_url});
+  sql.wait_until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')");
+  write_wal(1);
+  relay.wait_for_log("has not ended");
+  wait_for_standby("");
+  EXPECT_TRUE(exits(3, relay.wait(), {"for a time"}));
+}
+
 class OpenTransaction : public SandboxTest {
  protected:
   OpenTransaction() : SandboxTest({}, "pgoutput") {}
@@ -216,7 +269,7 @@ TEST_F(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
     return !relay.running() ||
            sql.holds(
                "EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() "
-               "AND application_name = 'outbox-relay' AND query LIKE '%virtualtransaction = ANY%')");
+               "AND application_name LIKE 'outbox-relay/%' AND query LIKE '%virtualtransaction = ANY%')");
   });
   application("COMMIT");
   EXPECT_TRUE(exits(3, relay.wait(), {slot}));

@@ -30,7 +30,7 @@ TEST_F(CheckServer, ChangesNothing) {
   const Strings before = state_of_both_servers();
   EXPECT_TRUE(exits(0, command({"check", "--after-confirm", "delete", "--on-invalid", "park"})));
   EXPECT_EQ(command({"check", "--exchange", "absent", "--table", "absent"}).status, 2);
-  sql.wait_until("NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'outbox-relay')");
+  sql.wait_until("NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'outbox-relay/%')");
   EXPECT_EQ(state_of_both_servers(), before);
   EXPECT_EQ(numbers(drain()), range(1, 3));
 }
@@ -65,7 +65,7 @@ TEST_F(CheckServer, RetentionAndAnInvalidatedSlot) {
     sql("CHECKPOINT");
     return sql.holds(slot_query("wal_status = 'lost'"));
   });
-  expect_refusal(3, "slot", {"invalidated", "--accept-gap"});
+  expect_refusal(3, "slot", {"invalidated", "wal_removed", "--accept-gap"});
 }
 
 TEST_F(CheckServer, ReplicasAndRunLogsTheSameWarnings) {
@@ -73,7 +73,7 @@ TEST_F(CheckServer, ReplicasAndRunLogsTheSameWarnings) {
   drop_slot(history_slot());
   sql("SELECT pg_create_physical_replication_slot('replica')");
   sql("ALTER SYSTEM SET synchronous_commit = local");
-  restart_with("synchronous_standby_names = 'FIRST 1 (replica, \"outbox-relay\")'");
+  restart_with("synchronous_standby_names = 'FIRST 1 (replica, \"outbox-relay/" + slot + "\")'");
   expect_finding(0, "failover", {"replica", "--failover"});
   expect_finding(0, "synchronous_standby", {"synchronous_standby_names"});
 
@@ -91,6 +91,71 @@ TEST_F(CheckServer, ReplicasAndRunLogsTheSameWarnings) {
   expect_finding(0, "synchronous_standby", {"synchronous_standby_names"});
   apply("ALTER SYSTEM SET synchronous_standby_names = 'replica'; SELECT pg_reload_conf()");
   wait_until_ok("synchronous_standby");
+}
+
+TEST_F(CheckServer, AManagedServiceGetsAdviceThatCanWorkThere) {
+  init();
+  sql("CREATE ROLE rds_superuser; CREATE ROLE rds_replication");
+  const std::string fix = expect_finding(0, "retention", {"max_slot_wal_keep_size = '20GB'", "cannot mend"});
+  EXPECT_FALSE(mentions(fix, {"ALTER SYSTEM"}));
+  sql("CREATE ROLE azure_pg_admin");
+  expect_finding(0, "retention", {"Azure does not let you"});
+  postgres_url = postgres.url(name, {.login = create_role("LOGIN")});
+  EXPECT_EQ(expect_finding(2, "replication", {}), "GRANT rds_replication TO " + name);
+}
+
+TEST_F(CheckServer, ThePrintedSqlRunsToItsEndWithoutASuperuser) {
+  const std::string owner = postgres.url(name, {.login = create_role("LOGIN REPLICATION CREATEROLE")});
+  sql("ALTER DATABASE " + name + " OWNER TO " + name + "; CREATE ROLE relay LOGIN");
+  const TempDir dir;
+  postgres_url = "user=relay";
+  const std::string script = dir.write("init.sql", command({"init", "--print-sql"}).out);
+  const Strings psql = {Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-f", script, owner};
+  EXPECT_TRUE(exits(0, Process(psql).wait(), {"relay may not replicate yet"}));
+  EXPECT_TRUE(sql.holds("has_table_privilege('relay', 'outbox', 'SELECT')"));
+
+  sql("CREATE ROLE rds_replication; GRANT rds_replication TO " + name + " WITH ADMIN OPTION");
+  EXPECT_TRUE(exits(0, Process(psql).wait()));
+  EXPECT_TRUE(sql.holds("pg_has_role('relay', 'rds_replication', 'MEMBER')"));
+  postgres_url = owner;
+  ASSERT_TRUE(exits(0, command({"init", "--only", "amqp", "--queue", std::string(kQueue) + "=#"})));
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
+class Since18Server : public CheckServer {};
+
+TEST_F(Since18Server, TheIdleTimeoutIsWarnedOfAndNamedAsTheReason) {
+  init();
+  expect_ok("idle_timeout");
+  restart_with("idle_replication_slot_timeout = '1s'");
+  const std::string fix = expect_finding(0, "idle_timeout", {"idle_replication_slot_timeout", "history"});
+  wait_until("the slots are invalidated", [&] {
+    sql("CHECKPOINT");
+    return sql.holds("SELECT bool_and(wal_status = 'lost') FROM pg_replication_slots");
+  });
+  for (const char* verb : {"run", "status", "init"})
+    EXPECT_TRUE(exits(3, command({verb}), {"idle_timeout", "idle_replication_slot_timeout"})) << verb;
+  apply(fix);
+  wait_until_ok("idle_timeout");
+}
+
+TEST_F(Since18Server, AVirtualColumnIsRefusedAndAStoredOneServes) {
+  sql("CREATE TABLE outbox (n int, event_type text, payload text GENERATED ALWAYS AS (n::text))");
+  for (const Strings& flags : {Strings{}, {"--plugin", "wal2json"}, {"--plugin", "pgoutput"}})
+    EXPECT_TRUE(exits(2, command(Strings{"init"} + flags), {"payload", "virtual", "STORED"}));
+  EXPECT_EQ(slots(), Strings{});
+  sql("ALTER TABLE outbox DROP payload, ADD payload text GENERATED ALWAYS AS (n::text) STORED;"
+      "CREATE PUBLICATION " +
+      slot + " FOR TABLE outbox WITH (publish = 'insert', publish_generated_columns = stored)");
+  init();
+  Process& relay = start(kFrequentChecks);
+  sql("INSERT INTO outbox VALUES (1, 'placed')");
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  sql("ALTER TABLE outbox DROP payload, ADD payload text GENERATED ALWAYS AS (n::text); INSERT INTO outbox VALUES (2, "
+      "'placed')");
+  EXPECT_TRUE(exits(3, relay.wait()));
+  EXPECT_EQ(depth(), 0U);
 }
 
 }  // namespace

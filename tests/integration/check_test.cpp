@@ -29,9 +29,11 @@ TEST_F(Check, PrintsTheSameFindingsAsTextAndAsJson) {
     if (!warns) continue;
     EXPECT_TRUE(mentions(*line++, {"fix:", json_at(finding, "/fix")}));
   }
-  EXPECT_EQ(names, shell_words("postgres wal_level replication slot position plugin table publication privileges ids "
-                               "free_slots retention history move_detection row_filter failover synchronous_standby "
-                               "amqp exchange"));
+  EXPECT_EQ(
+      names,
+      shell_words("postgres wal_level replication slot position stream plugin table publication privileges ids "
+                  "free_slots retention idle_timeout history move_detection row_filter failover synchronous_standby "
+                  "standbys amqp exchange"));
   EXPECT_TRUE(mentions(command({"check", "--table", "absent"}).out, {"FAILED"}));
 }
 
@@ -67,6 +69,21 @@ TEST_F(Check, APoolerInTheWay) {
   postgres_url = postgres.url(name, {.login = login, .port = port});
   expect_refusal(2, "postgres", {"pooler", "--postgres"});
   EXPECT_TRUE(exits(2, command({"init"}), {"pooler"}));
+}
+
+TEST_F(Check, AProxyWithProcessIdsOfItsOwnIsAcceptedOnRequest) {
+  Proxy proxy(postgres.port());
+  proxy.disguise_process_ids();
+  postgres_url = postgres.url(name, {.port = proxy.port()});
+  expect_refusal(2, "postgres", {"--trust-proxy"});
+  const Strings trust = {"--trust-proxy"};
+  expect_ok("plugin", trust);
+  Process& relay = start(trust + kFrequentChecks);
+  insert();
+  wait_until_confirmed();
+  EXPECT_TRUE(exits(0, relay.stop()));
+  EXPECT_EQ(relay.count_logged("streaming from slot"), 1U);
+  EXPECT_EQ(numbers(deliver(Strings{"replay", "--from-lsn", "earliest"} + trust)), (Numbers{1, 1}));
 }
 
 TEST_F(Check, TheRolesRights) {

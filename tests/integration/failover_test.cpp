@@ -2,8 +2,8 @@
 
 #include "tests/support/checker.h"
 #include "tests/support/cluster.h"
-#include "tests/support/fixture.h"
 #include "tests/support/parking.h"
+#include "tests/support/runbook_fixture.h"
 
 namespace outbox::test {
 namespace {
@@ -24,8 +24,10 @@ TEST_P(FailoverSlots, InitConvertsBothSlotsOrNamesTheVersionThatItNeeds) {
 }
 
 // Needs PostgreSQL 17 or later, so CTest lists it only then.
-class SlowFailover : public PrivatePostgresTest {
+class SlowFailover : public RunbookTest {
  protected:
+  SlowFailover() : RunbookTest({.postgres = Tenancy::kPrivate}) {}
+
   void SetUp() override {
     // The standby is named first, so the relay has to pass over it.
     const std::string host = "127.0.0.1:" + std::to_string(standby_.port());
@@ -42,6 +44,19 @@ class SlowFailover : public PrivatePostgresTest {
   static void set(Sql& server, const std::string& setting) {
     server("ALTER SYSTEM SET " + setting);
     server("SELECT pg_reload_conf()");
+  }
+
+  void wait_until_check_says(const Strings& parts) {
+    wait_until(
+        "check says " + parts.front(),
+        [&] {
+          // These let the slots' horizons catch up with the standby's.
+          sql("SET synchronous_commit = local; SELECT pg_log_standby_snapshot(), pg_logical_emit_message(true, "
+              "'filler', repeat('x', 70000))");
+          sql("RESET synchronous_commit");
+          return static_cast<bool>(mentions(command({"check"}).out, parts));
+        },
+        2 * kPatience);
   }
 
   void fail_over(Checker& checker) {
@@ -69,6 +84,46 @@ TEST_P(SlowFailover, GoesOnFromTheSynchronisedSlot) {
   });
   fail_over(checker);
   EXPECT_EQ(checker.finish().failures(), "");
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+TEST_P(SlowFailover, CheckSaysWhileHistoryIsOnlyATemporaryCopy) {
+  set(standby_sql_, "sync_replication_slots = off");
+  init({"--failover"});
+  wait_until_check_says({"shows no copy", "has no copy"});
+  // The standby reserves WAL and catalog rows from its own present, which history lies before.
+  sql("CREATE TABLE later ()");
+  Process& relay = start(kFrequentChecks);
+  set(standby_sql_, "sync_replication_slots = on");
+  wait_until_check_says({"standby has only a temporary copy of slot " + history_slot(),
+                         std::to_string(standby_.port()) + " has only a temporary copy of slot " + history_slot()});
+  relay.stop();
+  start(kFrequentChecks + Strings{"--history", "0"});
+  wait_until_check_says({"each has a lasting copy", "never run ahead"});
+}
+
+TEST_P(SlowFailover, AnOldPrimaryRejoins) {
+  open("An old primary that rejoins");
+  init({"--failover"});
+  const Strings no_history = kFrequentChecks + Strings{"--history", "0"};
+  Process& relay = start(no_history);
+  wait_until_check_says({"each has a lasting copy"});
+  set(sql, "synchronous_standby_names = ''");
+  postgres.stop();
+  standby_sql_("SELECT pg_promote()");
+  standby_sql_("SELECT pg_create_physical_replication_slot('old', true)");
+  std::ofstream{postgres.dir() + "/data/standby.signal"} << "";
+  std::ofstream{postgres.dir() + "/data/postgresql.auto.conf"}
+      << "primary_conninfo = '" << standby_.url()
+      << "'\nprimary_slot_name = old\nhot_standby_feedback = on\nsync_replication_slots = on\n";
+  postgres.start();
+  sql = Sql(standby_.url(name));
+  wait_until_check_says({"has a slot " + slot + " of its own"});
+  ASSERT_TRUE(exits(0, step({"OLD_PRIMARY=" + postgres.url(name)})));
+  ASSERT_TRUE(exits(0, step({"NEW_PRIMARY=" + standby_.url(name), "OLD_PRIMARY_SLOT=old"})));
+  wait_until_check_says({"each has a lasting copy", "never run ahead"});
+  insert();
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
   EXPECT_TRUE(exits(0, relay.stop()));
 }
 

@@ -135,6 +135,7 @@ TEST_P(HistoryOnItsOwnServer, InvalidatedHistoryStartsAfreshButALostLiveSlotIsAG
     for (int pass = 0; pass < 2; ++pass)
       sql("SELECT pg_replication_slot_advance('" + slot + "', pg_current_wal_lsn())");
   });
+  forget_position();
   insert();
   Process& relay = start(kFrequentChecks);
   wait_until("the relay warns", [&] { return warns_of("max_slot_wal_keep_size", relay.err()); });

@@ -73,9 +73,9 @@ TEST_P(Restarts, AnIdleRelayDoesNotFeedOnItsOwnRecords) {
   sql.wait_until("SELECT settled_lsn + 65536 > pg_current_wal_lsn() FROM outbox_relay.positions");
   const std::string written = sql.value("SELECT xmin FROM outbox_relay.positions");
   // Fifteen times the interval at which it records events.
-  sql.wait_until(
-      "SELECT query_start > '" + sql.value("SELECT now() + '3s'") +
-      "' FROM pg_stat_activity WHERE application_name = 'outbox-relay' ORDER BY query_start DESC NULLS LAST LIMIT 1");
+  sql.wait_until("SELECT query_start > '" + sql.value("SELECT now() + '3s'") +
+                 "' FROM pg_stat_activity WHERE application_name LIKE 'outbox-relay/%' AND datname = "
+                 "current_database() ORDER BY query_start DESC NULLS LAST LIMIT 1");
   EXPECT_EQ(sql.value("SELECT xmin FROM outbox_relay.positions"), written);
 }
 

@@ -82,6 +82,33 @@ TEST_F(BrokerTls, VerifiesBothSidesAndCarriesTraffic) {
   EXPECT_EQ(checker.finish().failures(), "");
 }
 
+TEST_F(BrokerTls, ACertificateLogsInWhereTheBrokerOffersThat) {
+  const BrokerControl control(broker);
+  const Identity server = authority_.issue("broker", "IP:127.0.0.1");
+  const int port = control.listen_with_tls(server.certificate, server.key, authority_.certificate());
+  control.enable_plugin("rabbitmq_auth_mechanism_ssl");
+  control.set("rabbit", "ssl_options", "[{verify, verify_peer}]");  // or it trusts no name in a certificate
+  control.set("rabbit", "ssl_cert_login_from", "common_name");
+  control.set("rabbit", "auth_mechanisms", "['PLAIN', 'EXTERNAL']");
+  create_write_only_user();
+  const auto as = [this](const std::string& user) {
+    const Identity client = authority_.issue(user);
+    return trust_ + Strings{"--amqp-cert", client.certificate, "--amqp-key", client.key};
+  };
+  const std::string without_user = "amqps://127.0.0.1:" + std::to_string(port) + "/" + name;
+  amqp_url = without_user;
+  expect_delivery(as(name));
+  expect_refusal({"the user in --amqp-cert"}, as("nobody"));
+  connect_to("127.0.0.1", port);
+  expect_delivery(as("nobody"));  // by the password
+
+  control.set("rabbit", "auth_mechanisms", "['EXTERNAL']");
+  insert();
+  EXPECT_TRUE(exits(0, command(Strings{"run", "--drain"} + as(name)), {"1 confirmed"}));
+  amqp_url = broker.url(name);
+  expect_refusal({"no login mechanism", "EXTERNAL"});
+}
+
 class PostgresTls : public Tls {
  protected:
   PostgresTls() : Tls({.postgres = Tenancy::kPrivate}) {}

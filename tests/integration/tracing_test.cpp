@@ -175,5 +175,33 @@ TEST_F(Tracing, GivesUpOnAnExportAfterTheTimeout) {
   EXPECT_GT(proxy_.connections(), 0U);
 }
 
+TEST_F(Tracing, SpansThatTheCollectorRejectsAreCounted) {
+  Process& relay = start_tracing();
+  double rejected = 0;
+  for (const std::string count : {R"("1")", "1"}) {
+    collector_.answer_with(200, R"({"partialSuccess": {"errorMessage": "too old", "rejectedSpans": )" + count + "}}");
+    insert_traced(1);
+    monitor_.wait_for("spans_dropped_total", ++rejected);
+  }
+  relay.wait_for_log("too old");
+  collector_.answer_with(200, R"({"partialSuccess": {}})");
+  insert_traced(1);
+  relay.wait_for_log("reach the collector again");
+  EXPECT_EQ(monitor_["spans_dropped_total"], rejected);
+}
+
+TEST_F(Tracing, ASamplerThatIsOffIsHonouredAndWhatIsNotServedIsNamedOnce) {
+  Process& relay = start_tracing({"OTEL_TRACES_SAMPLER=always_off", "OTEL_EXPORTER_OTLP_CLIENT_KEY=confidential",
+                                  "OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "OTEL_COLLECTOR_SERVICE_HOST=10.0.0.1"});
+  insert_traced(3);
+  take(3);
+  const Outcome outcome = relay.stop();
+  EXPECT_EQ(collector_.requests().size(), 0U);
+  EXPECT_EQ(relay.count_logged("OTEL_EXPORTER_OTLP_CLIENT_KEY"), 1U);
+  EXPECT_EQ(relay.count_logged("OTEL_EXPORTER_OTLP_COMPRESSION"), 1U);
+  for (const char* unwanted : {"confidential", "SAMPLER", "SERVICE_HOST"})
+    EXPECT_FALSE(mentions(outcome.err, {unwanted}));
+}
+
 }  // namespace
 }  // namespace outbox::test

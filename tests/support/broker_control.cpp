@@ -6,7 +6,7 @@ namespace outbox::test {
 
 BrokerControl::BrokerControl(const Broker& broker)
     : environment_{"HOME=" + broker.dir(), "ERL_EPMD_PORT=" + lines(read_file(broker.dir() + "/epmd_port")).at(0),
-                   "RABBITMQ_NODENAME=" + json_at(broker.api("GET", "overview"), "/node"),
+                   "RABBITMQ_NODENAME=" + lines(read_file(broker.dir() + "/node")).at(0),
                    "RABBITMQ_CONF_ENV_FILE=" + broker.dir() + "/env.conf",
                    "ERL_FLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none"} {}
 
@@ -16,6 +16,17 @@ std::string BrokerControl::run(const Strings& arguments) const {
                   environment_ + Strings{"PATH=" + bin + ":" + env_or("PATH", "")});
   if (control.wait().status != 0) throw std::runtime_error(control.report());
   return control.out();
+}
+
+void BrokerControl::enable_plugin(const std::string& plugin) const {
+  run({"eval", R"(File = os:getenv("RABBITMQ_ENABLED_PLUGINS_FILE"), {ok, [Enabled]} = file:consult(File),
+                  ok = file:write_file(File, io_lib:format("~p.", [[)" +
+                   plugin + R"( | Enabled]])),
+                  {ok, _, _} = rabbit_plugins:ensure(File).)"});
+}
+
+void BrokerControl::set(const std::string& application, const std::string& key, const std::string& value) const {
+  run({"eval", "ok = application:set_env(" + application + ", " + key + ", " + value + ")."});
 }
 
 // A broker without Mnesia has nothing to flush.

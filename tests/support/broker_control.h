@@ -23,6 +23,10 @@ class BrokerControl {
   // Opens a TLS listener on loopback and returns its port. With `client_ca`, clients need a certificate from that CA.
   int listen_with_tls(const std::string& certificate, const std::string& key, const std::string& client_ca = "") const;
 
+  void enable_plugin(const std::string& plugin) const;
+  // `value` is an Erlang term.
+  void set(const std::string& application, const std::string& key, const std::string& value) const;
+
   // A broker that is killed just after a declaration can forget it, unless this is called in between.
   void save_topology() const;
 

@@ -28,7 +28,7 @@ Collector::Collector()
   server_->Post(".*", [this](const httplib::Request& request, httplib::Response& response) {
     const std::lock_guard lock(mutex_);
     response.status = status_;
-    response.set_content("{}", "application/json");
+    response.set_content(answer_, "application/json");
     requests_.push_back({request.path, {request.headers.begin(), request.headers.end()}, request.body});
   });
   thread_ = std::jthread([this] { server_->listen_after_bind(); });
@@ -37,6 +37,12 @@ Collector::Collector()
 }
 
 Collector::~Collector() { server_->stop(); }
+
+void Collector::answer_with(int status, const std::string& body) {
+  const std::lock_guard lock(mutex_);
+  status_ = status;
+  answer_ = body;
+}
 
 std::vector<Collector::Request> Collector::requests() const {
   const std::lock_guard lock(mutex_);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -42,7 +41,7 @@ class Collector {
   ~Collector();
 
   int port() const { return port_; }
-  void answer_with(int status) { status_ = status; }
+  void answer_with(int status, const std::string& body = "{}");
 
   std::vector<Request> requests() const;
   // Each span as JSON, in the order of arrival.
@@ -52,8 +51,9 @@ class Collector {
  private:
   std::unique_ptr<httplib::Server> server_;
   int port_;
-  std::atomic<int> status_ = 200;
-  mutable std::mutex mutex_;  // guards requests_
+  mutable std::mutex mutex_;  // guards the next three
+  int status_ = 200;
+  std::string answer_ = "{}";
   std::vector<Request> requests_;
   std::jthread thread_;
 };

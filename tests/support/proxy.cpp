@@ -160,6 +160,10 @@ std::size_t Proxy::receive(Flow& flow) const {
     return 0;
   }
   const auto size = static_cast<std::size_t>(result);
+  // BackendKeyData, which is followed by ReadyForQuery.
+  if (const auto key = bytes.find(std::string("K\0\0\0\x0c", 5));
+      disguising_ && key < size && key + 13 < size && bytes[key + 13] == 'Z')
+    bytes[key + 5] = '\xff';
   flow.busy_until = std::max(flow.busy_until, Clock::now());
   if (rate != 0) flow.busy_until += std::chrono::microseconds(size * 1'000'000 / rate);
   flow.chunks.push_back({flow.busy_until + delay_.load(), bytes.substr(0, size)});

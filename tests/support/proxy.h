@@ -33,6 +33,9 @@ class Proxy {
   void delay(Duration one_way) { delay_ = one_way; }
   void limit_bandwidth(std::size_t bytes_per_second) { bytes_per_second_ = bytes_per_second; }
 
+  // For PostgreSQL without TLS: announces a negative process id in place of the server's, as Neon's proxy can.
+  void disguise_process_ids() { disguising_ = true; }
+
   // Connections attempted, including refused ones.
   std::size_t connections() const { return connections_; }
   // Bytes read from clients, whether or not they have been passed on.
@@ -50,6 +53,7 @@ class Proxy {
   Descriptor listener_;
   int port_;
   std::atomic<bool> refusing_ = false;
+  std::atomic<bool> disguising_ = false;
   std::atomic<Duration> delay_ = Duration::zero();
   std::atomic<std::size_t> bytes_per_second_ = 0;
   std::atomic<std::size_t> connections_ = 0;

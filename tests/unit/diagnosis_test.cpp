@@ -19,8 +19,9 @@ TEST(Diagnosis, ALostSlotLeavesHistoryOfUse) {
   EXPECT_EQ(gone.gap, "slot s existed and is gone");
   EXPECT_EQ(gone.coverage, Coverage::complete);
   EXPECT_FALSE(gone.slot_is_useless());
-  const auto invalidated = diagnose("s", {.slot = Slot{.lost = true}});
-  EXPECT_EQ(invalidated.gap, "PostgreSQL has invalidated slot s");
+  const auto invalidated = diagnose("s", {.slot = Slot{.name = "s", .lost = true}});
+  EXPECT_EQ(invalidated.gap,
+            "PostgreSQL has invalidated slot s (wal_removed: it retained more than max_slot_wal_keep_size)");
   EXPECT_EQ(invalidated.coverage, Coverage::complete);
   EXPECT_TRUE(invalidated.slot_is_useless());
 }
@@ -40,6 +41,11 @@ TEST(Diagnosis, AMovedSlotIsKeptAndSoIsItsHistory) {
   EXPECT_EQ(moved.gap, "moved");
   EXPECT_TRUE(moved.keeps_slot());
   EXPECT_EQ(moved.coverage, Coverage::complete);
+}
+
+TEST(Diagnosis, TwoGapsAreBothNamed) {
+  EXPECT_EQ(diagnose("s", {.slot = Slot{}, .has_record = true, .broken_capture = "renamed", .moved_slot = "moved"}).gap,
+            "moved; also, renamed");
 }
 
 TEST(Diagnosis, ASlotWithoutItsPublicationCanNeverBeRead) {

@@ -36,6 +36,12 @@ TEST(Window, RetriesOverlapAgainAsTheySucceedButSuspectsNever) {
   EXPECT_FALSE(window.opens_for(entry(34, Verdict::nacked)));
 }
 
+TEST(Window, AMessageThatFailsTheBrokerIsTriedOnlyEveryFiveMinutes) {
+  Window window{{}};
+  window.refused(entry(1, Verdict::harmful), kNow);
+  EXPECT_EQ(window.opens_for(entry(1, Verdict::harmful)), kNow + 5min);
+}
+
 TEST(Window, StrictOrderOverlapsOnlyDifferentKeys) {
   Window window{{.strict_order = true}};
   window.sent(entry(1, {}, 7), kNow);

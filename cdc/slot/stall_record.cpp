@@ -1,0 +1,21 @@
+#include "cdc/slot/stall_record.h"
+
+#include "cdc/slot/position_record.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+
+void record_stall(PgConnection& sql, const std::string& slot, int sender_pid, const Stall& stall) {
+  if (!records_positions(sql)) return;
+  sql.query("SELECT outbox_relay.record_stall($1, $2, $3, now() - $4 * interval '1 ms')",
+            {slot, std::to_string(sender_pid), log::printable(stall.cause), std::to_string(stall.lasted.count())});
+}
+
+std::optional<RecordedStall> find_stall(PgConnection& sql, const std::string& slot) {
+  if (!records_positions(sql)) return std::nullopt;
+  const auto row = sql.query("SELECT cause, since FROM outbox_relay.stall_of($1)", {slot});
+  if (row.empty()) return std::nullopt;
+  return RecordedStall{row.text("cause"), parse_time(row.text("since")).value_or(ParsedTime{}).time};
+}
+
+}  // namespace outbox

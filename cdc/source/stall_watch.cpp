@@ -1,0 +1,66 @@
+#include "cdc/source/stall_watch.h"
+
+namespace outbox {
+namespace {
+
+/// The server flushes whole pages in the background, so the flushed WAL can end inside a record that nobody can read
+/// yet.
+constexpr std::uint64_t kWalPageSize = 8192;
+
+}  // namespace
+
+void StallWatch::observe_stream(std::uint64_t advances, Lsn received) {
+  received_ = received;
+  if (std::exchange(advances_, advances) != advances) reset();
+}
+
+void StallWatch::reset() {
+  behind_since_.reset();
+  waiting_since_.reset();
+  if (trouble_.clear()) log::info("the stream moves again");
+}
+
+void StallWatch::observe_sender(const SenderState& sender, Instant now) {
+  using enum SenderState::Activity;
+  const bool has_all = sender.activity == awaiting_wal && sender.flushed.offset() % kWalPageSize == 0;
+  if (received_ >= sender.flushed || has_all) return reset();
+  if (!behind_since_) behind_since_ = now;
+
+  if (sender.activity == working) {
+    // A sender that waits also wakes now and then, to answer us. That does not end a stall.
+    if (!trouble().empty()) return;
+    waiting_since_.reset();
+    if (now - *behind_since_ < kLongestDecode) return;
+    return trouble_.report(
+        fmt::format("PostgreSQL's WAL sender has been decoding at LSN {} for over {}; events flow again after that "
+                    "large transaction",
+                    received_.str(), describe(kLongestDecode)));
+  }
+  if (!waiting_since_) waiting_since_ = now;
+  if (now - *waiting_since_ < patience_) return;
+  trouble_.report(fmt::format(
+      "the stream is stuck at LSN {}: {}", received_.str(),
+      sender.obstacle ? sender.obstacle->what()
+                      : fmt::format("PostgreSQL's WAL sender shows the wait event {}; see the server's log, and "
+                                    "whether that process and the network are well",
+                                    sender.wait_event)));
+}
+
+void StallNotice::hear(const std::string& trouble, Instant now) {
+  if (cause_.empty()) since_ = now;
+  cause_ = trouble;
+}
+
+Instant StallNotice::due() const {
+  if (cause_ == told_) return Instant::max();
+  return cause_.empty() ? Instant{} : std::max(since_, told_at_) + kShortestStall;
+}
+
+Stall StallNotice::tell(Instant now) {
+  const auto lasted = std::chrono::floor<Duration>(now - since_);
+  const auto cause = lasted >= kShortestStall ? cause_ : "";
+  if (std::exchange(told_, cause) != cause) told_at_ = now;
+  return {cause, lasted};
+}
+
+}  // namespace outbox
