@@ -23,7 +23,7 @@ class FrameReader {
 
   std::string_view bytes(std::size_t count) {
     if (count > rest_.size()) damaged("it ends too early");
-    const std::string_view taken{rest_.data(), count};
+    const std::string_view taken{rest_.begin(), rest_.begin() + count};
     rest_.remove_prefix(count);
     return taken;
   }

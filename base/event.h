@@ -41,13 +41,31 @@ struct Transaction {
   friend bool operator==(const Transaction&, const Transaction&) = default;
 };
 
+/// The two tables in which an event can be set aside.
+enum class Shelf { parked, deferred };
+
+struct Shelved {
+  Shelf shelf;
+  std::int64_t entry;
+};
+
 struct Event {
   Row row;
-  std::optional<Transaction> transaction;    ///< Unknown for a row read from the table.
-  std::uint64_t ordinal = 0;                 ///< Among the events of its transaction, from 0.
-  std::optional<std::int64_t> parked_entry;  ///< Set if it was read from the table of parked events.
-  bool from_table = true;                    ///< False for a logical message, which leaves no row to clean up.
+  std::optional<Transaction> transaction;  ///< Unknown for a row read from the table.
+  std::uint64_t ordinal = 0;               ///< Among the events of its transaction, from 0.
+  std::optional<Shelved> shelved;          ///< Set if it was read from where it had been set aside.
+  bool from_table = true;                  ///< False for a logical message, which leaves no row to clean up.
+  std::optional<std::uint16_t> queue;      ///< Set if this is a copy for just one of the queues of --to-queue.
 };
+
+/// A larger row is too much for PostgreSQL to take as JSON, and for the relay to hold several times over.
+inline constexpr Bytes kLargestCopiedRow = mebibytes(32);
+
+[[nodiscard]] inline Bytes size_of(const Row& row) {
+  Bytes size;
+  for (const auto& value : row.values) size.count += value ? value->size() : 0;
+  return size;
+}
 
 /// The columns that the mapping gives a meaning to. A role without a column has an empty name.
 struct MappedColumns {

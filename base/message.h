@@ -7,6 +7,7 @@
 #include <string_view>
 #include <variant>
 #include <vector>
+#include "base/event.h"
 
 namespace outbox {
 
@@ -35,6 +36,9 @@ struct Message {
   std::optional<std::chrono::sys_seconds> timestamp;
   HeaderTable headers;
   std::string_view body;  ///< Lives until the event is settled or the mapping is used again.
+
+  std::optional<Transaction> transaction;  ///< Where the event comes from, as in Event.
+  std::uint64_t ordinal = 0;
 
   /// Empty if there is no such header, or it is not text.
   [[nodiscard]] std::string_view text_header(std::string_view name) const {

@@ -20,6 +20,9 @@ struct Position {
   Lsn lsn;        ///< Every transaction that commits before this is settled.
   Events latest;  ///< Up to the last settled event.
 
+  [[nodiscard]] bool covers(Lsn commit_lsn, std::uint64_t ordinal) const {
+    return commit_lsn < lsn || (commit_lsn == latest.commit_lsn && ordinal < latest.events);
+  }
   [[nodiscard]] bool is_inside_transaction() const { return latest.events > 0 && latest.commit_lsn >= lsn; }
   friend bool operator==(const Position&, const Position&) = default;
 };

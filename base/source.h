@@ -51,8 +51,12 @@ class Source {
 
   [[nodiscard]] virtual Recording recording() const { return {}; }
 
-  /// For every turn: why events cannot flow, whichever part is to blame. Empty if they can.
-  virtual void hear_of(const std::string& /*trouble*/, Instant /*now*/) {}
+  /// Whether the slot had deferred events when the stream began.
+  [[nodiscard]] virtual bool has_deferred_events() const { return false; }
+
+  /// For every turn: why events cannot flow, whichever part is to blame, and the message that is held. Each is empty if
+  /// there is none.
+  virtual void hear_of(const std::string& /*trouble*/, const std::string& /*held_id*/, Instant /*now*/) {}
 
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 

@@ -4,16 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "base/deferral.h"
 #include "base/error.h"
 #include "base/event.h"
 
 namespace outbox {
 
-/// A confirmed event whose traces in the database are to be cleaned up.
+/// An event that is done with, and whose traces in the database are to be cleaned up.
 struct Receipt {
   std::string row_id;                ///< Empty if the table is to be left alone.
   std::optional<std::uint32_t> xid;  ///< The transaction that must be visible before the row can be found.
-  std::optional<std::int64_t> parked_entry;
+  std::optional<Shelved> shelved;
 };
 
 struct Parking {
@@ -25,12 +26,14 @@ struct Parking {
 struct StoreBatch {
   std::vector<Receipt> receipts;
   std::vector<Parking> parkings;
+  DeferredWork deferred;
   std::optional<std::string> held_id;  ///< Asks whether an operator wants this message parked.
 };
 
 struct StoreResult {
   std::optional<Error> failure;  ///< Without one, all of the batch is durable. With one, any part may be.
   bool park_requested = false;
+  DeferredAnswer deferred;
 };
 
 /// The database writes that settling an event can need. One batch at a time; repeating a batch is harmless.

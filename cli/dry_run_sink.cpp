@@ -33,7 +33,7 @@ struct ToJson {
   Json operator()(const auto& scalar) const { return scalar; }
 };
 
-Json to_json(const Message& message) {
+Json to_json(const Message& message, const Whereabouts* whereabouts) {
   Json line{{"exchange", message.exchange}, {"routing_key", message.routing_key}};
   for (const auto& [name, value] : {std::pair{"message_id", &message.id},
                                     {"type", &message.type},
@@ -43,6 +43,10 @@ Json to_json(const Message& message) {
     if (!value->empty()) line[name] = *value;
   }
   if (message.timestamp) line["timestamp"] = message.timestamp->time_since_epoch().count();
+  if (whereabouts != nullptr) {
+    line["settled"] = whereabouts->is_settled(message);
+    if (const auto shelf = whereabouts->shelf_of(message)) line["set_aside"] = *shelf;
+  }
   line["headers"] = ToJson{}(message.headers);
   if (is_utf8(message.body)) {
     line["body"] = message.body;
@@ -54,13 +58,14 @@ Json to_json(const Message& message) {
 
 class DryRunSink final : public Sink {
  public:
-  explicit DryRunSink(Bytes max_message_size) : encoder_(kPreferredFrameSize, max_message_size) {}
+  DryRunSink(Bytes max_message_size, const Whereabouts* whereabouts)
+      : encoder_(kPreferredFrameSize, max_message_size), whereabouts_(whereabouts) {}
 
   void publish(Ticket ticket, const Message& message) override {
     // Encoded and thrown away, so that a dry run finds the same events invalid as a real one.
     std::string frames;
     encoder_.append_publish(message, frames);
-    unflushed_.append(to_json(message).dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
+    unflushed_.append(to_json(message, whereabouts_).dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
     printing_.push_back({ticket, {seen_.taken.count + unflushed_.size()}});
   }
 
@@ -91,6 +96,7 @@ class DryRunSink final : public Sink {
   };
 
   FrameEncoder encoder_;
+  const Whereabouts* whereabouts_;
   Spool stdout_{STDOUT_FILENO, [] { Wait::wake(); }};
   Spool::Tally seen_;  ///< At the start of this turn, with what was added since.
   std::string unflushed_;
@@ -99,8 +105,8 @@ class DryRunSink final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size) {
-  return std::make_unique<DryRunSink>(max_message_size);
+std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size, const Whereabouts* whereabouts) {
+  return std::make_unique<DryRunSink>(max_message_size, whereabouts);
 }
 
 }  // namespace outbox

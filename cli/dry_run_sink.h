@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "base/sink.h"
+#include "cdc/admin/whereabouts.h"
 
 namespace outbox {
 
 /// Prints each message to stdout as a line of JSON, and confirms it once it is written. It refuses what the broker's
 /// sink would.
-[[nodiscard]] std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size);
+/// With `whereabouts`, each line also says what the relay has done with the event.
+[[nodiscard]] std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size, const Whereabouts* whereabouts);
 
 }  // namespace outbox

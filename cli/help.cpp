@@ -35,7 +35,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ exchange routing-key column header id-prefix format on-unroutable on-invalid "
+   "General PostgreSQL RabbitMQ exchange routing-key column header id-prefix format on-unroutable on-nack "
+   "on-invalid "
    "after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
@@ -44,10 +45,10 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "By default, one event that no queue is bound for holds all later ones.",
    "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
    "outbox-relay run --config relay.toml --drain",
-   "postgres\namqp\nlisten\non-unroutable\non-invalid\nafter-confirm\ndrain\non-fatal",
+   "postgres\namqp\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
    "General PostgreSQL RabbitMQ Messages Policies Tuning"},
 
-  {"status", "Show the slot's position, lag, retained WAL and holder",
+  {"status", "Show the slot's position and lag, and what holds events up",
    "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost\n"
    "or was moved.",
    "outbox-relay status --json\noutbox-relay status --slot billing",
@@ -56,14 +57,21 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "timeout how long to wait for PostgreSQL (default: 30s)",
    "General postgres postgres-password-file trust-proxy"},
 
+  {"tail", "Print events as they commit",
+   "It prints each as a line of JSON, as a dry run does, until it is stopped. Give it the message settings of `run`.\n"
+   "It needs no broker, works beside a running relay, and moves nothing.",
+   "outbox-relay tail\noutbox-relay tail --match aggregate_id=42",
+   "match",
+   "General PostgreSQL Messages max-message-size"},
+
   {"replay", "Publish again from WAL history, in commit order",
    "Give it a start, and the message settings of `run`. Events keep their ids and gain the header outbox_replay.\n"
    "It works beside a running relay and does not move the slot. It exits 3 if history does not reach the start.",
    "outbox-relay replay --from-lsn 16/B374D848\n"
-   "outbox-relay replay --since 90m --match aggregate_type=order --exchange '' --routing-key billing",
-   "from-lsn\nto-lsn\nsince\nuntil\nmatch\ndry-run\nrate\n"
+   "outbox-relay replay --since 90m --match aggregate_type=order --to-queue 'billing=order.*'",
+   "from-lsn\nto-lsn\nsince\nuntil\nmatch\nto-queue\ndry-run\nrate\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General PostgreSQL RabbitMQ Messages on-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "General PostgreSQL RabbitMQ Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
    "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"backfill", "Publish rows that are in the table",
@@ -73,11 +81,11 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay backfill --all --dry-run",
    "where\n"
    "all send every row\n"
-   "match\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
+   "match\nto-queue\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
    "table the table to read, as SQL spells it (default: outbox)\n"
    "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General postgres postgres-password-file trust-proxy publication RabbitMQ Messages on-unroutable on-invalid max-message-size "
+   "General postgres postgres-password-file trust-proxy publication RabbitMQ Messages on-unroutable allow-unroutable on-invalid max-message-size "
    "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
@@ -87,6 +95,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "  discard   removes them unsent",
    "outbox-relay parked list\noutbox-relay parked retry --all",
    "all with retry or discard: every parked event, in place of ids\n"
+   "match\ndeferred\n"
+   "to-queue with retry: send to this queue alone, and keep the entries; repeatable\n"
    "json with list: print a JSON array\n"
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"

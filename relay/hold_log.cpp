@@ -9,6 +9,7 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
   if (ticket_ != 0 && (held == nullptr || held->ticket != ticket_)) {
     if (logged_) log::about(id_, log::Level::info, "message {} is no longer held", shell_word(id_));
     description_.clear();
+    id_.clear();
     ticket_ = 0;
     logged_ = false;
   }

@@ -21,6 +21,8 @@ class HoldLog {
   /// Empty if nothing is held.
   [[nodiscard]] const std::string& description() const { return description_; }
 
+  [[nodiscard]] const std::string& message_id() const { return id_; }
+
  private:
   std::string park_command_;
   std::string description_;

@@ -19,7 +19,7 @@ std::uint64_t weight_of(const Event& event) {
 Ledger::Ledger(LedgerLimits limits, std::function<void(const Event&)> on_retired)
     : limits_(limits), on_retired_(std::move(on_retired)) {}
 
-void Ledger::add(Event event, std::size_t ordering_key) {
+void Ledger::add(Event event, OrderingKey ordering_key) {
   const bool opens = !event.transaction || event.transaction != last_transaction_;
   last_transaction_ = event.transaction;
   if (recent_.contains(event)) {
@@ -74,7 +74,7 @@ void Ledger::retire_settled() {
     pass(entry.event);
     position_.lsn = std::max(position_.lsn, entry.checkpoint);
     bytes_ -= weight_of(entry.event);
-    recent_.remember(entry.event, entry.parked);
+    recent_.remember(entry.event, entry.set_aside);
     if (on_retired_) on_retired_(entry.event);
   }
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/deferral.h"
 #include "base/event.h"
 #include "base/position.h"
 #include "base/sink.h"
@@ -21,16 +22,16 @@ struct LedgerLimits {
 /// checkpoint with no unsettled event before it.
 class Ledger {
  public:
-  enum class Stage { waiting, in_flight, cleaning, parking, settled };
+  enum class Stage { waiting, in_flight, cleaning, parking, deferring, settled };
 
   struct Entry {
     Ticket ticket;
     Event event;
-    std::size_t ordering_key;
+    OrderingKey ordering_key;
     bool opens_transaction;
     Stage stage = Stage::waiting;
     bool attempted = false;
-    bool parked = false;
+    bool set_aside = false;
     std::optional<Verdict> refusal;  ///< Why the last attempt failed, if the broker refused it.
     std::string reason;
     Lsn checkpoint;  ///< The last one between this event and the next.
@@ -44,7 +45,7 @@ class Ledger {
   [[nodiscard]] const Position& position() const { return position_; }
 
   /// Leaves out an event that was already settled before a restart().
-  void add(Event event, std::size_t ordering_key);
+  void add(Event event, OrderingKey ordering_key);
   void add(Lsn checkpoint);
 
   /// For a new source connection, which hands out again whatever the slot has not passed. Forgets the unsettled

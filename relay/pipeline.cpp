@@ -6,18 +6,13 @@
 namespace outbox {
 namespace {
 
-using Stage = Ledger::Stage;
-
 /// Keeps a turn short, so that confirms, timers and signals are seen while a backlog drains.
 constexpr int kMostStepsInATurn = 256;
 
 constexpr Duration kLongestClose = 2s;
 
-/// Parking or dropping is only for a fault of the message. A full queue or a missing permission would take every event.
-Policy policy_for(Verdict verdict, const PipelineConfig& config) {
-  if (verdict == Verdict::unroutable) return config.on_unroutable;
-  const bool is_invalid = verdict == Verdict::invalid || verdict == Verdict::rejected || verdict == Verdict::harmful;
-  return is_invalid ? config.on_invalid : Policy::hold;
+bool is_own_fault(Verdict verdict) {
+  return verdict == Verdict::invalid || verdict == Verdict::rejected || verdict == Verdict::harmful;
 }
 
 }  // namespace
@@ -34,7 +29,8 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
                 if (config_.on_retired) config_.on_retired(event);
               }),
       window_(config_.window),
-      settler_(store, ledger_, mapping, counts_),
+      stock_(config_.deferred_limits, config_.window.strict_order, false),
+      settler_({store, ledger_, mapping, stock_, retrier_, flood_log_, counts_}),
       hold_log_(config_.park_command) {}
 
 // Outcomes come first, so that the position which the source reports is fresh and the ledger has room to read into.
@@ -43,7 +39,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   sink_.tend(now, outcomes_);
   sink_link_.observe(sink_.connected(), counts_.sink_reconnects);
   for (auto& outcome : outcomes_) apply(std::move(outcome), now);
-  if (const auto parked = settler_.collect(now)) give_up_on(ledger_.find(*parked));
+  if (const auto parked = settler_.collect(now)) give_up_on(ledger_.find(*parked), now);
 
   follow_source(now);
   if (stop_deadline_ && !splitting_ && source_.recording().is_on) {
@@ -60,12 +56,12 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   // All that this turn encoded leaves in one write.
   sink_.flush(now);
   hold_log_.update(held(), mapping_, now, wait);
+  flood_log_.tend(now, wait);
 
-  // Even with nothing to send, wrong broker settings should not pass for success.
-  if (exhausted_ && ledger_.empty() && sink_link_.has_been_up) return Status::complete;
+  if (is_complete(now, wait)) return Status::complete;
   if (has_stopped(now, wait)) return Status::stopped;
   check_patience(now, wait);
-  source_.hear_of(trouble(), now);
+  source_.hear_of(trouble(), hold_log_.message_id(), now);
   sink_.watch(wait);
   source_.watch(wait, wants_more());
   return Status::running;
@@ -82,54 +78,118 @@ void Pipeline::follow_source(Instant now) {
   // A new stream starts again from the slot, and a standby's unsettled events are now another relay's.
   ledger_.restart();
   window_.restart();
+  settler_.restart();
+  const bool defers = source_state_ == SourceState::streaming && (config_.may_defer() || source_.has_deferred_events());
+  stock_ = {config_.deferred_limits, config_.window.strict_order, defers};
+  retrier_ = Retrier{++streams_};
+  if (stop_deadline_) retrier_.wind_down();
   hold_log_ = HoldLog{config_.park_command};  // a held message is still undelivered, so no release is logged
   exhausted_ = false;
 }
 
 void Pipeline::apply(Outcome outcome, Instant now) {
   auto* entry = ledger_.find(outcome.ticket);
-  if (entry == nullptr || entry->stage != Stage::in_flight) return;  // from before a restart, or parked meanwhile
-  window_.landed(*entry);
-  if (outcome.verdict == Verdict::confirmed) {
-    ++counts_.confirmed;
-    if (config_.on_confirmed) config_.on_confirmed(entry->event);
-    window_.released(*entry);
-    settler_.confirmed(*entry);
-    return;
+  if (entry == nullptr) {
+    if (const auto* deferred = retrier_.find(outcome.ticket)) apply_to_retry(*deferred, outcome, now);
+    return;  // otherwise it is from before a restart
   }
-  ledger_.move(*entry, Stage::waiting);
+  if (entry->stage != Ledger::Stage::in_flight) return;  // parked meanwhile
+  const auto verdict = outcome.verdict;
+  window_.landed(*entry);
+  count(verdict, entry->event);
+  if (verdict == Verdict::confirmed) {
+    window_.released(*entry);
+    return settler_.finished(*entry);
+  }
+  ledger_.move(*entry, Ledger::Stage::waiting);
   // Nobody refused it, so it goes again in its turn, without back-off.
-  if (outcome.verdict == Verdict::lost) return;
-  if (outcome.verdict == Verdict::nacked) ++counts_.nacked;
-  if (outcome.verdict == Verdict::unroutable) ++counts_.returned;
-  entry->refusal = outcome.verdict;
-  if (outcome.verdict != Verdict::suspect) entry->reason = std::move(outcome.reason);
-  const auto policy = policy_for(outcome.verdict, config_);
-  policy == Policy::hold ? window_.refused(*entry, now) : dispose(*entry, policy);
+  if (verdict == Verdict::lost) return;
+  const bool closes_channels = is_own_fault(verdict) || verdict == Verdict::denied || verdict == Verdict::unroutable;
+  if (entry->refusal == Verdict::suspect && closes_channels) window_.identified_culprit();
+  entry->refusal = verdict;
+  if (verdict != Verdict::suspect) entry->reason = std::move(outcome.reason);
+  dispose(*entry, policy_for(verdict, entry->event), now);
+}
+
+// Whatever would be held or deferred stays where it is, and is tried again at its route's pace.
+void Pipeline::apply_to_retry(const DeferredEvent& deferred, const Outcome& outcome, Instant now) {
+  const auto& event = deferred.event;
+  count(outcome.verdict, event);
+  const bool confirmed = outcome.verdict == Verdict::confirmed;
+  const auto policy = confirmed ? Policy::allow : policy_for(outcome.verdict, event);
+  if (policy == Policy::allow) {
+    counts_.allowed += confirmed ? 0 : 1;
+    settler_.finished(deferred);
+  } else if (policy == Policy::park) {
+    settler_.park(deferred, outcome.reason);
+  } else if (policy == Policy::drop) {
+    note_drop(event, outcome.reason, now);
+    settler_.drop(deferred);
+  } else if (is_own_fault(outcome.verdict) || outcome.verdict == Verdict::denied) {
+    flood_log_.note("could not deliver deferred", mapping_.message_id(event), outcome.reason, now);
+  }
+  const bool is_done = policy != Policy::hold && policy != Policy::defer;
+  if (is_done) last_progress_.reset();
+  retrier_.landed(outcome.ticket, outcome.verdict, is_done, now);
+}
+
+void Pipeline::count(Verdict verdict, const Event& event) {
+  if (verdict == Verdict::nacked) ++counts_.nacked;
+  if (verdict == Verdict::unroutable) ++counts_.returned;
+  if (verdict != Verdict::confirmed) return;
+  ++counts_.confirmed;
+  if (config_.on_confirmed) config_.on_confirmed(event);
+}
+
+// A missing permission or a silent broker would take every event alike, so those are always held.
+Policy Pipeline::policy_for(Verdict verdict, const Event& event) {
+  if (verdict == Verdict::nacked) return config_.on_nack;
+  if (verdict != Verdict::unroutable) return is_own_fault(verdict) ? config_.on_invalid : Policy::hold;
+  const auto& allowed = config_.allowed_unroutable;
+  return !allowed.empty() && mapping_.has_topic(event, allowed) == true ? Policy::allow : config_.on_unroutable;
 }
 
 // A retry may have got through while it was being parked. It is then both delivered and parked.
-void Pipeline::give_up_on(Ledger::Entry* parked) {
-  if (parked == nullptr || (parked->stage != Stage::waiting && parked->stage != Stage::in_flight)) return;
-  if (parked->stage == Stage::in_flight) window_.landed(*parked);
+void Pipeline::give_up_on(Ledger::Entry* parked, Instant now) {
+  if (parked == nullptr || (parked->stage != Ledger::Stage::waiting && parked->stage != Ledger::Stage::in_flight))
+    return;
+  if (parked->stage == Ledger::Stage::in_flight) window_.landed(*parked);
   window_.released(*parked);
-  settler_.settle_as_parked(*parked);
+  settler_.settle_as_parked(*parked, now);
 }
 
-void Pipeline::dispose(Ledger::Entry& entry, Policy policy) {
+void Pipeline::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
+  if (const auto obstacle = policy == Policy::defer ? stock_.obstacle(entry.event) : ""; !obstacle.empty()) {
+    entry.reason = fmt::format("{}, and {}", obstacle, entry.reason);
+    policy = Policy::hold;
+  }
+  if (policy == Policy::hold) return window_.refused(entry, now);
   window_.released(entry);
-  if (policy == Policy::park) return settler_.park(entry);
-  ++counts_.dropped;
-  const auto id = mapping_.message_id(entry.event);
-  log::about(id, log::Level::warning, "dropped message {}: {}", shell_word(id), entry.reason);
-  ledger_.move(entry, Stage::settled);
+  if (policy == Policy::park && config_.window.strict_order) keys_left_behind_.insert(entry.ordering_key);
+  if (policy == Policy::park) return settler_.park(entry, now);
+  if (policy == Policy::defer) return settler_.defer(entry);
+  if (policy == Policy::allow) {
+    ++counts_.allowed;
+    return settler_.finished(entry);
+  }
+  note_drop(entry.event, entry.reason, now);
+  ledger_.move(entry, Ledger::Stage::settled);
 }
 
-// Reading and publishing alternate, so the first event of a backlog does not wait for the ledger to fill.
+void Pipeline::note_drop(const Event& event, const std::string& reason, Instant now) {
+  ++counts_.dropped;
+  flood_log_.note("dropped", mapping_.message_id(event), reason, now);
+}
+
+// Reading and publishing alternate, so the first event of a backlog does not wait for the ledger to fill. New and
+// deferred events alternate too, so neither kind starves the other.
 void Pipeline::advance(Instant now, Wait& wait) {
   for (int step = 0; step < kMostStepsInATurn; ++step) {
     const bool read = wants_more() && read_next();
-    if (!publish_next(now, wait) && !read) return;
+    // Both kinds share --max-in-flight. Where it has room for only one message, the kind with fewer in flight gets it.
+    const bool retried_first = retrier_.in_flight() <= window_.in_flight() && retry_next(now);
+    const bool published = publish_next(now, wait);
+    if (!retried_first && !retry_next(now) && !published && !read) return;
   }
   wait.not_at_all();
 }
@@ -137,12 +197,7 @@ void Pipeline::advance(Instant now, Wait& wait) {
 bool Pipeline::read_next() {
   auto item = source_.next();
   if (auto* event = std::get_if<Event>(&item)) {
-    if (mapping_.matches(*event)) {
-      const auto key = config_.window.strict_order ? mapping_.ordering_key(*event) : 0;
-      ledger_.add(std::move(*event), key);
-    } else {
-      ++counts_.unmatched;
-    }
+    admit(std::move(*event));
   } else if (const auto* checkpoint = std::get_if<Checkpoint>(&item)) {
     ledger_.add(checkpoint->lsn);
   }
@@ -150,32 +205,89 @@ bool Pipeline::read_next() {
   return !std::holds_alternative<NothingYet>(item);
 }
 
+void Pipeline::admit(Event event) {
+  const auto queues = mapping_.queues_for(event);
+  // An event that cannot be mapped may be one that was asked for, so it goes on to be reported as invalid.
+  if (!mapping_.matches(event).value_or(true) || (queues && queues->empty())) {
+    ++counts_.unmatched;
+    return;
+  }
+  const auto key = config_.window.strict_order ? mapping_.ordering_key(event) : 0;
+  if (!queues) return ledger_.add(std::move(event), key);
+  for (const auto queue : *queues) {
+    event.queue = queue;
+    ledger_.add(event, key);
+  }
+}
+
 bool Pipeline::publish_next(Instant now, Wait& wait) {
-  auto* entry = next_to_publish();
+  auto* entry = stock_.is_loaded() ? next_to_publish() : nullptr;
   const auto opens = entry == nullptr ? std::nullopt : window_.opens_for(*entry);
   if (!opens) return false;
-  // Its buffer may be full while the socket has room.
-  if (!sink_.ready()) sink_.flush(now);
-  if (!sink_.ready()) return false;
+  if (stock_.must_wait(entry->ordering_key) && mapping_.is_valid(entry->event))
+    return defer_behind_its_key(*entry, now);
+  if (keys_left_behind_.contains(entry->ordering_key)) {
+    entry->reason = "an earlier event of its key has failed";
+    dispose(*entry, Policy::park, now);
+    return true;
+  }
+  const bool needs_solitude = entry->refusal == Verdict::suspect;
+  if (needs_solitude ? retrier_.in_flight() > 0 : retrier_.needs_solitude()) return false;
+  if (!sink_takes_more(now)) return false;
   if (*opens > now) {
     wait.until(*opens);
     return false;
   }
-  ledger_.move(*entry, Stage::in_flight);
+  ledger_.move(*entry, Ledger::Stage::in_flight);
   entry->attempted = true;
   window_.sent(*entry, now);
+  send(entry->ticket, entry->event, now);
+  return true;
+}
+
+bool Pipeline::defer_behind_its_key(Ledger::Entry& entry, Instant now) {
+  if (held() == &entry && !stock_.obstacle(entry.event).empty()) return false;
+  entry.reason = "an earlier event of its key is deferred";
+  dispose(entry, Policy::defer, now);
+  return entry.stage == Ledger::Stage::deferring;
+}
+
+// The broker names no message when it closes a channel, so a suspect of either kind has to go alone.
+bool Pipeline::retry_next(Instant now) {
+  if (!retrier_.has_next() || window_.is_retrying()) return false;
+  if (const auto* entry = ledger_.first_waiting(); entry != nullptr && entry->refusal == Verdict::suspect) return false;
+  if (retrier_.needs_solitude() && window_.in_flight() + retrier_.in_flight() > 0) return false;
+  if (!sink_takes_more(now)) return false;
+  const auto [ticket, event] = retrier_.take();
+  send(ticket, event, now);
+  return true;
+}
+
+bool Pipeline::sink_takes_more(Instant now) {
+  if (window_.in_flight() + retrier_.in_flight() >= config_.limits.events) return false;
+  if (!sink_.ready()) sink_.flush(now);  // its buffer may be full while the socket has room
+  return sink_.ready();
+}
+
+void Pipeline::send(Ticket ticket, const Event& event, Instant now) {
   try {
-    sink_.publish(entry->ticket, mapping_.message(entry->event));
+    sink_.publish(ticket, mapping_.message(event));
     ++counts_.published;
   } catch (const InvalidEvent& invalid) {
-    apply({entry->ticket, Verdict::invalid,
-           fmt::format("it is invalid: {}{}", invalid.what(),
-                       config_.on_invalid == Policy::hold
-                           ? "; change the settings, or park such events with --on-invalid park"
-                           : "")},
-          now);
+    const auto* remedy =
+        config_.on_invalid == Policy::hold ? "; change the settings, or park such events with --on-invalid park" : "";
+    apply({ticket, Verdict::invalid, fmt::format("it is invalid: {}{}", invalid.what(), remedy)}, now);
   }
-  return true;
+}
+
+// Even with nothing to send, wrong broker settings should not pass for success. Deferred events are settled, so a drain
+// delivers those that it can, and does not wait for the rest.
+bool Pipeline::is_complete(Instant now, Wait& wait) const {
+  if (!exhausted_ || !ledger_.empty() || !sink_link_.has_been_up || !stock_.is_loaded() || !settler_.idle())
+    return false;
+  const auto at_rest = stock_.count() == 0 ? now : retrier_.comes_to_rest();
+  wait.until(at_rest);
+  return now >= at_rest;
 }
 
 // A stop begins no new transaction. It finishes the open one, because a slot cannot stand inside that and half of it
@@ -196,6 +308,7 @@ bool Pipeline::wants_more() {
 
 void Pipeline::stop(Instant now) {
   if (stop_deadline_) return;
+  retrier_.wind_down();
   const auto for_closing = std::min(config_.grace_period / 4, kLongestClose);
   stop_deadline_ = now + config_.grace_period - for_closing;
   // A short transaction is still finished, for the sake of a successor that is too old to read the record.
@@ -213,8 +326,9 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
   const bool streaming = source_state_ == SourceState::streaming;
   const bool more_to_publish = streaming && (next_to_publish() != nullptr || wants_more());
   // Waiting out the grace period for a held message or an absent broker would only delay the stop.
-  const bool stuck = window_.held() || !sink_.connected();
-  if (window_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck)) return true;
+  const bool stuck = window_.held() || !sink_.connected() || !stock_.is_loaded();
+  if (window_.in_flight() + retrier_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck))
+    return true;
   if (now < *stop_deadline_) {
     wait.until(*stop_deadline_);
     return false;
@@ -232,7 +346,7 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
   // Waiting cannot mend an invalid event.
-  if (oldest != nullptr && oldest->stage == Stage::waiting &&
+  if (oldest != nullptr && oldest->stage == Ledger::Stage::waiting &&
       (oldest->refusal == Verdict::invalid || oldest->refusal == Verdict::harmful)) {
     throw Error{Fault::temporary,
                 fmt::format("cannot deliver message {}", shell_word(mapping_.message_id(oldest->event))),
@@ -260,8 +374,11 @@ Progress Pipeline::progress() const {
           .source = source_state_,
           .position = ledger_.position().lsn,
           .recording = source_.recording(),
-          .in_flight = window_.in_flight(),
+          .in_flight = window_.in_flight() + retrier_.in_flight(),
           .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
+          .deferred = source_state_ == SourceState::streaming && stock_.is_loaded() ? std::optional{stock_.count()}
+                                                                                    : std::nullopt,
+          .oldest_deferred = stock_.count() > 0 ? retrier_.oldest() : std::nullopt,
           .holding = window_.held().has_value(),
           .stopping = stop_deadline_.has_value(),
           // Standing by is no trouble, but a standby that cannot reach the broker could not take over.

@@ -16,13 +16,22 @@
 
 namespace outbox {
 
-enum class Policy { hold, park, drop };
+enum class Policy {
+  hold,
+  park,
+  drop,
+  defer,
+  allow,  ///< For an unroutable event that needs no subscriber.
+};
 
 struct PipelineConfig {
   LedgerLimits limits;
   WindowRules window;
   Policy on_unroutable = Policy::hold;
   Policy on_invalid = Policy::hold;
+  Policy on_nack = Policy::hold;
+  std::vector<std::string> allowed_unroutable;  ///< Topic patterns.
+  DeferredLimits deferred_limits;
   Duration grace_period = 10s;
   /// How long to bear trouble without progress before giving up. Without it, for ever.
   std::optional<Duration> patience;
@@ -35,6 +44,7 @@ struct PipelineConfig {
   std::function<void(const Event&)> on_retired;  ///< See Ledger.
 
   [[nodiscard]] bool may_park() const { return on_invalid == Policy::park || on_unroutable == Policy::park; }
+  [[nodiscard]] bool may_defer() const { return on_nack == Policy::defer || on_unroutable == Policy::defer; }
 };
 
 /// Moves events from a source to a sink. It does no I/O of its own and takes the time as an argument.
@@ -75,11 +85,21 @@ class Pipeline {
 
   void follow_source(Instant now);
   void apply(Outcome outcome, Instant now);
-  void give_up_on(Ledger::Entry* parked);
-  void dispose(Ledger::Entry& entry, Policy policy);
+  void apply_to_retry(const DeferredEvent& deferred, const Outcome& outcome, Instant now);
+  void count(Verdict verdict, const Event& event);
+  [[nodiscard]] Policy policy_for(Verdict verdict, const Event& event);
+  void give_up_on(Ledger::Entry* parked, Instant now);
+  void dispose(Ledger::Entry& entry, Policy policy, Instant now);
+  void note_drop(const Event& event, const std::string& reason, Instant now);
   void advance(Instant now, Wait& wait);
   bool read_next();
+  void admit(Event event);
   bool publish_next(Instant now, Wait& wait);
+  bool defer_behind_its_key(Ledger::Entry& entry, Instant now);
+  bool retry_next(Instant now);
+  bool sink_takes_more(Instant now);
+  void send(Ticket ticket, const Event& event, Instant now);
+  [[nodiscard]] bool is_complete(Instant now, Wait& wait) const;
   [[nodiscard]] Ledger::Entry* next_to_publish();
   [[nodiscard]] Ledger::Entry* held();
   [[nodiscard]] bool wants_more();
@@ -96,7 +116,12 @@ class Pipeline {
   Counts counts_;
   Ledger ledger_;
   Window window_;
+  DeferredStock stock_;
+  Retrier retrier_{0};
+  std::uint16_t streams_ = 0;
+  FloodLog flood_log_;
   Settler settler_;
+  KeySet keys_left_behind_;  ///< By a `parked retry` under strict order, the only verb that combines it with parking.
   HoldLog hold_log_;
   SourceState source_state_ = SourceState::connecting;
   Link source_link_;

@@ -4,9 +4,9 @@
 
 namespace outbox {
 
-void RecentlySettled::remember(const Event& event, bool parked) {
+void RecentlySettled::remember(const Event& event, bool set_aside) {
   // Only events of the slot come again after a reconnect.
-  if (!event.transaction || event.parked_entry) return;
+  if (!event.transaction || event.shelved) return;
   const auto& [lsn, time, xid] = *event.transaction;
   // Nearly always the event is of the newest transaction or a later one. Older ones come when the slot has gone back.
   auto entry = entries_.end();
@@ -22,7 +22,7 @@ void RecentlySettled::remember(const Event& event, bool parked) {
     if (entries_.size() == kCapacity) entries_.pop_front();
     entry = entries_.insert(entries_.end(), {lsn, time, event.ordinal});
   }
-  entry->closed = entry->closed || parked;
+  entry->closed = entry->closed || set_aside;
   if (!entry->closed) entry->end = std::max(entry->end, event.ordinal + 1);
 }
 

@@ -14,9 +14,9 @@ class RecentlySettled {
  public:
   static constexpr std::size_t kCapacity = 65'536;
 
-  /// `event` and all before it are settled. A failover can undo the parking of an event and
-  /// keep the event, so one that is `parked` is not remembered, nor is the rest of its transaction.
-  void remember(const Event& event, bool parked);
+  /// `event` and all before it are settled. A failover can undo the parking or deferring of an event and
+  /// keep the event, so one that is `set_aside` is not remembered, nor is the rest of its transaction.
+  void remember(const Event& event, bool set_aside);
 
   [[nodiscard]] bool contains(const Event& event) const;
 

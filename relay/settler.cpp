@@ -1,68 +1,106 @@
 #include "relay/settler.h"
 
-#include "base/text.h"
+#include <algorithm>
 
 namespace outbox {
-
-using Stage = Ledger::Stage;
 
 /// How long `parked add` may have to wait for the relay to notice it.
 constexpr Duration kAskInterval = 500ms;
 
-Settler::Settler(Store& store, Ledger& ledger, Mapping& mapping, Counts& counts)
-    : store_(store), ledger_(ledger), mapping_(mapping), counts_(counts) {}
-
-void Settler::confirmed(Ledger::Entry& entry) {
-  // Usually there is nothing to write, and the confirm itself settles the event.
-  if (!(store_.cleans_table() && entry.event.from_table) && !entry.event.parked_entry)
-    return ledger_.move(entry, Stage::settled);
-  ledger_.move(entry, Stage::cleaning);
+void Settler::finished(Ledger::Entry& entry) {
+  const auto& event = entry.event;
+  // Usually there is nothing to write. And a copy for one queue says nothing of the event's other subscribers.
+  const bool leaves_traces = (parts_.store.cleans_table() && event.from_table) || event.shelved;
+  if (!leaves_traces || event.queue) return parts_.ledger.move(entry, Ledger::Stage::settled);
+  parts_.ledger.move(entry, Ledger::Stage::cleaning);
   queued_.push_back(entry.ticket);
 }
 
-void Settler::park(Ledger::Entry& entry) {
-  if (entry.event.parked_entry) return settle_as_parked(entry);  // a retry that failed leaves its entry as it is
-  ledger_.move(entry, Stage::parking);
+void Settler::park(Ledger::Entry& entry, Instant now) {
+  if (entry.event.shelved) return settle_as_parked(entry, now);  // a retry that failed leaves its entry as it is
+  parts_.ledger.move(entry, Ledger::Stage::parking);
   queued_.push_back(entry.ticket);
+}
+
+void Settler::defer(Ledger::Entry& entry) {
+  parts_.stock.admit(entry.event, entry.ordering_key);
+  parts_.ledger.move(entry, Ledger::Stage::deferring);
+  queued_.push_back(entry.ticket);
+}
+
+void Settler::finished(const DeferredEvent& deferred) {
+  removals_.receipts.push_back(receipt_for(deferred.event));
+  parts_.stock.note_removal(deferred.key);
+}
+
+void Settler::park(const DeferredEvent& deferred, std::string reason) {
+  removals_.parkings.push_back({deferred.event, parts_.mapping.message_id(deferred.event), std::move(reason)});
+  drop(deferred);
+}
+
+void Settler::drop(const DeferredEvent& deferred) {
+  removals_.receipts.push_back({.shelved = deferred.event.shelved});
+  parts_.stock.note_removal(deferred.key);
 }
 
 Receipt Settler::receipt_for(const Event& event) {
-  Receipt receipt{.parked_entry = event.parked_entry};
-  if (store_.cleans_table() && event.from_table) receipt.row_id = mapping_.row_id(event);
-  // A parked event's transaction became visible long ago, and its xid was not kept.
-  if (event.transaction && !event.parked_entry) receipt.xid = event.transaction->xid;
+  Receipt receipt{.shelved = event.shelved};
+  if (parts_.store.cleans_table() && event.from_table) receipt.row_id = parts_.mapping.row_id(event);
+  // An event was set aside in a later commit, which waited for the standbys too. So its own is visible.
+  if (event.transaction && !event.shelved) receipt.xid = event.transaction->xid;
   return receipt;
 }
 
-void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
-  if (busy_ || (queued_.empty() && held == nullptr)) return;
-  if (const auto due = queued_.empty() ? ask_at_ : retry_at_; now < due) return wait.until(due);
+Instant Settler::due(bool is_holding) const {
+  if (!queued_.empty() || !removals_.receipts.empty()) return retry_at_;
+  const auto questions = std::min(parts_.stock.due(), parts_.retrier.due(parts_.stock.count() > 0));
+  return std::min(std::max(questions, retry_at_), is_holding ? ask_at_ : Instant::max());
+}
 
-  StoreBatch batch;
+void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
+  if (busy_) return;
+  if (const auto when = due(held != nullptr); now < when) return wait.until(when);
+
+  removing_ = std::exchange(removals_, {});
+  StoreBatch batch{removing_.receipts, removing_.parkings};
+  add_queued(batch);
+  if (held != nullptr) add_request(*held, now, batch);
+  parts_.stock.add_work(batch.deferred, now);
+  parts_.retrier.add_work(batch.deferred, parts_.stock.count() > 0, now);
+  parts_.store.begin(std::move(batch));
+  busy_ = true;
+}
+
+void Settler::add_queued(StoreBatch& batch) {
+  auto& mapping = parts_.mapping;
+  std::ranges::sort(queued_);  // refusals arrive in any order
   for (const auto ticket : std::exchange(queued_, {})) {
-    const auto* entry = ledger_.find(ticket);
+    const auto* entry = parts_.ledger.find(ticket);
     if (entry == nullptr) continue;  // from before a restart
     writing_.push_back(ticket);
-    if (entry->stage == Stage::cleaning) {
-      batch.receipts.push_back(receipt_for(entry->event));
+    const auto& event = entry->event;
+    if (entry->stage == Ledger::Stage::cleaning) {
+      batch.receipts.push_back(receipt_for(event));
+    } else if (entry->stage == Ledger::Stage::parking) {
+      batch.parkings.push_back({event, mapping.message_id(event), entry->reason});
     } else {
-      batch.parkings.push_back({entry->event, mapping_.message_id(entry->event), entry->reason});
+      batch.deferred.additions.push_back({{event, mapping.route(event), mapping.ordering_key(event)},
+                                          mapping.message_id(event),
+                                          entry->reason,
+                                          entry->refusal.has_value()});
     }
   }
-  if (held != nullptr) add_request(*held, now, batch);
-  store_.begin(std::move(batch));
-  busy_ = true;
 }
 
 // A held event has no other way to the database, so the operator's request is polled, and only while one is held.
 void Settler::add_request(const Ledger::Entry& held, Instant now, StoreBatch& batch) {
   if (request_ == Request::granted && requested_ == held.ticket) {
     request_ = Request::parking;
-    batch.parkings.push_back({held.event, mapping_.message_id(held.event), held.reason});
+    batch.parkings.push_back({held.event, parts_.mapping.message_id(held.event), held.reason});
   } else if (now >= ask_at_) {
     request_ = Request::asking;
     requested_ = held.ticket;
-    batch.held_id = mapping_.message_id(held.event);
+    batch.held_id = parts_.mapping.message_id(held.event);
   } else {
     return;
   }
@@ -70,43 +108,66 @@ void Settler::add_request(const Ledger::Entry& held, Instant now, StoreBatch& ba
 }
 
 std::optional<Ticket> Settler::collect(Instant now) {
-  const auto result = busy_ ? store_.poll() : std::nullopt;
+  auto result = busy_ ? parts_.store.poll() : std::nullopt;
   if (!result) return std::nullopt;
   busy_ = false;
-  const auto written = std::exchange(writing_, {});
   const bool was_parking = request_ == Request::parking;
   if (request_ != Request::granted) request_ = result->park_requested ? Request::granted : Request::none;
-
-  // Every failure is tried again. The events are delivered or refused already, so stopping would only repeat them.
+  // A role that may not even ask for requests is no trouble: nothing waits for the answer.
+  const bool is_awaited = !idle() || was_parking || !parts_.stock.is_loaded() || parts_.stock.count() > 0;
+  auto* answer = result->failure ? nullptr : &result->deferred;
+  parts_.stock.absorb(answer, now);
+  parts_.retrier.absorb(answer, now);
   if (result->failure) {
-    queued_.insert(queued_.begin(), written.begin(), written.end());
-    retry_at_ = now + backoff_.next();
-    // A role that may not even ask for requests is no trouble: nothing waits for the answer.
-    if (!written.empty() || was_parking)
-      trouble_.report(fmt::format("the slot waits for a write to the database: {}", result->failure->what()));
+    try_again(*result->failure, is_awaited, now);
     return std::nullopt;
   }
+
   backoff_.reset();
   // Asking again after a parking that failed succeeds, but is no sign that the parking will.
-  if (!result->park_requested && trouble_.clear() && !written.empty())
-    log::info("writes to the database succeed again");
-  for (const auto ticket : written) settle(ticket);
+  if (!result->park_requested && trouble_.clear() && is_awaited) log::info("writes to the database succeed again");
+  for (const auto ticket : std::exchange(writing_, {})) settle(ticket, now);
+  for (const auto& parking : std::exchange(removing_, {}).parkings) {
+    ++parts_.counts.parked;
+    parts_.flood_log.note("parked", parking.message_id, parking.reason, now);
+  }
   if (result->park_requested) ask_at_ = now;  // the operator is waiting
   return was_parking ? std::optional{requested_} : std::nullopt;
 }
 
-void Settler::settle(Ticket ticket) {
-  if (auto* entry = ledger_.find(ticket))
-    entry->stage == Stage::parking ? settle_as_parked(*entry) : ledger_.move(*entry, Stage::settled);
+// Every failure is tried again. The events are delivered or refused already, so stopping would only repeat them.
+void Settler::try_again(const Error& failure, bool is_awaited, Instant now) {
+  const auto put_back = [](auto& queue, auto& taken) {
+    queue.insert(queue.begin(), taken.begin(), taken.end());
+    taken.clear();
+  };
+  put_back(queued_, writing_);
+  put_back(removals_.receipts, removing_.receipts);
+  put_back(removals_.parkings, removing_.parkings);
+  retry_at_ = now + backoff_.next();
+  if (is_awaited) trouble_.report(fmt::format("the slot waits for a write to the database: {}", failure.what()));
 }
 
-void Settler::settle_as_parked(Ledger::Entry& entry) {
-  ++counts_.parked;
-  const auto id = mapping_.message_id(entry.event);
-  log::about(id, log::Level::warning, "{} message {}: {}",
-             entry.event.parked_entry ? "could not deliver parked" : "parked", shell_word(id), entry.reason);
-  entry.parked = true;
-  ledger_.move(entry, Stage::settled);
+void Settler::settle(Ticket ticket, Instant now) {
+  auto* entry = parts_.ledger.find(ticket);
+  if (entry == nullptr) return;
+  if (entry->stage == Ledger::Stage::parking) return settle_as_parked(*entry, now);
+  if (entry->stage == Ledger::Stage::deferring) {
+    ++parts_.counts.deferred;
+    parts_.flood_log.note("deferred", parts_.mapping.message_id(entry->event), entry->reason, now);
+    entry->set_aside = true;
+  }
+  parts_.ledger.move(*entry, Ledger::Stage::settled);
+}
+
+void Settler::settle_as_parked(Ledger::Entry& entry, Instant now) {
+  ++parts_.counts.parked;
+  const auto& shelved = entry.event.shelved;
+  const auto* again =
+      shelved && shelved->shelf == Shelf::deferred ? "could not deliver deferred" : "could not deliver parked";
+  parts_.flood_log.note(shelved ? again : "parked", parts_.mapping.message_id(entry.event), entry.reason, now);
+  entry.set_aside = true;
+  parts_.ledger.move(entry, Ledger::Stage::settled);
 }
 
 }  // namespace outbox

@@ -16,6 +16,8 @@ std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
   std::size_t allowance = 1;
   if (entry.refusal == Verdict::unroutable) allowance += retry_successes_;
   if (entry.refusal == Verdict::nacked) allowance += retry_successes_ / kSuccessesForEachNacked;
+  // Once the culprit is known the others double, so they are soon at full speed, unless there are many culprits.
+  if (entry.refusal == Verdict::suspect && culprit_known_) allowance += retry_successes_;
   return in_flight_ < allowance ? std::optional{std::max(paced_at_, retry_at_)} : std::nullopt;
 }
 
@@ -37,8 +39,14 @@ void Window::landed(const Ledger::Entry& entry) {
   if (rules_.strict_order) keys_in_flight_.erase(entry.ordering_key);
 }
 
+void Window::identified_culprit() {
+  culprit_known_ = true;
+  retry_successes_ = 0;
+}
+
 void Window::refused(const Ledger::Entry& entry, Instant now) {
   retry_successes_ = 0;
+  if (entry.refusal == Verdict::suspect) culprit_known_ = false;
   // A suspect may be innocent, so it is retried at once. And only the oldest refused event sets the pace.
   if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
   if (held_ != entry.ticket) backoff_.reset();

@@ -30,6 +30,9 @@ class Window {
   /// An entry that was in flight no longer is. Call this before changing its refusal.
   void landed(const Ledger::Entry& entry);
 
+  /// A suspect has been refused by name, so the others need not go alone any more.
+  void identified_culprit();
+
   /// The entry has a new refusal, and waits for another attempt.
   void refused(const Ledger::Entry& entry, Instant now);
 
@@ -41,6 +44,8 @@ class Window {
 
   [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
 
+  [[nodiscard]] bool is_retrying() const { return retries_in_flight_ > 0; }
+
   /// The oldest event that has been refused by name and is still to be delivered.
   [[nodiscard]] std::optional<Ticket> held() const { return held_; }
 
@@ -50,7 +55,8 @@ class Window {
   std::size_t in_flight_ = 0;
   std::size_t retries_in_flight_ = 0;
   std::size_t retry_successes_ = 0;  ///< Since the last refusal.
-  std::unordered_set<std::size_t> keys_in_flight_;
+  std::unordered_set<OrderingKey> keys_in_flight_;
+  bool culprit_known_ = false;
   std::optional<Ticket> held_;
   Instant retry_at_;
   Instant paced_at_;

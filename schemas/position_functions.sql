@@ -48,19 +48,20 @@ END
 $$;
 
 -- An empty cause ends the stall.
-CREATE OR REPLACE FUNCTION outbox_relay.record_stall(slot text, sender_pid integer, cause text, since timestamptz)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION outbox_relay.record_stall(
+    slot text, sender_pid integer, cause text, held_id text, since timestamptz
+) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM outbox_relay.require_holder($1, $2);
     DELETE FROM outbox_relay.stalls s WHERE s.slot = $1;
-    INSERT INTO outbox_relay.stalls SELECT $1, $2, $3, $4 WHERE $3 <> '';
+    INSERT INTO outbox_relay.stalls SELECT $1, $2, $3, $4, $5 WHERE $3 <> '';
 END
 $$;
 
 -- For those who may also see the relay's queries in pg_stat_activity.
-CREATE OR REPLACE FUNCTION outbox_relay.stall_of(slot text) RETURNS TABLE (cause text, since timestamptz)
+CREATE OR REPLACE FUNCTION outbox_relay.stall_of(slot text) RETURNS TABLE (cause text, held_id text, since timestamptz)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT s.cause, s.since
+    SELECT s.cause, s.held_id, s.since
       FROM outbox_relay.stalls s JOIN pg_replication_slots ON slot_name = s.slot AND active_pid = s.sender_pid,
            pg_stat_get_activity(s.sender_pid) a
      WHERE s.slot = $1

@@ -21,5 +21,6 @@ CREATE TABLE IF NOT EXISTS outbox_relay.stalls (
     slot       text        PRIMARY KEY,
     sender_pid integer     NOT NULL, -- the row counts only while this WAL sender holds the slot
     cause      text        NOT NULL,
+    held_id    text        NOT NULL, -- empty unless a message is held
     since      timestamptz NOT NULL
 );

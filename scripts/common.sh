@@ -17,7 +17,7 @@ build_packages=(g++ cmake ninja-build pkg-config ccache libpq-dev librabbitmq-de
   nlohmann-json3-dev libtomlplusplus-dev prometheus-cpp-dev libcpp-httplib-dev)
 server_packages=("postgresql${postgres_version:+-$postgres_version}"{,-wal2json} rabbitmq-server)
 test_packages=(openssl libgtest-dev libgmock-dev librapidcheck-dev libvalijson-dev libprotobuf-dev
-  protobuf-compiler pgbouncer prometheus groff-base zsh)
+  protobuf-compiler pgbouncer prometheus groff-base zsh time)
 deploy_packages=(prometheus systemd jq yq)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 

@@ -107,6 +107,8 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.counter("nacked_total", "Nacks from the broker.", counts.nacked);
   out.counter("returned_total", "Messages returned as unroutable.", counts.returned);
   out.counter("parked_total", "Messages parked.", counts.parked);
+  out.counter("deferred_total", "Messages deferred.", counts.deferred);
+  out.counter("allowed_unroutable_total", "Unroutable messages let go by --allow-unroutable.", counts.allowed);
   out.counter("dropped_total", "Messages dropped by --on-unroutable drop.", counts.dropped);
   const auto* reconnects_help = "Connections made again after one was lost.";
   out.counter("reconnects_total", reconnects_help, counts.source_reconnects, {{"server", "postgres"}});
@@ -117,6 +119,11 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.gauge("in_flight_messages", "Messages published and not yet answered.", progress.in_flight);
   const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
   out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());
+  if (progress.deferred && snapshot.failure.empty()) {
+    const std::chrono::duration<double> waited = now - std::min(now, progress.oldest_deferred.value_or(now));
+    out.gauge("deferred_messages", "Messages now in the table of deferred events.", *progress.deferred);
+    out.gauge("oldest_deferred_age_seconds", "Time since the oldest of them was deferred.", waited.count());
+  }
   const auto waiting = progress.recording.waiting_since;
   out.gauge("position_record_wait_seconds", "How long the slot has been waiting for the position to be recorded.",
             waiting && snapshot.failure.empty() ? std::chrono::duration<double>{Clock::now() - *waiting}.count() : 0);

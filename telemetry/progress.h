@@ -14,10 +14,12 @@ struct Counts {
   std::uint64_t nacked = 0;
   std::uint64_t returned = 0;
   std::uint64_t parked = 0;
+  std::uint64_t deferred = 0;
   std::uint64_t dropped = 0;
+  std::uint64_t allowed = 0;  ///< Unroutable, as --allow-unroutable lets them be.
   std::uint64_t source_reconnects = 0;
   std::uint64_t sink_reconnects = 0;
-  std::uint64_t unmatched = 0;  ///< Left out by --match.
+  std::uint64_t unmatched = 0;  ///< Left out by --match or --to-queue.
 };
 
 /// What a pipeline has done so far, and what it is waiting for.
@@ -28,6 +30,8 @@ struct Progress {
   Recording recording;
   std::size_t in_flight = 0;
   std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
+  std::optional<std::int64_t> deferred;       ///< How many are now. Only the active relay knows.
+  std::optional<Timestamp> oldest_deferred;
   bool holding = false;
   bool stopping = false;
   std::string trouble;  ///< Why events cannot flow; empty if they can.

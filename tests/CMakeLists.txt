@@ -73,4 +73,6 @@ file(GLOB chaos_sources CONFIGURE_DEPENDS chaos/*.cpp)
 add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)
 add_test(NAME Chaos.EachFaultOnce COMMAND chaos --seed 1)
-set_tests_properties(Chaos.EachFaultOnce PROPERTIES LABELS integration TIMEOUT 600 COST 60)
+add_test(NAME Chaos.EachFaultOnceWhileDeferring COMMAND chaos --seed 2 --defer)
+set_tests_properties(Chaos.EachFaultOnce Chaos.EachFaultOnceWhileDeferring
+                     PROPERTIES LABELS integration TIMEOUT 600 COST 60)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/obstacles.h"
 #include "cdc/slot/stall_record.h"
@@ -9,6 +10,7 @@
 #include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
+#include "cdc/store/shelf.h"
 
 namespace outbox {
 namespace {
@@ -51,6 +53,55 @@ void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
                      "mend that cause, and the relay goes on by itself"};
 }
 
+void check_shelf(PgConnection& sql, Shelf shelf, const std::string& slot, Findings& findings) {
+  const auto test = [&] {
+    const auto count = count_entries(sql, shelf, slot);
+    if (count.value_or(0) == 0) return count ? "none" : "not counted, since this role may not read their table";
+    throw Error{Fault::config, fmt::format("{} events are {}", *count, name_of(shelf)),
+                suggest_listing(shelf) + " shows why; see docs/parking.md"};
+  };
+  examine(findings, name_of(shelf), test, Finding::Status::warning);
+}
+
+void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNeeds& store,
+                   const std::optional<Slot>& slot, Findings& findings) {
+  std::optional<MappedTable> table;
+  std::optional<Capture> capture;
+  examine(findings, "table", [&] {
+    table = require_table(sql, config);
+    if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *table) : std::nullopt)
+      throw Error{*objection};
+    return config.table ? fmt::format("{}: {}", table->table.name.str(), table->mapped.description) : "none";
+  });
+  // A table that is missing or unlogged may be a gap as well, which only its record can tell.
+  if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
+    examine(findings, "publication", [&] {
+      capture = require_capture(sql, config, plugin_of(*slot));
+      require_no_missed_rows(sql, *capture, slot->name, slot->name);
+      return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts"
+                                                 : "wal2json needs none, and leaves out no row";
+    });
+  }
+  if (table) {
+    examine(findings, "privileges", [&] {
+      require_store(sql, store, config.slot, *table);
+      // `run` retries deferred events whatever the policies are.
+      if (find_record(sql, config.slot).value_or(SlotRecord{}).has_deferred_events)
+        require_shelf(sql, Shelf::deferred, config.slot);
+      return "enough for these settings";
+    });
+  }
+  if (capture) {
+    examine(
+        findings, "ids",
+        [&] {
+          if (const auto risk = risk_to_ids(*capture)) throw Error{*risk};
+          return "no two events get the same id from this relay's settings";
+        },
+        Finding::Status::warning);
+  }
+}
+
 }  // namespace
 
 void check_database(const PostgresAddress& address, const CaptureConfig& config, const StoreNeeds& store, Bytes history,
@@ -75,48 +126,18 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
   std::optional<Slot> slot;
   examine(findings, "slot", [&] {
     if (!logical)
-      throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run `outbox-relay init`"};
+      throw Error{Fault::config, "there can be no slot at this wal_level", "raise it, then run " + suggest("init")};
     require_not_a_history(sql, config.slot);
     slot = require_slot(sql, config.slot);
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
-  if (slot) check_position(sql, *slot, store.parking, findings);
+  if (slot) check_position(sql, *slot, store.sets_aside(), findings);
   if (slot) check_stream(sql, *slot, findings);
+  for (const auto shelf : {Shelf::parked, Shelf::deferred}) check_shelf(sql, shelf, config.slot, findings);
   if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
 
-  std::optional<MappedTable> table;
-  std::optional<Capture> capture;
-  examine(findings, "table", [&] {
-    table = require_table(sql, config);
-    if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *table) : std::nullopt)
-      throw Error{*objection};
-    return config.table ? fmt::format("{}: {}", table->table.name.str(), table->mapped.description) : "none";
-  });
-  // A table that is missing or unlogged may be a gap as well, which only its record can tell.
-  if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
-    examine(findings, "publication", [&] {
-      capture = require_capture(sql, config, plugin_of(*slot));
-      require_no_missed_rows(sql, *capture, slot->name, slot->name);
-      return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts"
-                                                 : "wal2json needs none, and leaves out no row";
-    });
-  }
-  if (table) {
-    examine(findings, "privileges", [&] {
-      require_store(sql, store, config.slot, *table);
-      return "enough for these settings";
-    });
-  }
-  if (capture) {
-    examine(
-        findings, "ids",
-        [&] {
-          if (const auto risk = risk_to_ids(*capture)) throw Error{*risk};
-          return "no two events get the same id from this relay's settings";
-        },
-        Finding::Status::warning);
-  }
+  check_capture(sql, config, store, slot, findings);
   add_warnings(sql, config, slot ? &*slot : nullptr, history, findings);
   // Not among the warnings that `run` logs too, since a host that is down would delay its start.
   if (slot) examine(findings, "standbys", [&] { return check_other_hosts(sql, *slot); }, Finding::Status::warning);

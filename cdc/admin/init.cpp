@@ -14,7 +14,6 @@
 #include "cdc/slot/history.h"
 #include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
-#include "schemas.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -102,11 +101,7 @@ class Setup {
     if (record_ && !options_.accept_gap) require_same_names(sql_, config_, record_->capture);
     if (is_after_upgrade() && !(slot && slot->lost)) return deal_with_upgrade(slot);
     const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
-    Evidence evidence{.slot = slot,
-                      .has_record = record_.has_value(),
-                      .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
-                      .lacks_publication = slot && plugin_of(*slot) == Plugin::pgoutput &&
-                                           !find_publication(sql_, config_.publication, {})};
+    auto evidence = examine_capture(slot);
     // Arming forgets a position that the slot is past, and with it the events that are still to be sent again.
     if (comparison.standing == Standing::resend && options_.detect_moves)
       throw Error{Fault::temporary, comparison.concern->cause(), "let a relay send those events again first"};
@@ -114,14 +109,6 @@ class Setup {
       evidence.moved_slot = comparison.concern->cause();
     } else if (comparison.concern) {
       log::warning("{}", comparison.concern->what());
-    }
-    if (slot && !slot->lost && !evidence.broken_capture && !evidence.lacks_publication)
-      evidence.broken_capture = missed_rows(*slot);
-    if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
-    if (options_.accept_gap && slot && !slot->lost && !evidence.lacks_publication && is_unreadable(*slot)) {
-      evidence.lacks_publication = true;
-      if (!evidence.broken_capture)
-        evidence.broken_capture = fmt::format("publication {} did not exist for a time", cite(config_.publication));
     }
     // Someone else's slot, whose publication more likely has another name than is gone.
     if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
@@ -145,17 +132,31 @@ class Setup {
     found_ = diagnosis;
   }
 
-  /// A publication that was renamed and renamed back is as bad for the slot as one that is gone.
-  bool is_unreadable(const Slot& slot) {
-    return plugin_of(slot) == Plugin::pgoutput && outlived_publication(sql_, slot.name, config_.publication);
+  Evidence examine_capture(const std::optional<Slot>& slot) {
+    const bool has_pgoutput = slot && plugin_of(*slot) == Plugin::pgoutput;
+    Evidence evidence{.slot = slot,
+                      .has_record = record_.has_value(),
+                      .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
+                      .lacks_publication = has_pgoutput && !find_publication(sql_, config_.publication, {})};
+    const bool seems_readable = slot && !slot->lost && !evidence.lacks_publication;
+    if (seems_readable && !evidence.broken_capture) evidence.broken_capture = missed_rows(*slot);
+    if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
+    // A publication that was renamed and renamed back is as bad for the slot as one that is gone.
+    if (options_.accept_gap && seems_readable && has_pgoutput &&
+        outlived_publication(sql_, slot->name, config_.publication)) {
+      evidence.lacks_publication = true;
+      evidence.broken_capture = evidence.broken_capture.value_or(
+          fmt::format("publication {} did not exist for a time", cite(config_.publication)));
+    }
+    return evidence;
   }
 
   [[nodiscard]] bool is_after_upgrade() const { return record_ && record_->rows_when_prepared; }
 
   /// Nothing was undelivered when the record was set aside, so only what has happened since can be a gap.
   void deal_with_upgrade(const std::optional<Slot>& slot) {
-    const auto cause = slot ? audit(sql_, describe_capture(sql_, config_, plugin_of(*slot)), slot->name)
-                            : rows_since_preparation(sql_, *record_);
+    auto cause = slot ? audit(sql_, describe_capture(sql_, config_, plugin_of(*slot)), slot->name) : std::nullopt;
+    if (!cause) cause = rows_since_preparation(sql_, config_, *record_);
     if (cause) stop_unless_accepted(*cause);
     found_ = {slot ? SlotCondition::readable : SlotCondition::never_made,
               cause ? Coverage::has_holes : Coverage::complete};
@@ -195,7 +196,8 @@ class Setup {
       obstacle = objection->cause();  // its remedy is what we are about to do
     } else {
       try {
-        return install(Plugin::wal2json, "which the server allows and which can serve the table");
+        install(Plugin::wal2json, "which the server allows and which can serve the table");
+        return;
       } catch (const PluginRefused& refusal) {
         obstacle = refusal.what();
       }
@@ -242,7 +244,8 @@ class Setup {
       const auto publications = sql_.query(fmt::format("SELECT {} AS names", kPublicationsOfOurSchema)).text("names");
       if (!publications.empty() && !options_.extend_schema) {
         report_("each subscriber of publication " + publications + " needs this first:");
-        for (const auto line : split(trim(schemas::positions_sql), '\n')) report_("  " + std::string{line});
+        const auto tables = added_tables_sql();
+        for (const auto line : split(trim(tables), '\n')) report_("  " + std::string{line});
         throw Error{Fault::config,
                     fmt::format("publication {} would send it to subscribers, which stop at a table that they lack",
                                 publications),
@@ -293,7 +296,7 @@ class Setup {
     report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
     // The application may have written while the slot was being made.
     if (const auto cause =
-            is_after_upgrade() && !options_.accept_gap ? rows_since_preparation(sql_, *record_) : std::nullopt)
+            is_after_upgrade() && !options_.accept_gap ? rows_since_preparation(sql_, config_, *record_) : std::nullopt)
       stop_unless_accepted(*cause);
   }
 

@@ -15,7 +15,7 @@ struct SetupOptions {
   bool failover = false;
   std::optional<bool> detect_moves;  ///< Arms or disarms a slot that exists. A new one is armed unless this is false.
   bool extend_schema = false;
-  bool parks = false;  ///< The settings let events be parked.
+  bool parks = false;  ///< The settings let events be parked or deferred.
 };
 
 /// Creates what is missing in the database, and tells `report` of each step. Creates nothing if it finds that events

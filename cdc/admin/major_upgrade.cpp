@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/standing.h"
 #include "cdc/source/slot_copy.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -38,10 +40,10 @@ Lsn set_record_aside(PgConnection& sql, const CaptureConfig& config, const SlotR
     const auto end = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn");
     if (!has_undelivered_events(sql, capture, slot.name, settled, end)) return end;
     const auto flags = flags_for_slot(sql, slot.name);
-    throw Error{
-        Fault::temporary, fmt::format("slot {} holds undelivered events", slot.name),
-        fmt::format("stop the application's writes, run {}`outbox-relay run{} --drain`, and repeat this command",
-                    record.rows_when_prepared ? "`outbox-relay init" + flags + "` and " : "", flags)};
+    throw Error{Fault::temporary, fmt::format("slot {} holds undelivered events", slot.name),
+                fmt::format("stop the application's writes, run {}{}, and repeat this command",
+                            record.rows_when_prepared ? suggest("init" + flags) + " and " : "",
+                            suggest("run" + flags + " --drain"))};
   } catch (const Error&) {
     if (!sql.broken()) note_preparation(sql, slot.name, record.rows_when_prepared);
     throw;
@@ -58,11 +60,14 @@ void prepare_major_upgrade(PgConnection& sql, const CaptureConfig& config, bool 
   const auto record = find_record(sql, config.slot);
   if (!record)
     throw Error{Fault::config, fmt::format("slot {} has no record", config.slot),
-                "check --slot, or run `outbox-relay init` first"};
+                "check --slot, or first run " + suggest("init")};
   require_same_names(sql, config, record->capture);
 
   if (const auto slot = find_slot(sql, config.slot)) {
     require_free(*slot);
+    // Counting the rows afresh would hide them.
+    if (const auto gap = record->rows_when_prepared ? rows_since_preparation(sql, config, *record) : std::nullopt)
+      throw Error{Fault::gap, *gap, "run " + suggest("init") + ", and follow its advice"};
     const auto end = set_record_aside(sql, config, *record, *slot);
     sql.query("SELECT pg_replication_slot_advance($1, $2)", {slot->name, end.str()});
     if (const auto history = find_history(sql, slot->name)) {
@@ -74,15 +79,29 @@ void prepare_major_upgrade(PgConnection& sql, const CaptureConfig& config, bool 
   } else if (!record->rows_when_prepared) {
     std::ignore = require_slot(sql, config.slot);  // names the gap
   }
-  report(fmt::format("ready for the upgrade; after it, and before the application writes, run `outbox-relay init{}`",
-                     flags_for_slot(sql, config.slot)));
+  report(fmt::format("ready for the upgrade; after it, and before the application writes, run {}",
+                     suggest("init" + flags_for_slot(sql, config.slot))));
 }
 
-std::optional<std::string> rows_since_preparation(PgConnection& sql, const SlotRecord& record) {
-  const auto gained = count_rows(sql, record.capture) - *record.rows_when_prepared;
-  if (gained <= 0) return std::nullopt;
-  return fmt::format("table {} gained {} rows while its slot was dropped for a major upgrade",
-                     record.capture.table_name, gained);
+std::optional<std::string> rows_since_preparation(PgConnection& sql, const CaptureConfig& config,
+                                                  const SlotRecord& record) {
+  const auto& table = record.capture.table_name;
+  auto unseen = count_rows(sql, record.capture) - *record.rows_when_prepared;
+  if (unseen < 0) {
+    log::warning(
+        "table {} has fewer rows than at prepare-upgrade, which could hide new ones; if the application has "
+        "written while there was no slot, send those rows with backfill",
+        table);
+  }
+  const auto slot = find_slot(sql, config.slot);
+  if (unseen > 0 && slot) {
+    const auto capture = describe_capture(sql, config, plugin_of(*slot));
+    if (capture.has_row_filter) return std::nullopt;  // the rows that it lacks may be another slot's
+    unseen -= count_undelivered_rows(sql, capture, *slot);
+  }
+  if (unseen <= 0) return std::nullopt;
+  return fmt::format("table {} gained {} rows while its slot was {} for a major upgrade", table, unseen,
+                     slot ? "moved or replaced, after it was prepared" : "dropped");
 }
 
 }  // namespace outbox

@@ -17,7 +17,9 @@ namespace outbox {
 void prepare_major_upgrade(PgConnection& sql, const CaptureConfig& config, bool drop_slots,
                            const std::function<void(const std::string&)>& report);
 
-/// For a slot that was prepared and dropped: says so if the table has gained rows since, which no slot has seen.
-[[nodiscard]] std::optional<std::string> rows_since_preparation(PgConnection& sql, const SlotRecord& record);
+/// For a slot that was prepared: says so if the table has gained more rows since than the slot holds. Its position is
+/// no evidence, because an upgrade changes that too.
+[[nodiscard]] std::optional<std::string> rows_since_preparation(PgConnection& sql, const CaptureConfig& config,
+                                                                const SlotRecord& record);
 
 }  // namespace outbox

@@ -60,10 +60,11 @@ std::string publication_sql(const CaptureConfig& config, const SlotPlan& plan) {
 
 SetupStep positions_step() {
   // The trigger is made last, and goes when release 0.1.0 tears the other tables down.
-  return {Kind::positions, "table outbox_relay.positions",
+  return {Kind::positions, "table outbox_relay.positions (with stalls and deferred)",
           "NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'forget_position' AND tgrelid = "
           "'outbox_relay.slots'::regclass)",
-          without_final_semicolon(fmt::format("{}\n{}", schemas::positions_sql, schemas::position_functions_sql))};
+          without_final_semicolon(fmt::format("{}\n{}\n{}", added_tables_sql(), schemas::deferred_functions_sql,
+                                              schemas::position_functions_sql))};
 }
 
 /// This comes before the slot is made, so that the new slot is never ahead of the last one's position.
@@ -188,14 +189,20 @@ std::string role_script(const std::string& role) {
 
 std::string grants_script(const std::optional<TableName>& table, const CleanupConfig& cleanup,
                           const std::string& role) {
-  auto script = fmt::format(R"(
+  auto script =
+      fmt::format(R"(
 -- To write down a gap that it finds.
 GRANT UPDATE (noticed_break) ON outbox_relay.slots TO {0};
 
 -- For parking.
 GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_requests TO {0};
-)",
-                            quote_name(role));
+
+-- For deferring.
+{1})",
+                  quote_name(role),
+                  do_block(fmt::format("  IF to_regclass('outbox_relay.deferred') IS NULL THEN RETURN; END IF;\n  "
+                                       "GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.deferred TO {};",
+                                       quote_name(role))));
   if (!table) return script;
   std::string privileges = "SELECT";
   if (cleanup.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
@@ -209,6 +216,8 @@ GRANT {2} ON {3} TO {1};
 }
 
 }  // namespace
+
+std::string added_tables_sql() { return fmt::format("{}\n{}", schemas::positions_sql, schemas::deferred_sql); }
 
 std::vector<SetupStep> table_steps(const TableName& table) {
   return {{Kind::table_schema, "schema " + show_name(table.schema), none_in("pg_namespace", "nspname", table.schema),
@@ -248,7 +257,12 @@ std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool
     for (const auto& step : table_steps(*plan.table)) script += as_script(step, plan);
   }
   for (const auto& step : slot_steps(config, plan)) script += as_script(step, plan);
-  return script + grants_script(plan.table, cleanup, role);
+  return script + grants_script(plan.table, cleanup, role) + "\n" +
+         do_block(fmt::format(R"(  IF {} THEN
+    RAISE WARNING 'slot {} was not made again, so nothing captures new events'
+      USING HINT = 'After a lost slot or prepare-upgrade, run outbox-relay init itself. Only that can look for a gap.';
+  END IF;)",
+                              none_in("pg_replication_slots", "slot_name", config.slot), config.slot));
 }
 
 }  // namespace outbox

@@ -40,6 +40,9 @@ inline constexpr std::string_view kPublicationsOfOurSchema = R"((SELECT string_a
          WHERE schemaname = 'outbox_relay' AND tablename = 'slots' AND EXISTS (SELECT FROM outbox_relay.slots)
            AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = 'outbox_relay.slots'::regclass)))";
 
+/// The tables that release 0.1.0 did not have, as a subscriber needs them.
+[[nodiscard]] std::string added_tables_sql();
+
 /// The default outbox table under this name, which must have its schema.
 [[nodiscard]] std::vector<SetupStep> table_steps(const TableName& table);
 

@@ -29,7 +29,7 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
 }
 
 std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot) {
-  if (const auto stall = find_stall(sql, slot.name)) return Holdup{stall->cause, stall->since};
+  if (const auto stall = find_stall(sql, slot.name)) return Holdup{stall->cause, stall->since, stall->held_id};
   if (const auto obstacle = lasting_obstacle(sql, slot)) return Holdup{obstacle->what()};
   return std::nullopt;
 }

@@ -23,6 +23,7 @@ struct Reach {
 struct Holdup {
   std::string cause;
   std::optional<Timestamp> since;
+  std::string held_id;
 };
 [[nodiscard]] std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot);
 

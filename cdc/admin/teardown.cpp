@@ -4,12 +4,13 @@
 
 #include <thread>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/admin/setup_steps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/standing.h"
 #include "cdc/source/slot_copy.h"
-#include "cdc/store/parked_table.h"
+#include "cdc/store/shelf.h"
 
 namespace outbox {
 namespace {
@@ -40,7 +41,7 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
     if (comparison.standing != Standing::resend &&
         !has_undelivered_events(sql, capture, slot.name, settled, emit_marker(sql)))
       return {};
-    return {fmt::format("slot {} holds undelivered events; deliver them with `outbox-relay run --drain`", slot.name)};
+    return {fmt::format("slot {} holds undelivered events; deliver them with {}", slot.name, suggest("run --drain"))};
   } catch (const Error& error) {
     if (sql.broken()) throw;
     return {"cannot tell whether events are undelivered: " + error.cause()};
@@ -62,10 +63,14 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
     plan.steps.push_back({"publication " + cite(publication),
                           [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
   }
-  if (const auto parked = bookkeeping_is_whole(sql) ? ParkedTable{sql, config.slot}.count() : 0; parked > 0) {
-    plan.objections.push_back(fmt::format("{} events are parked; see `outbox-relay parked list`", parked));
-    plan.steps.push_back({fmt::format("{} parked events", parked), [&sql, slot = config.slot] {
-                            sql.query("DELETE FROM outbox_relay.parked WHERE slot = $1", {slot});
+  for (const auto shelf : {Shelf::parked, Shelf::deferred}) {
+    const auto count = count_entries(sql, shelf, config.slot);
+    if (!count) require_shelf(sql, shelf, config.slot);  // names the grant
+    if (count == 0) continue;
+    const auto name = name_of(shelf);
+    plan.objections.push_back(fmt::format("{} events are {}; see {}", *count, name, suggest_listing(shelf)));
+    plan.steps.push_back({fmt::format("{} {} events", *count, name), [&sql, name, slot = config.slot] {
+                            sql.query("DELETE FROM outbox_relay." + name + " WHERE slot = $1", {slot});
                           }});
   }
   if (record) {
@@ -85,9 +90,10 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
       {"schema outbox_relay (if nothing else is in it)", [&sql] {
          sql.query(
              "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
-             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls;"
+             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls, outbox_relay.deferred;"
              "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
-             "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of;"
+             "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of, "
+             "outbox_relay.mark_deferred, outbox_relay.touch_slots;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }

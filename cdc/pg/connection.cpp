@@ -191,6 +191,22 @@ std::optional<Result> PgConnection::next_row() {
   return row;
 }
 
+void PgConnection::for_each_row(const std::string& sql, const std::function<void(const Result&)>& each) {
+  query("SET statement_timeout = 0");
+  stream_query(sql);
+  abandoned_ = true;  // unless every row is read
+  for (bool more = true; more;) {
+    await_answer(Clock::now() + address_.timeout);
+    const auto row = next_row();
+    more = !row->empty();
+    if (more) each(*row);
+  }
+  await_answer(Clock::now() + address_.timeout);
+  invariant(Result{PQgetResult(get())}.get() == nullptr);
+  abandoned_ = false;
+  query(fmt::format("SET statement_timeout = {}", address_.timeout.count()));
+}
+
 void PgConnection::receive() {
   // libpq may leave decrypted bytes with OpenSSL, where polling the socket would never find them.
   const auto* tls = static_cast<SSL*>(PQsslStruct(get(), "OpenSSL"));

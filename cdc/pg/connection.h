@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "base/error.h"
 #include "base/lsn.h"
 #include "cdc/pg/address.h"
@@ -63,6 +64,9 @@ class PgConnection {
   void stream_query(const std::string& sql);
   /// Never blocks. Gives nothing if no row has arrived, and an empty Result after the last.
   [[nodiscard]] std::optional<Result> next_row();
+
+  /// Both in one call, which waits for each row. The statement may last for as long as `each` takes.
+  void for_each_row(const std::string& sql, const std::function<void(const Result&)>& each);
 
   /// Takes in what the socket holds. Throws if the server has ended the session.
   void receive();

@@ -75,6 +75,8 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
   // handle. So the handle is made first, and PQreset does the blocking login, which honours connect_timeout per host.
   const bool attempted = PQstatus(connection.get()) != CONNECTION_BAD;
   if (attempted) {
+    // libpq would write a warning at login straight to stderr, which may block and may be JSON.
+    PQsetNoticeProcessor(connection.get(), [](void*, const char*) {}, nullptr);
     PQsetErrorVerbosity(connection.get(), PQERRORS_VERBOSE);
     PQreset(connection.get());
     PQsetErrorVerbosity(connection.get(), PQERRORS_TERSE);

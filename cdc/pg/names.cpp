@@ -48,10 +48,14 @@ std::string quote_text(std::string_view text) { return '\'' + replace_all(text, 
 std::string array_literal(std::span<const std::string> items) {
   std::string literal = "{";
   for (const auto& item : items) {
-    literal.append(literal.size() == 1 ? "\"" : ",\"")
-        .append(replace_all(replace_all(item, "\\", "\\\\"), "\"", "\\\"")) += '"';
+    literal += literal.size() == 1 ? "\"" : ",\"";
+    for (const char letter : item) {
+      if (letter == '\\' || letter == '"') literal += '\\';
+      literal += letter;
+    }
+    literal += '"';
   }
-  return literal + '}';
+  return literal += '}';
 }
 
 std::string array_literal(std::span<const std::int64_t> numbers) {

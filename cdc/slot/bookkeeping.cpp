@@ -9,6 +9,8 @@ namespace {
 
 /// Stored as a break, followed by the number, so that release 0.1.0 keeps off the slot too.
 constexpr std::string_view kPrepared = "the slot was prepared for a major upgrade, with a row count of ";
+/// See schemas/deferred_functions.sql.
+constexpr std::string_view kHasDeferred = "the slot has deferred events";
 
 }  // namespace
 
@@ -38,12 +40,15 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   const auto row = sql.query("SELECT * FROM outbox_relay.slots WHERE slot = $1", {slot});
   if (row.empty()) return std::nullopt;
   const auto noticed = row.text("noticed_break");
-  return SlotRecord{
+  SlotRecord record{
       {row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
        static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
-      row.lsn("complete_from"),
-      noticed,
-      noticed.starts_with(kPrepared) ? parse_integer<std::int64_t>(noticed.substr(kPrepared.size())) : std::nullopt};
+      row.lsn("complete_from")};
+  record.has_deferred_events = noticed.starts_with(kHasDeferred);
+  if (!record.has_deferred_events) record.noticed_break = noticed;
+  if (noticed.starts_with(kPrepared))
+    record.rows_when_prepared = parse_integer<std::int64_t>(noticed.substr(kPrepared.size()));
+  return record;
 }
 
 std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
@@ -65,9 +70,9 @@ void note_break(PgConnection& sql, const std::string& slot, const std::string& c
   }
   // The first break is kept, since it has the earliest position.
   sql.query(
-      "UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1 AND (noticed_break = '' OR "
-      "starts_with(noticed_break, $3))",
-      {slot, cause, std::string{kPrepared}});
+      "UPDATE outbox_relay.slots SET noticed_break = $2 WHERE slot = $1"
+      " AND (noticed_break = '' OR starts_with(noticed_break, $3) OR starts_with(noticed_break, $4))",
+      {slot, cause, std::string{kPrepared}, std::string{kHasDeferred}});
 }
 
 void note_preparation(PgConnection& sql, const std::string& slot, std::optional<std::int64_t> rows) {

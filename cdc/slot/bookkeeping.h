@@ -16,6 +16,7 @@ struct SlotRecord {
   std::string noticed_break;
   /// Set from `prepare-upgrade` until `init`: how many rows the table had. Nothing else in the record counts meanwhile.
   std::optional<std::int64_t> rows_when_prepared;
+  bool has_deferred_events = false;
 };
 
 /// An SQL condition: every table of the schema outbox_relay exists.

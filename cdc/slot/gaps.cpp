@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/position_record.h"
 
@@ -9,8 +10,13 @@ namespace outbox {
 
 Error gap_error(const std::string& cause) {
   return {Fault::gap, cause + ", so events may have been missed",
-          "to recover: (1) mend the cause and run `outbox-relay init --accept-gap`, (2) send what was missed with "
-          "`outbox-relay replay` or `outbox-relay backfill`, (3) start the relay; see docs/recovery.md"};
+          fmt::format("to recover: (1) mend the cause and run {}, (2) send what was missed with a replay, or with {}, "
+                      "(3) start the relay; see docs/recovery.md",
+                      suggest("init --accept-gap"), suggest_backfill())};
+}
+
+std::string suggest_backfill(const std::string& flags) {
+  return suggest("backfill" + flags + " --all") + " (or --where in place of --all)";
 }
 
 std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected) {

@@ -12,6 +12,9 @@ namespace outbox {
 /// The error for events that may have been missed, with the steps to recover.
 [[nodiscard]] Error gap_error(const std::string& cause);
 
+/// A whole `backfill` command, and how to narrow it. `flags` start with a space.
+[[nodiscard]] std::string suggest_backfill(const std::string& flags = "");
+
 /// How the capture differs from what it was; nothing if it does not.
 [[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/obstacles.h"
 #include "telemetry/log.h"
@@ -58,7 +59,7 @@ Error missing_history(PgConnection& sql, const std::string& slot) {
             "do without history with --history 0, or move one of the two to a new --slot"};
   }
   return {Fault::config, fmt::format("there is no slot {}_history", slot),
-          "make it with `outbox-relay init`, or do without with --history 0"};
+          "make it with " + suggest("init") + ", or do without with --history 0"};
 }
 
 std::string copy_as_history_sql(const std::string& slot) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
@@ -69,14 +70,14 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
   if (record && record->rows_when_prepared) {
     throw Error{
         Fault::config, fmt::format("slot {} is prepared for a major upgrade", name),
-        fmt::format("after the upgrade, or to call it off, run `outbox-relay init{}`", flags_for_slot(sql, name))};
+        fmt::format("after the upgrade, or to call it off, run {}", suggest("init" + flags_for_slot(sql, name)))};
   }
   if (!slot && record) throw gap_error(fmt::format("slot {} existed and is gone", name));
   // Without a record, a first start cannot be told from a lost slot. Making the slot here would hide the loss.
   if (!slot) {
     const auto gap = gap_error("if it ever did, it is lost");
     throw Error{Fault::gap, fmt::format("slot {} does not exist", name),
-                fmt::format("on a first start, run `outbox-relay init`; {}", gap.what())};
+                fmt::format("on a first start, run {}; {}", suggest("init"), gap.what())};
   }
   std::ignore = plugin_of(*slot);
   if (slot->lost) throw gap_error(slot->describe_invalidation());
@@ -88,8 +89,8 @@ MappedTable require_table(PgConnection& sql, const CaptureConfig& config) {
   const auto table = find_table(sql, *config.table);
   if (!table) {
     throw Error{Fault::config, fmt::format("table {} does not exist", config.table->str()),
-                R"(check --table (a name with capitals needs double quotes: '"Outbox"'), or make the table with )"
-                "`outbox-relay init --create-table`" +
+                R"(check --table (a name with capitals needs double quotes: '"Outbox"'), or make the table with )" +
+                    suggest("init --create-table") +
                     std::string{config.message_prefix.empty() ? "" : "; for logical messages alone, give --table ''"}};
   }
   if (!table->ordinary && !table->partitioned) {
@@ -125,7 +126,8 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
                  "drop it and add it again with GENERATED ALWAYS AS (...) STORED, or map another column with --column"};
   }
   if (plugin == Plugin::wal2json) {
-    const auto* remedy = "use a pgoutput slot: `outbox-relay init --plugin pgoutput`, with a new --slot if one exists";
+    const auto remedy =
+        "use a pgoutput slot: " + suggest("init --plugin pgoutput") + ", with a new --slot if one exists";
     // wal2json sends the database's own bytes, whatever the client's encoding.
     if (const auto encoding = server_setting(sql, "server_encoding"); encoding != "UTF8") {
       return Error{Fault::config, fmt::format("wal2json needs a UTF8 database, and this one is {}", encoding), remedy};
@@ -136,9 +138,9 @@ std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const Mapped
   } else if (sql.server_version() < kFirstToPublishGenerated) {
     for (const auto& column : table.mapped.used) {
       if (!table.columns.generated.contains(column)) continue;
-      return Error{Fault::config,
-                   fmt::format("pgoutput does not send generated column {} before PostgreSQL 18", cite(column)),
-                   "use a wal2json slot (`outbox-relay init --plugin wal2json`), or map another column with --column"};
+      return Error{
+          Fault::config, fmt::format("pgoutput does not send generated column {} before PostgreSQL 18", cite(column)),
+          "use a wal2json slot (" + suggest("init --plugin wal2json") + "), or map another column with --column"};
     }
   }
   return std::nullopt;
@@ -159,9 +161,10 @@ std::optional<Error> plugin_refusal(Plugin plugin, const Error& error) {
 
 void require_same_names(PgConnection& sql, const CaptureConfig& config, const CaptureIdentity& recorded) {
   const auto refuse = [&](const std::string& object, const std::string& was, const std::string& is) {
-    throw Error{
-        Fault::config, fmt::format("slot {} was set up for {} {}, not {}", config.slot, object, cite(was), cite(is)),
-        fmt::format("correct --{0} or --slot; to change the slot's {0}, run `outbox-relay init --accept-gap`", object)};
+    throw Error{Fault::config,
+                fmt::format("slot {} was set up for {} {}, not {}", config.slot, object, cite(was), cite(is)),
+                fmt::format("correct --{0} or --slot; to change the slot's {0}, run {1}", object,
+                            suggest("init --accept-gap"))};
   };
   auto wanted = config.table.value_or(TableName{});
   if (const auto found = config.table ? find_table(sql, wanted) : std::nullopt) wanted = found->name;

@@ -100,7 +100,7 @@ Plugin plugin_of(const Slot& slot) {
   throw Error{
       Fault::config,
       fmt::format("slot {} {}", slot.name, slot.plugin.empty() ? "is physical" : "uses plugin " + cite(slot.plugin)),
-      "give a wal2json or pgoutput slot with --slot; `outbox-relay init` makes one"};
+      "give a wal2json or pgoutput slot with --slot; `init` makes one under a name that is free"};
 }
 
 void create_logical_slot(PgConnection& sql, const std::string& statement) {

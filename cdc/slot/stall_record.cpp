@@ -7,15 +7,17 @@ namespace outbox {
 
 void record_stall(PgConnection& sql, const std::string& slot, int sender_pid, const Stall& stall) {
   if (!records_positions(sql)) return;
-  sql.query("SELECT outbox_relay.record_stall($1, $2, $3, now() - $4 * interval '1 ms')",
-            {slot, std::to_string(sender_pid), log::printable(stall.cause), std::to_string(stall.lasted.count())});
+  sql.query("SELECT outbox_relay.record_stall($1, $2, $3, $4, now() - $5 * interval '1 ms')",
+            {slot, std::to_string(sender_pid), log::printable(stall.cause), log::printable(stall.held_id),
+             std::to_string(stall.lasted.count())});
 }
 
 std::optional<RecordedStall> find_stall(PgConnection& sql, const std::string& slot) {
   if (!records_positions(sql)) return std::nullopt;
-  const auto row = sql.query("SELECT cause, since FROM outbox_relay.stall_of($1)", {slot});
+  const auto row = sql.query("SELECT * FROM outbox_relay.stall_of($1)", {slot});
   if (row.empty()) return std::nullopt;
-  return RecordedStall{row.text("cause"), parse_time(row.text("since")).value_or(ParsedTime{}).time};
+  return RecordedStall{row.text("cause"), row.text("held_id"),
+                       parse_time(row.text("since")).value_or(ParsedTime{}).time};
 }
 
 }  // namespace outbox

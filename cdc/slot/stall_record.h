@@ -13,6 +13,7 @@ namespace outbox {
 /// Why a relay's events cannot flow. Without a cause, they can.
 struct Stall {
   std::string cause;
+  std::string held_id;
   Duration lasted{};
 };
 
@@ -21,6 +22,7 @@ void record_stall(PgConnection& sql, const std::string& slot, int sender_pid, co
 
 struct RecordedStall {
   std::string cause;
+  std::string held_id;
   Timestamp since;
 };
 

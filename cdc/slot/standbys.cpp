@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/obstacles.h"
 #include "cdc/slot/server_advice.h"
@@ -19,7 +20,8 @@ Error temporary_copy(const std::string& standby, const std::string& name, const 
           fmt::format("{} has only a temporary copy of slot {}, which a failover would lose", standby, name),
           name == live.name ? "keep a relay running, and check again in a few minutes"
                             : "wait until --history of WAL has been written, or give up the present history: drop that "
-                              "slot, and run `outbox-relay init`"};
+                              "slot, and run " +
+                                  suggest("init")};
 }
 
 std::vector<std::string> with_history(PgConnection& sql, const Slot& live) {
@@ -81,13 +83,13 @@ std::string check_failover(PgConnection& sql, const Slot* slot) {
     throw Error{Fault::config,
                 "the server has a replica; a failover could undo commits that were published, and loses the slot "
                 "unless a cluster manager copies it",
-                "upgrade to PostgreSQL 17 and run `outbox-relay init --failover`; until then see docs/services.md"};
+                "upgrade to PostgreSQL 17 and run " + suggest("init --failover") + "; until then see docs/services.md"};
   }
   if (slot == nullptr || !slot->failover)
     throw Error{Fault::config, "the server has a replica, and a failover would lose the slot",
-                "outbox-relay init --failover"};
+                suggested_command("init --failover")};
   if (const auto history = find_history(sql, slot->name); history && !history->failover)
-    throw Error{Fault::config, "a failover would lose slot " + history->name, "outbox-relay init --failover"};
+    throw Error{Fault::config, "a failover would lose slot " + history->name, suggested_command("init --failover")};
   if (server_setting(sql, "synchronized_standby_slots").empty()) {
     throw Error{Fault::config,
                 "events can be published before a replica has their commit, which a failover would then undo",

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 
 namespace outbox {
@@ -9,13 +11,10 @@ namespace {
 
 /// `from` and `to` are slot positions, so a commit at `to` itself is still in the slot.
 std::string how_to_resend(PgConnection& sql, const std::string& slot, Lsn from, Lsn to, bool history_covers) {
-  if (!history_covers)
-    return fmt::format(
-        "history does not reach back there, so send the rows with `outbox-relay backfill{} --all`, or with --where in "
-        "place of --all",
-        flags_for_slot(sql, slot));
-  return fmt::format("send them with `outbox-relay replay{} --from-lsn {} --to-lsn {}`", flags_for_slot(sql, slot),
-                     from.str(), to.before({1}).str());
+  const auto flags = flags_for_slot(sql, slot);
+  if (!history_covers) return "history does not reach back there, so send the rows with " + suggest_backfill(flags);
+  return "send them with " +
+         suggest(fmt::format("replay{} --from-lsn {} --to-lsn {}", flags, from.str(), to.before({1}).str()));
 }
 
 std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Comparison& comparison,
@@ -26,16 +25,16 @@ std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Co
     return Error{
         Fault::config,
         fmt::format("the recorded position of slot {} comes from another database, so it is not used", slot.name),
-        "`outbox-relay run` starts from the slot, and records the position afresh"};
+        "a relay starts from the slot, and records the position afresh"};
   }
   const auto from = comparison.record->position->lsn;
   const auto range = fmt::format("from LSN {} to {}", from.str(), slot.confirmed.str());
   const auto undone = fmt::format("a failover undid what the relay had recorded for slot {} {}", slot.name, range);
   if (standing == Standing::resend)
-    return Error{Fault::config, undone, "`outbox-relay run` sends those events again from history"};
+    return Error{Fault::config, undone, "a relay sends those events again from history"};
   if (standing == Standing::excused) {
     return Error{Fault::config, undone + ", after it had delivered those events",
-                 "if you ran `parked add` just before the failover, send that row with `outbox-relay backfill`"};
+                 "if you ran `parked add` just before the failover, send that row with a backfill"};
   }
   const auto resend = how_to_resend(sql, slot.name, from, slot.confirmed, history_covers);
   const auto moved = fmt::format("slot {} was moved {} without a record", slot.name, range);
@@ -44,12 +43,14 @@ std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Co
                  "a relay of release 0.1.0 does that; if none ran, events were missed: " + resend};
   const bool failover =
       comparison.record->lineage == Lineage::before_failover && slot.confirmed <= comparison.record->fork;
-  return Error{Fault::gap,
-               (failover ? undone + ", perhaps with parked events" : moved) + ", so events may have been missed",
-               fmt::format("(1) {}, adding the message settings of `run`, (2) run `outbox-relay init{}{} "
-                           "--accept-gap`, (3) start the relay; see "
-                           "docs/recovery.md",
-                           resend, flags_for_slot(sql, slot.name), find_history(sql, slot.name) ? "" : " --history 0")};
+  return Error{
+      Fault::gap,
+      (failover ? undone + ", perhaps with deferred or parked events" : moved) + ", so events may have been missed",
+      fmt::format("(1) {}, adding any message settings of `run` that it lacks, (2) run {}, (3) start the relay; see "
+                  "docs/recovery.md",
+                  resend,
+                  suggest("init" + flags_for_slot(sql, slot.name) +
+                          (find_history(sql, slot.name) ? "" : " --history 0") + " --accept-gap"))};
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ enum class Standing {
 
 struct Circumstances {
   bool history_covers = false;  ///< History reaches back to the recorded position.
-  bool parks = false;           ///< The settings let events be parked.
+  bool parks = false;           ///< The settings let events be parked or deferred.
 };
 
 [[nodiscard]] Standing standing_of(Lsn slot, const std::optional<PositionRecord>& record, Circumstances circumstances);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/position_record.h"
@@ -59,8 +60,9 @@ std::string check_history(PgConnection& sql, const std::string& slot, Bytes size
   if (size == Bytes{}) return "none is kept";
   const auto history = find_history(sql, slot);
   if (!history && find_slot(sql, history_slot_name(slot))) throw missing_history(sql, slot);
-  if (!history) warn("there is no history to replay", "outbox-relay init");
-  if (history->lost) warn(history->describe_invalidation() + ", so there is no history to replay", "outbox-relay init");
+  if (!history) warn("there is no history to replay", suggested_command("init"));
+  if (history->lost)
+    warn(history->describe_invalidation() + ", so there is no history to replay", suggested_command("init"));
   return "reaches back to LSN " + history->confirmed.str();
 }
 
@@ -84,8 +86,8 @@ std::string check_synchronous_standby(PgConnection& sql) {
 }
 
 std::string check_move_detection(PgConnection& sql, const std::string& slot) {
-  const auto arm = fmt::format("once no relay of release 0.1.0 reads this slot: outbox-relay init{} --detect-moves",
-                               flags_for_slot(sql, slot));
+  const auto arm = fmt::format("once no relay of release 0.1.0 reads this slot: {}",
+                               suggested_command("init" + flags_for_slot(sql, slot) + " --detect-moves"));
   if (!records_positions(sql)) {
     warn(
         "the position is not recorded in the database, so the relay cannot notice a slot that is moved or recreated, "

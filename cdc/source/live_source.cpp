@@ -12,6 +12,7 @@
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
 #include "cdc/source/upkeep.h"
+#include "cdc/store/shelf.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -49,6 +50,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
     const bool records = records_positions(sql);
+    // They are retried whatever the policies are by now.
+    parts.has_deferred_events = find_record(sql, slot.name).value_or(SlotRecord{}).has_deferred_events;
+    if (parts.has_deferred_events) require_shelf(sql, Shelf::deferred, slot.name);
     parts.reader->resume(slot.confirmed, {});
     if (records) resume_from_record(sql, slot, capture, stamp, types, parts);
 
@@ -91,7 +95,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   /// Throws a gap if the slot was moved.
   void resume_from_record(PgConnection& sql, const Slot& slot, const Capture& capture, const std::string& stamp,
                           const std::set<Oid>& types, SessionParts& parts) {
-    const auto comparison = require_unmoved(sql, slot, config_.store.parking);
+    const auto comparison = require_unmoved(sql, slot, config_.store.sets_aside());
     if (comparison.concern) log::warning("{}", comparison.concern->what());
     const auto resume = comparison.resume_point(slot.confirmed, capture.identity);
     parts.reader->resume(slot.confirmed, resume);
@@ -116,8 +120,8 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     // The audit above could not see transactions that are still open, so a new stamp is not yet known to be good.
     const auto& record = comparison.record;
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
-        sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.parking, capture.identity,
-        record ? record->capture_stamp.value_or(stamp) : stamp,
+        sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside(),
+        capture.identity, record ? record->capture_stamp.value_or(stamp) : stamp,
         [self = shared_from_this(), capture](PgConnection& connection) {
           self->verify(connection, require_slot(connection, self->config_.capture.slot), capture);
           if (const auto cause = audit(connection, capture, self->config_.capture.slot))

@@ -2,37 +2,59 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "base/suggestion.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/source/query_source.h"
-#include "cdc/store/parked_row.h"
+#include "cdc/store/shelf.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
 
-Event parked_event(const Result& result) {
-  Event event{.ordinal = static_cast<std::uint64_t>(result.number("ordinal")),
-              .parked_entry = result.number("entry"),
-              .from_table = result.flag("from_table")};
-  if (const auto time = parse_time(result.text("commit_time")))
-    event.transaction = {result.lsn("commit_lsn"), time->time};
-  try {
-    event.row = from_parked_row({result.text("fields"), result.text("kinds")});
-  } catch (const Error& error) {
-    throw Error{error.fault(), fmt::format("parked entry {}: {}", *event.parked_entry, error.cause()), error.remedy()};
+/// False if the row cannot be found. Like a backfill, this reads the values as they are now.
+bool read_from_outbox(const PostgresAddress& address, const CaptureConfig& capture,
+                      std::span<const std::size_t> columns, Event& event) {
+  if (!event.from_table) return false;
+  PgConnection sql{address};
+  const auto table = require_table(sql, capture);
+  const auto& layout = *event.row.layout;
+  const auto id = static_cast<std::size_t>(std::ranges::find(layout, table.mapped.id, &Column::name) - layout.begin());
+  if (id == layout.size() || !event.row.values[id]) return false;
+  for (const auto column : columns) {
+    const auto found = sql.query(fmt::format("SELECT {} FROM {} WHERE {} = $1 LIMIT 2", quote_name(layout[column].name),
+                                             table.table.name.sql(), quote_name(table.mapped.id)),
+                                 {*event.row.values[id]});
+    if (found.size() != 1 || !found.value(0)) return false;
+    event.row.values[column] = to_row_value(layout[column].kind, *found.value(0));
   }
-  return event;
+  return true;
+}
+
+/// The event becomes an invalid one, so its entry stays and the others go on.
+void give_up_on_reference(Event& event) {
+  const auto lsn = event.transaction ? event.transaction->commit_lsn.str() : "";
+  log::warning("parked entry {} was too large to copy, and its outbox row cannot be found{}", event.shelved->entry,
+               lsn.empty() ? ""
+                           : "; while history has it, send it with " +
+                                 suggest(fmt::format("replay --from-lsn {0} --to-lsn {0}", lsn)));
+  event.row = {std::make_shared<const Layout>(Layout{{std::string{kUnreadableContent}}}), {""}};
 }
 
 }  // namespace
 
-std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, std::span<const std::int64_t> entries,
-                                           Layout accepted_table) {
-  // jsonb_each_text lets a correction give a JSON value, such as the headers, without quoting it as a string.
-  const auto query = fmt::format(R"(
-    SELECT entry, commit_lsn, commit_time, ordinal, from_table, kinds,
-           (SELECT jsonb_object_agg(key, value) FROM jsonb_each_text(fields)) AS fields
-      FROM outbox_relay.parked WHERE entry = ANY ({}) ORDER BY commit_lsn, ordinal, entry)",
-                                 quote_text(array_literal(entries)));
-  return make_query_source(std::make_unique<PgConnection>(address), query, parked_event, std::move(accepted_table));
+std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture, Shelf shelf,
+                                           std::span<const std::int64_t> entries, Layout accepted_table) {
+  const auto to_event = [=](const Result& result) {
+    std::vector<std::size_t> references;
+    auto event = shelved_event(shelf, result, 0, references);
+    if (!references.empty() && !read_from_outbox(address, capture, references, event)) give_up_on_reference(event);
+    return event;
+  };
+  return make_query_source(std::make_unique<PgConnection>(address),
+                           select_events_sql(shelf, "entry = ANY (" + quote_text(array_literal(entries)) + ")"),
+                           to_event, std::move(accepted_table));
 }
 
 }  // namespace outbox

@@ -21,6 +21,14 @@ std::optional<Timestamp> resolve(const std::optional<Moment>& moment, Timestamp 
 }
 
 void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, ReplayPlan& plan) {
+  if (request.follows) {
+    plan.start = sql.query(
+                        "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE "
+                        "pg_current_wal_insert_lsn() END AS lsn")
+                     .lsn("lsn");
+    plan.end = StreamRange{}.end;
+    return;
+  }
   // Commit times are from the server's clock, so spans count back from it too.
   const auto now = parse_time(sql.query("SELECT now()").text("now")).value().time;
   plan.since = resolve(request.since, now, "--since");
@@ -45,7 +53,7 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
 
 SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config,
                          const StoreNeeds& store, const ReplayRequest& request, ReplayPlan& plan) {
-  const auto original = oldest_slot(sql, config.slot);
+  const auto original = request.follows ? require_slot(sql, config.slot) : oldest_slot(sql, config.slot);
   const auto capture = require_capture(sql, config, plugin_of(original));
   require_no_missed_rows(sql, capture, config.slot, original.name);
   require_store(sql, store, config.slot, capture);
@@ -57,7 +65,7 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   // PostgreSQL would start at the slot's position without a word, and the replay would seem complete.
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
-                std::string{kBeyondHistory}};
+                beyond_history()};
   }
   plan.resolved = true;
 
@@ -66,7 +74,11 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
   auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
                                              decoder_config(sql, capture, types), range);
-  log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
+  if (request.follows) {
+    log::info("printing the events of slot {} as they commit, from LSN {}", original.name, plan.start.str());
+  } else {
+    log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
+  }
   return {std::move(reader), copy.name, capture.columns.layout,
           [identity = capture.identity](PgConnection& connection, const Slot&) {
             if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);

@@ -19,6 +19,7 @@ struct ReplayRequest {
   std::optional<Lsn> to;
   std::optional<Moment> since;
   std::optional<Moment> until;
+  bool follows = false;  ///< In place of all those: from now on, without end.
 };
 
 /// What a request came to on the server. Only to be read once `resolved` is true.

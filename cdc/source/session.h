@@ -24,6 +24,8 @@ struct SessionParts {
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
   std::function<void(PgConnection&, const Slot&, const Stall&)> upkeep;
 
+  bool has_deferred_events = false;
+
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::vector<std::string> needed_columns;
   /// Events from history that come before those of `reader`, which starts where this one ends.
@@ -58,6 +60,7 @@ class Session {
   }
   [[nodiscard]] Recording recording() const;
   [[nodiscard]] SessionParts& parts() { return parts_; }
+  [[nodiscard]] const SessionParts& parts() const { return parts_; }
 
  private:
   [[nodiscard]] SourceItem next_unless_doubted();

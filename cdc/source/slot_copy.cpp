@@ -71,4 +71,17 @@ bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std
   return any;
 }
 
+std::int64_t count_undelivered_rows(PgConnection& sql, const Capture& capture, const Slot& slot) {
+  std::ignore = emit_marker(sql);  // its commit flushes the asynchronous ones before it
+  const auto end = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn");
+  std::int64_t rows = 0;
+  search(sql, capture, slot.name, {.start = slot.confirmed, .end = end},
+         [&](const SlotReader&, const SourceItem& item) {
+           const auto* event = std::get_if<Event>(&item);
+           if (event != nullptr && event->from_table) ++rows;
+           return false;
+         });
+  return rows;
+}
+
 }  // namespace outbox

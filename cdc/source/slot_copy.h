@@ -28,4 +28,7 @@ struct SlotCopy {
 [[nodiscard]] bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,
                                           const Position& settled, Lsn end);
 
+/// How many rows of the table `slot` holds, of all that are committed by now. Blocks; throws Error.
+[[nodiscard]] std::int64_t count_undelivered_rows(PgConnection& sql, const Capture& capture, const Slot& slot);
+
 }  // namespace outbox

@@ -29,6 +29,10 @@ Error missing_publication() {
 
 }  // namespace
 
+std::string beyond_history() {
+  return "replay what there is with --from-lsn earliest, and send older rows with " + suggest_backfill();
+}
+
 DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types) {
   return {.table = capture.table.name,
           .table_oid = capture.table.oid,
@@ -152,7 +156,7 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
     throw Error{Fault::gap,
                 fmt::format("history reaches back to {} (LSN {}), not to {}", format_time(time), range_.start.str(),
                             format_time(*range_.must_reach)),
-                std::string{kBeyondHistory}};
+                beyond_history()};
   }
   if (!first_commit_time_) first_commit_time_ = time;
   exhausted_ = transaction.commit_lsn >= range_.end;

@@ -24,8 +24,8 @@ struct StreamRange {
   std::optional<Timestamp> must_reach;  ///< It is a gap if the first commit is later than this.
 };
 
-inline constexpr std::string_view kBeyondHistory =
-    "replay what there is with --from-lsn earliest, and send older rows with `outbox-relay backfill`";
+/// The remedy for a replay that starts before history does.
+[[nodiscard]] std::string beyond_history();
 
 /// What the decoder has to know of the capture. `types` are those that earlier streams met and did not know. Blocks.
 [[nodiscard]] DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types = {});

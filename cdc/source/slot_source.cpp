@@ -38,8 +38,8 @@ class SlotSource final : public Source {
     return supervisor_.state() == State::closed ? std::optional{reported_} : std::nullopt;
   }
 
-  void hear_of(const std::string& trouble, Instant now) override {
-    if (watch_) watch_->notice.hear(trouble, now);
+  void hear_of(const std::string& trouble, const std::string& held_id, Instant now) override {
+    if (watch_) watch_->notice.hear(trouble, held_id, now);
   }
 
   void watch(Wait& wait, bool wants_more) const override {
@@ -52,6 +52,7 @@ class SlotSource final : public Source {
   }
 
   [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
+  [[nodiscard]] bool has_deferred_events() const override { return session_ && session_->parts().has_deferred_events; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
   [[nodiscard]] std::string trouble() const override {

@@ -31,10 +31,14 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
     if (!trouble().empty()) return;
     waiting_since_.reset();
     if (now - *behind_since_ < kLongestDecode) return;
-    return trouble_.report(
-        fmt::format("PostgreSQL's WAL sender has been decoding at LSN {} for over {}; events flow again after that "
-                    "large transaction",
-                    received_.str(), describe(kLongestDecode)));
+    // The server shows a process that hangs at work just as one that works.
+    trouble_.report(
+        fmt::format("PostgreSQL's WAL sender has been at LSN {} for over {}{}; it is decoding a very large "
+                    "transaction, or else its "
+                    "process or disk hangs",
+                    received_.str(), describe(kLongestDecode),
+                    sender.wait_event.empty() ? "" : ", with the wait event " + sender.wait_event));
+    return;
   }
   if (!waiting_since_) waiting_since_ = now;
   if (now - *waiting_since_ < patience_) return;
@@ -46,8 +50,9 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
                                     sender.wait_event)));
 }
 
-void StallNotice::hear(const std::string& trouble, Instant now) {
-  if (cause_.empty()) since_ = now;
+void StallNotice::hear(const std::string& trouble, const std::string& held_id, Instant now) {
+  if (cause_.empty() || held_id != held_id_) since_ = now;
+  held_id_ = held_id;
   cause_ = trouble;
 }
 
@@ -60,7 +65,7 @@ Stall StallNotice::tell(Instant now) {
   const auto lasted = std::chrono::floor<Duration>(now - since_);
   const auto cause = lasted >= kShortestStall ? cause_ : "";
   if (std::exchange(told_, cause) != cause) told_at_ = now;
-  return {cause, lasted};
+  return {cause, held_id_, lasted};
 }
 
 }  // namespace outbox

@@ -49,7 +49,7 @@ class StallNotice {
   static constexpr Duration kShortestStall = 1s;
 
   /// For every turn. `trouble` is empty while events can flow.
-  void hear(const std::string& trouble, Instant now);
+  void hear(const std::string& trouble, const std::string& held_id, Instant now);
 
   /// When the database should hear something new.
   [[nodiscard]] Instant due() const;
@@ -58,6 +58,7 @@ class StallNotice {
 
  private:
   std::string cause_;
+  std::string held_id_;
   Instant since_;
   std::string told_;
   Instant told_at_;

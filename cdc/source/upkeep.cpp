@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cdc/slot/history.h"
-#include "cdc/store/parked_table.h"
+#include "cdc/store/shelf.h"
 
 namespace outbox {
 namespace {
@@ -28,7 +28,7 @@ void attempt(std::string_view task, log::Trouble& trouble, const PgConnection& s
 SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
   SlotFigures figures{.lag = slot.lag(), .retained = slot.retained(), .safe_wal = slot.safe_wal};
   if (const auto history = find_history(sql, slot.name)) figures.history_retained = history->retained();
-  if (has_bookkeeping(sql, "parked")) figures.parked = ParkedTable{sql, slot.name}.count();
+  if (has_bookkeeping(sql, "parked")) figures.parked = count_entries(sql, Shelf::parked, slot.name);
   return figures;
 }
 

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/key_set.h"
 #include "base/text.h"
 
 namespace outbox {
@@ -15,6 +16,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kHexSuffix = "+hex";
+constexpr std::string_view kReferenceSuffix = "+reference";
+constexpr std::size_t kLargestValueOfALargeRow = 16 << 10;
 /// These are stored, so they must never change.
 constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{ColumnKind::text, "text"},
                                                                              {ColumnKind::json, "json"},
@@ -24,7 +27,7 @@ constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{Co
                                                                              {ColumnKind::timestamp, "timestamp"}}};
 
 [[noreturn]] void refuse(const std::string& cause) {
-  throw Error{Fault::config, cause, "correct it in outbox_relay.parked; schemas/parked.sql describes the columns"};
+  throw Error{Fault::config, cause, "correct the entry; schemas/parked.sql describes the columns"};
 }
 
 }  // namespace
@@ -32,12 +35,19 @@ constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{Co
 ParkedRow to_parked_row(const Row& row) {
   auto fields = Json::object();
   auto kinds = Json::object();
+  const bool is_too_large = size_of(row) > kLargestCopiedRow;
   for (std::size_t index = 0; const auto& column : *row.layout) {
     const auto& value = row.values[index++];
     const bool bytes = column.kind == ColumnKind::bytes;
+    const auto name = std::ranges::find(kKindNames, column.kind, &decltype(kKindNames)::value_type::first)->second;
+    if (is_too_large && value && value->size() > kLargestValueOfALargeRow) {
+      kinds[column.name] = fmt::format("{}{}", name, kReferenceSuffix);
+      fields[column.name] =
+          fmt::format("{} bytes in the outbox row, with the hash {:016x}", value->size(), stable_hash(*value));
+      continue;
+    }
     // jsonb holds neither a NUL nor invalid UTF-8, and such a value may be the very reason for the parking.
     const bool beyond_jsonb = value && !bytes && (!is_utf8(*value) || value->find('\0') != std::string::npos);
-    const auto name = std::ranges::find(kKindNames, column.kind, &decltype(kKindNames)::value_type::first)->second;
     kinds[column.name] = fmt::format("{}{}", name, beyond_jsonb ? kHexSuffix : "");
     fields[column.name] = nullptr;
     if (value) fields[column.name] = bytes || beyond_jsonb ? "\\x" + to_hex(*value) : *value;
@@ -47,7 +57,7 @@ ParkedRow to_parked_row(const Row& row) {
 }
 
 // An operator may have edited the entry, so nothing about it is taken on trust.
-Row from_parked_row(const ParkedRow& parked) {
+Row from_parked_row(const ParkedRow& parked, std::vector<std::size_t>& references) {
   const auto fields = Json::parse(parked.fields, nullptr, false);
   const auto kinds = Json::parse(parked.kinds, nullptr, false);
   if (!fields.is_object() || !kinds.is_object()) refuse("its fields or kinds are not a JSON object");
@@ -56,14 +66,18 @@ Row from_parked_row(const ParkedRow& parked) {
   for (const auto& [name, field] : fields.items()) {
     const auto kind = kinds.value(name, Json("text"));
     const auto kind_name = kind.is_string() ? kind.get<std::string>() : "";
-    const auto* known = std::ranges::find(kKindNames, replace_all(kind_name, kHexSuffix, ""),
-                                          &decltype(kKindNames)::value_type::second);
-    if (known == kKindNames.end() || !(field.is_string() || field.is_null()))
-      refuse(fmt::format("field {} is of no known kind", cite(name)));
+    const auto* known =
+        std::ranges::find(kKindNames, replace_all(replace_all(kind_name, kHexSuffix, ""), kReferenceSuffix, ""),
+                          &decltype(kKindNames)::value_type::second);
+    if (known == kKindNames.end()) refuse(fmt::format("field {} is of no known kind", cite(name)));
     layout.push_back({name, known->first});
     auto& value = row.values.emplace_back();
     if (field.is_null()) continue;
-    value = field.get<std::string>();
+    if (kind_name.ends_with(kReferenceSuffix)) {
+      references.push_back(layout.size() - 1);
+      continue;
+    }
+    value = field.is_string() ? field.get<std::string>() : field.dump();
     if (known->first != ColumnKind::bytes && !kind_name.ends_with(kHexSuffix)) continue;
     value = value->starts_with("\\x") ? from_hex(std::string_view{*value}.substr(2)) : std::nullopt;
     if (!value) refuse(fmt::format("field {} is not \\x and hex digits", cite(name)));

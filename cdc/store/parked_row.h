@@ -13,9 +13,11 @@ struct ParkedRow {
   std::string kinds;
 };
 
+/// Of a row over kLargestCopiedRow, the large values are left out. Their fields then say where they came from.
 [[nodiscard]] ParkedRow to_parked_row(const Row& row);
 
-/// Every member of `fields` must be a string or null. A field without a kind is text. Throws Error.
-[[nodiscard]] Row from_parked_row(const ParkedRow& parked);
+/// A member of `fields` that is neither a string nor null is taken as its JSON. A field without a kind is text. Throws
+/// Error. A value that was left out reads as NULL, and the index of its column is added to `references`.
+[[nodiscard]] Row from_parked_row(const ParkedRow& parked, std::vector<std::size_t>& references);
 
 }  // namespace outbox

@@ -4,7 +4,9 @@
 
 #include "base/job.h"
 #include "cdc/slot/requirements.h"
+#include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
+#include "cdc/store/shelf.h"
 
 namespace outbox {
 namespace {
@@ -22,20 +24,27 @@ class Writer {
 
   StoreResult write(const StoreBatch& batch) {
     try {
-      if (!sql_) sql_.emplace(config_.address);
+      keeps_order_ = keeps_order_ || (batch.deferred.reload && batch.deferred.in_key_order);
+      if (!sql_) connect();
       if (std::ranges::any_of(batch.receipts, [](const Receipt& receipt) { return !receipt.row_id.empty(); })) {
         if (!cleanup_) cleanup_.emplace(*sql_, config_.cleanup, require_table(*sql_, config_.capture));
         cleanup_->clean(*sql_, batch.receipts);
       }
-      // A parked entry goes after its row is cleaned up, so a crash in between leaves something to retry.
+      // An entry goes after its row is cleaned up, so a crash in between leaves something to retry.
       const ParkedTable parked{*sql_, config_.capture.slot};
-      std::vector<std::int64_t> delivered;
+      std::vector<std::int64_t> were_parked;
+      std::vector<std::int64_t> were_deferred;
       for (const auto& receipt : batch.receipts) {
-        if (receipt.parked_entry) delivered.push_back(*receipt.parked_entry);
+        if (const auto& shelved = receipt.shelved)
+          (shelved->shelf == Shelf::parked ? were_parked : were_deferred).push_back(shelved->entry);
       }
-      if (!delivered.empty()) parked.remove(delivered);
+      if (!were_parked.empty()) parked.remove(were_parked);
+      // Before the deferred entries go, since one of them may be on its way here.
       if (!batch.parkings.empty()) parked.park(batch.parkings);
-      return {.park_requested = batch.held_id && parked.is_requested(*batch.held_id)};
+      StoreResult result{.park_requested = batch.held_id && parked.is_requested(*batch.held_id)};
+      if (!were_deferred.empty() || !batch.deferred.empty())
+        result.deferred = DeferredTable{*sql_, config_.capture.slot}.perform(were_deferred, batch.deferred);
+      return result;
     } catch (const Error& error) {
       sql_.reset();      // it may be in a failed transaction
       cleanup_.reset();  // the table may have changed
@@ -44,7 +53,20 @@ class Writer {
   }
 
  private:
+  // A writer lasts for one stream. A server that has started since may have lost deferred events, and a later event of
+  // the same key must not be written there before the new stream has brought them again.
+  void connect() {
+    sql_.emplace(config_.address);
+    if (!keeps_order_) return;
+    const auto start = sql_->query("SELECT pg_postmaster_start_time() AS time").text("time");
+    if (server_start_.empty()) server_start_ = start;
+    if (start != server_start_)
+      throw Error{Fault::temporary, "PostgreSQL is no longer the server that the stream came from"};
+  }
+
   WriterConfig config_;
+  bool keeps_order_ = false;
+  std::string server_start_;
   std::optional<PgConnection> sql_;
   std::optional<Cleanup> cleanup_;
 };
@@ -77,7 +99,8 @@ class PostgresStore final : public Store {
 
 void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const MappedTable& table) {
   if (needs.cleanup.is_on()) std::ignore = Cleanup{sql, needs.cleanup, table};
-  if (needs.parking) ParkedTable{sql, slot}.require_access();
+  if (needs.parking) require_shelf(sql, Shelf::parked, slot);
+  if (needs.deferring) require_shelf(sql, Shelf::deferred, slot);
 }
 
 std::unique_ptr<Store> make_postgres_store(PostgresAddress address, CaptureConfig capture, CleanupConfig cleanup) {

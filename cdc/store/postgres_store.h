@@ -11,6 +11,10 @@ namespace outbox {
 struct StoreNeeds {
   CleanupConfig cleanup;
   bool parking = false;
+  bool deferring = false;
+
+  /// If so, a failover can undo the only copy of an event.
+  [[nodiscard]] bool sets_aside() const { return parking || deferring; }
 };
 
 /// Throws Error unless those writes can work. It is better to hear of that at start than from the first bad event.

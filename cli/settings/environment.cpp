@@ -27,7 +27,8 @@ std::vector<std::string> split_items(std::string_view text, Setting::Form form) 
   for (const auto line : split(text, '\n')) {
     bool first = true;
     for (const auto part : split(line, ',')) {
-      const bool starts_item = part.find(form == Setting::Form::urls ? "://" : "=") != std::string_view::npos;
+      const bool starts_item = form == Setting::Form::words ||
+                               part.find(form == Setting::Form::urls ? "://" : "=") != std::string_view::npos;
       if (std::exchange(first, false) || starts_item) {
         items.emplace_back(part);
       } else {

@@ -15,6 +15,13 @@ Mapping Settings::make_mapping() const {
   return Mapping{std::move(config)};
 }
 
+bool acts_for_real(std::string_view verb, const Settings& settings) {
+  if (verb == "init") return !settings.init.print_sql;
+  if (verb == "teardown") return settings.teardown.yes;
+  if (verb == "parked") return !settings.operands.empty() && settings.operands.front() != "list";
+  return verb == "run" || verb == "prepare-upgrade";
+}
+
 void refuse_clashes(const Settings& settings) {
   const auto refuse_if = [](bool clash, const char* cause, const char* remedy) {
     if (clash) throw Error{Fault::config, cause, remedy};
@@ -25,10 +32,9 @@ void refuse_clashes(const Settings& settings) {
             "--retain deletes marked rows", "add --after-confirm mark, or leave it out");
 
   const auto& pipeline = settings.pipeline;
-  refuse_if(
-      pipeline.window.strict_order && (pipeline.on_invalid != Policy::hold || pipeline.on_unroutable != Policy::hold),
-      "--strict-order cannot go with park or drop, which let later events pass",
-      "set --on-invalid and --on-unroutable to hold");
+  refuse_if(pipeline.window.strict_order && (pipeline.may_park() || pipeline.on_unroutable == Policy::drop),
+            "--strict-order cannot go with park or drop, which let later events pass",
+            "set --on-invalid to hold, and --on-unroutable to hold or defer");
 
   // Whoever names a certificate believes that the connection is encrypted.
   const auto& broker = settings.broker;

@@ -38,6 +38,7 @@ struct ResendSettings {
   BackfillRequest backfill;
   bool all = false;
   bool dry_run = false;
+  Shelf shelf = Shelf::parked;
 };
 
 struct TeardownSettings {
@@ -72,10 +73,13 @@ struct Settings {
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
-  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park()}; }
+  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park(), pipeline.may_defer()}; }
   [[nodiscard]] CaptureConfig capture() const;
   [[nodiscard]] Mapping make_mapping() const;
 };
+
+/// Whether `verb` would change something with these settings, and has no dry run.
+[[nodiscard]] bool acts_for_real(std::string_view verb, const Settings& settings);
 
 /// Throws Error for a combination of settings that cannot work.
 void refuse_clashes(const Settings& settings);

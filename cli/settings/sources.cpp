@@ -20,7 +20,53 @@ void apply(const Setting& setting, const Given& given, Settings& settings) {
   }
 }
 
+/// The environment and the file serve every verb, but whoever exports this one believes that nothing will change.
+void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolved) {
+  const auto cause = fmt::format("{} asks for a dry run, which {} does not have", given.origin, verb);
+  if (given.origin.starts_with("key ")) {
+    resolved.warnings.push_back(cause + "; going on for real");
+  } else {
+    resolved.refusal.note({Fault::config, cause, "unset it"});
+  }
+}
+
+bool may_hold_secret(std::string_view name, std::string_view value) {
+  if (name != "postgres" && name != "amqp") return name == "header";
+  const auto login = value.substr(0, value.rfind('@') + 1);
+  return std::ranges::count(login, ':') > 1 || value.find_first_of("%?") != std::string_view::npos ||
+         value.find("password") != std::string_view::npos || value.find("secret") != std::string_view::npos;
+}
+
+std::string spell_flag(const Setting& setting, const std::string& value) {
+  if (setting.form == Setting::Form::flag)
+    return value == "true" ? fmt::format("--{}", setting.name)
+                           : fmt::format("--{}={}", setting.name, shell_word(value));
+  // Without the flag, the command would go to the default server. With this, the shell refuses to run it.
+  if (may_hold_secret(setting.name, value)) return fmt::format(R"(--{0} "${{same_{0}:?}}")", setting.name);
+  return fmt::format("--{} {}", setting.name, shell_word(value));
+}
+
 }  // namespace
+
+std::vector<GivenFlag> flags_to_repeat(const CommandLine& command) {
+  std::vector<GivenFlag> flags;
+  for (const auto& group : setting_groups()) {
+    for (const auto& setting : group.settings) {
+      const auto name = setting.name;
+      const auto given = command.flags.given.find(name);
+      const bool is_shared = setting.verbs.empty() && group.title != "Tuning" && name != "log-format";
+      if (given == command.flags.given.end() || !is_shared) continue;
+      std::vector<std::string> words;
+      words.reserve(given->second.values.size());
+      for (const auto& value : given->second.values) words.push_back(spell_flag(setting, value));
+      flags.push_back({std::string{name}, join(words, " "),
+                       name == "config" || name == "slot" || name == "trust-proxy" || name.starts_with("postgres")});
+    }
+  }
+  // The addresses are long and say the least, so they go last.
+  std::ranges::stable_partition(flags, [](const auto& flag) { return flag.name != "postgres" && flag.name != "amqp"; });
+  return flags;
+}
 
 Resolved resolve_settings(const CommandLine& command, const Layer& environment) {
   Resolved resolved;
@@ -43,13 +89,17 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
   for (const auto& setting : all_settings()) {
     const auto found = given.find(setting.name);
     if (found == given.end()) continue;
-    const bool applies = setting.belongs_to(verb);
+    // A `match` that is kept for replays must not choose the entries that `parked` discards.
+    const bool is_inherited = verb == "parked" && setting.name == "match" && !command.flags.given.contains("match");
+    const bool applies = setting.belongs_to(verb) && !is_inherited;
     if (!applies && command.flags.given.contains(setting.name)) {
       refusal.note({Fault::config, fmt::format("{} takes no --{}", verb, setting.name),
                     fmt::format("that flag is for {}", replace_all(setting.verbs, " ", ", "))});
     }
     refusal.attempt([&] { apply(setting, found->second, applies ? settings : for_other_verbs); });
   }
+  if (for_other_verbs.resend.dry_run && acts_for_real(verb, settings))
+    refuse_dry_run(verb, given.at("dry-run"), resolved);
   settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;
   if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
   refusal.attempt([&] { refuse_clashes(settings); });

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/suggestion.h"
 #include "cli/settings/table.h"
 
 // The three places that settings come from. Nothing here throws. A reader notes the first thing that is wrong and reads
@@ -62,9 +63,14 @@ struct CommandLine {
 /// The process's variables whose names start with `prefix`, apart from those that Kubernetes sets for a Service.
 [[nodiscard]] std::map<std::string, std::string> variables_without_service_links(std::string_view prefix);
 
+/// The flags that a suggested command has to repeat: the shared settings that decide what it does, unless they may hold
+/// a secret.
+[[nodiscard]] std::vector<GivenFlag> flags_to_repeat(const CommandLine& command);
+
 struct Resolved {
   Settings settings;  ///< After a refusal, those that could be read.
   Refusal refusal;
+  std::vector<std::string> warnings;
 };
 
 /// A flag beats the environment, which beats the file. A repeatable setting is replaced whole, not added to.

@@ -48,6 +48,16 @@ void choose_column(Settings& s, Text text) {
   s.mapping.columns[*role] = column_name(column);
 }
 
+void add_queue(Settings& s, Text text) {
+  const auto [name, pattern] = values::pair(text, "NAME=PATTERN, such as ship='order.*'");
+  auto& queues = s.mapping.to_queues;
+  auto queue = std::ranges::find(queues, name, [](const auto& each) { return each.first; });
+  if (queue == queues.end()) queue = queues.insert(queue, {values::name(name, kLongestAmqpName), {}});
+  if (queues.size() > 1000)
+    values::refuse(name, "among the first 1000 queues, which are all that one command can serve");
+  queue->second.push_back(pattern);
+}
+
 // clang-format off
 constexpr auto kGeneralSettings = std::to_array<Setting>({
   {"config", single, "FILE", "", "TOML file of settings",
@@ -119,11 +129,23 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
 });
 
 constexpr auto kPolicySettings = std::to_array<Setting>({
-  {"on-unroutable", single, "hold|park|drop", "", "when no queue matches (default: hold)",
+  {"on-unroutable", single, "hold|defer|park|drop", "", "when no queue matches (default: hold)",
    [](Settings& s, Text v) {
      s.pipeline.on_unroutable = values::choice<Policy>(
-         v, {{"hold", Policy::hold}, {"park", Policy::park}, {"drop", Policy::drop}});
+         v, {{"hold", Policy::hold}, {"defer", Policy::defer}, {"park", Policy::park}, {"drop", Policy::drop}});
    }},
+  {"allow-unroutable", words, "PATTERN", "", "routing keys that need no subscriber, such as 'metric.#'; repeatable",
+   [](Settings& s, Text v) { s.pipeline.allowed_unroutable.push_back(values::name(trim(v), kLongestAmqpName)); }},
+  {"on-nack", single, "hold|defer", "", "when a queue refuses a message, as a full one does (default: hold)",
+   [](Settings& s, Text v) {
+     s.pipeline.on_nack = values::choice<Policy>(v, {{"hold", Policy::hold}, {"defer", Policy::defer}});
+   }},
+  {"max-deferred", single, "COUNT", "", "most deferred events; then they are held (default: 1000000)",
+   [](Settings& s, Text v) {
+     s.pipeline.deferred_limits.events = static_cast<std::int64_t>(values::number(v, 1, 1'000'000'000));
+   }},
+  {"max-deferred-bytes", single, "SIZE", "", "most bytes of deferred rows (default: 1GB)",
+   [](Settings& s, Text v) { s.pipeline.deferred_limits.bytes = values::size(v); }},
   {"on-invalid", single, "hold|park", "", "when an event cannot be a valid message (default: hold)",
    [](Settings& s, Text v) {
      s.pipeline.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
@@ -199,7 +221,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.drop_slots = values::flag(v); }},
   {"yes", flag, "", "teardown", "do it, rather than show the plan",
    [](Settings& s, Text v) { s.teardown.yes = values::flag(v); }},
-  {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or parked",
+  {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered, parked or deferred",
    [](Settings& s, Text v) { s.teardown.force = values::flag(v); }},
   {"json", flag, "", "status check parked", "print JSON",
    [](Settings& s, Text v) { s.json = values::flag(v); }},
@@ -225,8 +247,12 @@ constexpr auto kResendSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.resend.backfill.order_by = column_name(values::name(v, 65)); }},
   {"take-over", flag, "", "backfill", "then move the slot to just after these rows, skipping all others",
    [](Settings& s, Text v) { s.resend.backfill.take_over = values::flag(v); }},
-  {"match", pairs, "ROLE=VALUE", "replay backfill", "send only events with this value; repeatable",
+  {"match", pairs, "ROLE=VALUE", "replay backfill tail parked", "take only events with this value; repeatable",
    [](Settings& s, Text v) { s.mapping.matches.push_back(values::pair(v, "ROLE=VALUE")); }},
+  {"to-queue", pairs, "NAME=PATTERN", "replay backfill parked",
+   "send to this queue alone, if the usual routing key matches; repeatable", add_queue},
+  {"deferred", flag, "", "parked", "work on the deferred events, in place of the parked ones",
+   [](Settings& s, Text v) { s.resend.shelf = values::flag(v) ? Shelf::deferred : Shelf::parked; }},
   {"rate", single, "COUNT", "replay backfill", "most events a second",
    [](Settings& s, Text v) { s.pipeline.window.events_per_second = values::number(v, 1, 1'000'000'000); }},
   {"dry-run", flag, "", "replay backfill", "print the messages as JSON lines; needs no broker and changes nothing",
@@ -241,7 +267,7 @@ constexpr auto kGroups = std::to_array<SettingGroup>({{"General", kGeneralSettin
                                                       {"Policies", kPolicySettings},
                                                       {"Tuning", kTuningSettings},
                                                       {"Of single verbs", kVerbSettings},
-                                                      {"Of replay and backfill", kResendSettings}});
+                                                      {"Of the verbs that send again", kResendSettings}});
 
 /// How many letters have to be added, removed or replaced.
 std::size_t edit_distance(std::string_view from, std::string_view to) {

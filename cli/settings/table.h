@@ -14,6 +14,7 @@ struct Setting {
     single,
     flag,   ///< Takes no value on the command line, and true or false elsewhere.
     urls,   ///< Repeatable.
+    words,  ///< Repeatable.
     pairs,  ///< Repeatable, each NAME=VALUE.
   };
 
@@ -25,7 +26,7 @@ struct Setting {
   /// Throws an Error that says what is wrong with the value. The caller adds where the value came from.
   void (*apply)(Settings&, const std::string&);
 
-  [[nodiscard]] bool repeatable() const { return form == Form::urls || form == Form::pairs; }
+  [[nodiscard]] bool repeatable() const { return form != Form::single && form != Form::flag; }
   [[nodiscard]] bool belongs_to(std::string_view verb) const;
   [[nodiscard]] std::string variable() const;
 };

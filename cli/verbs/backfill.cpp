@@ -13,17 +13,19 @@ int backfill(const Settings& given) {
   if (given.resend.all == !given.resend.backfill.condition.empty()) {
     throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
   }
-  if (given.resend.backfill.take_over &&
-      (given.resend.dry_run || !given.mapping.matches.empty() || !given.message_prefix.empty())) {
+  if (given.resend.backfill.take_over && (given.resend.dry_run || !given.mapping.matches.empty() ||
+                                          !given.mapping.to_queues.empty() || !given.message_prefix.empty())) {
     throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
-                "it cannot go with --dry-run, --match or --message-prefix"};
+                "it cannot go with --dry-run, --match, --to-queue or --message-prefix"};
   }
-  const auto settings = for_sending_again(given);
+  require_nothing_to_overtake(given);
+  auto settings = for_sending_again(given);
+  settings.mapping.mark_as_replay = true;
   Backfill rows{settings.postgres, settings.capture(), settings.store_needs(), settings.resend.backfill};
 
   const auto fraction_done = [&](const Progress& progress) {
     const auto& counts = progress.counts;
-    return static_cast<double>(counts.confirmed + counts.parked + counts.dropped + counts.unmatched) /
+    return static_cast<double>(counts.confirmed + counts.parked + counts.dropped + counts.allowed + counts.unmatched) /
            static_cast<double>(std::max<std::uint64_t>(rows.total_rows(), 1));
   };
   const auto resume_flags = [&](const Progress&) {

@@ -41,12 +41,12 @@ int init(const Settings& settings) {
   const auto exchange = settings.mapping.exchange.fixed();
   if (settings.init.servers != postgres && !exchange && !queues.empty()) {
     throw Error{Fault::config, "--queue needs one exchange to bind to, and --exchange is a template",
-                "run `outbox-relay init --only amqp --exchange NAME --queue ...` for each exchange"};
+                "run init once for each exchange, with --only amqp and its name in --exchange"};
   }
   if (settings.init.servers != amqp) {
     auto options = settings.init.setup;
     options.create_table = may_create_table(settings);
-    options.parks = settings.pipeline.may_park();
+    options.parks = settings.store_needs().sets_aside();
     set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
   }
   if (settings.init.servers == postgres) return 0;

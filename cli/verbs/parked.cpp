@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "cdc/slot/requirements.h"
 #include "cdc/source/parked_source.h"
+#include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
+#include "cdc/store/shelf.h"
 #include "cli/settings/values.h"
 #include "cli/verbs/resend.h"
 #include "cli/verbs/verbs.h"
@@ -17,39 +19,88 @@ using Json = nlohmann::ordered_json;
 
 enum class Action { list, add, retry, discard };
 
-void print(const std::vector<ParkedEntry>& entries, bool as_json) {
-  auto array = Json::array();
-  for (const auto& entry : entries) {
-    if (!as_json)
-      say(fmt::format("{}  {}  {}", format_time(entry.parked_at), shell_word(entry.message_id), entry.reason));
-    array.push_back({{"entry", entry.entry},
-                     {"message_id", entry.message_id},
-                     {"reason", entry.reason},
-                     {"parked_at", format_time(entry.parked_at)},
-                     {"commit_lsn", entry.commit_lsn == Lsn{} ? Json{} : Json(entry.commit_lsn.str())}});
-  }
-  if (as_json) fmt::print("{}\n", array.dump(2, ' ', false, Json::error_handler_t::replace));
-  if (!as_json && entries.empty()) say("no parked messages");
+/// Each entry is printed as it arrives, so the array is put together by hand.
+void list_entries(PgConnection& sql, const ShelfSelection& selection, bool as_json) {
+  bool any = false;
+  for_each_entry(sql, selection, [&](const ShelfEntry& entry) {
+    const auto time = format_time(entry.set_aside_at);
+    const bool first = !std::exchange(any, true);
+    if (!as_json) return say(fmt::format("{}  {}  {}", time, shell_word(entry.message_id), entry.reason));
+    const Json item{{"entry", entry.entry},
+                    {"message_id", entry.message_id},
+                    {"reason", entry.reason},
+                    {name_of(selection.shelf) + "_at", time},
+                    {"commit_lsn", entry.commit_lsn == Lsn{} ? Json{} : Json(entry.commit_lsn.str())}};
+    fmt::print("{}\n  {}", first ? "[" : ",",
+               replace_all(item.dump(2, ' ', false, Json::error_handler_t::replace), "\n", "\n  "));
+  });
+  if (as_json) fmt::print("{}\n", any ? "\n]" : "[]");
+  if (!as_json && !any) say(fmt::format("no {} messages", name_of(selection.shelf)));
 }
 
-void retry(Settings settings, PgConnection& sql, const std::vector<std::int64_t>& entries) {
+void retry(const Settings& given, PgConnection& sql, const std::vector<std::int64_t>& chosen) {
+  auto settings = for_sending_again(given);
+  settings.mapping.matches.clear();  // they have chosen the entries
+  const auto shelf = settings.resend.shelf;
   // Without clean-up a retry needs no outbox table, which may be long gone.
   const auto table = settings.cleanup.is_on() ? require_table(sql, settings.capture()) : MappedTable{};
   require_store(sql, {settings.cleanup}, settings.slot, table);
   // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
-  settings.pipeline.on_invalid = settings.pipeline.on_unroutable =
-      settings.pipeline.window.strict_order ? Policy::hold : Policy::park;
-  const auto source = make_parked_source(settings.postgres, entries, table.columns.layout);
+  auto& pipeline = settings.pipeline;
+  pipeline.on_invalid = pipeline.on_unroutable = Policy::park;
+  if (shelf == Shelf::deferred) pipeline.on_nack = Policy::park;
+  // The table says whether the relay keeps strict order. This command's own settings may differ.
+  const auto in_turn = shelf == Shelf::deferred ? DeferredTable{sql, settings.slot}.in_turn(chosen) : InTurn{chosen};
+  const auto& entries = in_turn.entries;
+  pipeline.window.strict_order = pipeline.window.strict_order || in_turn.needs_key_order;
+  const auto source = make_parked_source(settings.postgres, settings.capture(), shelf, entries, table.columns.layout);
   const auto counts = resend(
       settings, {"parked retry", *source,
                  [&](const Progress& progress) {
                    return static_cast<double>(progress.counts.confirmed) / static_cast<double>(entries.size() + 1);
                  },
-                 [](const Progress&) { return "the ids that `outbox-relay parked list` still shows"; }});
+                 [&](const Progress&) { return "the ids that " + suggest_listing(shelf) + " still shows"; }});
   if (counts.parked > 0) {
-    throw Error{Fault::temporary, fmt::format("{} messages are still parked", counts.parked),
+    throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked, name_of(shelf)),
                 "mend the cause, correct the entries, or discard them; see docs/parking.md"};
   }
+  if (entries.size() < chosen.size()) {
+    throw Error{Fault::temporary,
+                fmt::format("{} messages were not sent, since each waits for an earlier deferred event of its key",
+                            chosen.size() - entries.size()),
+                "retry those too, or discard them"};
+  }
+}
+
+void discard(PgConnection& sql, const ShelfSelection& selection, std::span<const std::int64_t> entries) {
+  constexpr std::size_t kMostInOneStatement = 10'000;
+  for (auto rest = entries; !rest.empty(); rest = rest.subspan(std::min(rest.size(), kMostInOneStatement))) {
+    const auto some = rest.first(std::min(rest.size(), kMostInOneStatement));
+    if (selection.shelf == Shelf::parked) {
+      ParkedTable{sql, selection.slot}.remove(some);
+    } else {
+      DeferredTable{sql, selection.slot}.perform(some, {});
+    }
+  }
+  say(fmt::format("discarded {} {} messages", entries.size(), name_of(selection.shelf)));
+}
+
+void require_clear_request(const Settings& settings, Action action, std::span<const std::string> ids) {
+  const bool has_matches = !settings.mapping.matches.empty();
+  if (action == Action::add && (ids.size() != 1 || settings.resend.shelf == Shelf::deferred)) {
+    throw Error{Fault::config, "parked add needs one message id, and takes no --deferred",
+                "`status` and the relay's log give the id of the held message"};
+  }
+  // A script whose list of ids came out empty must not discard everything.
+  const bool is_clear = ids.empty() ? settings.resend.all || has_matches : !settings.resend.all;
+  if ((action == Action::retry || action == Action::discard) && !is_clear) {
+    throw Error{Fault::config,
+                fmt::format("parked {} needs either message ids or --all, or else --match", settings.operands.front()),
+                suggest_listing(settings.resend.shelf) + " shows the ids"};
+  }
+  // Whoever gives it believes that it narrows the selection.
+  if (action == Action::discard && !settings.mapping.to_queues.empty())
+    throw Error{Fault::config, "parked discard takes no --to-queue", "choose the entries with --match"};
 }
 
 }  // namespace
@@ -57,40 +108,34 @@ void retry(Settings settings, PgConnection& sql, const std::vector<std::int64_t>
 int parked(const Settings& settings) {
   if (settings.operands.empty())
     throw Error{Fault::config, "parked needs an action", "give list, add, retry or discard"};
-  const auto& word = settings.operands.front();
   const auto action = values::choice<Action>(
-      word, {{"list", Action::list}, {"add", Action::add}, {"retry", Action::retry}, {"discard", Action::discard}});
+      settings.operands.front(),
+      {{"list", Action::list}, {"add", Action::add}, {"retry", Action::retry}, {"discard", Action::discard}});
   const auto ids = std::span{settings.operands}.subspan(1);
-  if (action == Action::add && ids.size() != 1) {
-    throw Error{Fault::config, "parked add needs one message id",
-                "the relay's log line about the held message gives it"};
-  }
-  // A script whose list of ids came out empty must not discard everything.
-  if ((action == Action::retry || action == Action::discard) && ids.empty() != settings.resend.all) {
-    throw Error{Fault::config, fmt::format("parked {} needs either message ids or --all", word),
-                "`outbox-relay parked list` shows the ids"};
-  }
+  require_clear_request(settings, action, ids);
 
   PgConnection sql{settings.postgres};
-  const ParkedTable table{sql, settings.slot};
-  table.require_access();
+  require_shelf(sql, settings.resend.shelf, settings.slot);
   if (action == Action::add) {
-    table.request(ids.front(), settings.timeout());
+    ParkedTable{sql, settings.slot}.request(ids.front(), settings.timeout());
     say("parked message " + shell_word(ids.front()));
     return 0;
   }
-  const auto entries = table.list(ids);
-  std::vector<std::int64_t> numbers;
-  numbers.reserve(entries.size());
-  for (const auto& entry : entries) numbers.push_back(entry.entry);
-  if (action == Action::list) {
-    print(entries, settings.json);
-  } else if (action == Action::retry) {
-    retry(settings, sql, numbers);
-  } else {
-    table.remove(numbers);
-    say(fmt::format("discarded {} parked messages", numbers.size()));
+
+  auto mapping = settings.make_mapping();
+  ShelfSelection selection{settings.resend.shelf, settings.slot, ids};
+  if (!settings.mapping.matches.empty()) {
+    // The table shows a mistyped name, which would otherwise just match nothing.
+    if (settings.table && find_table(sql, *settings.table)) std::ignore = require_table(sql, settings.capture());
+    selection.matches = [&](const Event& event) { return mapping.matches(event).value_or(false); };
   }
+  if (action == Action::list) {
+    list_entries(sql, selection, settings.json);
+    return 0;
+  }
+  std::vector<std::int64_t> entries;
+  for_each_entry(sql, selection, [&](const ShelfEntry& entry) { entries.push_back(entry.entry); });
+  action == Action::retry ? retry(settings, sql, entries) : discard(sql, selection, entries);
   return 0;
 }
 

@@ -15,7 +15,9 @@ int replay(const Settings& given) {
   if (request.from && request.to && request.from > request.to) {
     throw Error{Fault::config, "--from-lsn is later than --to-lsn", "swap them"};
   }
+  require_nothing_to_overtake(given);
   auto settings = for_sending_again(given);
+  settings.mapping.mark_as_replay = true;
   settings.cleanup = {};  // rows are the live relay's to clean, and their ids may be in use again
 
   const auto plan = std::make_shared<ReplayPlan>();
@@ -35,7 +37,12 @@ int replay(const Settings& given) {
     if (plan->until) flags += " --until " + format_time(*plan->until);
     return flags;
   };
-  resend(settings, {"replay", *source, fraction_done, resume_flags});
+  std::optional<Whereabouts> whereabouts;
+  if (settings.resend.dry_run) {
+    PgConnection sql{settings.postgres};
+    whereabouts.emplace(sql, settings.slot);
+  }
+  resend(settings, {"replay", *source, fraction_done, resume_flags, {}, whereabouts ? &*whereabouts : nullptr});
   return 0;
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/signals.h"
+#include "base/suggestion.h"
+#include "cdc/slot/bookkeeping.h"
 #include "cdc/store/postgres_store.h"
 #include "cli/dry_run_sink.h"
 #include "cli/loop.h"
@@ -15,34 +17,65 @@
 namespace outbox {
 namespace {
 
-std::string summary(const Counts& counts, bool dry_run) {
+std::string summary(const Counts& counts, const Settings& settings) {
+  const bool dry_run = settings.resend.dry_run;
   auto text = fmt::format("{} {}", counts.confirmed, dry_run ? "printed" : "confirmed");
   for (const auto& [count, what] :
-       {std::pair{counts.parked, "parked"}, {counts.dropped, "dropped"}, {counts.unmatched, "not matched"}}) {
+       {std::pair{counts.parked, settings.resend.shelf == Shelf::deferred ? "still deferred" : "parked"},
+        {counts.dropped, "dropped"},
+        {counts.allowed, "without a subscriber"},
+        {counts.unmatched, "not matched"}}) {
     if (count > 0) text += fmt::format(", {} {}", count, what);
   }
   return text;
 }
 
-void show_progress(const Resend& job, const Progress& progress, bool dry_run, bool as_bar) {
+void show_progress(const Resend& job, const Progress& progress, const Settings& settings, bool as_bar) {
   constexpr int kBarWidth = 30;
   const double done = std::clamp(job.fraction_done(progress), 0.0, 1.0);
-  const auto text = fmt::format("{:.0f}% read, {}", done * 100, summary(progress.counts, dry_run));
+  const auto text = fmt::format("{:.0f}% read, {}", done * 100, summary(progress.counts, settings));
   if (!as_bar) return log::info("{}: {}", job.verb, text);
   log::show_status(fmt::format("{} [{:<{}}] {}", job.verb, std::string(static_cast<std::size_t>(done * kBarWidth), '#'),
                                kBarWidth, text));
 }
 
+std::unique_ptr<Sink> open_sink(const Settings& settings, const Resend& job) {
+  if (settings.resend.dry_run) return make_dry_run_sink(settings.broker.max_message_size, job.whereabouts);
+  std::vector<std::string> queues;
+  queues.reserve(settings.mapping.to_queues.size());
+  for (const auto& [name, patterns] : settings.mapping.to_queues) queues.push_back(name);
+  if (queues.empty()) return make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  require_queues(settings.broker, queues);  // even one that no event is meant for
+  return make_broker_sink(settings.broker, "");
+}
+
 }  // namespace
 
 Settings for_sending_again(Settings given) {
-  given.mapping.mark_as_replay = true;
+  auto& pipeline = given.pipeline;
+  // The relay would retry such an event with its own settings, which may send it somewhere else.
+  pipeline.on_nack = Policy::hold;
+  if (pipeline.on_unroutable == Policy::defer) pipeline.on_unroutable = Policy::hold;
+  if (!given.mapping.to_queues.empty()) {
+    given.cleanup = {};
+    pipeline.on_unroutable = Policy::hold;  // it means that the queue is missing
+    pipeline.allowed_unroutable.clear();
+  }
   if (given.resend.dry_run) {
     given.cleanup = {};
     if (given.pipeline.on_invalid == Policy::park) given.pipeline.on_invalid = Policy::drop;  // names it and goes on
     given.pipeline.on_unroutable = Policy::hold;  // nothing is returned, so it needs no right to park
   }
   return given;
+}
+
+void require_nothing_to_overtake(const Settings& settings) {
+  if (!settings.pipeline.window.strict_order || settings.resend.dry_run) return;
+  PgConnection sql{settings.postgres};
+  if (!find_record(sql, settings.slot).value_or(SlotRecord{}).has_deferred_events) return;
+  throw Error{Fault::temporary, fmt::format("slot {} has deferred events, which this could overtake", settings.slot),
+              fmt::format("let the relay catch up or run {}; or else give --strict-order=false",
+                          suggest("parked retry --deferred --all"))};
 }
 
 Counts resend(const Settings& settings, const Resend& job) {
@@ -52,8 +85,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   config.patience = settings.timeout();
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
-  const auto sink = dry_run ? make_dry_run_sink(settings.broker.max_message_size)
-                            : make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  const auto sink = open_sink(settings, job);
   const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
   auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};
@@ -66,7 +98,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   try {
     const auto status = drive(pipeline, [&](Instant now, Wait& wait) {
       if (now >= show_at) {
-        show_progress(job, pipeline.progress(), dry_run, as_bar);
+        show_progress(job, pipeline.progress(), settings, as_bar);
         show_at = now + interval;
       }
       wait.until(show_at);
@@ -81,7 +113,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   const auto progress = pipeline.progress();
   // Nothing was sent, so there is nothing to count or to resume.
   if (failure && failure->fault() != Fault::temporary && progress.counts.published == 0) throw Error{*failure};
-  const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, dry_run));
+  const auto counts = fmt::format("{}: {}", job.verb, summary(progress.counts, settings));
   // In a dry run, stdout holds the messages and nothing else.
   dry_run ? log::info("{}", counts) : say(counts);
   if (!failure) return progress.counts;

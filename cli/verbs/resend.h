@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "cdc/admin/whereabouts.h"
 #include "cli/settings/settings.h"
 
 namespace outbox {
@@ -15,13 +16,17 @@ struct Resend {
   /// The flags that select what is still to be sent; empty if the same command will do.
   std::function<std::string(const Progress&)> resume_flags;
   std::function<void(const Event&)> on_retired;
+  const Whereabouts* whereabouts = nullptr;  ///< For a dry run to print.
 };
 
-/// `given`, adapted to `replay` and `backfill`: their messages are marked, and a dry run writes nothing.
+/// `given`, adapted to these verbs: only `run` defers, and neither a dry run nor --to-queue cleans up.
 [[nodiscard]] Settings for_sending_again(Settings given);
 
 /// Sends all of the source, shows progress, and ends with the counts. If it cannot finish, it says where to resume and
 /// throws Error.
 Counts resend(const Settings& settings, const Resend& job);
+
+/// Throws if --strict-order is set and the slot has deferred events.
+void require_nothing_to_overtake(const Settings& settings);
 
 }  // namespace outbox

@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "base/signals.h"
+#include "base/suggestion.h"
 #include "cdc/source/live_source.h"
 #include "cdc/store/postgres_store.h"
 #include "cli/loop.h"
@@ -55,8 +56,7 @@ void relay(const Settings& settings, Monitor* monitor) {
   auto config = settings.pipeline;
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
   if (settings.run.drain) config.patience = settings.timeout();
-  const auto& slot = settings.slot;
-  config.park_command = "outbox-relay parked add" + (slot == kDefaultSlot ? "" : " --slot " + slot);
+  config.park_command = suggested_command("parked add");
   LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain};
   if (monitor != nullptr) {
     live.observer = monitor->slot_observer();
@@ -69,6 +69,8 @@ void relay(const Settings& settings, Monitor* monitor) {
 
   // What was settled stays settled, however the run ends.
   const auto finish = [&] {
+    if (const auto deferred = pipeline.progress().deferred; deferred > 0)
+      log::warning("{} events stay deferred until a relay runs again", *deferred);
     const auto confirmed = drive_to_close(pipeline);
     log::info("stopped{} after {} confirmed messages", confirmed == Lsn{} ? "" : " at LSN " + confirmed.str(),
               pipeline.progress().counts.confirmed);

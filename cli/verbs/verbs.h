@@ -29,6 +29,7 @@ int check(const Settings& settings);
 int run(const Settings& settings);
 int run_despite(const Error& refusal, const Settings& settings);
 int status(const Settings& settings);
+int tail(const Settings& settings);
 int replay(const Settings& given);
 int backfill(const Settings& given);
 int parked(const Settings& settings);

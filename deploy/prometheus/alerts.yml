@@ -66,3 +66,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Events were set aside. See `outbox-relay parked list`.
+
+      # A short spell is what deferring is for.
+      - alert: OutboxRelayDeferredMessages
+        expr: max by (job) (outbox_relay_oldest_deferred_age_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A queue has been full or missing for ten minutes. See `outbox-relay parked list --deferred`.

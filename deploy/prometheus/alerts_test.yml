@@ -115,3 +115,13 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="OutboxRelayParkedMessages"}', value: 1}]}
       - {expr: *firing, eval_time: 33m, exp_samples: []}
+
+  - name: deferred messages alert only when one has waited long
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_oldest_deferred_age_seconds{job="shop"}', values: 0+60x15 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="OutboxRelayDeferredMessages"}', value: 1}]}
+      - {expr: *firing, eval_time: 18m, exp_samples: []}

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/suggestion.h"
 #include "publisher/amqp/rabbitmq.h"
 
 namespace outbox {
@@ -19,7 +20,8 @@ Blame::Judgement Blame::judge(std::uint16_t reply_code, std::span<const Ticket> 
   switch (reply_code) {
     case AMQP_NOT_FOUND:
       return {exchange_from_row_ ? Verdict::unroutable : Verdict::denied,
-              "declare the exchange, for example with `outbox-relay init`"};
+              exchange_from_row_ ? "declare that exchange"
+                                 : "declare the exchange, for example with " + suggest("init --only amqp")};
     case AMQP_ACCESS_REFUSED:
       if (!again) return {Verdict::suspect};  // an OAuth token may have expired on the open connection
       return {exchange_from_row_ ? Verdict::rejected : Verdict::denied,

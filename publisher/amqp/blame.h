@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <set>
 #include <span>
-#include <string_view>
+#include <string>
 
 #include "base/sink.h"
 
@@ -16,7 +16,7 @@ class Blame {
  public:
   struct Judgement {
     Verdict verdict;  ///< For the oldest message in flight. Any others are suspects.
-    std::string_view remedy;
+    std::string remedy;
   };
 
   /// With `exchange_from_row`, a missing or forbidden exchange is the fault of the message that names it.

@@ -6,7 +6,8 @@ namespace outbox {
 namespace {
 
 constexpr int kMostTimeoutFactor = 16;
-constexpr Duration kExchangeInterval = 2s;
+/// Also keeps a steady flow of nacks from replacing the channel after each.
+constexpr Duration kShortestChannelLife = 2s;
 
 }  // namespace
 
@@ -26,7 +27,7 @@ void BrokerSupervisor::opened(const Opened& channel, Instant now) {
   phase_ = Phase::has_connected;
   address_ = channel.address;
   last_report_ = {};
-  due_ = now + kExchangeInterval;
+  due_ = now + kShortestChannelLife;
   // Not an error: the relay may simply have started before the consumer that declares the exchange.
   if (channel.missing_exchange) {
     missing_exchange_.report(fmt::format("{}; events will wait for it", channel.missing_exchange->what()));
@@ -58,7 +59,7 @@ void BrokerSupervisor::observe(const ChannelReport& report, Instant now) {
   if (trouble_.clear()) log::info("RabbitMQ has unblocked publishing");
   // A channel that has once found a quorum queue's leader gone can go on nacking after another is elected, so the retry
   // needs a new one. And a question about the exchange blocks, so it is asked while a channel is being opened.
-  const bool wants_new_channel = report.has_nacked || (lacks_exchange() && now >= due_);
+  const bool wants_new_channel = (report.has_nacked || lacks_exchange()) && now >= due_;
   state_ = wants_new_channel && report.idle ? State::spent : State::publishing;
 }
 
@@ -70,6 +71,8 @@ void BrokerSupervisor::on_end(const ChannelEnd& end, Instant now) {
   }
   // A single message can take longer than the timeout to cross a buffering proxy, and must get through in the end.
   if (end.kind == ChannelEnd::Kind::unanswered) timeout_factor_ = std::min(timeout_factor_ * 2, kMostTimeoutFactor);
+  // Each such message costs two connections, and many of them must not slow each other down.
+  if (end.kind == ChannelEnd::Kind::message_harmful) backoff_.reset();
   ++address_;  // this node may be the one that is cut off from the cluster
   back_off(end.reason, now);
 }
@@ -82,8 +85,9 @@ void BrokerSupervisor::back_off(const std::string& reason, Instant now) {
 
 void BrokerSupervisor::watch(Wait& wait) const {
   // A busy channel cannot be replaced, and the answer that makes it idle wakes the loop anyway.
-  const bool will_ask = state_ == State::publishing && lacks_exchange() && last_report_.idle;
-  if (state_ == State::backing_off || will_ask) wait.until(due_);
+  const bool will_renew =
+      state_ == State::publishing && (lacks_exchange() || last_report_.has_nacked) && last_report_.idle;
+  if (state_ == State::backing_off || will_renew) wait.until(due_);
 }
 
 std::string BrokerSupervisor::trouble() const {

@@ -14,6 +14,7 @@ namespace outbox {
 struct ChannelEnd {
   enum class Kind {
     message_refused,  ///< The broker is well, and the same node may be used again.
+    message_harmful,  ///< The connection is gone, and one message is known to be the cause.
     unanswered,       ///< The confirm timeout ran out.
     connection_lost,
   };
@@ -94,7 +95,7 @@ class BrokerSupervisor {
   Backoff backoff_;
   State state_ = State::backing_off;
   Phase phase_ = Phase::never_connected;
-  Instant due_;  ///< Of the next connection, or while publishing, of the next question about the exchange.
+  Instant due_;  ///< Of the next connection, or while publishing, the earliest time for a new channel.
   std::size_t address_ = 0;
   int timeout_factor_ = 1;
   ChannelReport last_report_;

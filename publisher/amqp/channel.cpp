@@ -147,6 +147,7 @@ ChannelEnd PublishChannel::on_closure(const Closure& closure, Blame& blame, std:
   }
   const auto [verdict, remedy] = blame.judge(closure.code, confirms_.in_flight());
   confirms_.abandon(verdict, fmt::format("{}; {}", reason, remedy), Verdict::suspect, outcomes);
+  if (verdict == Verdict::harmful) return {Ending::message_harmful, reason};
   return {closure.whole_connection ? Ending::connection_lost : Ending::message_refused, reason};
 }
 

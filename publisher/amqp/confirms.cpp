@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 
 namespace outbox {
@@ -16,6 +17,19 @@ std::size_t hash_of(const ConfirmTracker::Identity& identity) {
   return (hash(identity.exchange) * 31 + hash(identity.routing_key)) * 31 + hash(identity.message_id);
 }
 
+std::string why_unroutable(const ConfirmTracker::Identity& identity) {
+  std::string remedy = "declare a queue of that name";
+  if (!identity.exchange.empty()) {
+    const auto queue =
+        identity.routing_key.empty() ? "events" : replace_all(identity.routing_key.substr(0, 200), "=", "_");
+    remedy = "bind one, for example with " +
+             suggest(fmt::format("init --only amqp --exchange {} --queue {}", shell_word(identity.exchange),
+                                 shell_word(fmt::format("{}={}", queue, identity.routing_key))));
+  }
+  return fmt::format("it is unroutable: no queue on exchange {} matches routing key {}; {}", cite(identity.exchange),
+                     cite(identity.routing_key), remedy);
+}
+
 }  // namespace
 
 void ConfirmTracker::published(Ticket ticket, const Identity& identity, std::uint64_t stream_end) {
@@ -25,14 +39,9 @@ void ConfirmTracker::published(Ticket ticket, const Identity& identity, std::uin
 
 void ConfirmTracker::returned(const Identity& identity) {
   const auto hash = hash_of(identity);
-  for (auto& publish : publishes_) {
-    if (publish.identity_hash != hash) continue;
-    publish.return_reason =
-        fmt::format("it is unroutable: no queue on exchange {} matches routing key {}; {}", cite(identity.exchange),
-                    cite(identity.routing_key),
-                    identity.exchange.empty() ? "declare a queue of that name"
-                                              : "bind one, for example with `outbox-relay init --queue NAME=PATTERN`");
-  }
+  const auto end_tag = first_tag_ + publishes_.size();
+  returns_[hash] = {end_tag, why_unroutable(identity)};
+  returns_by_age_.emplace_back(end_tag, hash);
 }
 
 void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, std::vector<Outcome>& outcomes) {
@@ -48,13 +57,18 @@ void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, s
     if (!accepted) {
       outcomes.push_back({publish.ticket, Verdict::nacked,
                           "the broker nacked it; look for a queue that is full (reject-publish) or unavailable"});
-    } else if (!publish.return_reason.empty()) {
-      outcomes.push_back({publish.ticket, Verdict::unroutable, std::move(publish.return_reason)});
+    } else if (const auto found = returns_.find(publish.identity_hash);
+               found != returns_.end() && covered < found->second.end_tag) {
+      outcomes.push_back({publish.ticket, Verdict::unroutable, found->second.reason});
     } else {
       outcomes.push_back({publish.ticket, Verdict::confirmed});
     }
   }
   for (; !publishes_.empty() && publishes_.front().answered; ++first_tag_) publishes_.pop_front();
+  for (; !returns_by_age_.empty() && returns_by_age_.front().first <= first_tag_; returns_by_age_.pop_front()) {
+    const auto found = returns_.find(returns_by_age_.front().second);
+    if (found != returns_.end() && found->second.end_tag <= first_tag_) returns_.erase(found);
+  }
 }
 
 void ConfirmTracker::abandon(Verdict oldest, const std::string& reason, Verdict rest, std::vector<Outcome>& outcomes) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <unordered_map>
 #include "base/sink.h"
 
 namespace outbox {
@@ -49,11 +50,17 @@ class ConfirmTracker {
     Ticket ticket;
     std::size_t identity_hash;
     std::uint64_t stream_end;
-    std::string return_reason;
     bool answered = false;
   };
 
-  std::deque<Publish> publishes_;  ///< By tag. The front is never answered.
+  struct Return {
+    std::uint64_t end_tag;  ///< It can be of any publish before this.
+    std::string reason;
+  };
+
+  std::unordered_map<std::size_t, Return> returns_;                   ///< By identity.
+  std::deque<std::pair<std::uint64_t, std::size_t>> returns_by_age_;  ///< Their end tags and identities.
+  std::deque<Publish> publishes_;                                     ///< By tag. The front is never answered.
   std::uint64_t first_tag_ = 1;
   std::size_t outstanding_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "publisher/amqp/frames.h"
@@ -156,7 +157,7 @@ std::optional<Error> BrokerConnection::missing_exchange(const std::string& name)
 
 Error BrokerConnection::no_such_exchange(const std::string& name) const {
   return Error{Fault::config, fmt::format("RabbitMQ at {} has no exchange {}", name_, cite(name)),
-               "outbox-relay init --only amqp --exchange " + shell_word(name)};
+               suggested_command("init --only amqp --exchange " + shell_word(name))};
 }
 
 Duration BrokerConnection::start_publishing() {

@@ -100,4 +100,14 @@ void declare_topology(const BrokerConfig& config, const std::optional<std::strin
   }
 }
 
+void require_queues(const BrokerConfig& config, const std::vector<std::string>& queues) {
+  const auto broker = BrokerConnection::open(config);
+  for (const auto& queue : queues) {
+    amqp_queue_declare(broker->get(), kChannel, to_amqp(queue), 1, 0, 0, 0, amqp_empty_table);
+    if (broker->refusal().value_or(Closure{}).code != AMQP_NOT_FOUND) continue;
+    throw Error{Fault::config, fmt::format("RabbitMQ at {} has no queue {}", broker->name(), cite(queue)),
+                "correct --to-queue, or declare the queue first"};
+  }
+}
+
 }  // namespace outbox

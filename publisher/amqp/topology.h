@@ -21,4 +21,7 @@ struct QueueBinding {
 void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
                       const std::vector<QueueBinding>& bindings, const std::function<void(const std::string&)>& report);
 
+/// Throws Error if the broker says that it lacks one of these queues. Blocks.
+void require_queues(const BrokerConfig& config, const std::vector<std::string>& queues);
+
 }  // namespace outbox

@@ -24,6 +24,8 @@ struct MappingConfig {
   /// A role or column name, and a value. Different names must all match; one name may match any of its values.
   std::vector<std::pair<std::string, std::string>> matches;
   bool mark_as_replay = false;
+  /// A queue, and the patterns of the routing keys that it is sent. With any, messages bypass their exchange.
+  std::vector<std::pair<std::string, std::vector<std::string>>> to_queues;
 };
 
 /// The settings, resolved against one layout.

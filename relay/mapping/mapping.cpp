@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "base/error.h"
 #include "base/text.h"
 #include "relay/mapping/json_headers.h"
+#include "relay/mapping/topic.h"
 
 namespace outbox {
 namespace {
@@ -102,7 +104,9 @@ Message Mapping::message(const Event& event) {
                   .routing_key = binding->routing_key.render(row),
                   .id = roles[Role::id] ? row_id(event) : positional_id(event),
                   .type = text_of(row, roles[Role::event_type]).value_or(""),
-                  .content_type = binding->content_type};
+                  .content_type = binding->content_type,
+                  .transaction = event.transaction,
+                  .ordinal = event.ordinal};
   if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
   message.id.insert(0, config_.id_prefix);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
@@ -122,6 +126,11 @@ Message Mapping::message(const Event& event) {
   }
   if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
   if (config_.format != Format::raw) apply_format(event, roles, created_at, message);
+  if (event.queue) {
+    message.exchange.clear();
+    message.headers.push_back(
+        {"outbox_routing_key", {std::exchange(message.routing_key, config_.to_queues[*event.queue].first)}});
+  }
   return message;
 }
 
@@ -132,6 +141,15 @@ void Mapping::apply_format(const Event& event, const Roles& roles, std::optional
   const auto payload = *roles[Role::payload];
   const auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
   to_structured_cloudevent(message, config_.cloudevents, time, kind, envelope_);
+}
+
+bool Mapping::is_valid(const Event& event) {
+  try {
+    std::ignore = message(event);
+    return true;
+  } catch (const InvalidEvent&) {
+    return false;
+  }
 }
 
 std::string Mapping::row_id(const Event& event) {
@@ -150,23 +168,67 @@ std::string Mapping::message_id(const Event& event) {
 }
 
 // Two keys that share a hash only wait for each other needlessly.
-std::size_t Mapping::ordering_key(const Event& event) {
-  std::size_t key = 0;
+OrderingKey Mapping::ordering_key(const Event& event) {
+  OrderingKey key = 0;
   if (const auto* binding = bind(event)) {
-    for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
-      key = key * 31 + std::hash<std::optional<std::string>>{}(text_of(event.row, binding->roles[role]));
-    }
+    for (const auto role : {Role::aggregate_type, Role::aggregate_id})
+      key = stable_hash(text_of(event.row, binding->roles[role]).value_or(""), key);
   }
   return key;
 }
 
-bool Mapping::matches(const Event& event) {
-  const auto* binding = config_.matches.empty() ? nullptr : bind(event);
-  // An event that cannot be mapped may be one that was asked for, so it goes on to be reported as invalid.
-  return binding == nullptr || std::ranges::all_of(binding->wanted, [&](const auto& wanted) {
-           const auto value = text_of(event.row, wanted.first);
-           return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
-         });
+Route Mapping::route(const Event& event) {
+  const auto* binding = bind(event);
+  try {
+    // The top bits are left out, so that PostgreSQL's signed numbers sort as these do, and have a next one.
+    return binding == nullptr ? 0
+                              : stable_hash(binding->routing_key.render(event.row),
+                                            stable_hash(binding->exchange.render(event.row))) >>
+                                    2U;
+  } catch (const InvalidEvent&) {
+    return 0;
+  }
+}
+
+std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::string> patterns) {
+  const auto* binding = bind(event);
+  if (binding == nullptr) return std::nullopt;
+  try {
+    const auto key = binding->routing_key.render(event.row);
+    return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_topic(pattern, key); });
+  } catch (const InvalidEvent&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<bool> Mapping::matches(const Event& event) {
+  if (config_.matches.empty()) return true;
+  const auto has_values = [&](const std::map<std::size_t, std::vector<std::string>>& by_column) {
+    return std::ranges::all_of(by_column, [&](const auto& wanted) {
+      const auto value = text_of(event.row, wanted.first);
+      return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
+    });
+  };
+  if (const auto* binding = bind(event)) return has_values(binding->wanted);
+  std::map<std::size_t, std::vector<std::string>> by_own_name;
+  for (const auto& [name, value] : config_.matches) {
+    const auto column = find_column(*layout_, name);
+    if (!column) return std::nullopt;
+    by_own_name[*column].push_back(value);
+  }
+  return has_values(by_own_name);
+}
+
+std::optional<std::vector<std::uint16_t>> Mapping::queues_for(const Event& event) {
+  if (config_.to_queues.empty()) return std::nullopt;
+  std::vector<std::uint16_t> queues;
+  for (std::uint16_t index = 0; const auto& [name, patterns] : config_.to_queues) {
+    const auto is_wanted = has_topic(event, patterns);
+    if (!is_wanted) return std::vector{index};  // it may be, so it goes on to be reported as invalid
+    if (*is_wanted) queues.push_back(index);
+    ++index;
+  }
+  return queues;
 }
 
 }  // namespace outbox

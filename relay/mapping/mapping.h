@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include <span>
+#include "base/deferral.h"
 #include "base/event.h"
 #include "base/message.h"
 #include "relay/mapping/binding.h"
@@ -26,10 +28,19 @@ class Mapping {
   [[nodiscard]] Message message(const Event& event);
 
   /// These also work on an invalid event.
+  [[nodiscard]] bool is_valid(const Event& event);
   [[nodiscard]] std::string message_id(const Event& event);
   [[nodiscard]] std::string row_id(const Event& event);  ///< Without --id-prefix. Empty if it has none.
-  [[nodiscard]] std::size_t ordering_key(const Event& event);
-  [[nodiscard]] bool matches(const Event& event);
+  [[nodiscard]] OrderingKey ordering_key(const Event& event);
+  /// Where it goes, unless it is invalid.
+  [[nodiscard]] Route route(const Event& event);
+  /// Whether its routing key matches one of these topic patterns. Nothing if it can have none.
+  [[nodiscard]] std::optional<bool> has_topic(const Event& event, std::span<const std::string> patterns);
+
+  /// Whether it has the values of --match. Nothing if it cannot be mapped, and lacks a column of one of those names.
+  [[nodiscard]] std::optional<bool> matches(const Event& event);
+  /// For --to-queue: which of the queues get it. Nothing without that setting.
+  [[nodiscard]] std::optional<std::vector<std::uint16_t>> queues_for(const Event& event);
 
  private:
   /// Null if rows of this layout cannot be mapped; failure_ then says why.

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "tests/chaos/slot_faults.h"
+#include "tests/support/broker_control.h"
 
 namespace outbox::test {
 namespace {
@@ -98,6 +99,7 @@ void delay(Stage& stage, Proxy& link, const Action& meanwhile) {
 }
 
 void kill_broker(Stage& stage, const Action& meanwhile) {
+  if (stage.defers) BrokerControl{stage.broker}.save_topology();
   restart(stage, stage.cluster.node(stage.draw(stage.cluster.size())), &Server::kill, meanwhile);
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kUsage =
     "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
-    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park]\n";
+    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer]\n";
 
 struct Options {
   Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};
@@ -21,10 +21,11 @@ struct Options {
 };
 
 std::optional<Options> parse(int argc, char** argv) try {
-  const std::array<option, 7> known = {{{"seed", required_argument, nullptr, 's'},
+  const std::array<option, 8> known = {{{"seed", required_argument, nullptr, 's'},
                                         {"faults", required_argument, nullptr, 'f'},
                                         {"plugin", required_argument, nullptr, 'p'},
                                         {"cluster", no_argument, nullptr, 'c'},
+                                        {"defer", no_argument, nullptr, 'd'},
                                         {"after-confirm", required_argument, nullptr, 'a'},
                                         {"on-invalid", required_argument, nullptr, 'i'}}};
   Options options;
@@ -35,11 +36,13 @@ std::optional<Options> parse(int argc, char** argv) try {
       case 'f': options.faults = std::stoul(optarg); break;
       case 'p': setup.plugin = optarg; break;
       case 'c': setup.nodes = 3; break;
+      case 'd': setup.defers = true; break;
       case 'a': setup.after_confirm = optarg; break;
       case 'i': setup.on_invalid = optarg; break;
       default: return std::nullopt;
     }
   }
+  if (setup.defers) setup.on_invalid = "hold";  // parking would break strict order
   const Strings clean_ups = {"keep", "delete", "mark"};
   if (setup.after_confirm.empty()) setup.after_confirm = clean_ups[setup.seed % clean_ups.size()];
   const bool is_known = std::ranges::count(clean_ups, setup.after_confirm) == 1 &&
@@ -64,7 +67,7 @@ int run(const Options& options) {
   const std::string command = "scripts/chaos --seed " + std::to_string(setup.seed) + " --faults " +
                               std::to_string(options.faults) + " --plugin " + setup.plugin + " --after-confirm " +
                               setup.after_confirm + " --on-invalid " + setup.on_invalid +
-                              (setup.nodes > 1 ? " --cluster" : "");
+                              (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "");
   std::cout << std::unitbuf << command << '\n';
   const auto began = Clock::now();
   Stage stage(setup);

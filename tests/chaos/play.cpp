@@ -30,7 +30,7 @@ class Player {
   void play() {
     for (const Round& round : plan_rounds(faults_, stage_.random)) {
       prepare();
-      play_round(round);
+      may_meet_refusals(round) ? play_amid_refusals(round) : play_round(round);
     }
     stage_.wait_for_recovery();
     for (const auto& [name, times] : tally_) std::cout << name << ": " << times << '\n';
@@ -41,13 +41,30 @@ class Player {
     stage_.wait_for_recovery();
     stage_.find_node_in_use();
     // A slower link means more unconfirmed messages when the fault comes.
-    const Duration latency(stage_.draw(2) * 40);
+    // Strict order sends one message for each key in a round trip, and would fall behind the writers for good.
+    const Duration latency(stage_.defers ? 0 : stage_.draw(2) * 40);
     for (Proxy& link : stage_.to_nodes) link.delay(latency);
-    const bool timed = rounds_++ % kTimedHorizonOneIn == 0;
+    const bool timed = rounds_++ % kTimedHorizonOneIn == 0 && !stage_.defers;  // a retry can be half a minute away
     draw_horizon(stage_, timed, latency);
     // The slot has just moved, and faults should meet the relay at every point between two of its reports.
     const std::size_t events = 1 + stage_.draw(60);
     if (!timed) stage_.checker->wait_for_commits(events);
+  }
+
+  // A runbook's replay knows nothing of deferred events, and a broker that is killed can forget its topology.
+  [[nodiscard]] bool may_meet_refusals(const Round& round) const {
+    return stage_.defers && round.first->part != Part::kSlot && round.first->name != "kill broker";
+  }
+
+  // The fault strikes either while events are being deferred, or while they catch up.
+  void play_amid_refusals(const Round& round) {
+    const bool by_nack = stage_.draw(2) == 0;
+    const bool while_catching_up = stage_.draw(2) == 0;
+    const auto mend = stage_.refuse_events(by_nack);
+    ++tally_[by_nack ? "rounds with a full queue" : "rounds with an unbound queue"];
+    if (while_catching_up) mend();
+    play_round(round);
+    if (!while_catching_up) mend();
   }
 
   void play_round(const Round& round) {

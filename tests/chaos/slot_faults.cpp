@@ -22,7 +22,7 @@ void let_wal_sender_time_out(Stage& stage) {
 // The arguments of the replay that the last line of `log` asks for.
 Strings advised_replay(const std::string& log) {
   const std::string advice = after_last("`outbox-relay replay ", lines(log).back());
-  return Strings{"replay"} + shell_words(advice.substr(0, advice.find('`')));
+  return Strings{"replay"} + suggested_words(advice.substr(0, advice.find('`')));
 }
 
 void run_step(Stage& stage, const Strings& arguments) {
@@ -33,6 +33,8 @@ void run_step(Stage& stage, const Strings& arguments) {
 
 void follow_runbook(Stage& stage, const std::string& log) {
   const Strings replay = advised_replay(log);
+  // Or the replay would refuse.
+  if (stage.defers) run_step(stage, {"parked", "retry", "--deferred", "--all", "--after-confirm", stage.after_confirm});
   const std::string slot = std::exchange(stage.slot, "");  // the advice has to name the slot itself
   run_step(stage, replay + stage.policy_flags);
   stage.slot = slot;

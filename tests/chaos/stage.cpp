@@ -7,6 +7,7 @@ namespace {
 
 CheckerOptions checker_options(const Setup& setup) {
   CheckerOptions options{.writers = 3, .pause = 30ms, .most_events = 8, .seed = setup.seed};
+  if (setup.defers) options.order = Order::kWithinKey;
   if (setup.on_invalid == "park") options.invalid_one_in = 100;
   if (setup.after_confirm == "delete") options.uncleaned = "true";
   if (setup.after_confirm == "mark") options.uncleaned = "dispatched_at IS NULL";
@@ -19,6 +20,8 @@ Stage::Stage(const Setup& setup)
     : Sandbox(setup.plugin, {.postgres = Tenancy::kPrivate, .broker = Tenancy::kPrivate}),
       random(setup.seed),
       cluster(*this, setup.nodes),
+      defers(setup.defers),
+      after_confirm(setup.after_confirm),
       policy_flags{"--on-invalid", setup.on_invalid} {
   sql("ALTER SYSTEM SET fsync = on");
   sql("SELECT pg_reload_conf()");
@@ -31,6 +34,7 @@ Stage::Stage(const Setup& setup)
     amqp_url = broker.url(name, {.port = to_nodes.emplace_back(cluster.node(node).port()).port()});
   }
   relay_flags_ = relay_flags_ + Strings{"--after-confirm", setup.after_confirm};
+  if (defers) relay_flags_ = relay_flags_ + shell_words("--strict-order --on-nack defer --on-unroutable defer");
   relay = &spawn_relay();
   checker.emplace(*this, checker_options(setup));
 }
@@ -52,7 +56,28 @@ void Stage::wait_until_passed(const std::string& lsn) {
 
 void Stage::wait_for_recovery() {
   checker->wait_for_commits();
-  wait_until_passed(wal_lsn());
+  const std::string written = wal_lsn();
+  wait_until_passed(written);
+  if (defers) sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred WHERE commit_lsn < '" + written + "')");
+}
+
+std::function<void()> Stage::refuse_events(bool by_nack) {
+  const std::string limit = "policies/" + name + "/limit";
+  if (by_nack) {
+    broker.api("PUT", limit, R"({"pattern": "", "definition": {"overflow": "reject-publish", "max-length": 1}})");
+  } else {
+    broker.api("DELETE", "bindings/" + name + "/e/outbox/q/" + kQueue + "/%2523");
+  }
+  checker->witness_fault("events are deferred",
+                         [&] { return sql.holds("(SELECT count(*) > 20 FROM outbox_relay.deferred)"); });
+  return [this, by_nack, limit] {
+    if (by_nack) {
+      broker.api("PUT", limit,
+                 R"({"pattern": "", "definition": {"overflow": "reject-publish", "max-length": 100000000}})");
+    } else {
+      declare_queue(kQueue, "#", R"({"x-queue-type": "quorum"})");
+    }
+  };
 }
 
 Verdict Stage::finish() {
@@ -60,6 +85,7 @@ Verdict Stage::finish() {
   const std::string end = wal_lsn();
   write_wal(1);  // without events, the relay is in no hurry to report a small step
   wait_until_passed(end);
+  if (defers) sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred)");
   return checker->verdict();
 }
 

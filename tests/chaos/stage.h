@@ -20,6 +20,8 @@ struct Setup {
   // The relay's flags of the same names. Invalid events are written only if it parks them.
   std::string after_confirm;
   std::string on_invalid;
+  // The relay defers under --strict-order, and the queue is full or unbound in some rounds.
+  bool defers = false;
 };
 
 // What the faults strike: private servers, a relay that reaches each through a proxy, and the checker's writers.
@@ -37,6 +39,8 @@ class Stage : public Sandbox {
   void wait_for_recovery();
   // Stops the writers, lets the relay catch up, and judges the run.
   Verdict finish();
+  // Makes the queue refuse events, by nacks or for want of a binding, until some are deferred. Returns what mends that.
+  [[nodiscard]] std::function<void()> refuse_events(bool by_nack);
   // Sets `node_in_use`. The relay has to be publishing.
   void find_node_in_use();
   // How often the relay has tried to connect to the broker, and to either server.
@@ -50,7 +54,9 @@ class Stage : public Sandbox {
   Proxy to_postgres{postgres.port()};
   std::deque<Proxy> to_nodes;
   std::size_t node_in_use = 0;  // the one that the relay was publishing to before the fault
-  const Strings policy_flags;   // for every verb that sends
+  const bool defers;
+  const std::string after_confirm;
+  const Strings policy_flags;  // for every verb that sends
   Process* relay = nullptr;
   std::optional<Checker> checker;
 

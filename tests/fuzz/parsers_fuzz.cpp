@@ -48,7 +48,8 @@ void parse_everything(const std::string& text) {
   });
   may_refuse<Error>([&] { validate_conninfo(text); });
   may_refuse<Error>([&] { std::ignore = Template(text, ""); });
-  may_refuse<Error>([&] { std::ignore = from_parked_row({text, "{}"}); });
+  std::vector<std::size_t> references;
+  may_refuse<Error>([&] { std::ignore = from_parked_row({text, "{}"}, references); });
   may_refuse<InvalidEvent>([&] {
     std::string frames;
     FrameEncoder{{4096}, {1}}.append_publish({.headers = parse_headers(text)}, frames);
@@ -61,7 +62,7 @@ void parse_everything(const std::string& text) {
 
   const Row row{std::make_shared<const Layout>(Layout{{"a", ColumnKind::json}, {"b", ColumnKind::bytes}}),
                 {text, text}};
-  const auto unparked = from_parked_row(to_parked_row(row));
+  const auto unparked = from_parked_row(to_parked_row(row), references);
   invariant(unparked.values == row.values && *unparked.layout == *row.layout);
 }
 

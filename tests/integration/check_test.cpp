@@ -31,9 +31,10 @@ TEST_F(Check, PrintsTheSameFindingsAsTextAndAsJson) {
   }
   EXPECT_EQ(
       names,
-      shell_words("postgres wal_level replication slot position stream plugin table publication privileges ids "
-                  "free_slots retention idle_timeout history move_detection row_filter failover synchronous_standby "
-                  "standbys amqp exchange"));
+      shell_words(
+          "postgres wal_level replication slot position stream parked deferred plugin table publication privileges ids "
+          "free_slots retention idle_timeout history move_detection row_filter failover synchronous_standby "
+          "standbys amqp exchange"));
   EXPECT_TRUE(mentions(command({"check", "--table", "absent"}).out, {"FAILED"}));
 }
 

@@ -201,6 +201,12 @@ TEST_P(UndoneRecord, IsAGapWithoutHistoryIfSomethingMayHaveBeen) {
   EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"parked events", "backfill"}));
 }
 
+TEST_P(UndoneRecord, IsAGapWithoutHistoryIfSomethingMayHaveBeenDeferred) {
+  stage({"--on-nack", "defer"});
+  drop_slot(history_slot());
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"deferred", "backfill"}));
+}
+
 TEST_P(UndoneRecord, ExcusesNoSlotPastTheFork) {
   stage();
   sql(slot_query("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"));

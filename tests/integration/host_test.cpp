@@ -47,7 +47,9 @@ class Host : public SandboxTest {
     return Process(Strings{"bash", "-c", R"(exec "$@" )" + redirection, "-"} + command_line(arguments),
                    {"PIPE=" + pipe_});
   }
-  Descriptor open_pipe() const { return Descriptor(checked(open(pipe_.c_str(), O_RDONLY | O_CLOEXEC), "open")); }
+  Descriptor open_pipe(int flags = O_RDONLY) const {
+    return Descriptor(checked(open(pipe_.c_str(), flags | O_CLOEXEC), "open"));
+  }
 
   Monitor monitor_;
 
@@ -56,16 +58,14 @@ class Host : public SandboxTest {
   std::string pipe_ = dir_.path() + "/pipe";
 };
 
-TEST_F(Host, LogLinesThatNobodyReadsAreDroppedAndCounted) {
-  init_for_placed_only(*this);
-  Process relay = redirected(R"(2>"$PIPE")", Strings{"run", "--on-unroutable", "drop"} + monitor_.flags());
-  const Descriptor unread = open_pipe();
-  wait_until("it listens", [&] { return connect_to("127.0.0.1", monitor_.port).get() >= 0; });
-  // Each dropped message is a line.
-  insert(8000, "paid");
+TEST_F(Host, AFullPipeOnStderrStopsNeitherDeliveryNorAStop) {
+  init();
+  const Descriptor unread = open_pipe(O_RDWR | O_NONBLOCK);
+  while (write(unread.get(), "x", 1) == 1) {
+  }
+  Process relay = redirected(R"(2>"$PIPE")", {"run"});
   insert();
-  EXPECT_EQ(numbers(take(1)), Numbers{8001});
-  EXPECT_GT(monitor_["log_lines_dropped_total"], 0);
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
   EXPECT_EQ(relay.stop().status, 0);
 }
 

@@ -133,7 +133,7 @@ TEST_P(LogicalMessages, AMalformedOneIsHeldUntilItIsParked) {
   Process& relay = start(kWithoutATable + kFrequentChecks);
   relay.wait_for_log("holding message");
   EXPECT_EQ(depth(), 0U);
-  const Strings remedy = shell_words(after_last("parked add", relay.err()));
+  const Strings remedy = suggested_words(after_last("parked add", relay.err()));
   ASSERT_TRUE(exits(0, command({"parked", "add", remedy.back()})));
   EXPECT_EQ(numbers(take(1)), Numbers{1});
   EXPECT_TRUE(mentions(parked(*this, "fields").at(0), {"not JSON"}));

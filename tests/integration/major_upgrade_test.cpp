@@ -99,6 +99,38 @@ TEST_P(MajorUpgrade, ARowThatIsWrittenWithoutASlotIsAGap) {
   expect_the_stream_to_resume_with(5);
 }
 
+TEST_P(MajorUpgrade, ASlotThatSomeoneElseMakesAfterwardsHidesNoGap) {
+  begin_with_a_healthy_relay();
+  ASSERT_TRUE(exits(0, command({"prepare-upgrade", "--drop-slots"})));
+  insert(2);
+  sql("SELECT pg_create_logical_replication_slot('" + slot + "', '" + plugin + "')");
+  insert();
+  EXPECT_TRUE(exits(3, command({"prepare-upgrade", "--drop-slots"}), {"gained 2 rows"}));
+  EXPECT_TRUE(exits(3, command({"init"}), {"gained 2 rows", "backfill"}));
+}
+
+TEST_P(MajorUpgrade, DeletedRowsAndTheScriptBothGetAWarning) {
+  begin_with_a_healthy_relay();
+  ASSERT_TRUE(exits(0, command({"prepare-upgrade", "--drop-slots"})));
+  const std::string script = command({"init", "--print-sql", "--plugin", plugin}).out;
+  const Strings psql = {"bash",       "-c",  R"("$0" -X -v ON_ERROR_STOP=1 "$1" <<<"$2")", Postgres::program("psql"),
+                        postgres_url, script};
+  EXPECT_TRUE(mentions(Process(psql).wait().err, {"was not made again"}));
+  sql("DELETE FROM outbox");
+  const Outcome renewed = command({"init"});
+  EXPECT_EQ(renewed.status, 0);
+  EXPECT_TRUE(mentions(renewed.err, {"fewer rows"}));
+}
+
+TEST_P(MajorUpgrade, AWarningAtLoginStaysOutOfTheJsonLog) {
+  init();
+  sql("ALTER DATABASE " + name + " SET default_text_search_config = 'gone_in_the_upgrade'");
+  ASSERT_TRUE(mentions(Process({Postgres::program("psql"), "-X", postgres_url, "-c", ""}).wait().err, {"WARNING"}));
+  const Outcome outcome = command({"run", "--drain", "--log-format", "json"});
+  for (const std::string& line : lines(outcome.err)) EXPECT_TRUE(line.starts_with('{')) << line;
+  EXPECT_EQ(outcome.status, 0);
+}
+
 class Since17MajorUpgrade : public MajorUpgradeTest {};
 FOR_EACH_PLUGIN(Since17MajorUpgrade);
 

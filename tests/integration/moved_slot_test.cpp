@@ -20,7 +20,7 @@ class MovedSlot : public RelayTest {
   // Runs the command between the first backticks of a message.
   Outcome paste(const std::string& message) {
     const std::string rest = after_last("send them with `outbox-relay ", message);
-    return command(shell_words(rest.substr(0, rest.find('`'))));
+    return command(suggested_words(rest.substr(0, rest.find('`'))));
   }
 
   // What release 0.1.0 leaves: a slot and its record, and no table of positions.

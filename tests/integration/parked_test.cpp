@@ -22,7 +22,7 @@ class Parked : public SandboxTest {
   // Waits for a hold line, and runs the command that it gives, adding only the servers' addresses.
   Outcome follow_the_hold_line(Process& relay, std::size_t hold = 1) {
     relay.wait_for_log("to set it aside, run: ", hold);
-    Strings words = shell_words(after_last("to set it aside, run: ", relay.err()));
+    Strings words = suggested_words(after_last("to set it aside, run: ", relay.err()));
     EXPECT_EQ(words.at(0), "outbox-relay");
     words[0] = relay_binary();
     const Strings servers = {"--postgres", postgres_url, "--amqp", amqp_url};
@@ -209,6 +209,16 @@ TEST_F(ParkingRunbook, EveryCommandWorks) {
   ASSERT_EQ(parked(*this), Strings{hopeless});
   ASSERT_TRUE(exits(0, step(hopeless))) << "discard it";
   EXPECT_EQ(parked(*this), Strings{});
+
+  insert(1, "refunded");
+  insert(1, "viewed");
+  drain({"--on-unroutable", "defer"});
+  EXPECT_TRUE(exits(0, step(""), {"order.refunded", "order.viewed"})) << "list the deferred";
+  ASSERT_TRUE(exits(0, step(""))) << "bind a queue";
+  ASSERT_TRUE(exits(0, step(""))) << "retry some";
+  EXPECT_EQ(depth("refunds"), 1U);
+  ASSERT_TRUE(exits(0, step(""))) << "discard the others";
+  EXPECT_EQ(status("deferred_messages"), "0");
   EXPECT_EQ(steps_run_, steps_.size()) << "some commands were not run";
 }
 

@@ -69,7 +69,7 @@ std::optional<Verdict> SimulatedChannel::receive(Publish publish) {
   auto& fact = world_.facts[static_cast<std::size_t>(publish.number)];
   if (world_.now < world_.exchange_declared_at) return Verdict::denied;
   if (fact.poison) return Verdict::rejected;
-  publish.accepted = !world_.mishap(12);
+  publish.accepted = !world_.mishap(world_.now < world_.queue_full_until ? 1 : 12);
   publish.routed = !publish.accepted || !world_.mishap(15);
   if (!publish.routed) {
     // A return also taints another copy of the message that is in flight.

@@ -1,6 +1,7 @@
 #include "tests/simulation/database.h"
 
 #include <algorithm>
+#include "tests/simulation/deferred_table.h"
 
 namespace outbox::simulation {
 namespace {
@@ -33,6 +34,7 @@ StoreResult write(World& world, const StoreBatch& batch) {
   };
   if (world.now < world.database_back_at || world.mishap(6)) return failure("write failed");
   for (const auto& receipt : batch.receipts) {
+    if (receipt.row_id.empty()) continue;
     require(world.fact(receipt.row_id).confirmed, "an unconfirmed row was cleaned up", std::stoi(receipt.row_id));
     world.fact(receipt.row_id).cleaned = true;
   }
@@ -40,10 +42,11 @@ StoreResult write(World& world, const StoreBatch& batch) {
     auto& fact = world.fact(parking.message_id);
     fact.parked = fact.was_parked = true;
   }
+  auto deferred = perform_deferred_work(world, batch);
   if (world.mishap(6)) return failure("write done but unanswered");
   // The operator parks what can never be delivered.
   const auto* held = batch.held_id ? &world.fact(*batch.held_id) : nullptr;
-  return {.park_requested = held != nullptr && (held->invalid || held->poison)};
+  return {.park_requested = held != nullptr && (held->invalid || held->poison), .deferred = std::move(deferred)};
 }
 
 }  // namespace
@@ -203,7 +206,12 @@ bool SimulatedSource::is_readable(int socket) const {
 
 void SimulatedStore::begin(StoreBatch batch) {
   require(!writing_.started(), "two batches were written at once");
-  writing_.start(world_, 30ms, [&world = world_, work = std::move(batch)] { return write(world, work); });
+  if (!restores_ && batch.deferred.reload && batch.deferred.in_key_order) restores_ = world_.restores;
+  writing_.start(world_, 30ms,
+                 [&world = world_, restores = restores_.value_or(world_.restores), work = std::move(batch)] {
+                   // A connection does not outlast its server.
+                   return restores == world.restores ? write(world, work) : StoreResult{Error{Fault::temporary, "cut"}};
+                 });
 }
 
 std::optional<StoreResult> SimulatedStore::poll() {

@@ -56,10 +56,11 @@ class SimulatedStore final : public Store {
   [[nodiscard]] bool cleans_table() const override { return cleans_table_; }
   void begin(StoreBatch batch) override;
   std::optional<StoreResult> poll() override;
-  void disconnect() override {}
+  void disconnect() override { restores_.reset(); }
 
  private:
   World& world_;
+  std::optional<int> restores_;  ///< As of the first batch of a stream that defers in key order.
   bool cleans_table_;
   LateJob<StoreResult> writing_;
 };

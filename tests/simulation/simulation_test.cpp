@@ -66,7 +66,7 @@ class Relay {
   SimulatedSource source_;
   SimulatedSink sink_;
   SimulatedStore store_;
-  Mapping mapping_{{}};
+  Mapping mapping_{world_.mapping};
   Pipeline pipeline_;
   bool closing_ = false;
   std::optional<Instant> stopped_at_;
@@ -206,6 +206,10 @@ TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
                             "standby lags",
                             "recorded inside a transaction",
                             "resumed from the record",
+                            "deferred event removed",
+                            "deferred behind its key",
+                            "follower fetched",
+                            "deferring undone",
                             "clean stop"}) {
     EXPECT_GE(coverage.faults[fault], seeds / 30) << fault;
   }

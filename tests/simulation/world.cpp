@@ -8,9 +8,10 @@ namespace outbox::simulation {
 namespace {
 
 // Half way through, a migration reorders the columns, renames one and adds one.
-const auto kOldTable = std::make_shared<const Layout>(Layout{{"id"}, {"aggregate_id"}, {"event_type"}, {"payload"}});
-const auto kNewTable =
-    std::make_shared<const Layout>(Layout{{"payload"}, {"region"}, {"message_type"}, {"aggregate_id"}, {"id"}});
+const auto kOldTable =
+    std::make_shared<const Layout>(Layout{{"id"}, {"aggregate_id"}, {"event_type"}, {"payload"}, {"headers"}});
+const auto kNewTable = std::make_shared<const Layout>(
+    Layout{{"payload"}, {"region"}, {"message_type"}, {"aggregate_id"}, {"headers"}, {"id"}});
 constexpr std::size_t kEventsInOldTable = 25;
 
 }  // namespace
@@ -34,6 +35,13 @@ World::World(std::uint32_t seed, Coverage& totals)
   if (!config.window.strict_order) {
     config.on_unroutable = static_cast<Policy>(random() % 3);
     config.on_invalid = chance(2) ? Policy::park : Policy::hold;
+  }
+  if (records && chance(2)) {
+    config.on_nack = Policy::defer;
+    if (chance(2)) config.on_unroutable = Policy::defer;
+    if (chance(3)) config.deferred_limits.events = 3;
+    // Otherwise each event has a route of its own.
+    if (!chance(3)) mapping.routing_key.emplace(chance(2) ? "all" : "{aggregate_id}", "--routing-key");
   }
   if (chance(8)) exchange_declared_at = within(6s);
   within(1s, [this] { write_transaction(); });
@@ -68,9 +76,10 @@ void World::append_event(const Transaction& transaction) {
   Fact fact{.key = static_cast<int>(random() % 4), .invalid = chance(50), .poison = chance(50)};
   const auto id = std::to_string(facts.size());
   const auto key = std::to_string(fact.key);
-  const auto type = fact.invalid ? std::nullopt : std::optional{"type " + id};
-  auto row =
-      table == kOldTable ? Row{table, {id, key, type, "body " + id}} : Row{table, {"body " + id, "eu", type, key, id}};
+  const auto type = "type " + id;
+  const auto headers = fact.invalid ? std::optional<std::string>{"not JSON"} : std::nullopt;
+  auto row = table == kOldTable ? Row{table, {id, key, type, "body " + id, headers}}
+                                : Row{table, {"body " + id, "eu", type, key, headers, id}};
   fact.event = {std::move(row), transaction, wal.back().events.size()};
   wal.back().events.push_back(static_cast<int>(facts.size()));
   facts.push_back(std::move(fact));
@@ -79,13 +88,14 @@ void World::append_event(const Transaction& transaction) {
 // Faults do not wait for each other, so they overlap.
 void World::strike() {
   if (now >= heals_at) return;
-  switch (random() % 8) {
+  switch (random() % 9) {
     case 0: break_stream(Stream::Health::cut); break;
     case 1: break_stream(Stream::Health::half_open); break;
     case 2: restart_database(); break;
     case 3: restore(); break;
     case 4: rival_until = within(3s); break;
     case 5: alarm_until = within(2s); break;
+    case 8: queue_full_until = within(3s); break;
     case 6: broker_back_at = within(2s); [[fallthrough]];
     default: ++broker_restarts;
   }
@@ -104,7 +114,7 @@ void World::restart_database() {
 }
 
 void World::back_up() {
-  backup_ = {wal.size(), saved_slot_, recorded};
+  backup_ = {wal.size(), saved_slot_, recorded, {}, deferred, last_entry};
   for (int number = 0; const auto& fact : facts) {
     if (fact.parked) backup_.parked.insert(number);
     ++number;
@@ -113,6 +123,7 @@ void World::back_up() {
 
 // A disk snapshot brings back the slot and the table of parked events as they were, with the WAL up to then.
 void World::restore() {
+  ++restores;
   for (; wal.size() > backup_.commits; wal.pop_back()) {
     for (const int number : wal.back().events) {
       auto& fact = facts[static_cast<std::size_t>(number)];
@@ -124,6 +135,9 @@ void World::restore() {
     if (!backup_.parked.contains(number++) && std::exchange(fact.parked, false) && !fact.undone)
       count("parking undone");
   }
+  if (last_entry > backup_.last_entry) count("deferring undone");
+  deferred = backup_.deferred;
+  last_entry = backup_.last_entry;  // so entries are reused
   saved_slot_ = backup_.slot;
   recorded = backup_.recorded;
   restart_database();
@@ -154,7 +168,7 @@ void World::note_settled(const Event& event) {
   const auto found = std::ranges::find_if(facts, [&](const Fact& fact) {
     return fact.event.transaction == event.transaction && fact.event.ordinal == event.ordinal;
   });
-  if (records && stream && stream->health == Stream::Health::good) found->settled_at = now;
+  if (records && stream && stream->health == Stream::Health::good && !found->was_deferred) found->settled_at = now;
 }
 
 void World::forbid_repeats(Duration settled_for) {
@@ -169,7 +183,13 @@ void World::note_end(bool clean) {
   forbid_repeats(1s);
   if (!clean || !records) return;
   count("clean stop");
-  for (auto& fact : facts) fact.must_not_repeat = fact.must_not_repeat || (fact.sent && fact.stored && !fact.undone);
+  // One that was deferred may still be in both the stream and the table, as an earlier fault left it.
+  for (auto& fact : facts)
+    fact.must_not_repeat = fact.must_not_repeat || (fact.sent && fact.stored && !fact.undone && !fact.was_deferred);
+}
+
+bool World::is_deferred(int number) const {
+  return std::ranges::any_of(deferred, [&](const auto& row) { return row.second.number == number; });
 }
 
 void World::require_settled(const Position& position) const {
@@ -178,7 +198,9 @@ void World::require_settled(const Position& position) const {
     const bool delivered = fact.confirmed && (fact.cleaned || !clean_table);
     const bool passed =
         !fact.undone && (fact.event.transaction->commit_lsn < position.lsn || is_among(position.latest, fact.event));
-    require(!passed || delivered || fact.parked || dropped, "the position passed an unsettled event", number++);
+    require(!passed || delivered || fact.parked || dropped || is_deferred(number),
+            "the position passed an unsettled event", number);
+    ++number;
   }
 }
 
@@ -188,9 +210,14 @@ void World::store(int number) {
           number);
   if (std::exchange(fact.stored, true)) return count("duplicate");
   if (fact.undone) return;
+  std::set<int> troubled_keys;
   for (const auto& earlier : std::span{facts}.first(static_cast<std::size_t>(number))) {
+    if (earlier.refused || earlier.was_deferred) troubled_keys.insert(earlier.key);
     if (earlier.stored || earlier.undone || earlier.was_parked || earlier.invalid || earlier.poison) continue;
-    require(earlier.refused, "an event overtook one that was not refused", number);
+    const bool waits_for_its_key =
+        config.window.strict_order && config.may_defer() && troubled_keys.contains(earlier.key);
+    require(earlier.refused || earlier.was_deferred || fact.was_deferred || waits_for_its_key,
+            "an event overtook one that was not refused", number);
     require(!config.window.strict_order || earlier.key != fact.key, "strict order let an event overtake its key",
             number);
   }

@@ -42,6 +42,7 @@ struct Fact {
   bool undone = false;  ///< By a restore.
   bool stored = false, confirmed = false, returned = false, refused = false, cleaned = false;
   bool parked = false, was_parked = false;  ///< A restore can undo the first.
+  bool was_deferred = false;
   /// When the relay last said that this event and all before it were settled.
   std::optional<Instant> settled_at;
   bool must_not_repeat = false;
@@ -52,6 +53,13 @@ struct Fact {
 struct Commit {
   Lsn end;
   std::vector<int> events;
+};
+
+/// A row of the table of deferred events.
+struct DeferredRow {
+  int number;
+  Route route;
+  OrderingKey key;
 };
 
 /// The server's side of one replication connection.
@@ -97,12 +105,14 @@ struct World {
   void note_end(bool clean);
   /// A queue takes the event.
   void store(int number);
-  [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end; }
+  [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end && deferred.empty(); }
+  [[nodiscard]] bool is_deferred(int number) const;
 
   std::mt19937 random;
   Coverage& coverage;
   PipelineConfig config;
   bool clean_table;
+  MappingConfig mapping;
   bool records;  ///< Whether the database has the table of positions.
 
   Instant now{1h};
@@ -116,14 +126,18 @@ struct World {
   std::shared_ptr<const Layout> table;
   Lsn slot = wal.back().end;
   Position recorded{slot};
+  std::map<std::int64_t, DeferredRow> deferred;  ///< By entry.
+  std::int64_t last_entry = 0;
   Instant unwritable_until;  ///< Until then, something has kept the record from being written.
   std::weak_ptr<Stream> holder;
   Instant rival_until;  ///< Until then another process holds the slot.
   Instant database_back_at;
+  int restores = 0;
 
   int broker_restarts = 0;  ///< A connection is dead once this has changed.
   Instant broker_back_at;
   Instant alarm_until;
+  Instant queue_full_until;
   Instant exchange_declared_at;
 
  private:
@@ -132,6 +146,8 @@ struct World {
     Lsn slot;
     Position recorded;
     std::set<int> parked;
+    std::map<std::int64_t, DeferredRow> deferred;
+    std::int64_t last_entry = 0;
   };
 
   void require_settled(const Position& position) const;

@@ -76,6 +76,16 @@ Strings shell_words(const std::string& text) {
   return lines(Process({"sh", "-c", "printf '%s\\n' " + text}).wait().out);
 }
 
+Strings suggested_words(const std::string& text) {
+  std::string kept = text;
+  for (const std::string flag : {"postgres", "amqp", "header"}) {
+    const std::string withheld = " --" + flag + " \"${same_" + flag + ":?}\"";
+    for (auto at = kept.find(withheld); at != std::string::npos; at = kept.find(withheld))
+      kept.erase(at, withheld.size());
+  }
+  return shell_words(kept);
+}
+
 Process::Process(Strings command, const Strings& env)
     : command_(std::move(command)), out_(capture_file()), err_(capture_file()) {
   Strings variables = environment(env);

@@ -33,6 +33,8 @@ std::string after_last(const std::string& label, const std::string& text);
 std::string lsn_after(const std::string& label, const std::string& text);
 // The words that a shell makes of `text`.
 Strings shell_words(const std::string& text);
+// The same for a command that the relay suggests, without the flags whose values it withholds.
+Strings suggested_words(const std::string& text);
 
 // A child process with captured output. It is killed on destruction, or when the thread that started it ends.
 class Process {

@@ -57,6 +57,16 @@ TEST_F(BrokerSupervision, MovesToTheNextNodeAndBacksOffFurtherUntilAConfirm) {
   EXPECT_LE(deadline() - now, 100ms);
 }
 
+TEST_F(BrokerSupervision, DoesNotBackOffFurtherForEachHarmfulMessage) {
+  for (int message = 0; message < 20; ++message) {
+    open();
+    end(Ending::connection_lost);
+    open();
+    end(Ending::message_harmful);
+    EXPECT_LE(deadline() - now, 100ms);
+  }
+}
+
 TEST_F(BrokerSupervision, DoublesTheConfirmTimeoutWhileItKeepsExpiring) {
   for (const auto timeout : {30s, 60s, 120s, 240s, 480s, 480s}) {
     EXPECT_EQ(open().confirm_timeout, timeout);
@@ -80,6 +90,9 @@ TEST_F(BrokerSupervision, ARefusedMessageIsNoOutage) {
 
 TEST_F(BrokerSupervision, ReplacesAChannelThatNackedOnceItIsIdleAndUnblocked) {
   open();
+  supervisor.observe({.has_nacked = true, .idle = true}, now);
+  EXPECT_FALSE(supervisor.next_order(now)) << "not after every nack";
+  now = deadline();
   supervisor.observe({.has_nacked = true}, now);
   EXPECT_FALSE(supervisor.next_order(now));
   supervisor.observe({.has_nacked = true, .idle = true, .alarm = "low on disk"}, now);

@@ -92,7 +92,7 @@ TEST(Ledger, NeverSkipsAParkedEventSinceAFailoverCanUndoTheParking) {
   Ledger ledger{{}};
   for (std::uint64_t ordinal = 0; ordinal < 3; ++ordinal) add(ledger, 10, ordinal);
   add(ledger, 20);
-  ledger.find(2)->parked = true;
+  ledger.find(2)->set_aside = true;
   for (Ticket ticket = 1; ticket <= 4; ++ticket) settle(ledger, ticket);
   ledger.restart();
 

@@ -76,8 +76,21 @@ TEST(Settings, TheVerbIsFoundBesideAMistake) {
   EXPECT_EQ(doubtful.words.at(0), "init");
 }
 
+TEST(Settings, ASuggestedCommandRepeatsAnAddressUnlessItMayHoldASecret) {
+  const auto repeated = [](const std::string& flag, const std::string& value) {
+    return flags_to_repeat(read_command_line(Strings{"run", flag, value})).at(0).spelling;
+  };
+  EXPECT_EQ(repeated("--postgres", "postgresql://relay@db:5433/shop"), "--postgres postgresql://relay@db:5433/shop");
+  EXPECT_EQ(repeated("--postgres", "host=db user=relay"), "--postgres 'host=db user=relay'");
+  for (const char* address : {"postgresql://relay:pw@db/shop", "postgresql://relay:p@w@db", "host=db password = pw",
+                              "postgresql://db?p%61ssword=pw", "sslpassword=pw", "oauth_client_secret=pw"})
+    EXPECT_EQ(repeated("--postgres", address), R"(--postgres "${same_postgres:?}")");
+  EXPECT_EQ(repeated("--amqp", "amqps://relay:pw@mq"), R"(--amqp "${same_amqp:?}")");
+  EXPECT_EQ(repeated("--header", "token=pw"), R"(--header "${same_header:?}")");
+}
+
 TEST(Settings, ThoseThatSayHowToFailAreReadBesideAnyMistake) {
-  const auto [settings, refusal] = resolve_despite_mistakes(
+  const auto [settings, refusal, warnings] = resolve_despite_mistakes(
       {"run", "--bogus", "--max-in-flight=0", "--log-format", "json"},
       {"OUTBOX_RELAY_BOGUS=1", "OUTBOX_RELAY_LISTEN=:9464\r\n"}, "bogus = 1\non_fatal = 'wait'\nslot = [1]\n");
   EXPECT_THAT(refusal.error.value().what(), HasSubstr("unknown flag --bogus"));

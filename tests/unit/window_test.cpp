@@ -26,7 +26,7 @@ TEST(Window, AfterARefusalTheOldestGoesAloneAndLater) {
   EXPECT_FALSE(window.opens_for(entry(4)));
 }
 
-TEST(Window, RetriesOverlapAgainAsTheySucceedButSuspectsNever) {
+TEST(Window, RetriesOverlapAgainAsTheySucceedButNotSuspects) {
   Window window{{}};
   for (Ticket ticket = 1; ticket <= 32; ++ticket) window.released(entry(ticket, Verdict::nacked));
   window.sent(entry(33, Verdict::nacked), kNow);
@@ -34,6 +34,18 @@ TEST(Window, RetriesOverlapAgainAsTheySucceedButSuspectsNever) {
   EXPECT_FALSE(window.opens_for(entry(34, Verdict::suspect)));
   window.refused(entry(34, Verdict::nacked), kNow);
   EXPECT_FALSE(window.opens_for(entry(34, Verdict::nacked)));
+}
+
+TEST(Window, SuspectsOverlapAgainOnceTheCulpritIsKnown) {
+  Window window{{}};
+  window.identified_culprit();
+  for (Ticket ticket = 1; ticket <= 4; ++ticket) window.released(entry(ticket, Verdict::suspect));
+  for (Ticket ticket = 5; ticket <= 8; ++ticket) window.sent(entry(ticket, Verdict::suspect), kNow);
+  EXPECT_TRUE(window.opens_for(entry(9, Verdict::suspect)));
+  window.refused(entry(9, Verdict::suspect), kNow);
+  window.released(entry(4, Verdict::suspect));
+  for (Ticket ticket = 5; ticket <= 7; ++ticket) window.landed(entry(ticket, Verdict::suspect));
+  EXPECT_FALSE(window.opens_for(entry(9, Verdict::suspect)));
 }
 
 TEST(Window, AMessageThatFailsTheBrokerIsTriedOnlyEveryFiveMinutes) {

@@ -59,5 +59,22 @@ TEST_P(PositionUpgrade, ATeardownByTheReleaseLeavesNoPositionForTheNextSlot) {
   EXPECT_TRUE(sql.holds("to_regnamespace('outbox_relay') IS NULL"));
 }
 
+TEST_P(PositionUpgrade, TheReleaseRefusesASlotForAsLongAsItHasDeferredEvents) {
+  upgrade();
+  init({"--detect-moves=false"});
+  insert();
+  drain({"--on-unroutable", "defer", "--exchange", "amq.direct"});
+  downgrade();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"deferred events"}));
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"deferred events"}));
+  command({"init", "--accept-gap"});
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"deferred events"}));
+  upgrade();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+  downgrade();
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{2});
+}
+
 }  // namespace
 }  // namespace outbox::test

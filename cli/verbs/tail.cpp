@@ -1,0 +1,28 @@
+#include "base/signals.h"
+#include "cdc/source/replay_source.h"
+#include "cli/dry_run_sink.h"
+#include "cli/loop.h"
+#include "cli/verbs/verbs.h"
+
+namespace outbox {
+
+int tail(const Settings& settings) {
+  catch_stop_signals();
+  const auto source = make_replay_source(settings.postgres, settings.check_interval, settings.capture(), {},
+                                         {.follows = true}, std::make_shared<ReplayPlan>());
+  const auto sink = make_dry_run_sink(settings.broker.max_message_size, nullptr);
+  const auto store = make_postgres_store(settings.postgres, settings.capture(), {});  // is never asked for anything
+  auto mapping = settings.make_mapping();
+  // An invalid event is named, and passed over.
+  Pipeline pipeline{
+      *source,
+      *sink,
+      *store,
+      mapping,
+      {.on_invalid = Policy::drop, .grace_period = 1s, .patience = settings.timeout(), .waits_for_sink = true}};
+  drive(pipeline);
+  drive_to_close(pipeline);
+  return 0;
+}
+
+}  // namespace outbox

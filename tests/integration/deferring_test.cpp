@@ -1,0 +1,310 @@
+// --on-nack defer and --on-unroutable defer: one consumer's trouble does not stop the others.
+#include <algorithm>
+#include <csignal>
+
+#include "tests/support/fixture.h"
+#include "tests/support/json_items.h"
+#include "tests/support/monitor.h"
+#include "tests/support/parking.h"
+
+namespace outbox::test {
+namespace {
+
+const Strings kDefer = {"--on-nack", "defer", "--on-unroutable", "defer"};
+const Strings kDeferInOrder = kDefer + Strings{"--strict-order"};
+
+Numbers sorted_without_repeats(const Messages& messages) {
+  Numbers bodies = first_deliveries(messages);
+  std::ranges::sort(bodies);
+  return bodies;
+}
+
+// kQueue has the events "placed". The queue "full" has those of `pattern`, and room for `length`.
+class DeferringTest : public RelayTest {
+ protected:
+  void SetUp() override { init_for_placed_only(*this); }
+
+  void declare_full_queue(const std::string& pattern, int length = 0) {
+    declare_queue("full", pattern);
+    limit_full_queue(length);
+  }
+
+  void limit_full_queue(int length) {
+    broker.api("PUT", "policies/" + name + "/limit",
+               R"({"pattern": "^full$", "definition": {"overflow": "reject-publish", "max-length": )" +
+                   std::to_string(length) + "}}");
+  }
+  void make_room() { limit_full_queue(10'000'000); }
+
+  Strings deferred(const std::string& expression = "fields::json ->> 'payload'") {
+    return sql("SELECT " + expression + " FROM outbox_relay.deferred ORDER BY entry");
+  }
+  void wait_until_deferred(int count) {
+    sql.wait_until("(SELECT count(*) FROM outbox_relay.deferred) = " + std::to_string(count));
+  }
+  void wait_until_at_most_deferred(int count) {
+    sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred OFFSET " + std::to_string(count) + ")");
+  }
+
+  void insert_for(int aggregate, int body, const std::string& type) {
+    insert_event(*this, body, {{"aggregate_id", std::to_string(aggregate)}, {"event_type", "'" + type + "'"}});
+  }
+};
+
+class Deferring : public DeferringTest {};
+FOR_EACH_PLUGIN(Deferring);
+
+TEST_P(Deferring, AHealthyQueueGetsEverythingOnTimeBesideAFullOneThroughAKill) {
+  constexpr int kEvents = 100'000;
+  declare_full_queue("order.placed", 100);
+  for (int transaction = 0; transaction < 100; ++transaction) insert(kEvents / 100);
+  Process& killed = start(kDefer);
+  wait_until("it is under way", [&] { return depth() > kEvents / 4; });
+  killed.signal(SIGKILL);
+  killed.wait();
+  Process& relay = start(kDefer);
+  wait_until_confirmed();
+  Messages healthy;  // the full queue's nack can come before the healthy one has the message
+  wait_until("the healthy queue has them all", [&] {
+    std::ranges::move(take_all(), std::back_inserter(healthy));
+    return first_deliveries(healthy).size() == kEvents;
+  });
+  EXPECT_EQ(first_deliveries(healthy), range(1, kEvents));
+  EXPECT_EQ(depth("full"), 100U);
+  EXPECT_GE(std::stoi(status("deferred_messages")), kEvents - 100);
+  EXPECT_LT(lines(relay.err()).size(), 40U);
+
+  make_room();
+  for (int left = kEvents - kEvents / 10; left >= 0; left -= kEvents / 10) wait_until_at_most_deferred(left);
+  EXPECT_EQ(sorted_without_repeats(take_all("full")), range(1, kEvents));
+}
+
+TEST_P(Deferring, ARetryIsTheSameMessageAndCleansUpOnlyAfterItsConfirm) {
+  const Monitor monitor;
+  start(kDefer + kMark + monitor.flags());
+  insert_event(*this, 1, {{"event_type", "'paid'"}, {"headers", R"('{"név": [1, "é\"\n"]}')"}});
+  insert_event(*this, 2);
+  wait_until_confirmed();
+  EXPECT_EQ(numbers(take_all()), Numbers{2});
+  EXPECT_EQ(rows("dispatched_at IS NULL"), Numbers{1});
+  monitor.wait_for("deferred_messages", 1);
+  monitor.wait_for_more_than("oldest_deferred_age_seconds", 0);
+  EXPECT_EQ(monitor["deferred_total"], 1);
+  EXPECT_EQ(monitor["ready"], 1);
+  EXPECT_TRUE(exits(0, command({"check"}), {"1 events are deferred", "--deferred"}));
+
+  declare_queue("late", "order.paid");
+  const Messages retried = take(1, "late");
+  monitor.wait_for("deferred_messages", 0);
+  EXPECT_EQ(rows("dispatched_at IS NULL"), Numbers{});
+  deliver({"replay", "--from-lsn", "earliest"});
+  EXPECT_EQ(retried, unmarked(take_all("late")));
+}
+
+TEST_P(Deferring, StrictOrderKeepsAKeyBehindItsDeferredEventAcrossRoutesAndRestarts) {
+  declare_queue("all", "order.placed");
+  insert_for(1, 1, "paid");
+  insert_for(1, 2, "placed");
+  insert_for(2, 3, "placed");
+  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{3});
+  insert_for(1, 4, "placed");
+  insert_for(2, 5, "placed");
+  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{5});
+  EXPECT_EQ(deferred(), (Strings{"1", "2", "4"}));
+
+  start(kDeferInOrder);
+  declare_queue("all", "order.paid");
+  wait_until_deferred(0);
+  insert_for(1, 6, "placed");
+  EXPECT_EQ(numbers(take(6, "all")), (Numbers{3, 5, 1, 2, 4, 6}));
+  EXPECT_EQ(sql.value("SELECT last_value FROM pg_sequences WHERE sequencename LIKE 'deferred%'"), "3");
+}
+
+TEST_P(Deferring, BesideASlowConsumerAHealthyQueueGetsFewCopies) {
+  constexpr int kEvents = 400;
+  declare_full_queue("order.placed", 10);
+  insert(kEvents);
+  start(kDefer);
+  Messages consumed;
+  // The management API opens a connection for each call, which makes it slow.
+  while (first_deliveries(consumed).size() < kEvents) {
+    const std::string got = broker.api("POST", "queues/" + name + "/full/get",
+                                       R"({"count": 2, "ackmode": "ack_requeue_false", "encoding": "auto"})");
+    for (const std::string& message : json_items(got, "")) consumed.push_back({.body = json_at(message, "/payload")});
+  }
+  wait_until_deferred(0);
+  EXPECT_LE(depth(), 3U * kEvents);
+}
+
+class DeferredEvents : public DeferringTest {};
+INSTANTIATE_TEST_SUITE_P(, DeferredEvents, testing::Values(plugins().back()),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(DeferredEvents, PastEitherLimitTheRelayHoldsAndSaysWhy) {
+  insert(3, "paid");
+  insert();
+  for (const Strings& limit : {Strings{"--max-deferred", "2"}, {"--max-deferred-bytes", "100"}}) {
+    Process& relay = start(kDefer + limit);
+    relay.wait_for_log("holding message " + id_of(3) + ": " + limit[0] + " (");
+    wait_until_deferred(2);
+    relay.stop();
+  }
+  Process& relay = start(kDefer + Strings{"--max-deferred", "2"});
+  ASSERT_TRUE(exits(0, command({"parked", "discard", "--deferred", id_of(1)})));
+  wait_until_confirmed();
+  EXPECT_EQ(deferred(), (Strings{"2", "3"}));
+  EXPECT_TRUE(exits(0, relay.stop(), {"2 events stay deferred"}));
+}
+
+TEST_P(DeferredEvents, AreRetriedWhateverThePolicyIsByNow) {
+  insert(5000, "paid");
+  drain(kDefer + Strings{"--routing-key", "order.{event_type}.{aggregate_id}"});
+  ASSERT_EQ(deferred().size(), 5000U);
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"5000 events are deferred"}));
+  const std::string administrator =
+      std::exchange(postgres_url, postgres.url(name, {.login = create_role("LOGIN REPLICATION")}));
+  EXPECT_TRUE(exits(2, command({"run"}), {"GRANT", "outbox_relay.deferred"}));
+  postgres_url = administrator;
+  declare_queue(kQueue, "#");
+  EXPECT_EQ(sorted_without_repeats(drain()), range(1, 5000));
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes"})));
+}
+
+TEST_P(DeferredEvents, OneThatTurnsOutInvalidBlocksNoRouteAndCanBeParked) {
+  insert_event(*this, 1, {{"event_type", "'paid'"}, {"payload", "to_jsonb(repeat('1', 200))"}});
+  insert_event(*this, 2, {{"event_type", "'paid'"}});
+  drain(kDefer);
+  declare_queue(kQueue, "#");
+  const Strings smaller = kDefer + Strings{"--max-message-size", "100"};
+  Process& relay = start(smaller);
+  EXPECT_EQ(numbers(take(1)), Numbers{2});
+  relay.wait_for_log("could not deliver deferred message");
+  relay.stop();
+  drain(smaller + kParkInvalid);
+  EXPECT_EQ(parked(*this).size(), 1U);
+  EXPECT_EQ(deferred(), Strings{});
+}
+
+TEST_P(DeferredEvents, AMissingExchangeOfOneRowDisturbsNoOther) {
+  sql("ALTER TABLE outbox ADD target text DEFAULT 'outbox'");
+  insert_event(*this, 0, {{"target", "'later'"}});
+  const Monitor monitor;
+  start(kDefer + monitor.flags() + Strings{"--exchange", "{target}"});
+  monitor.wait_for_more_than("returned_total", 2);
+  insert(50);
+  EXPECT_EQ(first_deliveries(take(50)).front(), 1);
+  ASSERT_TRUE(exits(0, command({"init", "--only", "amqp", "--exchange", "later", "--queue", "late=#"})));
+  EXPECT_EQ(numbers(take(1, "late")), Numbers{0});
+}
+
+TEST_P(DeferredEvents, AreTouchedByTheParkedVerbOnlyOnRequest) {
+  insert_for(1, 1, "paid");
+  insert_for(1, 2, "placed");
+  insert_for(2, 3, "refunded");
+  insert_event(*this, 4, {{"aggregate_id", "3"}, {"event_type", "'paid'"}});
+  drain(kDeferInOrder);
+  EXPECT_TRUE(exits(0, command({"parked", "discard", "--all"}), {"discarded 0"}));
+  EXPECT_EQ(command({"parked", "list", "--json"}).out, "[]\n");
+  const Outcome listed = command({"parked", "list", "--deferred", "--json", "--match", "event_type=paid"});
+  EXPECT_EQ(json_items(listed.out, "").size(), 2U);
+  EXPECT_EQ(json_at(listed.out, "/1/message_id"), id_of(4));
+  EXPECT_TRUE(exits(2, command({"parked", "discard", "--deferred", "--match", "evnt_type=paid"}), {"evnt_type"}));
+  EXPECT_TRUE(exits(1, command({"parked", "retry", "--deferred", id_of(3)}), {"1 messages are still deferred"}));
+
+  declare_queue(kQueue, "order.refunded");
+  EXPECT_EQ(numbers(deliver({"parked", "retry", "--deferred", "--match", "event_type=refunded"})), Numbers{3});
+  EXPECT_TRUE(exits(0, command({"parked", "discard", "--deferred", "--match", "event_type=paid"}), {"discarded 2"}));
+  EXPECT_EQ(deferred("concat(fields::json ->> 'payload', waits)"), Strings{"2f"});
+  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{2});
+}
+
+TEST_P(DeferredEvents, AnOperatorsRetryKeepsTheOrderThatTheRelayKeeps) {
+  insert_for(1, 1, "paid");
+  insert_for(1, 2, "placed");
+  insert_for(2, 3, "refunded");
+  insert_for(2, 4, "placed");
+  drain(kDeferInOrder);
+  EXPECT_TRUE(exits(1, command({"backfill", "--all", "--strict-order"}), {"could overtake"}));
+  const Strings retry = {"parked", "retry", "--deferred"};
+  EXPECT_TRUE(exits(1, command(retry + Strings{"--match", "event_type=placed"}), {"2 messages were not sent"}));
+  declare_queue(kQueue, "order.refunded");
+  EXPECT_TRUE(exits(1, command(retry + Strings{"--all"}), {"2 messages are still deferred"}));
+  EXPECT_EQ(numbers(take_all()), (Numbers{3, 4}));
+  EXPECT_TRUE(exits(2, command({"parked", "discard", "--deferred"}, {"OUTBOX_RELAY_MATCH=event_type=paid"})));
+  EXPECT_EQ(deferred(), (Strings{"1", "2"}));
+}
+
+TEST_P(DeferredEvents, OneThatHasNoRoomBehindItsKeyIsHeldAndCanBeParked) {
+  insert_for(1, 1, "paid");
+  insert_for(1, 2, "placed");
+  insert_for(2, 3, "placed");
+  start(kDeferInOrder + Strings{"--max-deferred", "1"});
+  wait_until("status names it", [&] { return status("held_message_id") == id_of(2); });
+  ASSERT_TRUE(exits(0, command({"parked", "add", id_of(2)})));
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+}
+
+TEST_P(DeferredEvents, ABusyKeyCatchesUpAcrossRoutesInOrderAndWithoutRepeats) {
+  constexpr int kEvents = 3000;
+  sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) SELECT 'order', 1, 'step' || n % 3, "
+      "to_jsonb(n) FROM generate_series(1, " +
+      std::to_string(kEvents) + ") n");
+  drain(kDeferInOrder);
+  declare_queue(kQueue, "#");
+  start(kDeferInOrder);
+  wait_until_deferred(0);
+  EXPECT_EQ(numbers(take_all()), range(1, kEvents));
+}
+
+TEST_P(DeferredEvents, ManyThatTurnOutInvalidDoNotDelayTheirRoute) {
+  sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) SELECT 'order', n, 'paid', "
+      "CASE n WHEN 100 THEN '100' ELSE to_jsonb(repeat('x', 3000)) END FROM generate_series(1, 100) n");
+  drain(kDefer);
+  declare_queue(kQueue, "order.paid");
+  EXPECT_EQ(numbers(drain({"--max-message-size", "2KiB"})), Numbers{100});
+  EXPECT_EQ(deferred().size(), 99U);
+}
+
+TEST_P(DeferredEvents, ARoleThatCannotReadThemIsToldSo) {
+  insert(1, "paid");
+  drain(kDefer);
+  postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
+  const Outcome checked = command({"check"});
+  EXPECT_EQ(checked.status, 2);
+  EXPECT_TRUE(mentions(checked.out, {"GRANT", "outbox_relay.deferred"}));
+  EXPECT_EQ(json_at(command({"replay", "--from-lsn", "earliest", "--dry-run"}).out, "/set_aside"), "unknown");
+}
+
+TEST_P(DeferredEvents, ThoseThatNeedNoSubscriberAreCountedAndLetGo) {
+  const Monitor monitor;
+  Process& relay = start(monitor.flags() + kMark +
+                         Strings{"--strict-order", "--allow-unroutable", "*.seen", "--allow-unroutable", "metric.#"});
+  insert(2, "seen");
+  insert(1, "paid");
+  relay.wait_for_log("holding message " + id_of(3));
+  monitor.wait_for("allowed_unroutable_total", 2);
+  sql.wait_until("(SELECT count(dispatched_at) FROM outbox) = 2");
+  EXPECT_FALSE(mentions(relay.err(), {id_of(1)}));
+}
+
+class SlowDeferring : public DeferringTest {};
+INSTANTIATE_TEST_SUITE_P(, SlowDeferring, testing::Values(plugins().back()),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(SlowDeferring, MemoryStaysWithin64MiBAtTheBound) {
+  for (int transaction = 0; transaction < 100; ++transaction) insert(10'001, "paid");
+  const Strings flags = kDeferInOrder + Strings{"--routing-key", "{event_type}.{aggregate_id}"};
+  for (int round = 0; round < 2; ++round) {
+    Process& relay = start(flags);
+    wait_until(
+        "the bound is reached", [&] { return relay.count_logged("--max-deferred (1000000) is reached") > 0; },
+        5 * kPatience);
+    wait_until_deferred(1'000'000);
+    EXPECT_LT(relay.peak_rss_bytes(), 64U << 20U);
+    std::cout << "peak " << (relay.peak_rss_bytes() >> 20U) << " MiB\n";
+    relay.stop();
+  }
+}
+
+}  // namespace
+}  // namespace outbox::test
