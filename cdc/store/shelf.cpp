@@ -106,7 +106,7 @@ Event shelved_event(Shelf shelf, const Result& result, int row, std::vector<std:
                 error.remedy()};
   }
   // The mapping knows a shape by its pointer, and would bind its settings afresh for each new one.
-  thread_local std::shared_ptr<const Layout> last_layout;
+  static thread_local std::shared_ptr<const Layout> last_layout;
   if (!last_layout || *last_layout != *event.row.layout) last_layout = event.row.layout;
   event.row.layout = last_layout;
   return event;

@@ -64,7 +64,11 @@ std::vector<GivenFlag> flags_to_repeat(const CommandLine& command) {
     }
   }
   // The addresses are long and say the least, so they go last.
-  std::ranges::stable_partition(flags, [](const auto& flag) { return flag.name != "postgres" && flag.name != "amqp"; });
+  const auto is_address = [](const GivenFlag& flag) { return flag.name == "postgres" || flag.name == "amqp"; };
+  std::vector<GivenFlag> addresses;
+  std::ranges::copy_if(flags, std::back_inserter(addresses), is_address);
+  std::erase_if(flags, is_address);
+  flags.insert(flags.end(), addresses.begin(), addresses.end());
   return flags;
 }
 

@@ -166,15 +166,16 @@ class Simulation : public testing::Test {
 
 TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
   const char* how_many = std::getenv("OUTBOX_TEST_SEEDS");
-  const auto seeds = static_cast<std::uint32_t>(how_many == nullptr ? 3000 : std::stoul(how_many));
   const char* chosen = std::getenv("OUTBOX_TEST_SEED");
+  const auto by_default = chosen == nullptr ? 3000U : 1U;
+  const auto seeds = static_cast<std::uint32_t>(how_many == nullptr ? by_default : std::stoul(how_many));
   const auto first = static_cast<std::uint32_t>(chosen == nullptr ? 0 : std::stoul(chosen));
   Coverage coverage;
-  for (auto seed = first; seed < first + (chosen == nullptr ? seeds : 1); ++seed) {
+  for (auto seed = first; seed < first + seeds; ++seed) {
     try {
       Life{seed, coverage}.live();
     } catch (const Violation& violation) {
-      FAIL() << "seed " << seed << ": " << violation.what();
+      ADD_FAILURE() << "seed " << seed << ": " << violation.what();
     }
   }
   if (chosen != nullptr) return;
