@@ -30,7 +30,7 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
               }),
       window_(config_.window),
       stock_(config_.deferred_limits, config_.window.strict_order, false),
-      settler_({store, ledger_, mapping, stock_, retrier_, flood_log_, counts_}),
+      settler_({store, ledger_, mapping, stock_, retrier_, flood_log_, counts_}, config_.window.jitter_seed),
       hold_log_(config_.park_command) {}
 
 // Outcomes come first, so that the position which the source reports is fresh and the ledger has room to read into.

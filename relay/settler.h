@@ -29,7 +29,7 @@ class Settler {
     Counts& counts;
   };
 
-  explicit Settler(const Parts& parts) : parts_(parts) {}
+  Settler(const Parts& parts, std::uint32_t jitter_seed) : parts_(parts), backoff_(50ms, 2s, jitter_seed) {}
 
   /// The broker has the event, or it needs no subscriber.
   void finished(Ledger::Entry& entry);
@@ -91,7 +91,7 @@ class Settler {
   Ticket requested_ = 0;  ///< The event that request_ is about.
   Instant ask_at_;
   Instant retry_at_;
-  Backoff backoff_{50ms, 2s};
+  Backoff backoff_;
   log::Trouble trouble_;
 };
 
