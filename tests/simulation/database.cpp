@@ -75,6 +75,7 @@ Lsn SimulatedSource::record(Instant now, const Position& settled) {
     pacer_->failed(error, now);
   }
   if (const auto position = pacer_->next_write(settled, now)) {
+    recorded_all_ = false;
     writing_.start(world_, 30ms, [&world = world_, connection = std::weak_ptr{stream_}, position] {
       const auto stream = connection.lock();
       if (!stream) throw Error{Fault::temporary, "it does not hold the slot"};
