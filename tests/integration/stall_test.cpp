@@ -184,7 +184,8 @@ TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
 
 TEST_P(NoStall, FromACheckThatFails) {
   init();
-  Process& relay = start(kFrequentChecks);
+  // The lock lasts for one timeout, and meanwhile no other test can create a slot on this server.
+  Process& relay = start(kFrequentChecks + Strings{"--timeout", "5s"});
   Sql locker(postgres.url(name));
   locker("BEGIN; LOCK pg_inherits");
   relay.wait_for_log("cannot check the slot and the table");

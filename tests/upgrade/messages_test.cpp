@@ -45,10 +45,19 @@ class SameMessages : public UpgradeTest {
   void expect_the_same_resending(const Strings& arguments, std::size_t count) {
     expect_the_same(arguments.front(), count, [&] { return deliver(arguments); });
     expect_the_same(arguments.front() + " --dry-run", count,
-                    [&] { return lines(command(arguments + Strings{"--dry-run"}).out); });
+                    [&] { return without_new_members(lines(command(arguments + Strings{"--dry-run"}).out)); });
   }
 
  private:
+  static Strings without_new_members(Strings printed) {
+    for (std::string& line : printed) {
+      for (const std::string member : {R"("settled":true,)", R"("settled":false,)"}) {
+        if (const auto at = line.find(member); at != std::string::npos) line.erase(at, member.size());
+      }
+    }
+    return printed;
+  }
+
   template <typename Action>
   void expect_the_same(const std::string& verb, std::size_t count, const Action& send) {
     const auto [released, current] = with_both(send);
