@@ -56,7 +56,7 @@ void Retrier::wake_lanes(Instant now) {
 }
 
 void Retrier::add_work(DeferredWork& work, bool has_stock, Instant now) {
-  asked_.emplace();
+  asked_ = Asked{};
   ended_chains_.clear();
   for (const auto& addition : work.additions) asked_->added.push_back(addition.route);
   if (winding_down_) return;
