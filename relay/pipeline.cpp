@@ -99,7 +99,8 @@ void Pipeline::apply(Outcome outcome, Instant now) {
   count(verdict, entry->event);
   if (verdict == Verdict::confirmed) {
     window_.released(*entry);
-    return settler_.finished(*entry);
+    settler_.finished(*entry);
+    return;
   }
   ledger_.move(*entry, Ledger::Stage::waiting);
   // Nobody refused it, so it goes again in its turn, without back-off.
@@ -170,7 +171,8 @@ void Pipeline::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
   if (policy == Policy::defer) return settler_.defer(entry);
   if (policy == Policy::allow) {
     ++counts_.allowed;
-    return settler_.finished(entry);
+    settler_.finished(entry);
+    return;
   }
   note_drop(entry.event, entry.reason, now);
   ledger_.move(entry, Ledger::Stage::settled);

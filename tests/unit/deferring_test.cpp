@@ -19,7 +19,11 @@ struct SlowQueue {
   void pass(Clock::duration time) {
     held = std::max(0.0, held - per_second * std::chrono::duration<double>{time}.count());
   }
-  bool offer() { return held + 1 <= length && ++held > 0; }
+  bool offer() {
+    if (held + 1 > length) return false;
+    ++held;
+    return true;
+  }
 };
 
 TEST(RetryPace, DoublesUntilARefusalAndBacksOffToHalfAMinute) {
