@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/finding.h"
 #include "base/lsn.h"
 #include "base/timestamp.h"
 
@@ -29,6 +30,9 @@ struct Row {
   std::shared_ptr<const Layout> layout;
   std::vector<std::optional<std::string>> values;
 };
+
+/// A value of a row as text, or nothing for NULL or no column. bytea is spelled as PostgreSQL spells it.
+[[nodiscard]] std::optional<std::string> text_of(const Row& row, std::optional<std::size_t> column);
 
 /// The only column of a row that stands for a logical message which is not a JSON object.
 inline constexpr std::string_view kUnreadableContent = "unreadable_content";
@@ -76,6 +80,9 @@ struct MappedColumns {
   std::vector<std::string> used;  ///< Every column that a message is built from.
   std::string description;
   bool has_id_prefix = false;
+  bool skips_dispatched = false;
+  std::vector<std::string> sent_flags;  ///< The columns that look as if they were updated once a row is sent.
+  Findings warnings;                    ///< What works as it is set, but is probably not what was meant.
 };
 
 /// Throws Error if the table cannot be mapped. May be called on any thread.

@@ -24,6 +24,14 @@ struct Header {
   HeaderValue value;
 };
 
+/// A way in which a message departs from its row, so that an ordinary row does not stop the stream.
+struct Adjustment {
+  enum class Kind { time, property };
+
+  Kind kind;
+  std::string description;  ///< One of a few sentences, with no value of the row in it.
+};
+
 /// What a sink publishes. An empty property is left out.
 struct Message {
   std::string exchange;
@@ -33,12 +41,17 @@ struct Message {
   std::string content_type;
   std::string correlation_id;
   std::string reply_to;
+  std::string content_encoding;
+  std::string app_id;
+  std::string priority;    ///< In decimal, from 0 to 255.
+  std::string expiration;  ///< In decimal milliseconds.
   std::optional<std::chrono::sys_seconds> timestamp;
   HeaderTable headers;
   std::string_view body;  ///< Lives until the event is settled or the mapping is used again.
 
   std::optional<Transaction> transaction;  ///< Where the event comes from, as in Event.
   std::uint64_t ordinal = 0;
+  std::vector<Adjustment> adjustments;
 
   /// Empty if there is no such header, or it is not text.
   [[nodiscard]] std::string_view text_header(std::string_view name) const {

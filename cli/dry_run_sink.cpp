@@ -39,9 +39,13 @@ Json to_json(const Message& message, const Whereabouts* whereabouts) {
                                     {"type", &message.type},
                                     {"content_type", &message.content_type},
                                     {"correlation_id", &message.correlation_id},
-                                    {"reply_to", &message.reply_to}}) {
+                                    {"reply_to", &message.reply_to},
+                                    {"content_encoding", &message.content_encoding},
+                                    {"app_id", &message.app_id},
+                                    {"expiration", &message.expiration}}) {
     if (!value->empty()) line[name] = *value;
   }
+  if (const auto priority = parse_integer<int>(message.priority)) line["priority"] = *priority;
   if (message.timestamp) line["timestamp"] = message.timestamp->time_since_epoch().count();
   if (whereabouts != nullptr) {
     line["settled"] = whereabouts->is_settled(message);

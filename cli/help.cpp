@@ -18,16 +18,16 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "it makes nothing and exits 3. It needs an administrator's logins.",
    "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
    "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
-   "queue\n"
+   "queue\nbind\n"
    "table the outbox table, as SQL spells it; '' for none (default: outbox, made if missing)\n"
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
-   "only\nplugin\ncreate-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
+   "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
    "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
    "retain with --print-sql: also grant deleting marked rows\n"
    "timeout how long to wait for open transactions, which hold up a new slot (default: 30s)",
-   "General PostgreSQL RabbitMQ routing-key column header id-prefix format"},
+   "General PostgreSQL RabbitMQ routing-key column header property envelope id-prefix format skip-dispatched"},
 
   {"check", "Test the database, slot, table and broker, and print each fix",
    "Give it the settings of `run`. It changes nothing, and works beside a running relay.\n"
@@ -35,9 +35,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ exchange routing-key column header id-prefix format on-unroutable on-nack "
-   "on-invalid "
-   "after-confirm retain history timeout"},
+   "General PostgreSQL RabbitMQ exchange routing-key column header property envelope id-prefix format "
+   "skip-dispatched on-unroutable on-nack on-invalid after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
    "It publishes each committed insert, and moves the slot only after the broker's confirm. It waits out\n"

@@ -67,9 +67,9 @@ int dispatch(const std::vector<std::string>& arguments) {
   if (!mistakes.error) mistakes.attempt([&] { answered = answer_question(command); });
   if (answered) return 0;
 
-  const auto [settings, refusal, warnings] = resolve_settings(command, read_environment(strings(environ)));
+  const auto [settings, refusal] = resolve_settings(command, read_environment(strings(environ)));
   if (settings.log_as_json) log::use_json(settings.slot);
-  for (const auto& warning : warnings) log::warning("{}", warning);
+  for (const auto& warning : settings.warnings) log::warning("{}", warning);
   if (!refusal.error) remember_flags(flags_to_repeat(command));
   // Someone who asked a question is waiting for the answer, so no verb gets the chance to stay up.
   const auto* verb =

@@ -208,6 +208,13 @@ bool Pipeline::read_next() {
 }
 
 void Pipeline::admit(Event event) {
+  if (mapping_.is_skipped(event)) {
+    if (++counts_.skipped == 1) {
+      log::warning("passed over message {}, whose row was inserted already marked; further such rows are only counted",
+                   shell_word(mapping_.message_id(event)));
+    }
+    return;
+  }
   const auto queues = mapping_.queues_for(event);
   // An event that cannot be mapped may be one that was asked for, so it goes on to be reported as invalid.
   if (!mapping_.matches(event).value_or(true) || (queues && queues->empty())) {
@@ -241,9 +248,9 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
     return false;
   }
   ledger_.move(*entry, Ledger::Stage::in_flight);
-  entry->attempted = true;
+  const bool is_first_attempt = !std::exchange(entry->attempted, true);
   window_.sent(*entry, now);
-  send(entry->ticket, entry->event, now);
+  send(entry->ticket, entry->event, is_first_attempt, now);
   return true;
 }
 
@@ -261,7 +268,7 @@ bool Pipeline::retry_next(Instant now) {
   if (retrier_.needs_solitude() && window_.in_flight() + retrier_.in_flight() > 0) return false;
   if (!sink_takes_more(now)) return false;
   const auto [ticket, event] = retrier_.take();
-  send(ticket, event, now);
+  send(ticket, event, false, now);
   return true;
 }
 
@@ -271,14 +278,25 @@ bool Pipeline::sink_takes_more(Instant now) {
   return sink_.ready();
 }
 
-void Pipeline::send(Ticket ticket, const Event& event, Instant now) {
+void Pipeline::send(Ticket ticket, const Event& event, bool is_first_attempt, Instant now) {
   try {
-    sink_.publish(ticket, mapping_.message(event));
+    const auto message = mapping_.message(event);
+    sink_.publish(ticket, message);
     ++counts_.published;
+    if (is_first_attempt) note_adjustments(message);
   } catch (const InvalidEvent& invalid) {
     const auto* remedy =
         config_.on_invalid == Policy::hold ? "; change the settings, or park such events with --on-invalid park" : "";
     apply({ticket, Verdict::invalid, fmt::format("it is invalid: {}{}", invalid.what(), remedy)}, now);
+  }
+}
+
+void Pipeline::note_adjustments(const Message& message) {
+  for (const auto& [kind, description] : message.adjustments) {
+    ++(kind == Adjustment::Kind::time ? counts_.adjusted_times : counts_.adjusted_properties);
+    if (!logged_adjustments_.insert(description).second) continue;
+    log::about(message.id, log::Level::warning, "message {}: {}; further such messages are only counted",
+               shell_word(message.id), description);
   }
 }
 

@@ -45,7 +45,10 @@ void Settler::drop(const DeferredEvent& deferred) {
 
 Receipt Settler::receipt_for(const Event& event) {
   Receipt receipt{.shelved = event.shelved};
-  if (parts_.store.cleans_table() && event.from_table) receipt.row_id = parts_.mapping.row_id(event);
+  if (parts_.store.cleans_table() && event.from_table) {
+    receipt.row_id = parts_.mapping.row_id(event);
+    receipt.row = parts_.mapping.key_values(event);
+  }
   // An event was set aside in a later commit, which waited for the standbys too. So its own is visible.
   if (event.transaction && !event.shelved) receipt.xid = event.transaction->xid;
   return receipt;

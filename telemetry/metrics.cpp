@@ -110,6 +110,10 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.counter("deferred_total", "Messages deferred.", counts.deferred);
   out.counter("allowed_unroutable_total", "Unroutable messages let go by --allow-unroutable.", counts.allowed);
   out.counter("dropped_total", "Messages dropped by --on-unroutable drop.", counts.dropped);
+  out.counter("skipped_total", "Rows passed over by --skip-dispatched.", counts.skipped);
+  const auto* adjusted_help = "Times that counted as NULL, and values that went in a header and not in their property.";
+  out.counter("adjusted_total", adjusted_help, counts.adjusted_times, {{"part", "time"}});
+  out.counter("adjusted_total", adjusted_help, counts.adjusted_properties, {{"part", "property"}});
   const auto* reconnects_help = "Connections made again after one was lost.";
   out.counter("reconnects_total", reconnects_help, counts.source_reconnects, {{"server", "postgres"}});
   out.counter("reconnects_total", reconnects_help, counts.sink_reconnects, {{"server", "rabbitmq"}});

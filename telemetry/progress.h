@@ -19,7 +19,10 @@ struct Counts {
   std::uint64_t allowed = 0;  ///< Unroutable, as --allow-unroutable lets them be.
   std::uint64_t source_reconnects = 0;
   std::uint64_t sink_reconnects = 0;
-  std::uint64_t unmatched = 0;  ///< Left out by --match or --to-queue.
+  std::uint64_t unmatched = 0;       ///< Left out by --match or --to-queue.
+  std::uint64_t skipped = 0;         ///< Left out by --skip-dispatched.
+  std::uint64_t adjusted_times = 0;  ///< See Adjustment.
+  std::uint64_t adjusted_properties = 0;
 };
 
 /// What a pipeline has done so far, and what it is waiting for.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/suggestion.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/obstacles.h"
@@ -83,6 +85,7 @@ void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNe
     });
   }
   if (table) {
+    std::ranges::move(table_warnings(sql, *table), std::back_inserter(findings));
     examine(findings, "privileges", [&] {
       require_store(sql, store, config.slot, *table);
       // `run` retries deferred events whatever the policies are.

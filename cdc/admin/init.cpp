@@ -183,11 +183,32 @@ class Setup {
     if (!config_.table) return;
     if (const auto table = find_table(sql_, *config_.table)) {
       report_("table " + table->name.str() + " exists");
-    } else if (options_.create_table) {
+    } else if (options_.table == TableCreation::left_to_migrations) {
+      throw Error{Fault::config,
+                  fmt::format("table {} does not exist, and --no-create-table is set", config_.table->str()),
+                  "run the migration that creates it, and then repeat this command; or check --table"};
+    } else if (options_.table == TableCreation::if_missing) {
       for (const auto& step : table_steps(place_for_table(sql_, *config_.table))) std::ignore = create_if_missing(step);
     }
     table_ = require_table(sql_, config_);
     report_("columns: " + table_.mapped.description);
+    log_warnings(table_warnings(sql_, table_));
+  }
+
+  /// Debezium forwards every logical message, the relay's markers too, and its RabbitMQ sink stops at one for which it
+  /// has no exchange. So while it may be there, the first marker is left to `run`.
+  void warn_of_other_readers() {
+    const auto others = sql_.query(R"(
+      SELECT string_agg(slot_name, ', ' ORDER BY slot_name) AS names FROM pg_replication_slots
+       WHERE database = current_database() AND NOT temporary
+         AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot_name IN (slot, slot || '_history')))")
+                            .text("names");
+    has_other_readers_ = !others.empty();
+    if (!has_other_readers_) return;
+    log::warning(
+        "this database also has logical slot {}; if Debezium reads it, set message.prefix.exclude.list={} there before "
+        "you start the relay, or Debezium will forward the relay's own logical messages and may stop at them",
+        others, kMarkerPrefix);
   }
 
   void install_preferred_plugin() {
@@ -221,7 +242,10 @@ class Setup {
           break;
         case Kind::publication: ensure_publication(step); break;
         case Kind::slot: ensure_slot(step, plugin, reason); break;
-        case Kind::record: renew_record(step, plugin); break;
+        case Kind::record:
+          renew_record(step, plugin);
+          warn_of_other_readers();
+          break;
         case Kind::history: ensure_history(step); break;
         default:
           if (!create_if_missing(step)) report_(step.object + " exists");
@@ -338,7 +362,12 @@ class Setup {
       const auto old = find_history(sql_, config_.slot);
       if (!old && !sql_.holds(step.is_missing)) throw missing_history(sql_, config_.slot);
       if (old && (old->lost || found_.coverage == Coverage::has_holes)) drop_slot(sql_, old->name);
-      create_if_missing(step, ", for replay") ? complete_new_history(sql_, live) : report_(step.object + " exists");
+      if (create_if_missing(step, ", for replay")) {
+        complete_new_history(sql_, live);
+        if (!has_other_readers_) mark_start_of_history(sql_);
+      } else {
+        report_(step.object + " exists");
+      }
       if (const auto risk = risk_to_history(sql_, history_size_)) log::warning("{}", risk->what());
     } catch (const Error& error) {
       if (sql_.broken()) throw;
@@ -364,6 +393,7 @@ class Setup {
   Diagnosis found_{};                 ///< Its coverage can still turn out worse.
   MappedTable table_;
   std::set<Kind> done_;
+  bool has_other_readers_ = false;
 };
 
 }  // namespace

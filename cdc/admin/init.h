@@ -8,9 +8,15 @@
 
 namespace outbox {
 
+enum class TableCreation {
+  if_missing,
+  not_asked,
+  left_to_migrations,
+};
+
 struct SetupOptions {
   std::optional<Plugin> plugin;
-  bool create_table = false;
+  TableCreation table = TableCreation::not_asked;
   bool accept_gap = false;
   bool failover = false;
   std::optional<bool> detect_moves;  ///< Arms or disarms a slot that exists. A new one is armed unless this is false.

@@ -1,12 +1,15 @@
 #include "cdc/pg/address.h"
 
+#include <fmt/core.h>
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <string_view>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace outbox {
 namespace {
@@ -34,6 +37,41 @@ bool splits_the_password(std::string_view url) {
   return rest.substr(0, rest.find('=', rest.find('?'))).find('@') != std::string_view::npos;
 }
 
+/// Other drivers add parameters of their own, such as Prisma's `schema` or Doctrine's `serverVersion`.
+void refuse_unknown_parameter(std::string_view url) {
+  const auto query = url.find('?', url.find('@') == std::string_view::npos ? 0 : url.find('@'));
+  if (query == std::string_view::npos) return;
+  bool may_be_password = false;  // the rest of one that holds a bare &
+  for (const auto parameter : split(url.substr(query + 1), '&')) {
+    const std::string name{parameter.substr(0, parameter.find('='))};
+    const bool names_schema = name == "schema" || name == "currentSchema" || name == "search_path";
+    // libpq takes ssl=true, and no other value, from JDBC.
+    const bool is_known = parameter == "ssl=true" || parse("postgresql://?" + name + "=x");
+    if (!is_known && !name.empty() && (names_schema || !may_be_password)) {
+      throw Error{Fault::config, fmt::format("libpq does not know the URL's parameter {}", cite(name)),
+                  names_schema ? "remove it, and give the schema in --table, as in --table app.outbox"
+                               : "remove it, since it is meant for another driver"};
+    }
+    may_be_password = name.ends_with("password") || (may_be_password && !is_known);
+  }
+}
+
+/// Names the cause if libpq cannot read a string because it was written for another driver.
+void refuse_other_dialects(std::string_view conninfo) {
+  const auto scheme = conninfo.substr(0, conninfo.find("://"));
+  if (scheme == "postgresql" || scheme == "postgres") return refuse_unknown_parameter(conninfo);
+  if (scheme.size() < conninfo.size() && scheme.find_first_of("= ") == std::string_view::npos) {
+    throw Error{Fault::config, "the URL does not start with postgresql://",
+                "write just that, without a driver's name such as jdbc: or +asyncpg"};
+  }
+  const auto first = lowercase(conninfo.substr(0, conninfo.find('=')));
+  if (conninfo.find(';') != std::string_view::npos &&
+      (first == "host" || first == "server" || first.starts_with("user"))) {
+    throw Error{Fault::config, "the connection string has semicolons, as Npgsql's has, and libpq cannot read it",
+                "write postgresql://user:password@host:5432/database"};
+  }
+}
+
 }  // namespace
 
 void validate_conninfo(const std::string& conninfo) {
@@ -41,6 +79,7 @@ void validate_conninfo(const std::string& conninfo) {
     throw Error{Fault::config, "the URL has a password with a bare @ or /", "percent-encode them as %40 and %2F"};
   }
   const auto options = parse(conninfo);
+  if (!options || value_of(options, "host").find(';') != std::string::npos) refuse_other_dialects(conninfo);
   // A port that is no number is usually the start of a password that libpq took for one.
   if (!options || value_of(options, "port").find_first_not_of("0123456789, ") != std::string::npos) {
     throw Error{Fault::config, "libpq cannot read the connection string",

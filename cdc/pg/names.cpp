@@ -46,16 +46,25 @@ std::string show_name(std::string_view name) { return needs_no_quotes(name) ? st
 std::string quote_text(std::string_view text) { return '\'' + replace_all(text, "'", "''") + '\''; }
 
 std::string array_literal(std::span<const std::string> items) {
+  return array_literal(std::vector<std::optional<std::string>>{items.begin(), items.end()});
+}
+
+std::string array_literal(std::span<const std::optional<std::string>> items) {
   std::string literal = "{";
   for (const auto& item : items) {
-    literal += literal.size() == 1 ? "\"" : ",\"";
-    for (const char letter : item) {
+    if (literal.size() > 1) literal += ',';
+    if (!item) {
+      literal += "NULL";
+      continue;
+    }
+    literal += '"';
+    for (const char letter : *item) {
       if (letter == '\\' || letter == '"') literal += '\\';
       literal += letter;
     }
     literal += '"';
   }
-  return literal += '}';
+  return literal + "}";
 }
 
 std::string array_literal(std::span<const std::int64_t> numbers) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,7 @@ namespace outbox {
 
 /// An array value, to be passed as a parameter.
 [[nodiscard]] std::string array_literal(std::span<const std::string> items);
+[[nodiscard]] std::string array_literal(std::span<const std::optional<std::string>> items);
 [[nodiscard]] std::string array_literal(std::span<const std::int64_t> numbers);
 
 struct TableName {

@@ -91,9 +91,7 @@ TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid
 
 TableColumns read_columns(PgConnection& sql, const Table& table) {
   const auto rows = sql.query(R"(
-    SELECT attname, atttypid, attgenerated <> '' AS generated, attgenerated = 'v' AS is_virtual,
-           EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND indisvalid AND indpred IS NULL
-                      AND indnkeyatts = 1 AND indkey[0] = attnum) AS is_unique
+    SELECT attname, atttypid, attgenerated <> '' AS generated, attgenerated = 'v' AS is_virtual
       FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
                               {std::to_string(table.oid)});
   const auto types = read_types(sql, table);
@@ -103,9 +101,35 @@ TableColumns read_columns(PgConnection& sql, const Table& table) {
     columns.layout.push_back({name, types.kind_of(oid_in(rows, "atttypid", row))});
     if (rows.flag("generated", row)) columns.generated.insert(name);
     if (rows.flag("is_virtual", row)) columns.computed_on_read.insert(name);
-    if (rows.flag("is_unique", row)) columns.unique.insert(name);
   }
   return columns;
+}
+
+std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std::string& column) {
+  const auto rows = sql.query(R"(
+    SELECT attname, attnotnull FROM pg_attribute,
+           (SELECT key FROM pg_index, LATERAL (SELECT indkey[0:indnkeyatts - 1] AS key) k
+             WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+               AND (SELECT attnum FROM pg_attribute WHERE attrelid = $1 AND attname = $2) = ANY (key)
+             ORDER BY indnkeyatts, indisprimary DESC, indexrelid LIMIT 1) shortest
+     WHERE attrelid = $1 AND attnum = ANY (key) ORDER BY attname <> $2, attnum)",
+                              {std::to_string(table.oid), column});
+  std::vector<KeyColumn> key;
+  key.reserve(static_cast<std::size_t>(rows.size()));
+  for (int row = 0; row < rows.size(); ++row) key.push_back({rows.text("attname", row), !rows.flag("attnotnull", row)});
+  return key;
+}
+
+// Such a column is recorded as an internal part of its table, also if the key has it only in an expression.
+std::set<std::string> partitioning_columns(PgConnection& sql, const Table& table) {
+  const auto rows = sql.query(R"(
+    SELECT attname FROM pg_depend JOIN pg_attribute ON attrelid = objid AND attnum = objsubid
+     WHERE classid = 'pg_class'::regclass AND refclassid = classid AND refobjid = objid AND refobjsubid = 0
+       AND deptype = 'i' AND objid = ANY (ARRAY()" +
+                              with_partitions_sql(std::to_string(table.oid)) + "))");
+  std::set<std::string> names;
+  for (int row = 0; row < rows.size(); ++row) names.insert(rows.text("attname", row));
+  return names;
 }
 
 // to_jsonb() reaches rowfilter, which PostgreSQL 14 lacks.

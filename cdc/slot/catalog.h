@@ -27,7 +27,11 @@ struct TableColumns {
   Layout layout;
   std::set<std::string> generated;
   std::set<std::string> computed_on_read;  ///< The generated ones that are virtual. The WAL has NULL for them.
-  std::set<std::string> unique;            ///< Those with a valid unique index on that column alone.
+};
+
+struct KeyColumn {
+  std::string name;
+  bool nullable = false;
 };
 
 struct Publication {
@@ -55,6 +59,12 @@ struct Publication {
 /// Knows every domain, the types of the table's columns, and `also`, even if those no longer exist.
 [[nodiscard]] TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also = {});
 [[nodiscard]] TableColumns read_columns(PgConnection& sql, const Table& table);
+
+/// The shortest unique key that includes `column`, with that column first. Empty if there is none.
+[[nodiscard]] std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std::string& column);
+
+/// The columns that decide, at any level, which partition a row is in.
+[[nodiscard]] std::set<std::string> partitioning_columns(PgConnection& sql, const Table& table);
 
 [[nodiscard]] std::optional<Publication> find_publication(PgConnection& sql, const std::string& name,
                                                           const Table& table);

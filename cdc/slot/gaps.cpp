@@ -62,6 +62,9 @@ std::optional<std::string> lost_column(PgConnection& sql, const Capture& expecte
       sql.server_version() < 180000 ? std::set<std::string>{} : read_columns(sql, expected.table).computed_on_read;
   for (const auto& column : expected.mapped.used) {
     if (computed.contains(column)) return fmt::format("column {} was replaced by a virtual one", cite(column));
+    if (unpublished.contains(column) && read_columns(sql, expected.table).generated.contains(column))
+      return fmt::format("column {} is generated, and publication {} does not send it", cite(column),
+                         cite(publication));
     if (unpublished.contains(column))
       return fmt::format("column {} left publication {}", cite(column), cite(publication));
   }

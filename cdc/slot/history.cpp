@@ -69,8 +69,9 @@ std::string copy_as_history_sql(const std::string& slot) {
 
 void complete_new_history(PgConnection& sql, const Slot& live) {
   if (live.failover) enable_failover(sql, history_slot_name(live.name));  // a copy loses the flag
-  emit_marker(sql);  // an LSN has no time, so `replay --since` needs a commit at the start of history
 }
+
+void mark_start_of_history(PgConnection& sql) { emit_marker(sql); }
 
 void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
   const auto history = find_history(sql, live.name);
@@ -84,6 +85,7 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
     drop_slot(sql, history->name);
     sql.query("SELECT " + copy_as_history_sql(live.name));
     complete_new_history(sql, live);
+    mark_start_of_history(sql);
     log::warning("{}, so history starts afresh at LSN {}", history->describe_invalidation(), live.confirmed.str());
     return;
   }

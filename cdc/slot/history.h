@@ -29,6 +29,9 @@ void require_not_a_history(PgConnection& sql, const std::string& slot);
 /// For a history slot that was just copied from `live`: gives it what a copy lacks. Throws Error.
 void complete_new_history(PgConnection& sql, const Slot& live);
 
+/// An LSN has no time, so `replay --since` needs a commit at the start of history. Throws Error.
+void mark_start_of_history(PgConnection& sql);
+
 /// Moves the history slot up to `size` behind `live`, or starts an invalidated one afresh. Throws Error.
 void keep_history(PgConnection& sql, const Slot& live, Bytes size);
 

@@ -10,6 +10,7 @@
 #include "cdc/slot/position_record.h"
 #include "cdc/slot/server_advice.h"
 #include "cdc/slot/standbys.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -99,7 +100,48 @@ std::string check_move_detection(PgConnection& sql, const std::string& slot) {
   return "moving or recreating the slot stops the relay";
 }
 
+std::string check_emitters(PgConnection& sql) {
+  if (!sql.holds("EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_logical_emit_message' AND "
+                 "has_function_privilege('public', oid, 'EXECUTE'))"))
+    return "only chosen roles can write logical messages";
+  warn("every role that can connect to the database can write logical messages, and so publish events",
+       "revoke pg_logical_emit_message from PUBLIC, and grant it to the relay's role; see docs/writing-events.md");
+}
+
+// An UPDATE that moves a row to another partition is a delete and an insert in the WAL.
+std::optional<Finding> check_partitioning(PgConnection& sql, const MappedTable& table) {
+  const auto& mapped = table.mapped;
+  for (const auto& column : partitioning_columns(sql, table.table)) {
+    const bool has_role = column == mapped.dispatched_at;
+    if (std::ranges::count(mapped.sent_flags, column) == 0 || (has_role && mapped.skips_dispatched)) continue;
+    const auto kind = std::ranges::find(table.columns.layout, column, &Column::name)->kind;
+    const auto skip = "add --skip-dispatched" + (has_role ? "" : " --column " + shell_word("dispatched_at=" + column));
+    return Finding{
+        "partitioning", Finding::Status::warning,
+        fmt::format("table {} is partitioned by {}, so an update of that column moves the row, and its event is "
+                    "sent again",
+                    table.table.name.str(), cite(column)),
+        kind == ColumnKind::boolean || kind == ColumnKind::timestamp
+            ? "if it marks the rows that are sent, " + skip
+            : "stop updating it, or partition by time, or by a boolean mark with --skip-dispatched"};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Findings table_warnings(PgConnection& sql, const MappedTable& table) {
+  auto findings = table.mapped.warnings;
+  if (const auto moves = table.table.partitioned ? check_partitioning(sql, table) : std::nullopt)
+    findings.push_back(*moves);
+  return findings;
+}
+
+void log_warnings(const Findings& findings) {
+  for (const auto& finding : findings) {
+    if (finding.status != Finding::Status::ok) log::warning("{}; {}", finding.cause, finding.fix);
+  }
+}
 
 void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* slot, Bytes history, Findings& findings) {
   const auto consider = [&](const std::string& check, const std::function<std::string()>& test) {
@@ -113,6 +155,7 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
   consider("failover", [&] { return check_failover(sql, slot); });
   consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });
+  if (!config.message_prefix.empty()) consider("emitters", [&] { return check_emitters(sql); });
 }
 
 // Without an id column, an id is the commit LSN and the event's place among those that this relay sees.

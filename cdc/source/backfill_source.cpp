@@ -96,11 +96,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
   source_ = make_query_source(std::move(sql), select_rows(table, request_), to_event, *layout);
 }
 
-void Backfill::passed(const Event& event) {
-  passed_value_ = event.row.values[order_column_];
-  if (passed_value_ && (*event.row.layout)[order_column_].kind == ColumnKind::bytes)
-    passed_value_ = "\\x" + to_hex(*passed_value_);
-}
+void Backfill::passed(const Event& event) { passed_value_ = text_of(event.row, order_column_); }
 
 std::string Backfill::remaining() const {
   // A take-over skips whatever it does not select, and a row that commits late can sort before the ones that passed.

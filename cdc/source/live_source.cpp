@@ -165,11 +165,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (wanted.table && cleanup.after_confirm != AfterConfirm::remove && !cleanup.retain)
       log::info("delivered rows are kept, so the table will grow; see --after-confirm and --retain");
     if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
-    Findings findings;
+    auto findings = table_warnings(sql, capture);
     add_warnings(sql, wanted, &slot, config_.history, findings);
-    for (const auto& finding : findings) {
-      if (finding.status != Finding::Status::ok) log::warning("{}; {}", finding.cause, finding.fix);
-    }
+    log_warnings(findings);
   }
 
   const LiveConfig config_;

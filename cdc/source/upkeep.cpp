@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cdc/slot/history.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/store/shelf.h"
 
 namespace outbox {
@@ -52,6 +53,13 @@ void Upkeep::perform(PgConnection& sql, const Slot& slot, const Stall& stall) {
   attempt("keep history", history_, sql, [&] { keep_history(sql, slot, history_size_); });
   if (round % kRoundsBetweenMarkers == 0 && history_size_ != Bytes{}) {
     attempt("mark the time in history", markers_, sql, [&] { emit_marker(sql); });
+  }
+  // The stream does not show such a change: pgoutput leaves out a new generated column, for example.
+  if (round % kRoundsBetweenMarkers == 0 && round > 0) {
+    attempt("start on the table as it is now", table_, sql, [&] {
+      if (const auto objection = objection_to(plugin_of(slot), sql, require_table(sql, capture_)))
+        throw Error{*objection};
+    });
   }
   if (cleanup_.retain && Clock::now() >= expire_at_)
     attempt("delete old rows", expiry_, sql, [&] { expire_rows(sql); });

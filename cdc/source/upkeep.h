@@ -35,6 +35,7 @@ class Upkeep {
   log::Trouble figures_;
   log::Trouble history_;
   log::Trouble markers_;
+  log::Trouble table_;
   log::Trouble expiry_;
 };
 

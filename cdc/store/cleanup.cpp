@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -17,22 +18,6 @@ constexpr Duration kLongestWaitForVisibility = 1s;
 
 ColumnKind kind_of(const MappedTable& table, const std::string& column) {
   return std::ranges::find(table.columns.layout, column, &Column::name)->kind;
-}
-
-/// Otherwise one confirm could delete another event's row, and each batch would scan the table.
-void require_unique_id(const MappedTable& table) {
-  const auto name = table.table.name.str();
-  if (table.mapped.id.empty()) {
-    throw Error{Fault::config, fmt::format("--after-confirm needs an id column, and table {} has none", name),
-                "name it with --column id=NAME"};
-  }
-  if (!table.columns.unique.contains(table.mapped.id)) {
-    throw Error{Fault::config,
-                fmt::format("--after-confirm needs a unique index on column {} alone", cite(table.mapped.id)),
-                table.table.partitioned
-                    ? "drop old partitions instead, or partition by the id"
-                    : fmt::format("CREATE UNIQUE INDEX CONCURRENTLY ON {} ({})", name, show_name(table.mapped.id))};
-  }
 }
 
 void require_mark_column(const MappedTable& table, bool expires) {
@@ -72,65 +57,88 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
 
 }  // namespace
 
-Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table) {
-  require_unique_id(table);
+Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table) : finder_(sql, table) {
   const auto name = table.table.name.sql();
-  const auto id = quote_name(table.mapped.id);
-  auto change = fmt::format("DELETE FROM {} WHERE {} = ANY ($1)", name, id);
+  change_sql_ = fmt::format("DELETE FROM {} outbox WHERE ", name);
   if (config.after_confirm == AfterConfirm::mark) {
     require_mark_column(table, config.retain.has_value());
     const auto mark = quote_name(table.mapped.dispatched_at);
     const bool boolean = kind_of(table, table.mapped.dispatched_at) == ColumnKind::boolean;
+    // Libraries write -infinity or the year 1 where they mean no time.
+    const auto is_marked = boolean ? mark : fmt::format("{0} > 'epoch' AND {0} < 'infinity'", mark);
     // A row that is marked already keeps its time, so repeating a batch changes nothing.
-    change = fmt::format("UPDATE {0} SET {1} = {2} WHERE {3} = ANY ($1) AND {1} IS {4}", name, mark,
-                         boolean ? "true" : "now()", id, boolean ? "NOT TRUE" : "NULL");
+    change_sql_ = fmt::format("UPDATE {} outbox SET {} = {} WHERE ({}) IS NOT TRUE AND ", name, mark,
+                              boolean ? "true" : "now()", is_marked);
     if (config.retain) {
-      // SKIP LOCKED, so that it never waits for the application. A boolean mark has no time, so the age is the row's
-      // own.
+      // A boolean mark has no time, so the age is the row's own.
+      const auto is_old = fmt::format("{} AND {} < now() - interval '{} ms'", is_marked,
+                                      boolean ? quote_name(table.mapped.created_at) : mark, config.retain->count());
+      // SKIP LOCKED, so that it never waits for the application. The age is tested twice, since an id need not be
+      // unique.
       expire_sql_ = fmt::format(
-          "WITH gone AS (DELETE FROM {0} WHERE {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} < now() - interval '{3} "
-          "ms' "
-          "LIMIT {4} FOR UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM gone",
-          name, id, boolean ? mark + " AND " + quote_name(table.mapped.created_at) : mark, config.retain->count(),
-          kExpiryBatchRows);
+          "WITH gone AS (DELETE FROM {0} WHERE {2} AND {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} LIMIT {3} FOR "
+          "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM gone",
+          name, quote_name(table.mapped.id), is_old, kExpiryBatchRows);
       require_privileges(sql, expire_sql_, {}, "SELECT, UPDATE, DELETE", table.table);
     }
   }
-  // One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.
-  clean_sql_ = fmt::format(R"(
-    WITH changed AS ({})
-    SELECT coalesce(bool_and(pg_visible_in_snapshot(
-             (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
-      FROM unnest($2::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s)",
-                           change);
-  require_privileges(sql, clean_sql_, {"{}", "{}"},
+  auto [condition, parameters] = finder_.select_none();
+  parameters.emplace_back("{}");
+  require_privileges(sql, statement_for(condition), parameters,
                      config.after_confirm == AfterConfirm::mark ? "SELECT, UPDATE" : "SELECT, DELETE", table.table);
 }
 
-void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) const {
-  std::vector<std::string> ids;
+// One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.
+std::string Cleanup::statement_for(const std::string& condition) const {
+  return fmt::format(R"(
+    WITH changed AS ({}{})
+    SELECT coalesce(bool_and(pg_visible_in_snapshot(
+             (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
+      FROM unnest($1::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s)",
+                     change_sql_, condition);
+}
+
+void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) {
   std::set<std::uint32_t> distinct_xids;
   for (const auto& receipt : receipts) {
-    if (receipt.row_id.empty()) continue;
-    ids.push_back(receipt.row_id);
-    if (receipt.xid) distinct_xids.insert(*receipt.xid);
+    if (!receipt.row_id.empty() && receipt.xid) distinct_xids.insert(*receipt.xid);
   }
-  const std::vector<std::int64_t> xids{distinct_xids.begin(), distinct_xids.end()};
+  const auto xids = array_literal(std::vector<std::int64_t>{distinct_xids.begin(), distinct_xids.end()});
+  auto keys = finder_.keys_of(receipts);
+  try {
+    change(sql, keys, xids);
+  } catch (const Error& error) {
+    // data_exception: a value of the backlog does not fit the type that its column has now
+    if (!error.sqlstate().starts_with("22")) throw;
+    const auto before = keys.size();
+    finder_.drop_outdated_values(sql, keys);
+    change(sql, keys, xids);
+    if (keys.size() == before || std::exchange(warned_of_lost_ids_, true)) return;
+    log::warning(
+        "the type of the id column has changed, and no row can have the old ids of some delivered events; if those "
+        "rows "
+        "are still there under new ids, clean them up yourself");
+  }
+}
 
+void Cleanup::change(PgConnection& sql, std::span<const RowFinder::Key> keys, const std::string& xids) const {
   const auto deadline = Clock::now() + kLongestWaitForVisibility;
-  // Usually the first attempt sees every row. If not, the statement runs again and finds those that it missed.
-  for (auto pause = 1ms; !sql.query(clean_sql_, {array_literal(ids), array_literal(xids)}).flag("visible");
-       pause *= 2) {
-    if (Clock::now() > deadline) {
-      throw Error{Fault::temporary, "a delivered row is not visible yet, as its commit waits for a synchronous standby",
-                  "it will be cleaned up when the standby answers"};
+  for (auto& [condition, parameters] : finder_.select(keys)) {
+    parameters.insert(parameters.begin(), xids);
+    // Usually the first attempt sees every row. If not, the statement runs again and finds those that it missed.
+    for (auto pause = 1ms; !sql.query(statement_for(condition), parameters).flag("visible"); pause *= 2) {
+      if (Clock::now() > deadline) {
+        throw Error{Fault::temporary,
+                    "a delivered row is not visible yet, as its commit waits for a synchronous standby",
+                    "it will be cleaned up when the standby answers"};
+      }
+      std::this_thread::sleep_for(pause);
     }
-    std::this_thread::sleep_for(pause);
   }
 }
 
 bool Cleanup::expire(PgConnection& sql) const {
-  return !expire_sql_.empty() && sql.query(expire_sql_).number("count") == kExpiryBatchRows;
+  return !expire_sql_.empty() && sql.query(expire_sql_).number("count") >= kExpiryBatchRows;
 }
 
 }  // namespace outbox

@@ -4,8 +4,7 @@
 #include <span>
 #include <string>
 
-#include "base/store.h"
-#include "cdc/slot/capture.h"
+#include "cdc/store/row_finder.h"
 
 namespace outbox {
 
@@ -26,14 +25,19 @@ class Cleanup {
 
   /// Returns only when none of the rows is left to clean. A row can be in the stream before other sessions can see
   /// it, so finding none proves nothing until its transaction is visible.
-  void clean(PgConnection& sql, std::span<const Receipt> receipts) const;
+  void clean(PgConnection& sql, std::span<const Receipt> receipts);
 
   /// Deletes one batch of the rows that were marked more than config.retain ago. True if there may be more.
   [[nodiscard]] bool expire(PgConnection& sql) const;
 
  private:
-  std::string clean_sql_;
+  [[nodiscard]] std::string statement_for(const std::string& condition) const;
+  void change(PgConnection& sql, std::span<const RowFinder::Key> keys, const std::string& xids) const;
+
+  RowFinder finder_;
+  std::string change_sql_;  ///< Ends where the condition goes.
   std::string expire_sql_;
+  bool warned_of_lost_ids_ = false;
 };
 
 }  // namespace outbox

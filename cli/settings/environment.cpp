@@ -2,6 +2,8 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "cli/settings/sources.h"
 
@@ -40,6 +42,32 @@ std::vector<std::string> split_items(std::string_view text, Setting::Form form) 
   return items;
 }
 
+bool is_quoted(std::string_view text, char quote) {
+  text = trim(text);
+  return text.size() >= 2 && text.front() == quote && text.find(quote, 1) == text.size() - 1;
+}
+
+/// A shell and Compose remove the quotes from a file's NAME="value", and `docker --env-file` does not. They are kept,
+/// since they may be meant. In the names of tables and columns, double quotes are SQL's own.
+bool has_stray_quotes(const Setting& setting, std::string_view whole, std::span<const std::string> items) {
+  const bool is_sql = setting.name == "table" || setting.name == "order-by" || setting.name == "where";
+  if (is_quoted(whole, '\'') || (!is_sql && is_quoted(whole, '"'))) return true;
+  return setting.form == Setting::Form::pairs && std::ranges::any_of(items, [&](std::string_view item) {
+           const auto value = item.substr(item.find('=') + 1);
+           return is_quoted(value, '\'') || (setting.name != "column" && is_quoted(value, '"'));
+         });
+}
+
+Given read_variable(const Setting& setting, const std::string& name, std::string_view value) {
+  Given given{name, setting.repeatable() ? split_items(value, setting.form) : std::vector{std::string{value}}};
+  if (has_stray_quotes(setting, value, given.values)) {
+    given.warning = name +
+                    " has quotes, which count as part of its value; `docker --env-file` does not remove them, so "
+                    "write the value without";
+  }
+  return given;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> variables_without_service_links(std::string_view prefix) {
@@ -65,8 +93,7 @@ Layer read_environment(std::span<const std::string> variables) {
 
     const auto* setting = nearest_setting(name.substr(kVariablePrefix.size()));
     if (setting != nullptr && setting->variable() == name) {
-      layer.given[setting->name] = {
-          name, setting->repeatable() ? split_items(value, setting->form) : std::vector{std::string{value}}};
+      layer.given[setting->name] = read_variable(*setting, name, value);
     } else if (!is_service_link(name, value)) {
       layer.refusal.note({Fault::config, "unknown variable " + name,
                           setting != nullptr ? fmt::format("did you mean {}?", setting->variable())

@@ -1,18 +1,18 @@
 #include "cli/settings/settings.h"
 
-#include <algorithm>
-
 namespace outbox {
 
 CaptureConfig Settings::capture() const {
   return {slot, table, publication.value_or(slot), message_prefix,
-          [config = mapping](const Layout& layout) { return map_columns(layout, config); }};
+          [config = mapping_config()](const Layout& layout) { return map_columns(layout, config); }};
 }
 
-Mapping Settings::make_mapping() const {
+MappingConfig Settings::mapping_config() const {
   auto config = mapping;
-  if (config.cloudevents.source.empty()) config.cloudevents.source = "/outbox-relay/" + slot;
-  return Mapping{std::move(config)};
+  auto& source = config.templates.cloudevents_source;
+  if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
+  config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
+  return config;
 }
 
 bool acts_for_real(std::string_view verb, const Settings& settings) {
@@ -31,18 +31,24 @@ void refuse_clashes(const Settings& settings) {
   refuse_if(settings.cleanup.retain && settings.cleanup.after_confirm != AfterConfirm::mark,
             "--retain deletes marked rows", "add --after-confirm mark, or leave it out");
 
+  refuse_if(settings.init.create_table && settings.init.no_create_table,
+            "--create-table and --no-create-table are both set", "leave one out");
+
   const auto& pipeline = settings.pipeline;
   refuse_if(pipeline.window.strict_order && (pipeline.may_park() || pipeline.on_unroutable == Policy::drop),
             "--strict-order cannot go with park or drop, which let later events pass",
             "set --on-invalid to hold, and --on-unroutable to hold or defer");
 
   // Whoever names a certificate believes that the connection is encrypted.
-  const auto& broker = settings.broker;
-  refuse_if(!(broker.ca_file + broker.cert_file + broker.key_file).empty() &&
-                !std::ranges::all_of(broker.addresses, &BrokerAddress::tls),
-            "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
-            "start it with amqps://");
-  refuse_if(!broker.key_file.empty() && broker.cert_file.empty(), "--amqp-key needs --amqp-cert", "add it");
+  for (const auto& address : settings.broker.addresses) {
+    const auto broker = settings.broker.at(address);
+    refuse_if(!(broker.ca_file + broker.cert_file + broker.key_file).empty() && !address.tls,
+              "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
+              "start it with amqps://");
+    refuse_if(!broker.key_file.empty() && broker.cert_file.empty(), "--amqp-key needs --amqp-cert", "add it");
+    refuse_if(address.options.login == BrokerAddress::Login::certificate && broker.cert_file.empty(),
+              "auth_mechanism=external in --amqp needs --amqp-cert", "add it");
+  }
 }
 
 }  // namespace outbox

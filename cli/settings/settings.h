@@ -15,6 +15,7 @@ namespace outbox {
 
 inline constexpr std::string_view kDefaultSlot = "outbox_relay";
 inline constexpr std::string_view kDefaultTable = "outbox";
+inline constexpr std::size_t kLongestAmqpName = 255;
 
 struct InitSettings {
   enum class Servers { both, postgres, amqp };
@@ -22,6 +23,8 @@ struct InitSettings {
   SetupOptions setup;
   Servers servers = Servers::both;
   bool print_sql = false;
+  bool create_table = false;
+  bool no_create_table = false;
   std::vector<QueueBinding> queues;
 };
 
@@ -69,13 +72,15 @@ struct Settings {
   RunSettings run;
   ResendSettings resend;
   TeardownSettings teardown;
-  bool drop_slots = false;  ///< For `prepare-upgrade`.
+  bool drop_slots = false;            ///< For `prepare-upgrade`.
+  std::vector<std::string> warnings;  ///< About values that work, but look like slips.
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
   [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park(), pipeline.may_defer()}; }
   [[nodiscard]] CaptureConfig capture() const;
-  [[nodiscard]] Mapping make_mapping() const;
+  [[nodiscard]] MappingConfig mapping_config() const;
+  [[nodiscard]] Mapping make_mapping() const { return Mapping{mapping_config()}; }
 };
 
 /// Whether `verb` would change something with these settings, and has no dry run.

@@ -8,6 +8,7 @@ namespace outbox {
 namespace {
 
 void apply(const Setting& setting, const Given& given, Settings& settings) {
+  if (!given.warning.empty()) settings.warnings.push_back(given.warning);
   try {
     for (const auto& value : given.values) {
       // A NUL would cut the value short in libpq, and other bytes would break JSON output.
@@ -24,7 +25,7 @@ void apply(const Setting& setting, const Given& given, Settings& settings) {
 void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolved) {
   const auto cause = fmt::format("{} asks for a dry run, which {} does not have", given.origin, verb);
   if (given.origin.starts_with("key ")) {
-    resolved.warnings.push_back(cause + "; going on for real");
+    resolved.settings.warnings.push_back(cause + "; going on for real");
   } else {
     resolved.refusal.note({Fault::config, cause, "unset it"});
   }

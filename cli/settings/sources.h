@@ -39,6 +39,7 @@ struct Refusal {
 struct Given {
   std::string origin;  ///< The setting as the user spelled it, and where.
   std::vector<std::string> values;
+  std::string warning;  ///< About the way in which it was given.
 };
 
 /// What one place says.
@@ -70,7 +71,6 @@ struct CommandLine {
 struct Resolved {
   Settings settings;  ///< After a refusal, those that could be read.
   Refusal refusal;
-  std::vector<std::string> warnings;
 };
 
 /// A flag beats the environment, which beats the file. A repeatable setting is replaced whole, not added to.

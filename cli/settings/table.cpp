@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cdc/decode/decoder.h"
 #include "cdc/pg/address.h"
+#include "cli/settings/message_values.h"
 #include "cli/settings/values.h"
 
 namespace outbox {
@@ -15,37 +16,17 @@ namespace {
 using enum Setting::Form;
 using Text = const std::string&;
 
-constexpr std::size_t kLongestAmqpName = 255;
-
-Template routing_template(Text text, const std::string& setting) {
-  Template parsed{text, setting};
-  if (parsed.fixed().value_or("").size() > kLongestAmqpName) values::refuse(text, "within AMQP's 255 bytes");
-  return parsed;
-}
-
-/// A column's name needs no quotes, but people who think in SQL add them.
-std::string column_name(Text text) {
-  return text.size() > 2 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2) : text;
-}
-
 std::string message_prefix(Text text) {
   if (text == kMarkerPrefix) values::refuse(text, "free: the relay's own markers use it");
   // wal2json has no way to quote a prefix.
   return text.empty() ? "" : values::word(text, "-_.:/", "a prefix of letters, digits and -_.:/");
 }
 
-void add_header(Settings& s, Text text) {
-  const auto [name, value] = values::pair(text, "NAME=TEMPLATE");
-  if (is_reserved_header(name) || name == "aggregate_type" || name == "aggregate_id")
-    values::refuse(name, "free: that header is reserved");
-  s.mapping.headers.insert_or_assign(values::name(name, kLongestAmqpName), Template{value, "--header " + name});
-}
-
-void choose_column(Settings& s, Text text) {
-  auto [name, column] = values::pair(text, "ROLE=NAME");
-  const auto role = find_role(name);
-  if (!role) values::refuse(name, "a role; the roles are " + list_roles());
-  s.mapping.columns[*role] = column_name(column);
+QueueBinding queue_binding(Text text, QueueBinding::Owner owner) {
+  const auto [queue, pattern] = values::pair(text, "NAME=PATTERN, such as orders='order.#'");
+  if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
+  const auto longest = kLongestAmqpName - (owner == QueueBinding::Owner::relay ? kDeadLetterSuffix.size() : 0);
+  return {values::name(queue, longest), pattern, owner};
 }
 
 void add_queue(Settings& s, Text text) {
@@ -85,7 +66,11 @@ constexpr auto kDatabaseSettings = std::to_array<Setting>({
 
 constexpr auto kBrokerSettings = std::to_array<Setting>({
   {"amqp", urls, "URL", "", "broker; repeat for several, tried in turn (default: amqp://localhost)",
-   [](Settings& s, Text v) { s.broker.addresses.push_back(BrokerAddress::parse(v)); }},
+   [](Settings& s, Text v) {
+     s.broker.addresses.push_back(BrokerAddress::parse(v));
+     if (s.broker.addresses.back().options.heartbeat == 0s)
+       s.warnings.emplace_back("--amqp has heartbeat=0, but the relay needs heartbeats; it goes by --heartbeat");
+   }},
   {"amqp-password-file", single, "FILE", "", "the broker password; read for each connection",
    [](Settings& s, Text v) { s.broker.password_file = v; }},
   {"amqp-ca", single, "FILE", "", "CA certificates for amqps (default: the system's)",
@@ -98,11 +83,17 @@ constexpr auto kBrokerSettings = std::to_array<Setting>({
 
 constexpr auto kMessageSettings = std::to_array<Setting>({
   {"exchange", single, "TEMPLATE", "", "exchange; '' is the default exchange (default: outbox)",
-   [](Settings& s, Text v) { s.mapping.exchange = routing_template(v, "--exchange"); }},
+   [](Settings& s, Text v) { s.mapping.templates.exchange = values::route(s, v, "--exchange"); }},
   {"routing-key", single, "TEMPLATE", "", "routing key (default: {aggregate_type}.{event_type})",
-   [](Settings& s, Text v) { s.mapping.routing_key = routing_template(v, "--routing-key"); }},
-  {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", choose_column},
-  {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", add_header},
+   [](Settings& s, Text v) { s.mapping.templates.routing_key = values::route(s, v, "--routing-key"); }},
+  {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", values::choose_column},
+  {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", values::add_header},
+  {"property", pairs, "NAME=TEMPLATE", "", "set a property, such as type or correlation_id; repeatable",
+   values::add_property},
+  {"text-headers", flag, "", "", "send every header as a string",
+   [](Settings& s, Text v) { s.mapping.text_headers = values::flag(v); }},
+  {"envelope", single, "JSON", "", "wrap the body in this, whose strings are templates (default: none)",
+   values::set_envelope},
   {"id-prefix", single, "TEXT", "", "put this before every message id (default: nothing)",
    [](Settings& s, Text v) {
      s.mapping.id_prefix = v.empty() ? "" : values::word(v, "-_.:/", "a prefix of letters, digits and -_.:/");
@@ -118,14 +109,12 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
          v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
              {"cloudevents-binary", Format::cloudevents_binary}});
    }},
-  {"cloudevents-source", single, "URI", "", "the source attribute (default: /outbox-relay/SLOT)",
-   [](Settings& s, Text v) {
-     s.mapping.cloudevents.source = values::word(v, "-._~:/?#[]@!$&'()*+,;=%", "a URI reference");
-   }},
+  {"cloudevents-source", single, "TEMPLATE", "", "the source attribute, a URI (default: /outbox-relay/SLOT)",
+   values::set_cloudevents_source},
   {"cloudevents-prefix", single, "TEXT", "", "header prefix for cloudevents-binary (default: cloudEvents_)",
-   [](Settings& s, Text v) {
-     s.mapping.cloudevents.header_prefix = values::word(v, "-_:.", "a header prefix, such as cloudEvents: or ce-");
-   }},
+   values::set_cloudevents_prefix},
+  {"skip-dispatched", flag, "", "", "pass over rows that are inserted already marked as dispatched",
+   [](Settings& s, Text v) { s.mapping.skip_dispatched = values::flag(v); }},
 });
 
 constexpr auto kPolicySettings = std::to_array<Setting>({
@@ -194,13 +183,13 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
          v, {{"wal2json", Plugin::wal2json}, {"pgoutput", Plugin::pgoutput}});
    }},
   {"queue", pairs, "NAME=PATTERN", "init", "declare a quorum queue and bind it; repeatable",
-   [](Settings& s, Text v) {
-     const auto [queue, pattern] = values::pair(v, "NAME=PATTERN, such as orders='order.#'");
-     if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
-     s.init.queues.push_back({values::name(queue, kLongestAmqpName - kDeadLetterSuffix.size()), pattern});
-   }},
+   [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::relay)); }},
+  {"bind", pairs, "NAME=PATTERN", "init", "bind a queue that its consumer has declared; repeatable",
+   [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::consumer)); }},
   {"create-table", flag, "", "init", "create the table although its name is not outbox",
-   [](Settings& s, Text v) { s.init.setup.create_table = values::flag(v); }},
+   [](Settings& s, Text v) { s.init.create_table = values::flag(v); }},
+  {"no-create-table", flag, "", "init", "never create the table, because migrations do",
+   [](Settings& s, Text v) { s.init.no_create_table = values::flag(v); }},
   {"print-sql", flag, "", "init", "print the SQL for a DBA, with the grants, and change nothing",
    [](Settings& s, Text v) { s.init.print_sql = values::flag(v); }},
   {"accept-gap", flag, "", "init", "go on although events may have been missed",
@@ -244,7 +233,7 @@ constexpr auto kResendSettings = std::to_array<Setting>({
   {"all", flag, "", "backfill parked", "every row, or every parked message",
    [](Settings& s, Text v) { s.resend.all = values::flag(v); }},
   {"order-by", single, "COLUMN", "backfill", "what makes a row older (default: the created_at, else the id)",
-   [](Settings& s, Text v) { s.resend.backfill.order_by = column_name(values::name(v, 65)); }},
+   [](Settings& s, Text v) { s.resend.backfill.order_by = values::column_name(values::name(v, 65)); }},
   {"take-over", flag, "", "backfill", "then move the slot to just after these rows, skipping all others",
    [](Settings& s, Text v) { s.resend.backfill.take_over = values::flag(v); }},
   {"match", pairs, "ROLE=VALUE", "replay backfill tail parked", "take only events with this value; repeatable",

@@ -7,10 +7,11 @@ namespace outbox {
 namespace {
 
 /// A table of another name may be a typo for one that exists, so it is made only on request.
-bool may_create_table(const Settings& settings) {
+TableCreation table_creation(const Settings& settings) {
+  if (settings.init.no_create_table) return TableCreation::left_to_migrations;
   const auto& table = settings.table;
-  return settings.init.setup.create_table ||
-         (table && table->name == kDefaultTable && (table->schema.empty() || table->schema == "public"));
+  const bool is_default = table && table->name == kDefaultTable && (table->schema.empty() || table->schema == "public");
+  return settings.init.create_table || is_default ? TableCreation::if_missing : TableCreation::not_asked;
 }
 
 /// With no server to ask, it assumes what works everywhere: pgoutput, and the schema public.
@@ -24,8 +25,8 @@ void print_sql(const Settings& settings) {
                 setup.extend_schema};
   if (plan.table && plan.table->schema.empty()) plan.table->schema = "public";
   const auto user = user_of(settings.postgres.conninfo);
-  fmt::print("{}", setup_script(settings.capture(), plan, may_create_table(settings), settings.cleanup,
-                                user.empty() ? "outbox_relay" : user));
+  fmt::print("{}", setup_script(settings.capture(), plan, table_creation(settings) == TableCreation::if_missing,
+                                settings.cleanup, user.empty() ? "outbox_relay" : user));
 }
 
 }  // namespace
@@ -38,14 +39,14 @@ int init(const Settings& settings) {
     return 0;
   }
   // Refused first, so that the database is not left half set up.
-  const auto exchange = settings.mapping.exchange.fixed();
+  const auto exchange = settings.mapping.templates.exchange.fixed();
   if (settings.init.servers != postgres && !exchange && !queues.empty()) {
-    throw Error{Fault::config, "--queue needs one exchange to bind to, and --exchange is a template",
+    throw Error{Fault::config, "--queue and --bind need one exchange to bind to, and --exchange is a template",
                 "run init once for each exchange, with --only amqp and its name in --exchange"};
   }
   if (settings.init.servers != amqp) {
     auto options = settings.init.setup;
-    options.create_table = may_create_table(settings);
+    options.table = table_creation(settings);
     options.parks = settings.store_needs().sets_aside();
     set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
   }

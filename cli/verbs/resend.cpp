@@ -24,7 +24,8 @@ std::string summary(const Counts& counts, const Settings& settings) {
        {std::pair{counts.parked, settings.resend.shelf == Shelf::deferred ? "still deferred" : "parked"},
         {counts.dropped, "dropped"},
         {counts.allowed, "without a subscriber"},
-        {counts.unmatched, "not matched"}}) {
+        {counts.unmatched, "not matched"},
+        {counts.skipped, "inserted already marked"}}) {
     if (count > 0) text += fmt::format(", {} {}", count, what);
   }
   return text;
@@ -44,7 +45,7 @@ std::unique_ptr<Sink> open_sink(const Settings& settings, const Resend& job) {
   std::vector<std::string> queues;
   queues.reserve(settings.mapping.to_queues.size());
   for (const auto& [name, patterns] : settings.mapping.to_queues) queues.push_back(name);
-  if (queues.empty()) return make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  if (queues.empty()) return make_broker_sink(settings.broker, settings.mapping.templates.exchange.fixed());
   require_queues(settings.broker, queues);  // even one that no event is meant for
   return make_broker_sink(settings.broker, "");
 }

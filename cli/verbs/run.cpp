@@ -63,7 +63,7 @@ void relay(const Settings& settings, Monitor* monitor) {
     live.on_identified = monitor->subject_observer();
   }
   const auto source = make_live_source(settings.postgres, settings.check_interval, std::move(live));
-  const auto sink = make_broker_sink(settings.broker, settings.mapping.exchange.fixed());
+  const auto sink = make_broker_sink(settings.broker, settings.mapping.templates.exchange.fixed());
   const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
 

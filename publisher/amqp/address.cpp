@@ -37,6 +37,58 @@ void read_host_and_port(std::string_view text, BrokerAddress& address) {
   if (!text.empty()) address.host = text;
 }
 
+[[noreturn]] void refuse_parameter(std::string_view name, std::string_view cause, std::string remedy) {
+  throw Error{Fault::config, fmt::format("the URL's parameter {} {}", cite(name), cause), std::move(remedy)};
+}
+
+std::uint32_t whole_number(std::string_view name, std::string_view text, std::uint32_t most, std::string_view unit) {
+  const auto value = parse_integer<std::uint32_t>(text);
+  if (!value || *value > most) refuse_parameter(name, "is out of range", fmt::format("give 0 to {} {}", most, unit));
+  return *value;
+}
+
+void read_tls_parameter(const std::string& name, const std::string& value, BrokerAddress& address) {
+  auto& options = address.options;
+  if (name == "cacertfile" || name == "certfile" || name == "keyfile") {
+    if (!address.tls) refuse_parameter(name, "is for TLS", "start the URL with amqps://");
+    (name == "cacertfile" ? options.ca_file : name == "certfile" ? options.cert_file : options.key_file) = value;
+  } else if (name == "verify" || name == "server_name_indication") {
+    if (value == (name == "verify" ? "verify_peer" : address.host)) return;
+    refuse_parameter(name, "is not served with that value, since the relay always verifies the broker by its host name",
+                     "remove it, and give --amqp-ca if the system does not know the broker's CA");
+  } else {
+    refuse_parameter(
+        name, "is not served",
+        "remove it; the relay takes heartbeat, connection_timeout, channel_max, frame_max, auth_mechanism, "
+        "cacertfile, certfile, keyfile and verify=verify_peer");
+  }
+}
+
+// For these numbers, 0 means that the client has no wish.
+void read_parameter(const std::string& name, const std::string& value, BrokerAddress& address) {
+  using enum BrokerAddress::Login;
+  auto& options = address.options;
+  if (name == "heartbeat") {
+    options.heartbeat = std::chrono::seconds{whole_number(name, value, 65'535, "seconds")};
+  } else if (name == "connection_timeout") {
+    if (const auto limit = whole_number(name, value, 3'600'000, "milliseconds"))
+      options.connection_timeout = Duration{limit};
+  } else if (name == "channel_max") {
+    whole_number(name, value, 65'535, "channels");  // the relay opens one, so it is within any limit
+  } else if (name == "frame_max") {
+    if (const auto size = whole_number(name, value, 128 << 20, "bytes")) options.frame_size = {std::max(size, 8192U)};
+  } else if (name == "auth_mechanism") {
+    const auto mechanism = lowercase(value);
+    if (mechanism != "plain" && mechanism != "external")
+      refuse_parameter(name, "is not served with that value", "give plain or external");
+    // A URL may list several.
+    const auto login = mechanism == "plain" ? password : certificate;
+    options.login = options.login == any || options.login == login ? login : any;
+  } else {
+    read_tls_parameter(name, value, address);
+  }
+}
+
 }  // namespace
 
 BrokerAddress BrokerAddress::parse(std::string_view url) {
@@ -61,13 +113,30 @@ BrokerAddress BrokerAddress::parse(std::string_view url) {
     if (colon != std::string_view::npos) address.password = unescape(credentials.substr(colon + 1));
     url.remove_prefix(at + 1);
   }
-  if (url.find_first_of("?#") != std::string_view::npos)
-    refuse("has a query, but options such as --heartbeat are settings");
+  if (url.find('#') != std::string_view::npos) refuse("has a # after the host");
+  const auto query = url.substr(std::min(url.find('?'), url.size()));
+  url.remove_suffix(query.size());
   const auto slash = url.find('/');
   read_host_and_port(url.substr(0, slash), address);
   // By the specification a bare slash is the empty vhost, but nobody means that.
   if (slash != std::string_view::npos && slash + 1 < url.size()) address.vhost = unescape(url.substr(slash + 1));
+  for (const auto parameter : split(query.substr(query.empty() ? 0 : 1), '&')) {
+    const auto equals = std::min(parameter.find('='), parameter.size());
+    if (parameter.empty()) continue;
+    read_parameter(unescape(parameter.substr(0, equals)),
+                   unescape(parameter.substr(std::min(equals + 1, parameter.size()))), address);
+  }
   return address;
+}
+
+BrokerConfig BrokerConfig::at(const BrokerAddress& address) const {
+  auto config = *this;
+  const auto& options = address.options;
+  if (options.heartbeat > 0s) config.heartbeat = *options.heartbeat;
+  if (!options.ca_file.empty()) config.ca_file = options.ca_file;
+  if (!options.cert_file.empty()) config.cert_file = options.cert_file;
+  if (!options.key_file.empty()) config.key_file = options.key_file;
+  return config;
 }
 
 std::string BrokerAddress::str() const {

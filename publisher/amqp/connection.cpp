@@ -16,7 +16,6 @@
 namespace outbox {
 namespace {
 
-constexpr timeval kConnectTimeout{.tv_sec = 5};
 constexpr timeval kAnswerTimeout{.tv_sec = 10};
 constexpr timeval kGoodbyeTimeout{.tv_usec = 200'000};
 
@@ -34,11 +33,14 @@ std::optional<Closure> Closure::from(const amqp_method_t& method) {
   return std::nullopt;
 }
 
-BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& config)
+BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& general)
     : name_(address.str()), state_(nullptr, amqp_destroy_connection) {
+  const auto config = general.at(address);
   // A certificate can serve for TLS alone, so it is the login only where no user is named, or no password is taken.
   std::vector mechanisms{AMQP_SASL_METHOD_PLAIN};
-  if (!config.cert_file.empty()) {
+  if (address.options.login == BrokerAddress::Login::certificate) {
+    mechanisms.front() = AMQP_SASL_METHOD_EXTERNAL;
+  } else if (address.options.login == BrokerAddress::Login::any && !config.cert_file.empty()) {
     const bool has_password = address.names_user || !config.password_file.empty();
     mechanisms.insert(has_password ? mechanisms.end() : mechanisms.begin(), AMQP_SASL_METHOD_EXTERNAL);
   }
@@ -89,7 +91,9 @@ void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerCon
   amqp_set_handshake_timeout(get(), &kAnswerTimeout);
   amqp_set_rpc_timeout(get(), &kAnswerTimeout);
   auto* socket = address.tls ? new_tls_socket(get(), address, config, tls_) : amqp_tcp_socket_new(get());
-  const int status = amqp_socket_open_noblock(socket, address.host.c_str(), address.port, &kConnectTimeout);
+  const auto limit = address.options.connection_timeout;
+  const timeval timeout{limit / 1s, (limit % 1s) / 1us};
+  const int status = amqp_socket_open_noblock(socket, address.host.c_str(), address.port, &timeout);
   if (status == AMQP_STATUS_SOCKET_ERROR) fail("nothing accepts connections there");
   if (status != AMQP_STATUS_OK) fail(amqp_error_string2(status));
 }
@@ -102,10 +106,10 @@ BrokerConnection::Login BrokerConnection::log_in(const BrokerAddress& address, c
   const HeaderTable about_us{{"connection_name", {config.client_name}},
                              {"capabilities", {HeaderTable{{"connection.blocked", {true}}}}}};
   // With EXTERNAL the library needs some user name, which the broker ignores.
-  const auto reply =
-      amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS, kPreferredFrameSize.count,
-                                 static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(), mechanism,
-                                 address.user.c_str(), password.c_str());
+  const auto reply = amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS,
+                                                static_cast<int>(address.options.frame_size.count),
+                                                static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(),
+                                                mechanism, address.user.c_str(), password.c_str());
   if (reply.reply_type == AMQP_RESPONSE_NORMAL) return {.accepted = true};
   if (reply.library_error == AMQP_STATUS_BROKER_UNSUPPORTED_SASL_METHOD) return {};
   if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));

@@ -26,7 +26,7 @@ struct Closure {
 class BrokerConnection {
  public:
   /// Blocks for a bounded time, apart from name resolution.
-  BrokerConnection(const BrokerAddress& address, const BrokerConfig& config);
+  BrokerConnection(const BrokerAddress& address, const BrokerConfig& general);
   /// Says goodbye if that can be done at once.
   ~BrokerConnection();
   BrokerConnection(const BrokerConnection&) = delete;

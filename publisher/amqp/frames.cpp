@@ -4,6 +4,7 @@
 
 #include "base/big_endian.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace outbox {
 namespace {
@@ -42,6 +43,13 @@ amqp_basic_properties_t properties_of(const Message& message, const AmqpTable& h
   properties.content_type = set(AMQP_BASIC_CONTENT_TYPE_FLAG, "content_type", message.content_type);
   properties.correlation_id = set(AMQP_BASIC_CORRELATION_ID_FLAG, "correlation_id", message.correlation_id);
   properties.reply_to = set(AMQP_BASIC_REPLY_TO_FLAG, "reply_to", message.reply_to);
+  properties.content_encoding = set(AMQP_BASIC_CONTENT_ENCODING_FLAG, "content_encoding", message.content_encoding);
+  properties.app_id = set(AMQP_BASIC_APP_ID_FLAG, "app_id", message.app_id);
+  properties.expiration = set(AMQP_BASIC_EXPIRATION_FLAG, "expiration", message.expiration);
+  if (!message.priority.empty()) {
+    properties._flags |= AMQP_BASIC_PRIORITY_FLAG;
+    properties.priority = parse_integer<std::uint8_t>(message.priority).value();
+  }
   if (message.timestamp) {
     properties._flags |= AMQP_BASIC_TIMESTAMP_FLAG;
     properties.timestamp = static_cast<std::uint64_t>(message.timestamp->time_since_epoch().count());

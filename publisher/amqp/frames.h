@@ -6,11 +6,10 @@
 
 #include "base/message.h"
 #include "base/units.h"
+#include "publisher/amqp/address.h"
 #include "publisher/amqp/rabbitmq.h"
 
 namespace outbox {
-
-inline constexpr Bytes kPreferredFrameSize{131'072};
 
 /// A HeaderTable in the library's form. It points into the original, which must outlive it.
 class AmqpTable {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "relay/mapping/likely_mistakes.h"
 
 namespace outbox {
 namespace {
@@ -41,26 +42,75 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
   const auto named = [&](const char* name) { return find_column(layout, name); };
   // The application has chosen a key for each event, and the default would send them elsewhere without a word.
   if (const auto own_key = named("routing_key") ? named("routing_key") : named("routingkey");
-      own_key && !config.routing_key) {
+      own_key && !config.templates.routing_key) {
     throw Error{Fault::config, fmt::format("column {} would be ignored", cite(layout[*own_key].name)),
                 fmt::format("give another template, or route by it with --routing-key '{{{}}}'{}",
                             layout[*own_key].name, named("exchange") ? " --exchange '{exchange}'" : "")};
   }
-  if (config.format != Format::raw && !roles[Role::event_type]) {
-    throw Error{Fault::config, "a CloudEvent needs a type, and no column is the event_type",
-                "name one with --column event_type=NAME"};
+  const auto type = config.templates.properties.find(Property::type);
+  if (config.format != Format::raw &&
+      (type == config.templates.properties.end() ? !roles[Role::event_type] : type->second.text().empty())) {
+    throw Error{Fault::config, "a CloudEvent needs a type, and no column is the event_type or --property type is empty",
+                "name one with --column event_type=NAME, or give --property type=TEMPLATE"};
   }
+  if (!config.skip_dispatched) return;
+  require(Role::dispatched_at, {timestamp, boolean}, "times or booleans", ", or leave out --skip-dispatched");
+  if (!roles[Role::dispatched_at]) {
+    throw Error{Fault::config, "--skip-dispatched needs a column in the role dispatched_at",
+                "name it with --column dispatched_at=NAME"};
+  }
+}
+
+/// Also those that have no role, since the relay need not be the one that updates them.
+std::vector<std::string> sent_flags_of(const Layout& layout, const Roles& roles) {
+  std::vector<std::string> flags;
+  for (std::size_t index = 0; const auto& column : layout) {
+    const auto name = comparable(column.name);
+    if (roles[Role::dispatched_at] == index++ || is_name_for(Role::dispatched_at, name) || name.ends_with("status") ||
+        name.ends_with("state") || name.starts_with("sent") || name.starts_with("delivered") ||
+        name.starts_with("complet") || column.kind == ColumnKind::boolean)
+      flags.push_back(column.name);
+  }
+  return flags;
 }
 
 }  // namespace
 
+std::vector<const Template*> MessageTemplates::all() const {
+  auto all = envelope ? envelope->templates() : std::vector<const Template*>{};
+  all.push_back(&exchange);
+  if (routing_key) all.push_back(&*routing_key);
+  if (cloudevents_source) all.push_back(&*cloudevents_source);
+  for (const auto& header : headers) all.push_back(&header.second);
+  for (const auto& property : properties) all.push_back(&property.second);
+  return all;
+}
+
+RoleSet MappingConfig::unused_roles() const {
+  RoleSet unused;
+  if (!marks_rows && !skip_dispatched) unused.insert(Role::dispatched_at);
+  if (templates.routing_key && templates.properties.contains(Property::type)) unused.insert(Role::event_type);
+  std::erase_if(unused, [&](Role role) {
+    return std::ranges::any_of(templates.all(), [&](const Template* text) { return text->names(role); }) ||
+           std::ranges::any_of(matches, [&](const auto& match) { return match.first == name_of(role); });
+  });
+  return unused;
+}
+
 Binding::Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns,
                  Roles::Occasion occasion)
-    : roles(layout, columns, occasion),
-      exchange(config.exchange.bound_to(layout, roles)),
-      routing_key(config.routing_key.value_or(default_routing_key(roles)).bound_to(layout, roles)),
+    : roles(layout, columns, config.unused_roles(), occasion),
+      templates(config.templates),
       content_type(content_type_of(layout[*roles[Role::payload]].kind, config)) {
-  for (const auto& [name, value] : config.headers) headers.emplace(name, value.bound_to(layout, roles));
+  const auto bind = [&](auto& text) { text = text.bound_to(layout, roles); };
+  if (!templates.routing_key) templates.routing_key = default_routing_key(roles);
+  if (config.format == Format::raw) templates.cloudevents_source.reset();
+  bind(templates.exchange);
+  bind(*templates.routing_key);
+  for (auto& header : templates.headers) bind(header.second);
+  for (auto& property : templates.properties) bind(property.second);
+  if (templates.envelope) bind(*templates.envelope);
+  if (templates.cloudevents_source) bind(*templates.cloudevents_source);
   for (const auto& [name, value] : config.matches)
     wanted[column_named(layout, roles, name, "--match")].push_back(value);
 }
@@ -76,17 +126,18 @@ MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
     const auto role = static_cast<Role>(index);
     if (!binding.roles[role]) continue;
     pairs.push_back(fmt::format("{}={}", name_of(role), name(role)));
-    // That column is only written, so a publication need not send it.
-    if (role != Role::dispatched_at) mapped.used.push_back(name(role));
+    // Unless it is skipped by, that column is only written, so a publication need not send it.
+    if (role != Role::dispatched_at || config.skip_dispatched) mapped.used.push_back(name(role));
   }
-  const auto use = [&](const Template& text) {
-    for (const auto column : text.columns()) mapped.used.push_back(layout[column].name);
-  };
-  use(binding.exchange);
-  use(binding.routing_key);
-  for (const auto& header : binding.headers) use(header.second);
-  mapped.description = fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.routing_key.text()));
+  for (const auto* text : binding.templates.all()) {
+    for (const auto column : text->columns()) mapped.used.push_back(layout[column].name);
+  }
+  mapped.description =
+      fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.templates.routing_key->text()));
   mapped.has_id_prefix = !config.id_prefix.empty();
+  mapped.skips_dispatched = config.skip_dispatched;
+  mapped.sent_flags = sent_flags_of(layout, binding.roles);
+  mapped.warnings = likely_mistakes(layout, config, binding, mapped.used);
   return mapped;
 }
 

@@ -7,25 +7,43 @@
 #include <vector>
 
 #include "relay/mapping/cloudevents.h"
+#include "relay/mapping/envelope.h"
+#include "relay/mapping/properties.h"
 #include "relay/mapping/roles.h"
 #include "relay/mapping/template.h"
 
 namespace outbox {
 
-struct MappingConfig {
-  ColumnChoices columns;
+/// The settings that take values from a row.
+struct MessageTemplates {
   Template exchange{"outbox", "--exchange"};
   std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
   std::map<std::string, Template> headers;
+  std::map<Property, Template> properties;
+  std::optional<Envelope> envelope;
+  std::optional<Template> cloudevents_source;
+
+  [[nodiscard]] std::vector<const Template*> all() const;
+};
+
+struct MappingConfig {
+  ColumnChoices columns;
+  MessageTemplates templates;
   std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.
   std::string id_prefix;
   Format format = Format::raw;
-  CloudEventsConfig cloudevents;
+  std::string cloudevents_prefix = "cloudEvents_";
+  bool text_headers = false;
+  bool marks_rows = false;  ///< Clean-up writes the dispatched_at.
+  bool skip_dispatched = false;
   /// A role or column name, and a value. Different names must all match; one name may match any of its values.
   std::vector<std::pair<std::string, std::string>> matches;
   bool mark_as_replay = false;
   /// A queue, and the patterns of the routing keys that it is sent. With any, messages bypass their exchange.
   std::vector<std::pair<std::string, std::vector<std::string>>> to_queues;
+
+  /// The roles that neither a message nor clean-up depends on, with these settings.
+  [[nodiscard]] RoleSet unused_roles() const;
 };
 
 /// The settings, resolved against one layout.
@@ -34,9 +52,7 @@ struct Binding {
   Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns, Roles::Occasion occasion);
 
   Roles roles;
-  Template exchange;
-  Template routing_key;
-  std::map<std::string, Template> headers;
+  MessageTemplates templates;  ///< Bound, and always with a routing key.
   std::string content_type;
   std::map<std::size_t, std::vector<std::string>> wanted;  ///< By column.
 };

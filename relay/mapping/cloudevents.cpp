@@ -8,22 +8,23 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "relay/mapping/envelope.h"
 
 namespace outbox {
 namespace {
 
 using ContextAttributes = std::vector<std::pair<std::string_view, std::string>>;
 
-ContextAttributes attributes_of(const Message& message, const CloudEventsConfig& config,
-                                std::optional<Timestamp> time) {
+ContextAttributes attributes_of(const Message& message, const CloudEventContext& context) {
   if (message.type.empty()) throw InvalidEvent{"its event_type is NULL or empty, and a CloudEvent needs a type"};
+  if (context.source.empty()) throw InvalidEvent{"its --cloudevents-source is empty, and a CloudEvent needs one"};
   const std::string aggregate_id{message.text_header("aggregate_id")};
   ContextAttributes attributes{{"specversion", "1.0"},
                                {"id", message.id},
-                               {"source", config.source},
+                               {"source", context.source},
                                {"type", message.type},
                                {"subject", aggregate_id},
-                               {"time", time ? format_time(*time) : ""},
+                               {"time", context.time ? format_time(*context.time) : ""},
                                {"partitionkey", aggregate_id},
                                {"traceparent", std::string{message.text_header("traceparent")}},
                                {"tracestate", std::string{message.text_header("tracestate")}}};
@@ -32,31 +33,31 @@ ContextAttributes attributes_of(const Message& message, const CloudEventsConfig&
   return attributes;
 }
 
-bool is_json_type(std::string_view content_type) {
-  const auto type = lowercase(trim(split(content_type, ';').front()));
-  return type.ends_with("/json") || type.ends_with("+json");
-}
-
-/// The payload is pasted in as it is. Parsing and printing it could round its numbers or reorder its members. Only a
-/// text column has to be checked, since PostgreSQL has validated a JSON one.
 void append_data(const Message& message, ColumnKind kind, std::string& envelope) {
-  if (kind == ColumnKind::bytes || !is_utf8(message.body)) {
+  if (needs_base64(message, kind)) {
     envelope.append(R"(,"data_base64":")").append(to_base64(message.body)) += '"';
-  } else if (!is_json_type(message.content_type)) {
-    envelope.append(R"(,"data":)").append(json_string(message.body));
-  } else if (kind == ColumnKind::json || is_json(message.body)) {
-    envelope.append(R"(,"data":)").append(message.body);
   } else {
-    throw InvalidEvent{
-        fmt::format("its payload is not JSON, although its content type is {}", cite(message.content_type))};
+    append_body_as_json(message, kind, envelope.append(R"(,"data":)"));
   }
 }
 
 }  // namespace
 
-void to_structured_cloudevent(Message& message, const CloudEventsConfig& config, std::optional<Timestamp> time,
-                              std::optional<ColumnKind> payload, std::string& envelope) {
-  auto attributes = attributes_of(message, config, time);
+std::string escape_for_uri(std::string_view text) {
+  std::string escaped;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const char letter = text.front();
+    const bool is_allowed = letter == '%' ? text.size() > 2 && from_hex(text.substr(1, 2))
+                                          : std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+                                                kUriPunctuation.find(letter) != std::string_view::npos;
+    escaped += is_allowed ? std::string{letter} : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  }
+  return escaped;
+}
+
+void to_structured_cloudevent(Message& message, const CloudEventContext& context, std::optional<ColumnKind> payload,
+                              std::string& envelope) {
+  auto attributes = attributes_of(message, context);
   if (payload && !message.content_type.empty()) attributes.emplace_back("datacontenttype", message.content_type);
   envelope.clear();
   for (const auto& [name, value] : attributes) {
@@ -69,9 +70,9 @@ void to_structured_cloudevent(Message& message, const CloudEventsConfig& config,
   message.content_type = "application/cloudevents+json";
 }
 
-void to_binary_cloudevent(Message& message, const CloudEventsConfig& config, std::optional<Timestamp> time) {
-  for (auto& [attribute, value] : attributes_of(message, config, time)) {
-    auto name = config.header_prefix + std::string{attribute};
+void to_binary_cloudevent(Message& message, const CloudEventContext& context, const std::string& header_prefix) {
+  for (auto& [attribute, value] : attributes_of(message, context)) {
+    auto name = header_prefix + std::string{attribute};
     // A row may already carry the attribute, as long as it agrees.
     if (std::ranges::find(message.headers, name, &Header::name) == message.headers.end()) {
       message.headers.push_back({std::move(name), {std::move(value)}});

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -96,6 +97,34 @@ class HeaderBuilder final : public nlohmann::json::json_sax_t {
   std::vector<HeaderValue> open_;
 };
 
+/// What languages print for an empty map or for no value, as JSON or not: PHP writes `[]`, and serializes to the last
+/// two.
+bool spells_none(std::string_view text) {
+  constexpr auto kSpellings =
+      std::to_array<std::string_view>({"", "{}", "[]", "null", "none", "nil", "undefined", "a:0:{}", "n;"});
+  text = trim(text);
+  return text.size() < 10 && std::ranges::count(kSpellings, lowercase(text)) > 0;
+}
+
+struct HeaderAsJson {
+  std::string operator()(std::monostate) const { return "null"; }
+  std::string operator()(const std::string& text) const { return json_string(text); }
+  std::string operator()(const HeaderTable& table) const {
+    std::vector<std::string> members;
+    members.reserve(table.size());
+    for (const auto& [name, value] : table)
+      members.push_back(json_string(name) + ":" + std::visit(*this, value.content));
+    return "{" + join(members, ",") + "}";
+  }
+  std::string operator()(const HeaderValue::Array& array) const {
+    std::vector<std::string> items;
+    items.reserve(array.size());
+    for (const auto& item : array) items.push_back(std::visit(*this, item.content));
+    return "[" + join(items, ",") + "]";
+  }
+  std::string operator()(const auto& scalar) const { return fmt::format("{}", scalar); }
+};
+
 }  // namespace
 
 HeaderTable parse_headers(std::string_view json) {
@@ -103,11 +132,19 @@ HeaderTable parse_headers(std::string_view json) {
     throw InvalidEvent{
         fmt::format("its headers have {} bytes, far more than fits the broker's frame size", json.size())};
   }
+  if (spells_none(json)) return {};
   HeaderBuilder builder;
   nlohmann::json::sax_parse(json, &builder);
-  if (auto* members = std::get_if<HeaderTable>(&builder.result.content)) return std::move(*members);
-  if (std::holds_alternative<std::monostate>(builder.result.content)) return {};
+  auto& content = builder.result.content;
+  if (auto* members = std::get_if<HeaderTable>(&content)) return std::move(*members);
+  // This also finds `[ ]`, and a spelling that was encoded as JSON once more.
+  if (spells_none(header_text(builder.result))) return {};
   throw InvalidEvent{"its headers are not a JSON object"};
+}
+
+std::string header_text(const HeaderValue& value) {
+  if (const auto* text = std::get_if<std::string>(&value.content)) return *text;
+  return std::holds_alternative<std::monostate>(value.content) ? "" : std::visit(HeaderAsJson{}, value.content);
 }
 
 }  // namespace outbox

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/message.h"
 
 namespace outbox {
 
-/// One header for each member of a JSON object; none for JSON null. Values keep their type, except that a number which
-/// no 64-bit type holds exactly becomes its text. Throws InvalidEvent, which repeats no value.
+/// One header for each member of a JSON object, and none for the usual spellings of "none". Values keep their type,
+/// except that a number which no 64-bit type holds exactly becomes its text. Throws InvalidEvent, which repeats no
+/// value.
 [[nodiscard]] HeaderTable parse_headers(std::string_view json);
+
+/// A string as it is, null as empty text, and any other value as JSON.
+[[nodiscard]] std::string header_text(const HeaderValue& value);
 
 }  // namespace outbox

@@ -18,31 +18,37 @@ std::string positional_id(const Event& event) {
   return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
 }
 
-std::optional<Timestamp> creation_time(const Event& event, const Roles& roles) {
-  const auto text = text_of(event.row, roles[Role::created_at]);
-  if (!text) return event.transaction ? std::optional{event.transaction->commit_time} : std::nullopt;
-  const auto parsed = parse_time(*text);
-  // AMQP's timestamp has no sign.
-  if (!parsed || parsed->time < Timestamp{}) {
-    throw InvalidEvent{fmt::format("its created_at, {}, is not a time from 1970 to 9999", cite(*text))};
+/// Nothing for a time that cannot be carried. AMQP's timestamp has no sign, and libraries write -infinity or the year 1
+/// where they mean no time.
+std::optional<Timestamp> carried_time(std::string_view text) {
+  const auto parsed = parse_time(text);
+  return parsed && parsed->time >= Timestamp{} ? std::optional{parsed->time} : std::nullopt;
+}
+
+std::optional<Timestamp> creation_time(const Row& row, const Roles& roles, Message& message) {
+  const auto text = text_of(row, roles[Role::created_at]);
+  const auto time = text ? carried_time(*text) : std::nullopt;
+  if (text && !time) {
+    message.adjustments.push_back(
+        {Adjustment::Kind::time, "its created_at is not a time from 1970 to 9999, so it counts as NULL"});
   }
-  return parsed->time;
+  return time;
 }
 
-HeaderTable headers_of(const Row& row, const Binding& binding) {
-  HeaderTable headers;
-  if (const auto column = binding.roles[Role::headers]; column && row.values[*column])
-    headers = parse_headers(*row.values[*column]);
-  // --header beats the row.
-  std::erase_if(headers, [&](const Header& header) { return binding.headers.contains(header.name); });
-  for (const auto& [name, value] : binding.headers) headers.push_back({name, {value.render(row)}});
+std::optional<Timestamp> or_commit_time(std::optional<Timestamp> time, const Event& event) {
+  return time || !event.transaction ? time : event.transaction->commit_time;
+}
+
+HeaderTable headers_of(RowValues& values, const MessageTemplates& templates) {
+  HeaderTable added;
+  for (const auto& [name, text] : templates.headers) {
+    if (auto value = text.render(values)) added.push_back({name, {std::move(*value)}});
+  }
+  auto headers = values.take_headers();
+  // --header beats the row, also where it leaves the header out.
+  std::erase_if(headers, [&](const Header& header) { return templates.headers.contains(header.name); });
+  std::ranges::move(added, std::back_inserter(headers));
   return headers;
-}
-
-std::string* property_named(std::string_view name, Message& message) {
-  if (name == "correlation_id") return &message.correlation_id;
-  if (name == "reply_to") return &message.reply_to;
-  return name == "content_type" ? &message.content_type : nullptr;
 }
 
 /// `ours` is how many of the message's headers the relay itself has set.
@@ -54,16 +60,21 @@ void add_header(Header header, std::size_t ours, Message& message) {
     if (text != nullptr && *text == std::get<std::string>(own.value.content)) return;
     throw InvalidEvent{fmt::format("its header {} contradicts the one that the relay sets", cite(header.name))};
   }
-  if (auto* property = property_named(header.name, message)) {
-    if (const auto* number = std::get_if<std::int64_t>(&header.value.content)) {
-      *property = std::to_string(*number);
-    } else if (text != nullptr) {
-      *property = *text;
-    } else if (!std::holds_alternative<std::monostate>(header.value.content)) {
-      throw InvalidEvent{fmt::format("its header {} sets a property, and is not a string", cite(header.name))};
-    }
-  }
+  set_property_from(header, message);
   message.headers.push_back(std::move(header));
+}
+
+void add_headers(const Event& event, const Binding& binding, RowValues& values, Message& message) {
+  message.headers.reserve(6);
+  for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
+    if (auto value = text_of(event.row, binding.roles[role]))
+      message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
+  }
+  const auto ours = message.headers.size();
+  for (auto& header : headers_of(values, binding.templates)) add_header(std::move(header), ours, message);
+  if (!event.transaction) return;
+  message.headers.push_back({"outbox_lsn", {event.transaction->commit_lsn.str()}});
+  message.headers.push_back({"outbox_seq", {static_cast<std::int64_t>(event.ordinal)}});
 }
 
 }  // namespace
@@ -85,7 +96,8 @@ const Binding* Mapping::bind(const Event& event) {
     binding_.reset();
     try {
       // --column names columns of the table, so it does not apply to the members of a logical message.
-      const auto columns = event.from_table ? choices_for_row(*layout_, table_, config_.columns) : ColumnChoices{};
+      const auto columns = event.from_table ? choices_for_row(*layout_, table_, config_.columns, config_.unused_roles())
+                                            : ColumnChoices{};
       binding_.emplace(*layout_, config_, columns, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
     } catch (const Error& error) {
       failure_ = fmt::format("as it was written, {}", error.what());
@@ -100,8 +112,9 @@ Message Mapping::message(const Event& event) {
   const auto& roles = binding->roles;
   const auto& row = event.row;
 
-  Message message{.exchange = binding->exchange.render(row),
-                  .routing_key = binding->routing_key.render(row),
+  RowValues values{row, roles};
+  Message message{.exchange = *binding->templates.exchange.render(values),
+                  .routing_key = *binding->templates.routing_key->render(values),
                   .id = roles[Role::id] ? row_id(event) : positional_id(event),
                   .type = text_of(row, roles[Role::event_type]).value_or(""),
                   .content_type = binding->content_type,
@@ -110,37 +123,47 @@ Message Mapping::message(const Event& event) {
   if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
   message.id.insert(0, config_.id_prefix);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
-  const auto created_at = creation_time(event, roles);
-  if (created_at) message.timestamp = std::chrono::floor<std::chrono::seconds>(*created_at);
+  const auto created_at = creation_time(row, roles, message);
+  if (const auto time = or_commit_time(created_at, event))
+    message.timestamp = std::chrono::floor<std::chrono::seconds>(*time);
 
-  message.headers.reserve(6);
-  for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
-    if (auto value = text_of(row, roles[role]))
-      message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
-  }
-  const auto ours = message.headers.size();
-  for (auto& header : headers_of(row, *binding)) add_header(std::move(header), ours, message);
-  if (event.transaction) {
-    message.headers.push_back({"outbox_lsn", {event.transaction->commit_lsn.str()}});
-    message.headers.push_back({"outbox_seq", {static_cast<std::int64_t>(event.ordinal)}});
-  }
+  add_headers(event, *binding, values, message);
   if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
-  if (config_.format != Format::raw) apply_format(event, roles, created_at, message);
+  shape_body(event, values, created_at, message);
+  move_long_properties(message);  // only now, so that a CloudEvent has its whole type
   if (event.queue) {
     message.exchange.clear();
     message.headers.push_back(
         {"outbox_routing_key", {std::exchange(message.routing_key, config_.to_queues[*event.queue].first)}});
   }
+  if (config_.text_headers) {
+    for (auto& header : message.headers) header.value = {header_text(header.value)};
+  }
   return message;
 }
 
-void Mapping::apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message) {
-  if (config_.format == Format::cloudevents_binary) return to_binary_cloudevent(message, config_.cloudevents, time);
-  // A backfill of this row would not know the commit time, and must give the same body.
-  if (event.from_table && roles[Role::id] && !text_of(event.row, roles[Role::created_at])) time.reset();
+// Each step wraps the last: the envelope holds the payload, the properties describe the envelope, and a CloudEvent is
+// made of both.
+void Mapping::shape_body(const Event& event, RowValues& values, std::optional<Timestamp> created_at, Message& message) {
+  const auto& roles = binding_->roles;
+  const auto& templates = binding_->templates;
   const auto payload = *roles[Role::payload];
-  const auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
-  to_structured_cloudevent(message, config_.cloudevents, time, kind, envelope_);
+  auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
+  if (templates.envelope) {
+    templates.envelope->wrap(message, kind, values, envelope_);
+    kind = ColumnKind::json;
+  }
+  for (const auto& [property, text] : templates.properties)
+    set_property(property, text.render(values).value_or(""), message);
+  if (config_.format == Format::raw) return;
+
+  CloudEventContext context{*templates.cloudevents_source.value().render(values, escape_for_uri),
+                            or_commit_time(created_at, event)};
+  if (config_.format == Format::cloudevents_binary)
+    return to_binary_cloudevent(message, context, config_.cloudevents_prefix);
+  // A backfill of this row would not know the commit time, and must give the same body.
+  if (event.from_table && roles[Role::id]) context.time = created_at;
+  to_structured_cloudevent(message, context, kind, cloudevent_);
 }
 
 bool Mapping::is_valid(const Event& event) {
@@ -160,10 +183,29 @@ std::string Mapping::row_id(const Event& event) {
       .value_or("");
 }
 
+Row Mapping::key_values(const Event& event) {
+  Row keys{event.row.layout};
+  const auto* binding = bind(event);
+  keys.values.resize(event.row.values.size());
+  for (std::size_t index = 0; index < keys.values.size(); ++index) {
+    if (binding == nullptr || (binding->roles[Role::payload] != index && binding->roles[Role::headers] != index))
+      keys.values[index] = event.row.values[index];
+  }
+  return keys;
+}
+
+// Only the stream shows a row as it was inserted. A time that stands for "none" is no mark.
+bool Mapping::is_skipped(const Event& event) {
+  if (!config_.skip_dispatched || !event.from_table || !event.transaction || event.shelved) return false;
+  const auto* binding = bind(event);
+  const auto mark = binding != nullptr ? text_of(event.row, binding->roles[Role::dispatched_at]) : std::nullopt;
+  return mark && (*mark == "true" || carried_time(*mark) > Timestamp{});
+}
+
 // An event whose own id is the fault still needs a name in the log and for `parked add`.
 std::string Mapping::message_id(const Event& event) {
   const auto id = row_id(event);
-  const bool usable = !id.empty() && config_.id_prefix.size() + id.size() <= 255 && is_utf8(id);
+  const bool usable = !id.empty() && config_.id_prefix.size() + id.size() <= kLongestProperty && is_utf8(id);
   return config_.id_prefix + (usable || !event.transaction ? id : positional_id(event));
 }
 
@@ -179,12 +221,12 @@ OrderingKey Mapping::ordering_key(const Event& event) {
 
 Route Mapping::route(const Event& event) {
   const auto* binding = bind(event);
+  if (binding == nullptr) return 0;
   try {
+    RowValues values{event.row, binding->roles};
+    const auto exchange = stable_hash(*binding->templates.exchange.render(values));
     // The top bits are left out, so that PostgreSQL's signed numbers sort as these do, and have a next one.
-    return binding == nullptr ? 0
-                              : stable_hash(binding->routing_key.render(event.row),
-                                            stable_hash(binding->exchange.render(event.row))) >>
-                                    2U;
+    return stable_hash(*binding->templates.routing_key->render(values), exchange) >> 2U;
   } catch (const InvalidEvent&) {
     return 0;
   }
@@ -194,7 +236,8 @@ std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::
   const auto* binding = bind(event);
   if (binding == nullptr) return std::nullopt;
   try {
-    const auto key = binding->routing_key.render(event.row);
+    RowValues values{event.row, binding->roles};
+    const auto key = *binding->templates.routing_key->render(values);
     return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_topic(pattern, key); });
   } catch (const InvalidEvent&) {
     return std::nullopt;

@@ -31,6 +31,10 @@ class Mapping {
   [[nodiscard]] bool is_valid(const Event& event);
   [[nodiscard]] std::string message_id(const Event& event);
   [[nodiscard]] std::string row_id(const Event& event);  ///< Without --id-prefix. Empty if it has none.
+  /// The row without its payload and headers, which are large and no part of a key.
+  [[nodiscard]] Row key_values(const Event& event);
+  /// Whether --skip-dispatched passes over it.
+  [[nodiscard]] bool is_skipped(const Event& event);
   [[nodiscard]] OrderingKey ordering_key(const Event& event);
   /// Where it goes, unless it is invalid.
   [[nodiscard]] Route route(const Event& event);
@@ -45,14 +49,15 @@ class Mapping {
  private:
   /// Null if rows of this layout cannot be mapped; failure_ then says why.
   const Binding* bind(const Event& event);
-  void apply_format(const Event& event, const Roles& roles, std::optional<Timestamp> time, Message& message);
+  void shape_body(const Event& event, RowValues& values, std::optional<Timestamp> created_at, Message& message);
 
   MappingConfig config_;
   Layout table_;
   std::shared_ptr<const Layout> layout_;  ///< Of the last row. Rows of one shape come in long runs.
   std::optional<Binding> binding_;
   std::string failure_;
-  std::string envelope_;
+  std::string envelope_;  ///< These two hold the body of the last message.
+  std::string cloudevent_;
 };
 
 }  // namespace outbox

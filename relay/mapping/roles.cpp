@@ -28,20 +28,18 @@ constexpr std::array<RoleNames, kRoleCount> kRoles{{
      "dispatchedat dispatched processedat processedon processedonutc processed publishedat published sentat"},
 }};
 
-std::string comparable(std::string_view name) { return replace_all(lowercase(name), "_", ""); }
-
 std::optional<std::size_t> recognise(const Layout& layout, Role role, const std::vector<bool>& chosen,
-                                     Roles::Occasion occasion) {
-  const auto synonyms = split(kRoles[static_cast<std::size_t>(role)].synonyms, ' ');
+                                     const RoleSet& unused, Roles::Occasion occasion) {
   std::optional<std::size_t> found;
   Layout candidates;
   for (std::size_t index = 0; index < layout.size(); ++index) {
-    if (chosen[index] || std::ranges::find(synonyms, comparable(layout[index].name)) == synonyms.end()) continue;
+    if (chosen[index] || !is_name_for(role, layout[index].name)) continue;
     if (occasion == Roles::Occasion::message && layout[index].name == name_of(role)) return index;
     if (occasion == Roles::Occasion::message && role == Role::payload) continue;  // no other member keeps its bytes
     found = index;
     candidates.push_back(layout[index]);
   }
+  if (candidates.size() > 1 && unused.contains(role)) return std::nullopt;
   // A guess could publish the wrong column for good.
   if (candidates.size() > 1) {
     throw Error{Fault::config, fmt::format("columns {} could each be the {}", list_columns(candidates), name_of(role)),
@@ -67,6 +65,12 @@ std::string list_roles() {
   return join(names, ", ");
 }
 
+std::string comparable(std::string_view name) { return replace_all(lowercase(name), "_", ""); }
+
+bool is_name_for(Role role, std::string_view name) {
+  return std::ranges::count(split(kRoles[static_cast<std::size_t>(role)].synonyms, ' '), comparable(name)) > 0;
+}
+
 std::optional<std::size_t> find_column(const Layout& layout, std::string_view name) {
   auto found = std::ranges::find(layout, name, &Column::name);
   const auto similar = [&](const Column& column) { return lowercase(column.name) == lowercase(name); };
@@ -81,7 +85,7 @@ std::string list_columns(const Layout& layout) {
   return join(names, ", ");
 }
 
-Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion) {
+Roles::Roles(const Layout& layout, const ColumnChoices& choices, const RoleSet& unused, Occasion occasion) {
   // A column that the operator gave one role is not recognised for another.
   std::vector<bool> chosen(layout.size());
   for (const auto& [role, name] : choices) {
@@ -97,7 +101,7 @@ Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasi
   }
   for (std::size_t index = 0; index < kRoleCount; ++index) {
     const auto role = static_cast<Role>(index);
-    if (!choices.contains(role)) columns_[index] = recognise(layout, role, chosen, occasion);
+    if (!choices.contains(role)) columns_[index] = recognise(layout, role, chosen, unused, occasion);
   }
   if ((*this)[Role::payload]) return;
   if (occasion == Occasion::message)
@@ -107,9 +111,9 @@ Roles::Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasi
               "name it with --column payload=NAME"};
 }
 
-ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices) {
+ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices, const RoleSet& unused) {
   if (table.empty()) return choices;
-  const Roles known{table, choices, Roles::Occasion::start};
+  const Roles known{table, choices, unused, Roles::Occasion::start};
   const auto has = [](const Layout& layout, const std::string& name) {
     return std::ranges::count(layout, name, &Column::name) > 0;
   };
@@ -124,9 +128,9 @@ ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoi
     if (has(row, name)) {
       choices[role] = name;
     } else if (const auto renamed =
-                   recognise(strangers, role, std::vector<bool>(strangers.size()), Roles::Occasion::row)) {
+                   recognise(strangers, role, std::vector<bool>(strangers.size()), unused, Roles::Occasion::row)) {
       choices[role] = strangers[*renamed].name;
-    } else if (!strangers.empty() && role != Role::dispatched_at) {
+    } else if (!strangers.empty() && role != Role::dispatched_at && !unused.contains(role)) {
       throw Error{
           Fault::config,
           fmt::format("it had no column {} for the {}, which may have been called {}", cite(name), name_of(role),

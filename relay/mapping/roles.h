@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,14 @@ inline constexpr std::size_t kRoleCount = 8;
 /// The operator's --column choices. An empty name means that no column has the role.
 using ColumnChoices = std::map<Role, std::string>;
 
+using RoleSet = std::set<Role>;
+
+/// A name as it is compared with the usual ones: in lower case and without underscores.
+[[nodiscard]] std::string comparable(std::string_view name);
+
+/// Whether a column of this name is recognised for the role.
+[[nodiscard]] bool is_name_for(Role role, std::string_view name);
+
 /// Finds a column by its exact name, or else by the one name that differs only in letter case.
 [[nodiscard]] std::optional<std::size_t> find_column(const Layout& layout, std::string_view name);
 
@@ -35,8 +44,9 @@ class Roles {
     message,  ///< The members of a logical message, of which one with a role's own name is preferred.
   };
 
-  /// Throws Error if there is no payload column, or a choice cannot be made.
-  Roles(const Layout& layout, const ColumnChoices& choices, Occasion occasion);
+  /// Throws Error if there is no payload column, or a choice cannot be made. Nothing depends on the `unused` roles, so
+  /// one that several columns could have goes to none.
+  Roles(const Layout& layout, const ColumnChoices& choices, const RoleSet& unused, Occasion occasion);
 
   [[nodiscard]] std::optional<std::size_t> operator[](Role role) const {
     return columns_[static_cast<std::size_t>(role)];
@@ -48,6 +58,7 @@ class Roles {
 
 /// `choices`, made to give a row's columns the roles that they have in `table`, so that a new column displaces none.
 /// Throws Error if the row lacks one of them and may hold it under another name. An empty `table` changes nothing.
-[[nodiscard]] ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices);
+[[nodiscard]] ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices,
+                                            const RoleSet& unused);
 
 }  // namespace outbox

@@ -2,28 +2,50 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "relay/mapping/json_headers.h"
 
 namespace outbox {
+namespace {
 
-std::optional<std::string> text_of(const Row& row, std::optional<std::size_t> column) {
-  if (!column) return std::nullopt;
-  const auto& value = row.values[*column];
-  if (value && (*row.layout)[*column].kind == ColumnKind::bytes) return "\\x" + to_hex(*value);
-  return value;
+constexpr std::string_view kMemberPrefix = "headers.";
+
+std::optional<std::size_t> find_role_or_column(const Layout& layout, const Roles& roles, std::string_view name) {
+  const auto role = find_role(name);
+  return role && roles[*role] ? roles[*role] : find_column(layout, name);
 }
+
+Error unknown_name(const Layout& layout, std::string_view name, std::string_view where, const std::string& hint = {}) {
+  return {Fault::config, fmt::format("{} names {}, which is no column and no role of one", where, cite(name)),
+          "the columns are " + list_columns(layout) + hint};
+}
+
+}  // namespace
 
 std::size_t column_named(const Layout& layout, const Roles& roles, std::string_view name, std::string_view where) {
-  if (const auto role = find_role(name); role && roles[*role]) return *roles[*role];
-  if (const auto column = find_column(layout, name)) return *column;
-  throw Error{Fault::config, fmt::format("{} names {}, which is no column and no role of one", where, cite(name)),
-              "the columns are " + list_columns(layout)};
+  if (const auto column = find_role_or_column(layout, roles, name)) return *column;
+  throw unknown_name(layout, name, where);
 }
 
-Template::Template(std::string_view text, std::string setting) : text_(text), setting_(std::move(setting)) {
+std::optional<std::string> RowValues::header(std::string_view name) {
+  if (!headers_) headers_ = take_headers();
+  const auto found = std::ranges::find(*headers_, name, &Header::name);
+  if (found == headers_->end() || std::holds_alternative<std::monostate>(found->value.content)) return std::nullopt;
+  return header_text(found->value);
+}
+
+HeaderTable RowValues::take_headers() {
+  if (headers_) return *std::exchange(headers_, std::nullopt);
+  return headers_column_ && row_.values[*headers_column_] ? parse_headers(*row_.values[*headers_column_])
+                                                          : HeaderTable{};
+}
+
+Template::Template(std::string_view text, std::string setting, Need need)
+    : text_(text), setting_(std::move(setting)), need_(need) {
   while (!text.empty()) {
     if (text.starts_with("{{") || text.starts_with("}}")) {
       tail_ += text.front();
@@ -45,32 +67,85 @@ Template::Template(std::string_view text, std::string setting) : text_(text), se
 
 std::optional<std::string> Template::fixed() const { return slots_.empty() ? std::optional{tail_} : std::nullopt; }
 
+std::string Template::literal_text() const {
+  std::string text;
+  for (const auto& slot : slots_) text += slot.before;
+  return text + tail_;
+}
+
+bool Template::names(Role role) const {
+  return std::ranges::any_of(slots_, [&](const Slot& slot) { return split(slot.name, '?').front() == name_of(role); });
+}
+
 Template Template::bound_to(const Layout& layout, const Roles& roles) const {
   auto bound = *this;
-  for (auto& slot : bound.slots_) slot.column = column_named(layout, roles, slot.name, setting_);
+  for (auto& slot : bound.slots_) bind(slot, layout, roles);
   return bound;
 }
 
-std::string Template::render(const Row& row) const {
-  std::string text;
-  for (const auto& slot : slots_) {
-    const auto value = text_of(row, slot.column);
-    // Empty text in its place would make a routing key that reaches other queues.
-    if (!value) {
-      throw InvalidEvent{
-          fmt::format("its column {} is NULL, and {} needs it", cite((*row.layout)[slot.column].name), setting_)};
+// A column's name may itself end in a question mark or start with "headers.", and then the column is meant.
+void Template::bind(Slot& slot, const Layout& layout, const Roles& roles) const {
+  slot.column = find_role_or_column(layout, roles, slot.name);
+  if (!slot.column && slot.name.ends_with('?')) {
+    slot.name.pop_back();
+    if (need_ == Need::required) {
+      throw Error{Fault::config,
+                  fmt::format("{} cannot be left out, so {{{}?}} has no meaning in it", setting_, slot.name),
+                  "remove the question mark, and give the column a default if it can be NULL"};
     }
-    text.append(slot.before).append(*value);
+    slot.is_optional = true;
+    slot.column = find_role_or_column(layout, roles, slot.name);
   }
+  if (!slot.column && slot.name.starts_with(kMemberPrefix)) {
+    slot.member = slot.name.substr(kMemberPrefix.size());
+    slot.column = roles[Role::headers];
+  }
+  if (slot.column || slot.is_optional) return;
+  if (slot.member) {
+    throw Error{Fault::config, fmt::format("{} names {}, and no column holds the headers", setting_, cite(slot.name)),
+                "name it with --column headers=NAME"};
+  }
+  throw unknown_name(layout, slot.name, setting_,
+                     need_ == Need::optional ? fmt::format("; if it may be absent, write {{{}?}}", slot.name) : "");
+}
+
+std::optional<std::string> Template::render(RowValues& values, Escape escape) const {
+  std::string text;
+  const Slot* lacking = nullptr;
+  for (const auto& slot : slots_) {
+    const auto value = slot.member ? values.header(*slot.member) : text_of(values.row(), slot.column);
+    if (!value && slot.is_optional) return std::nullopt;
+    if (!value && lacking == nullptr) lacking = &slot;
+    if (value) text.append(slot.before).append(escape != nullptr ? escape(*value) : *value);
+  }
+  // Empty text in its place would make a routing key that reaches other queues.
+  if (lacking != nullptr) refuse_null(*lacking, *values.row().layout);
   text += tail_;
   return text;
 }
 
+void Template::refuse_null(const Slot& slot, const Layout& layout) const {
+  throw InvalidEvent{fmt::format(
+      "its {}, and {} needs it{}",
+      slot.member ? fmt::format("header {} is null or absent", cite(*slot.member))
+                  : fmt::format("column {} is NULL", cite(layout[*slot.column].name)),
+      setting_, need_ == Need::optional ? fmt::format(" (write {{{}?}} to do without it)", slot.name) : "")};
+}
+
 std::vector<std::size_t> Template::columns() const {
   std::vector<std::size_t> used;
-  used.reserve(slots_.size());
-  for (const auto& slot : slots_) used.push_back(slot.column);
+  for (const auto& slot : slots_) {
+    if (slot.column) used.push_back(*slot.column);
+  }
   return used;
+}
+
+std::vector<std::string> Template::absent_names() const {
+  std::vector<std::string> absent;
+  for (const auto& slot : slots_) {
+    if (!slot.column) absent.push_back(slot.name);
+  }
+  return absent;
 }
 
 }  // namespace outbox

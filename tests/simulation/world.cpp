@@ -41,7 +41,7 @@ World::World(std::uint32_t seed, Coverage& totals)
     if (chance(2)) config.on_unroutable = Policy::defer;
     if (chance(3)) config.deferred_limits.events = 3;
     // Otherwise each event has a route of its own.
-    if (!chance(3)) mapping.routing_key.emplace(chance(2) ? "all" : "{aggregate_id}", "--routing-key");
+    if (!chance(3)) mapping.templates.routing_key.emplace(chance(2) ? "all" : "{aggregate_id}", "--routing-key");
   }
   if (chance(8)) exchange_declared_at = within(6s);
   within(1s, [this] { write_transaction(); });

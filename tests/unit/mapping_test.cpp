@@ -52,8 +52,8 @@ TEST(Mapping, AnIdPrefixGoesBeforeEveryIdButIsNoPartOfTheRows) {
 }
 
 TEST(Mapping, TemplatesTakeRolesThenColumns) {
-  Mapping mapping{
-      {.columns = {{Role::event_type, "kind"}}, .routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}};
+  Mapping mapping{{.columns = {{Role::event_type, "kind"}},
+                   .templates = {.routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}}};
   EXPECT_EQ(
       mapping.message(event_of({{"event_type", "no"}, {"kind", "yes"}, {"Region", "eu"}, {"payload", ""}})).routing_key,
       "{yes}.eu");
@@ -63,13 +63,12 @@ TEST(Mapping, TemplatesTakeRolesThenColumns) {
 TEST(Mapping, NamesWhatMakesARowInvalid) {
   EXPECT_THAT(why_invalid({{"payload"}, {"id"}}), HasSubstr("id is NULL"));
   EXPECT_THAT(why_invalid({{"payload"}, {"event_type"}}), HasSubstr("\"event_type\" is NULL"));
-  EXPECT_THAT(why_invalid({{"payload"}, {"created_at", "-infinity"}}), HasSubstr("created_at"));
   EXPECT_THAT(why_invalid({{"other"}}), HasSubstr("--column payload="));
   const std::vector<std::pair<std::string, std::string>> headers{
       {"[1]", "not a JSON object"},           {"{secret", "not valid JSON"},
       {R"({"CC": []})", "reserved"},          {R"({"BCC": "x"})", "reserved"},
       {R"({"Outbox_LSN": 1})", "reserved"},   {R"({"aggregate_id": "2"})", "contradicts"},
-      {R"({"a": 1, "a": 2})", "two members"}, {R"({"reply_to": []})", "not a string"},
+      {R"({"a": 1, "a": 2})", "two members"}, {R"("text")", "not a JSON object"},
       {std::string(100, '['), "deeper"}};
   for (const auto& [json, reason] : headers) {
     EXPECT_THAT(why_invalid({{"payload"}, {"aggregate_id", "1"}, {"headers", json}}),

@@ -122,9 +122,32 @@ TEST(BrokerAddress, ReadsUrlsAsPeopleWriteThem) {
   EXPECT_EQ(address.str(), "amqps://[::1]:5671/shop");
 }
 
+TEST(BrokerAddress, TakesRabbitMqsOwnParameters) {
+  const auto address = BrokerAddress::parse(
+      "amqps://mq/shop?heartbeat=30&connection_timeout=10000&channel_max=2047&frame_max=16384&verify=verify_peer&"
+      "server_name_indication=mq&cacertfile=%2Fca.pem&certfile=/me.pem&keyfile=/me.key&auth_mechanism=EXTERNAL&");
+  EXPECT_EQ(address.vhost, "shop");
+  EXPECT_EQ(address.options.connection_timeout, 10s);
+  EXPECT_EQ(address.options.frame_size, Bytes{16384});
+  EXPECT_EQ(address.options.login, BrokerAddress::Login::certificate);
+  const auto config = BrokerConfig{.ca_file = "other"}.at(address);
+  EXPECT_EQ(config.heartbeat, 30s);
+  EXPECT_EQ(config.ca_file + config.cert_file + config.key_file, "/ca.pem/me.pem/me.key");
+  EXPECT_EQ(BrokerConfig{}.at(BrokerAddress::parse("amqp://mq?heartbeat=0")).heartbeat, BrokerConfig{}.heartbeat);
+}
+
+TEST(BrokerAddress, NamesAParameterThatIsNotServed) {
+  for (const std::string parameter :
+       {"locale=secret", "verify=verify_none", "auth_mechanism=amqplain", "password=secret",
+        "server_name_indication=other", "cacertfile=secret", "heartbeat=-1", "depth"}) {
+    EXPECT_THAT(failure_of([&] { std::ignore = BrokerAddress::parse("amqp://mq?" + parameter); }),
+                AllOf(HasSubstr(parameter.substr(0, parameter.find('=')) + '"'), Not(HasSubstr("secret"))));
+  }
+}
+
 TEST(BrokerAddress, RefusalsRepeatNothing) {
   for (const auto* url : {"me:secret@mq", "http://me:secret@mq", "amqp://me:secret%@mq", "amqp://me:secret",
-                          "amqp://me:secret@mq:0", "amqp://me:secret@mq?heartbeat=1", "amqp://me:secret@a,b"}) {
+                          "amqp://me:secret@mq:0", "amqp://me:secret@mq?heartbeat=secret", "amqp://me:secret@a,b"}) {
     EXPECT_THAT(failure_of([&] { std::ignore = BrokerAddress::parse(url); }),
                 AllOf(HasSubstr("the URL"), Not(HasSubstr("secret"))))
         << url;

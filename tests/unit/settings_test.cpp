@@ -45,8 +45,8 @@ TEST(Settings, AFileSavedOnWindowsReadsTheSame) {
 
 TEST(Settings, AnEmptyValueDoesNotSwallowTheNextFlag) {
   const auto settings = resolve({"run", "--exchange=", "--routing-key", "", "--drain"});
-  EXPECT_EQ(settings.mapping.exchange.fixed(), "");
-  EXPECT_EQ(settings.mapping.routing_key->fixed(), "");
+  EXPECT_EQ(settings.mapping.templates.exchange.fixed(), "");
+  EXPECT_EQ(settings.mapping.templates.routing_key->fixed(), "");
   EXPECT_TRUE(settings.run.drain);
   EXPECT_FALSE(resolve({"run", "--drain=false"}, {"OUTBOX_RELAY_DRAIN=true"}).run.drain);
 }
@@ -60,7 +60,7 @@ TEST(Settings, ACommaInAPasswordDoesNotSplitAList) {
 
 TEST(Settings, ArgumentsKeepTheirText) {
   const auto settings = resolve({"parked", "--routing-key", "--json", "retry", "[a,b]", "--", "--all", "-1"});
-  EXPECT_EQ(settings.mapping.routing_key->fixed(), "--json");
+  EXPECT_EQ(settings.mapping.templates.routing_key->fixed(), "--json");
   EXPECT_EQ(settings.operands, (Strings{"retry", "[a,b]", "--all", "-1"}));
   EXPECT_FALSE(settings.json || settings.resend.all);
   EXPECT_EQ(resolve({"run", "--slot", "first", "--slot=last"}).slot, "last");
@@ -90,7 +90,7 @@ TEST(Settings, ASuggestedCommandRepeatsAnAddressUnlessItMayHoldASecret) {
 }
 
 TEST(Settings, ThoseThatSayHowToFailAreReadBesideAnyMistake) {
-  const auto [settings, refusal, warnings] = resolve_despite_mistakes(
+  const auto [settings, refusal] = resolve_despite_mistakes(
       {"run", "--bogus", "--max-in-flight=0", "--log-format", "json"},
       {"OUTBOX_RELAY_BOGUS=1", "OUTBOX_RELAY_LISTEN=:9464\r\n"}, "bogus = 1\non_fatal = 'wait'\nslot = [1]\n");
   EXPECT_THAT(refusal.error.value().what(), HasSubstr("unknown flag --bogus"));
