@@ -77,6 +77,7 @@ struct MappedColumns {
   std::string payload;
   std::string created_at;
   std::string dispatched_at;
+  std::string headers;
   std::vector<std::string> used;  ///< Every column that a message is built from.
   std::string description;
   bool has_id_prefix = false;

@@ -36,9 +36,9 @@ add_dependencies(integration_tests payment fulfilment reference-files)
 target_compile_definitions(integration_tests PRIVATE OUTBOX_REFERENCE_DIR="${PROJECT_BINARY_DIR}/reference")
 
 # OUTBOX_TEST_PLUGINS decides which tests exist. Naming it here makes CTest list them again when it changes.
-function(discover_integration_tests label filter)
+function(discover_integration_tests label filter timeout)
   gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER ${filter}
-                       PROPERTIES LABELS ${label} TIMEOUT 600
+                       PROPERTIES LABELS ${label} TIMEOUT ${timeout}
                                   ENVIRONMENT "OUTBOX_TEST_PLUGINS=$ENV{OUTBOX_TEST_PLUGINS}")
 endfunction()
 
@@ -61,8 +61,8 @@ if(postgres_version LESS 18)
   string(APPEND default_filter ":*Since18*")
 endif()
 message(STATUS "Integration tests for PostgreSQL ${postgres_version}: ${default_filter} and ${slow_filter}")
-discover_integration_tests(integration ${default_filter})
-discover_integration_tests(slow ${slow_filter})
+discover_integration_tests(integration ${default_filter} 600)
+discover_integration_tests(slow ${slow_filter} 1800)
 
 # Every build compiles these, so that they cannot rot. Only scripts/test-upgrade runs them, since they need the release.
 file(GLOB upgrade_sources CONFIGURE_DEPENDS upgrade/*.cpp)
@@ -74,5 +74,6 @@ add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)
 add_test(NAME Chaos.EachFaultOnce COMMAND chaos --seed 1)
 add_test(NAME Chaos.EachFaultOnceWhileDeferring COMMAND chaos --seed 2 --defer)
-set_tests_properties(Chaos.EachFaultOnce Chaos.EachFaultOnceWhileDeferring
-                     PROPERTIES LABELS integration TIMEOUT 600 COST 60)
+set_tests_properties(Chaos.EachFaultOnce PROPERTIES LABELS integration TIMEOUT 600 COST 60)
+# Many of its rounds wait out a back-off of up to half a minute.
+set_tests_properties(Chaos.EachFaultOnceWhileDeferring PROPERTIES LABELS slow TIMEOUT 1800 COST 60)

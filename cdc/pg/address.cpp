@@ -39,20 +39,24 @@ bool splits_the_password(std::string_view url) {
 
 /// Other drivers add parameters of their own, such as Prisma's `schema` or Doctrine's `serverVersion`.
 void refuse_unknown_parameter(std::string_view url) {
-  const auto query = url.find('?', url.find('@') == std::string_view::npos ? 0 : url.find('@'));
-  if (query == std::string_view::npos) return;
-  bool may_be_password = false;  // the rest of one that holds a bare &
-  for (const auto parameter : split(url.substr(query + 1), '&')) {
+  constexpr std::string_view kUsual =
+      "schema currentSchema search_path pgbouncer connection_limit serverVersion charset";
+  if (url.find('?') == std::string_view::npos) return;
+  const auto query = url.substr(url.find('?') + 1);
+  bool follows_password = false;
+  for (const auto parameter : split(query, '&')) {
     const std::string name{parameter.substr(0, parameter.find('='))};
-    const bool names_schema = name == "schema" || name == "currentSchema" || name == "search_path";
     // libpq takes ssl=true, and no other value, from JDBC.
-    const bool is_known = parameter == "ssl=true" || parse("postgresql://?" + name + "=x");
-    if (!is_known && !name.empty() && (names_schema || !may_be_password)) {
+    const bool is_known = name.empty() || parameter == "ssl=true" || parse("postgresql://?" + name + "=x");
+    // What looks like a name may be the rest of a password that holds a bare ? or &.
+    const bool may_be_secret = follows_password || std::find(parameter.begin(), query.end(), '@') != query.end();
+    if (!is_known && (!may_be_secret || std::ranges::count(split(kUsual, ' '), name) > 0)) {
       throw Error{Fault::config, fmt::format("libpq does not know the URL's parameter {}", cite(name)),
-                  names_schema ? "remove it, and give the schema in --table, as in --table app.outbox"
-                               : "remove it, since it is meant for another driver"};
+                  lowercase(name).ends_with("schema") || name == "search_path"
+                      ? "remove it, and give the schema in --table, as in --table app.outbox"
+                      : "remove it, since it is meant for another driver"};
     }
-    may_be_password = name.ends_with("password") || (may_be_password && !is_known);
+    follows_password = follows_password || name.ends_with("password");
   }
 }
 

@@ -110,6 +110,8 @@ std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std
     SELECT attname, attnotnull FROM pg_attribute,
            (SELECT key FROM pg_index, LATERAL (SELECT indkey[0:indnkeyatts - 1] AS key) k
              WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+               AND NOT EXISTS (SELECT FROM pg_attribute, pg_type t
+                                WHERE attrelid = $1 AND attnum = ANY (key) AND t.oid = atttypid AND typcategory = 'A')
                AND (SELECT attnum FROM pg_attribute WHERE attrelid = $1 AND attname = $2) = ANY (key)
              ORDER BY indnkeyatts, indisprimary DESC, indexrelid LIMIT 1) shortest
      WHERE attrelid = $1 AND attnum = ANY (key) ORDER BY attname <> $2, attnum)",

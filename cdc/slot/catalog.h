@@ -60,7 +60,7 @@ struct Publication {
 [[nodiscard]] TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also = {});
 [[nodiscard]] TableColumns read_columns(PgConnection& sql, const Table& table);
 
-/// The shortest unique key that includes `column`, with that column first. Empty if there is none.
+/// The shortest unique key that includes `column` and no array, with that column first. Empty if there is none.
 [[nodiscard]] std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std::string& column);
 
 /// The columns that decide, at any level, which partition a row is in.

@@ -128,12 +128,28 @@ std::optional<Finding> check_partitioning(PgConnection& sql, const MappedTable& 
   return std::nullopt;
 }
 
+std::optional<Finding> check_default_mark(PgConnection& sql, const MappedTable& table) {
+  const auto& column = table.mapped.dispatched_at;
+  const auto found = sql.query(R"(
+    SELECT value FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum, pg_get_expr(adbin, adrelid) value
+     WHERE adrelid = $1 AND attname = $2 AND value ~* '^true|now|current_|localtime|_timestamp')",
+                               {std::to_string(table.table.oid), column});
+  if (found.empty()) return std::nullopt;
+  return Finding{
+      "skipping", Finding::Status::warning,
+      fmt::format("column {} has the default {}, so --skip-dispatched passes over every new row that does not set it",
+                  cite(column), found.text("value")),
+      "leave out --skip-dispatched, or name the real mark with --column dispatched_at=NAME"};
+}
+
 }  // namespace
 
 Findings table_warnings(PgConnection& sql, const MappedTable& table) {
   auto findings = table.mapped.warnings;
   if (const auto moves = table.table.partitioned ? check_partitioning(sql, table) : std::nullopt)
     findings.push_back(*moves);
+  if (const auto skips = table.mapped.skips_dispatched ? check_default_mark(sql, table) : std::nullopt)
+    findings.push_back(*skips);
   return findings;
 }
 

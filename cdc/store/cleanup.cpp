@@ -69,6 +69,7 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
     // A row that is marked already keeps its time, so repeating a batch changes nothing.
     change_sql_ = fmt::format("UPDATE {} outbox SET {} = {} WHERE ({}) IS NOT TRUE AND ", name, mark,
                               boolean ? "true" : "now()", is_marked);
+    if (boolean) change_sql_ += finder_.may_mark(table.mapped.dispatched_at) + " AND ";
     if (config.retain) {
       // A boolean mark has no time, so the age is the row's own.
       const auto is_old = fmt::format("{} AND {} < now() - interval '{} ms'", is_marked,

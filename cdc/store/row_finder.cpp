@@ -31,7 +31,8 @@ std::set<std::string> unfit_values(PgConnection& sql, const TableName& table, co
 
 }  // namespace
 
-RowFinder::RowFinder(PgConnection& sql, const MappedTable& table) : table_(table.table.name) {
+RowFinder::RowFinder(PgConnection& sql, const MappedTable& table)
+    : table_(table.table.name), not_in_receipts_{table.mapped.payload, table.mapped.headers} {
   const auto& id = table.mapped.id;
   if (id.empty()) {
     throw Error{Fault::config, fmt::format("--after-confirm needs an id column, and table {} has none", table_.str()),
@@ -57,7 +58,7 @@ std::vector<RowFinder::Key> RowFinder::keys_of(std::span<const Receipt> receipts
     const auto& layout = *receipt.row.layout;
     for (std::size_t place = 1; place < columns_.size(); ++place) {
       const auto found = std::ranges::find(layout, columns_[place].name, &Column::name);
-      if (found == layout.end()) continue;
+      if (found == layout.end() || not_in_receipts_.contains(found->name)) continue;
       // NULL in a column that takes none: the row is from before the column was filled.
       auto value = text_of(receipt.row, static_cast<std::size_t>(found - layout.begin()));
       if (value || columns_[place].nullable) key[place] = std::move(value);
@@ -119,6 +120,18 @@ std::string RowFinder::condition_for(std::span<const std::size_t> places) const 
   // Part of a key finds a row only if no other row shares it.
   return fmt::format("{} AND NOT EXISTS (SELECT FROM {} twin WHERE {} AND ({}))", condition, table_.sql(),
                      join(twins, " AND "), join(differences, " OR "));
+}
+
+// A key that includes the mark lets the application insert a sent row's id again.
+std::string RowFinder::may_mark(const std::string& mark) const {
+  if (std::ranges::count(columns_, mark, &KeyColumn::name) == 0) return "true";
+  std::vector<std::string> same;
+  same.reserve(columns_.size());
+  for (const auto& column : columns_) {
+    const auto name = quote_name(column.name);
+    same.push_back(column.name == mark ? "marked." + name : fmt::format("marked.{0} = outbox.{0}", name));
+  }
+  return fmt::format("NOT EXISTS (SELECT FROM {} marked WHERE {})", table_.sql(), join(same, " AND "));
 }
 
 void RowFinder::drop_outdated_values(PgConnection& sql, std::vector<Key>& keys) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,9 @@ class RowFinder {
   /// The same for no rows, by the whole key.
   [[nodiscard]] Selection select_none() const;
 
+  /// A condition: setting the boolean column `mark` in the row `outbox` would not give it another row's key.
+  [[nodiscard]] std::string may_mark(const std::string& mark) const;
+
   /// Removes the values that their column cannot hold since its type was changed, and the keys that lose their id with
   /// that: no row has it any more. Blocks.
   void drop_outdated_values(PgConnection& sql, std::vector<Key>& keys) const;
@@ -44,6 +48,7 @@ class RowFinder {
 
   TableName table_;
   std::vector<KeyColumn> columns_;
+  std::set<std::string> not_in_receipts_;
 };
 
 }  // namespace outbox

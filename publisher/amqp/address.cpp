@@ -43,7 +43,8 @@ void read_host_and_port(std::string_view text, BrokerAddress& address) {
 
 std::uint32_t whole_number(std::string_view name, std::string_view text, std::uint32_t most, std::string_view unit) {
   const auto value = parse_integer<std::uint32_t>(text);
-  if (!value || *value > most) refuse_parameter(name, "is out of range", fmt::format("give 0 to {} {}", most, unit));
+  if (!value || *value > most)
+    refuse_parameter(name, "is not a whole number in its range", fmt::format("give 0 to {} {}", most, unit));
   return *value;
 }
 

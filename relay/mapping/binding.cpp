@@ -119,7 +119,8 @@ MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
   const Binding binding{layout, config, config.columns, Roles::Occasion::start};
   require_usable(layout, binding.roles, config);
   const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
-  MappedColumns mapped{name(Role::id), name(Role::payload), name(Role::created_at), name(Role::dispatched_at)};
+  MappedColumns mapped{name(Role::id), name(Role::payload), name(Role::created_at), name(Role::dispatched_at),
+                       name(Role::headers)};
 
   std::vector<std::string> pairs;
   for (std::size_t index = 0; index < kRoleCount; ++index) {

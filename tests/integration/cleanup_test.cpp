@@ -128,7 +128,8 @@ TEST_F(CleanupSettings, WhatIsMissingIsRefusedAtStartWithItsFix) {
   EXPECT_TRUE(exits(2, run(kDelete + Strings{"--column", "id="}), {"id"}));
   sql("ALTER TABLE outbox DROP dispatched_at");
   EXPECT_TRUE(exits(2, run(kMark), {"ALTER TABLE", "dispatched_at"}));
-  sql("ALTER TABLE outbox DROP CONSTRAINT outbox_pkey, ADD UNIQUE (id, event_type); CREATE INDEX ON outbox (id)");
+  sql("ALTER TABLE outbox DROP CONSTRAINT outbox_pkey, ADD UNIQUE (event_type) INCLUDE (id); CREATE INDEX ON outbox "
+      "(id)");
   for (const Strings& mode : {kDelete, kMark}) EXPECT_TRUE(exits(2, run(mode), {"CREATE UNIQUE INDEX"}));
   sql("CREATE UNIQUE INDEX ON outbox (id)");
   postgres_url = postgres.url(name, {create_role("LOGIN REPLICATION")});

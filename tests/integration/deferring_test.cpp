@@ -49,34 +49,37 @@ class DeferringTest : public RelayTest {
   void insert_for(int aggregate, int body, const std::string& type) {
     insert_event(*this, body, {{"aggregate_id", std::to_string(aggregate)}, {"event_type", "'" + type + "'"}});
   }
+
+  void expect_healthy_queue_served_through_a_kill(int events) {
+    declare_full_queue("order.placed", 100);
+    for (int transaction = 0; transaction < 100; ++transaction) insert(events / 100);
+    Process& killed = start(kDefer);
+    wait_until("it is under way", [&] { return static_cast<int>(depth()) > events / 4; });
+    killed.signal(SIGKILL);
+    killed.wait();
+    Process& relay = start(kDefer);
+    wait_until_confirmed();
+    Messages healthy;  // the full queue's nack can come before the healthy one has the message
+    wait_until("the healthy queue has them all", [&] {
+      std::ranges::move(take_all(), std::back_inserter(healthy));
+      return std::ssize(first_deliveries(healthy)) == events;
+    });
+    EXPECT_EQ(first_deliveries(healthy), range(1, events));
+    EXPECT_EQ(depth("full"), 100U);
+    EXPECT_GE(std::stoi(status("deferred_messages")), events - 100);
+    EXPECT_LT(lines(relay.err()).size(), 40U);
+
+    make_room();
+    for (int left = events - events / 10; left >= 0; left -= events / 10) wait_until_at_most_deferred(left);
+    EXPECT_EQ(sorted_without_repeats(take_all("full")), range(1, events));
+  }
 };
 
 class Deferring : public DeferringTest {};
 FOR_EACH_PLUGIN(Deferring);
 
 TEST_P(Deferring, AHealthyQueueGetsEverythingOnTimeBesideAFullOneThroughAKill) {
-  constexpr int kEvents = 100'000;
-  declare_full_queue("order.placed", 100);
-  for (int transaction = 0; transaction < 100; ++transaction) insert(kEvents / 100);
-  Process& killed = start(kDefer);
-  wait_until("it is under way", [&] { return depth() > kEvents / 4; });
-  killed.signal(SIGKILL);
-  killed.wait();
-  Process& relay = start(kDefer);
-  wait_until_confirmed();
-  Messages healthy;  // the full queue's nack can come before the healthy one has the message
-  wait_until("the healthy queue has them all", [&] {
-    std::ranges::move(take_all(), std::back_inserter(healthy));
-    return first_deliveries(healthy).size() == kEvents;
-  });
-  EXPECT_EQ(first_deliveries(healthy), range(1, kEvents));
-  EXPECT_EQ(depth("full"), 100U);
-  EXPECT_GE(std::stoi(status("deferred_messages")), kEvents - 100);
-  EXPECT_LT(lines(relay.err()).size(), 40U);
-
-  make_room();
-  for (int left = kEvents - kEvents / 10; left >= 0; left -= kEvents / 10) wait_until_at_most_deferred(left);
-  EXPECT_EQ(sorted_without_repeats(take_all("full")), range(1, kEvents));
+  expect_healthy_queue_served_through_a_kill(10'000);
 }
 
 TEST_P(Deferring, ARetryIsTheSameMessageAndCleansUpOnlyAfterItsConfirm) {
@@ -291,14 +294,22 @@ class SlowDeferring : public DeferringTest {};
 INSTANTIATE_TEST_SUITE_P(, SlowDeferring, testing::Values(plugins().back()),
                          [](const auto& test) { return test.param; });
 
+TEST_P(SlowDeferring, AHealthyQueueGetsAHundredThousandEventsBesideAFullOneThroughAKill) {
+  expect_healthy_queue_served_through_a_kill(100'000);
+}
+
 TEST_P(SlowDeferring, MemoryStaysWithin64MiBAtTheBound) {
   for (int transaction = 0; transaction < 100; ++transaction) insert(10'001, "paid");
   const Strings flags = kDeferInOrder + Strings{"--routing-key", "{event_type}.{aggregate_id}"};
   for (int round = 0; round < 2; ++round) {
     Process& relay = start(flags);
-    wait_until(
-        "the bound is reached", [&] { return relay.count_logged("--max-deferred (1000000) is reached") > 0; },
-        5 * kPatience);
+    for (int count = 50'000; count <= 1'000'000; count += 50'000) {
+      wait_until("more are deferred", [&] {
+        std::this_thread::sleep_for(500ms);  // counting is costly
+        return sql.number("SELECT count(*) FROM outbox_relay.deferred") >= count;
+      });
+    }
+    relay.wait_for_log("--max-deferred (1000000) is reached");
     wait_until_deferred(1'000'000);
     EXPECT_LT(relay.peak_rss_bytes(), 64U << 20U);
     std::cout << "peak " << (relay.peak_rss_bytes() >> 20U) << " MiB\n";

@@ -115,13 +115,11 @@ class Invalid : public SandboxTest {
     sql("ALTER TABLE outbox ADD target text NOT NULL DEFAULT 'outbox'");
     return {"--exchange", "{target}"};
   }
-
-  const Strings short_grace_ = {"--grace-period", "200ms"};
 };
 
 TEST_F(Invalid, IsHeldByDefaultAndNothingPassesIt) {
   const std::string id = insert_amid_others(kForbiddenHeader);
-  expect_held(id, short_grace_ + kParkUnroutable, "CC");
+  expect_held(id, kParkUnroutable, "CC");
   EXPECT_EQ(first_deliveries(take_all()), range(1, 50));
   expect_parked(id, kParkInvalid, "CC", 51);
 }
@@ -140,7 +138,7 @@ TEST_F(Invalid, TheDefaultSizeLimitIs16MiB) {
 
 TEST_F(Invalid, TheMessageThatClosedTheChannelIsFound) {
   const std::string id = insert_amid_others(kRefusedByTheBroker);
-  expect_held(id, short_grace_ + kParkUnroutable, "PRECONDITION_FAILED");
+  expect_held(id, kParkUnroutable, "PRECONDITION_FAILED");
   expect_parked(id, kParkInvalid, "PRECONDITION_FAILED");
 }
 
@@ -157,7 +155,7 @@ TEST_F(Invalid, SeveralCulpritsInOneWindowAreAllFound) {
 TEST_F(Invalid, AMissingExchangeThatTheRowChoseIsUnroutable) {
   const Strings flags = exchange_from_the_row();
   const std::string id = insert_amid_others({{"target", "'nowhere'"}});
-  expect_held(id, flags + short_grace_ + kParkInvalid, "NOT_FOUND");
+  expect_held(id, flags + kParkInvalid, "NOT_FOUND");
   expect_parked(id, flags + kParkUnroutable, "NOT_FOUND");
 }
 
@@ -165,14 +163,14 @@ TEST_F(Invalid, AForbiddenExchangeThatTheRowChoseIsInvalid) {
   const Strings flags = exchange_from_the_row();
   declare_internal_exchange("closed");
   const std::string id = insert_amid_others({{"target", "'closed'"}});
-  expect_held(id, flags + short_grace_ + kParkUnroutable, "ACCESS_REFUSED");
+  expect_held(id, flags + kParkUnroutable, "ACCESS_REFUSED");
   expect_parked(id, flags + kParkInvalid, "ACCESS_REFUSED");
 }
 
 TEST_F(Invalid, NoMessageIsBlamedForAFixedExchange) {
   declare_internal_exchange("closed");
   insert(10);
-  const Strings flags = short_grace_ + kParkInvalid + kParkUnroutable;
+  const Strings flags = kParkInvalid + kParkUnroutable;
   expect_held(id_of(1), flags + Strings{"--exchange", "closed"}, "ACCESS_REFUSED");
   expect_held(id_of(1), flags + Strings{"--exchange", "nowhere"}, "NOT_FOUND");
   EXPECT_EQ(numbers(drain()), range(1, 10));

@@ -136,6 +136,14 @@ TEST_P(LibraryRows, ARowFromBeforeItsKeyGrewIsCleanedUpOnlyIfItsIdIsUnique) {
   EXPECT_EQ(rows(), range(2, 3));
 }
 
+TEST_P(LibraryRows, AKeyThatIncludesThePayloadNeverFindsAnotherRow) {
+  sql("CREATE TABLE outbox (id int, type text, payload text, UNIQUE (id, payload))");
+  init();
+  sql("INSERT INTO outbox VALUES (1, 'placed', '1'), (1, NULL, NULL), (2, 'placed', '2')");
+  EXPECT_EQ(numbers(drain(kParkInvalid + Strings{"--after-confirm", "delete"})), range(1, 2));
+  EXPECT_EQ(sql("SELECT coalesce(payload, 'parked') FROM outbox ORDER BY 1"), (Strings{"1", "parked"}));
+}
+
 TEST_P(LibraryRows, ARunningRelayWarnsOfAGeneratedColumnThatItWouldNotGet) {
   sql("CREATE TABLE outbox (type text, payload jsonb)");
   init();
@@ -165,6 +173,9 @@ class PartitionedOutbox : public CheckTest {
     EXPECT_EQ(numbers(drain(flags)), range(1, 2));
     EXPECT_EQ(sql.number("SELECT count(*) FROM sent"), 2);
     EXPECT_EQ(drain(flags), Messages{});
+    sql("INSERT INTO outbox (id, payload) VALUES (1, '1'), (3, '3')");  // the first again, as a producer's retry does
+    EXPECT_EQ(numbers(drain(flags)), (Numbers{1, 3}));
+    EXPECT_TRUE(sql.holds("EXISTS (SELECT FROM sent WHERE id = 3)"));
   }
 };
 
@@ -230,6 +241,8 @@ TEST_F(LikelyMistakes, InSettingsThatStillWork) {
                  prefix + Strings{"--content-type", "text/csv"});
   expect_finding(0, "templates", {"tennant"}, prefix + Strings{"--header", "tenant={tennant?}"});
   expect_finding(0, "templates", {"leaves the payload out"}, prefix + Strings{"--envelope", R"(["{id}"])"});
+  sql("ALTER TABLE outbox ALTER dispatched_at SET DEFAULT now()");
+  expect_finding(0, "skipping", {"now()", "every new row"}, prefix + Strings{"--skip-dispatched"});
   expect_finding(0, "emitters", {"pg_logical_emit_message"}, prefix);
   for (const std::string& function :
        sql("SELECT oid::regprocedure FROM pg_proc WHERE proname = 'pg_logical_emit_message'"))

@@ -66,7 +66,7 @@ TEST_P(Mapping, TheSchemaRefusesADamagedMessage) {
   init();
   insert();
   Message message = only_message();
-  message.headers.at("outbox_seq").kind = 'S';
+  message.headers.at("outbox_seq") = {'S', "first"};
   EXPECT_TRUE(mentions(schema_violations("message.schema.json", to_json(message)), {"outbox_seq"}));
 }
 

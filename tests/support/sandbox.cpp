@@ -167,7 +167,9 @@ void Sandbox::wait_until_confirmed() {
   // A relay passes a little WAL without events only once a minute, so this adds more than a little.
   sql("BEGIN; SET LOCAL synchronous_commit = local; SELECT pg_logical_emit_message(true, 'filler', repeat('x', "
       "70000)); COMMIT");
-  sql.wait_until(slot_query("confirmed_flush_lsn >= '" + written + "'"));
+  // A backlog may take any time, as long as the slot keeps moving.
+  for (std::uint64_t seen = confirmed_lsn(); seen < parse_lsn(written); seen = confirmed_lsn())
+    sql.wait_until(slot_query("confirmed_flush_lsn - '0/0' > " + std::to_string(seen)));
 }
 
 void Sandbox::forget_position() {
