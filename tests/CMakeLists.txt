@@ -69,6 +69,12 @@ file(GLOB upgrade_sources CONFIGURE_DEPENDS upgrade/*.cpp)
 add_executable(upgrade_tests ${upgrade_sources})
 target_link_libraries(upgrade_tests PRIVATE test_support GTest::gtest_main)
 
+# The same goes for these and scripts/test-clients, which installs the frameworks that they run.
+file(GLOB client_sources CONFIGURE_DEPENDS clients/*.cpp)
+add_executable(client_tests ${client_sources})
+target_link_libraries(client_tests PRIVATE test_support GTest::gtest_main)
+target_compile_definitions(client_tests PRIVATE OUTBOX_CLIENTS_DIR="${PROJECT_BINARY_DIR}/clients")
+
 file(GLOB chaos_sources CONFIGURE_DEPENDS chaos/*.cpp)
 add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)
