@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -50,9 +51,11 @@ std::uint32_t whole_number(std::string_view name, std::string_view text, std::ui
 
 void read_tls_parameter(const std::string& name, const std::string& value, BrokerAddress& address) {
   auto& options = address.options;
-  if (name == "cacertfile" || name == "certfile" || name == "keyfile") {
+  const std::map<std::string, std::string*> files{
+      {"cacertfile", &options.ca_file}, {"certfile", &options.cert_file}, {"keyfile", &options.key_file}};
+  if (files.contains(name)) {
     if (!address.tls) refuse_parameter(name, "is for TLS", "start the URL with amqps://");
-    (name == "cacertfile" ? options.ca_file : name == "certfile" ? options.cert_file : options.key_file) = value;
+    *files.at(name) = value;
   } else if (name == "verify" || name == "server_name_indication") {
     if (value == (name == "verify" ? "verify_peer" : address.host)) return;
     refuse_parameter(name, "is not served with that value, since the relay always verifies the broker by its host name",
