@@ -11,4 +11,12 @@ std::optional<std::string> text_of(const Row& row, std::optional<std::size_t> co
   return value;
 }
 
+OutboxTables with_first_layouts(OutboxTables now, const OutboxTables& before) {
+  for (auto& [number, table] : now) {
+    if (const auto known = before.find(number); known != before.end() && !known->second.accepted.empty())
+      table.accepted = known->second.accepted;
+  }
+  return now;
+}
+
 }  // namespace outbox

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,10 +26,31 @@ struct Column {
 /// The columns that the table had when a row was written. Rows of one shape share one Layout.
 using Layout = std::vector<Column>;
 
+/// Tells the tables of one slot apart, for good. 0 is a table that the slot serves alone, or once did.
+using TableNumber = std::uint32_t;
+
+/// What the mapping has to know of an outbox table.
+struct OutboxTable {
+  std::string schema;
+  std::string name;
+  std::string label;                   ///< Both, as SQL spells them. Empty if the slot serves this table alone.
+  std::string id_prefix;               ///< Keeps its ids apart from those of the slot's other tables.
+  bool has_uuids = false;              ///< Ids from its column do without that prefix.
+  std::optional<std::size_t> section;  ///< Which [[outbox]] section of the settings is for it, if any.
+  bool is_chosen = true;               ///< False if this command leaves its events out.
+  Layout accepted;  ///< Its columns, as they were found to fit the mapping. Empty if they were not looked at.
+};
+
+using OutboxTables = std::map<TableNumber, OutboxTable>;
+
+/// `now`, where each table that was accepted before has the columns that it had then.
+[[nodiscard]] OutboxTables with_first_layouts(OutboxTables now, const OutboxTables& before);
+
 /// Values are PostgreSQL's text output, except that bytea is the bytes themselves and booleans are "true" or "false".
 struct Row {
   std::shared_ptr<const Layout> layout;
   std::vector<std::optional<std::string>> values;
+  TableNumber table = 0;  ///< 0 also for a logical message.
 };
 
 /// A value of a row as text, or nothing for NULL or no column. bytea is spelled as PostgreSQL spells it.
@@ -60,6 +82,7 @@ struct Event {
   std::optional<Shelved> shelved;          ///< Set if it was read from where it had been set aside.
   bool from_table = true;                  ///< False for a logical message, which leaves no row to clean up.
   std::optional<std::uint16_t> queue;      ///< Set if this is a copy for just one of the queues of --to-queue.
+  std::uint64_t from_other_tables = 0;     ///< How many of the transaction's earlier events have another table number.
 };
 
 /// A larger row is too much for PostgreSQL to take as JSON, and for the relay to hold several times over.
@@ -86,7 +109,7 @@ struct MappedColumns {
   Findings warnings;                    ///< What works as it is set, but is probably not what was meant.
 };
 
-/// Throws Error if the table cannot be mapped. May be called on any thread.
-using ColumnMapper = std::function<MappedColumns(const Layout&)>;
+/// Throws Error if the columns in `accepted` cannot be mapped. May be called on any thread.
+using ColumnMapper = std::function<MappedColumns(const OutboxTable&)>;
 
 }  // namespace outbox

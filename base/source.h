@@ -42,9 +42,9 @@ class Source {
 
   virtual SourceItem next() = 0;
 
-  /// The table's columns as they were when this source first found that they fit the mapping. Empty if it has not
-  /// looked. It is known by the time that tend() first returns streaming, and does not change afterwards.
-  [[nodiscard]] virtual const Layout& accepted_table() const = 0;
+  /// The tables that its events come from. They are known by the time that tend() returns streaming, and change only
+  /// between two connections.
+  [[nodiscard]] virtual const OutboxTables& tables() const = 0;
 
   /// Whether stopping now would split a transaction.
   [[nodiscard]] virtual bool mid_transaction() const = 0;

@@ -25,6 +25,7 @@ constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
                                 Scenario{"idle", idle, 3},
                                 Scenario{"variants", drain_variants, 3},
                                 Scenario{"floods", floods, 3},
+                                Scenario{"tables", many_tables, 5},
                                 Scenario{"release", beside_the_release, 9}};
 
 void run(const Strings& arguments) {

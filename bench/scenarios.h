@@ -18,6 +18,7 @@ void latency(Stage& stage, Report& report, int rounds);
 void beside_the_release(Stage& stage, Report& report, int rounds);
 void memory_and_scaling(Stage& stage, Report& report, int rounds);
 void large_events(Stage& stage, Report& report, int rounds);
+void many_tables(Stage& stage, Report& report, int rounds);
 void idle(Stage& stage, Report& report, int rounds);
 
 /// Milliseconds from commit to consumer, at 1,000 events a second.

@@ -73,6 +73,15 @@ void Stage::write(const Backlog& backlog) {
   sql("CHECKPOINT");  // so that no reader shares the machine with the writing of these pages
 }
 
+void Stage::init_afresh(const std::string& plugin_name, const Strings& flags) {
+  using test::operator+;
+  drop_slots("true");
+  sql("DELETE FROM outbox_relay.slots");
+  require_success(
+      spawn(Strings{"init", "--only", "postgres", "--plugin", plugin_name} + flags).wait(10 * test::kPatience));
+  sql(fmt::format("SELECT pg_copy_logical_replication_slot('bench', '{}')", plugin_name));
+}
+
 void Stage::rewind(const std::string& plugin_name) {
   drop_slots("slot_name = 'bench'");
   forget_position();

@@ -36,6 +36,8 @@ class Stage : public test::Sandbox {
 
   /// Replaces the table's rows. They wait in one slot for each plugin, named after it.
   void write(const Backlog& backlog);
+  /// Replaces the slots with one that `init` makes with these flags, and its copy named after the plugin.
+  void init_afresh(const std::string& plugin_name, const Strings& flags);
   /// Makes the slot that the next reader uses, as a copy of that plugin's.
   void rewind(const std::string& plugin_name);
 

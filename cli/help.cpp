@@ -19,7 +19,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
    "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
    "queue\nbind\n"
-   "table the outbox table, as SQL spells it; '' for none (default: outbox, made if missing)\n"
+   "table an outbox table, with * as a wildcard; repeatable; '' for none (default: outbox, made if missing)\n"
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
    "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
@@ -81,7 +81,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "where\n"
    "all send every row\n"
    "match\nto-queue\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
-   "table the table to read, as SQL spells it (default: outbox)\n"
+   "table a table to read, with * as a wildcard; repeatable (default: outbox)\n"
    "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
    "General postgres postgres-password-file trust-proxy publication RabbitMQ Messages on-unroutable allow-unroutable on-invalid max-message-size "

@@ -74,7 +74,7 @@ void Pipeline::follow_source(Instant now) {
   source_link_.observe(source_state_ != SourceState::connecting, counts_.source_reconnects);
   if (previous == SourceState::streaming) store_.disconnect();
   if (source_state_ == SourceState::connecting) return;
-  mapping_.accept(source_.accepted_table());
+  mapping_.accept(source_.tables());
   // A new stream starts again from the slot, and a standby's unsettled events are now another relay's.
   ledger_.restart();
   window_.restart();

@@ -7,6 +7,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.parked (
     fields      jsonb       NOT NULL,        -- each column of the row, as text or null; correct an event here
     kinds       jsonb       NOT NULL,        -- each column's kind; "bytes" and "...+hex" are spelled \x and hex digits
                                              -- "...+reference" is too large to copy, and is in the outbox row
+                                             -- the member "" says which of the slot's tables the row is from
     commit_lsn  pg_lsn,                      -- null for a row from backfill
     commit_time timestamptz,
     ordinal     bigint      NOT NULL,

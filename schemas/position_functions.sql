@@ -77,6 +77,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM outbox_relay.positions WHERE slot = OLD.slot;
     DELETE FROM outbox_relay.stalls WHERE slot = OLD.slot;
+    DELETE FROM outbox_relay.tables WHERE slot = OLD.slot;
     RETURN NULL;
 END
 $$;

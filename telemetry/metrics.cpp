@@ -63,6 +63,8 @@ void add_slot_figures(Exposition& out, const SlotFigures& slot) {
             slot.history_retained.count);
   out.gauge("safe_wal_bytes", "WAL that can still be written before the live slot is invalidated.",
             slot.safe_wal ? static_cast<double>(slot.safe_wal->count) : kInfinity);
+  out.gauge("unrelayed_tables", "Tables that --table selects, and that init has not added to the slot.",
+            slot.unrelayed_tables);
   if (slot.parked) out.gauge("parked_messages", "Messages now in the table of parked events.", *slot.parked);
 }
 

@@ -25,6 +25,7 @@ struct SlotFigures {
   Bytes history_retained;
   std::optional<Bytes> safe_wal;       ///< Unset if there is no cap.
   std::optional<std::int64_t> parked;  ///< Unset if the role cannot read the table.
+  std::size_t unrelayed_tables = 0;
 };
 
 /// What is being relayed. Until the database has been asked, the table is as the settings spell it and there is no

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/suggestion.h"
+#include "base/text.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/obstacles.h"
 #include "cdc/slot/stall_record.h"
@@ -67,13 +68,16 @@ void check_shelf(PgConnection& sql, Shelf shelf, const std::string& slot, Findin
 
 void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNeeds& store,
                    const std::optional<Slot>& slot, Findings& findings) {
-  std::optional<MappedTable> table;
+  std::optional<CapturedTables> tables;
   std::optional<Capture> capture;
   examine(findings, "table", [&] {
-    table = require_table(sql, config);
-    if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *table) : std::nullopt)
+    tables = require_tables(sql, slot ? config : config.choosing(TableChoice::preview));
+    if (const auto objection = slot ? objection_to(plugin_of(*slot), sql, *tables) : std::nullopt)
       throw Error{*objection};
-    return config.table ? fmt::format("{}: {}", table->table.name.str(), table->mapped.description) : "none";
+    const auto lines = describe_mappings(*tables);
+    if (lines.empty()) return std::string{"none"};
+    return tables->front().outbox.label.empty() ? fmt::format("{}: {}", tables->front().table.name.str(), lines.front())
+                                                : join(lines, ". ");
   });
   // A table that is missing or unlogged may be a gap as well, which only its record can tell.
   if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
@@ -84,10 +88,11 @@ void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNe
                                                  : "wal2json needs none, and leaves out no row";
     });
   }
-  if (table) {
-    std::ranges::move(table_warnings(sql, *table), std::back_inserter(findings));
+  if (capture) add_unrelayed(sql, config, *capture, findings);
+  if (tables) {
+    std::ranges::move(table_warnings(sql, *tables), std::back_inserter(findings));
     examine(findings, "privileges", [&] {
-      require_store(sql, store, config.slot, *table);
+      require_store(sql, store, config.slot, *tables);
       // `run` retries deferred events whatever the policies are.
       if (find_record(sql, config.slot).value_or(SlotRecord{}).has_deferred_events)
         require_shelf(sql, Shelf::deferred, config.slot);

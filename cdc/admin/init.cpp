@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "cdc/admin/diagnosis.h"
+#include "cdc/admin/joining.h"
 #include "cdc/admin/major_upgrade.h"
 #include "cdc/admin/setup_steps.h"
 #include "cdc/slot/audit.h"
@@ -38,11 +39,14 @@ class Setup {
     const auto slot = find_slot(sql_, config_.slot);
     record_ = find_record(sql_, config_.slot);
     require_own_names(slot);
+    if (goes_to_several() && slot && slot->holder_pid != 0) throw held_by_one_table_relay(*slot);
     const auto plugin = settled_plugin(slot);
     deal_with_gap(slot);
     ensure_table();
     if (plugin) {
       install(*plugin, options_.plugin ? "as asked" : "as before");
+    } else if (has_several_tables() && !objection_to(Plugin::pgoutput, sql_, tables_)) {
+      install(Plugin::pgoutput, "which tells several tables apart whatever becomes of their names");
     } else {
       install_preferred_plugin();
     }
@@ -53,6 +57,7 @@ class Setup {
     }
     if (options_.failover) ensure_failover();
     release_stop_signals();
+    if (has_several_tables() && !stop_requested()) add_tables();
     if (stop_requested())
       throw Error{Fault::temporary, fmt::format("stopped on {}, after setting up the database", stop_signal()),
                   "run init again"};
@@ -60,6 +65,34 @@ class Setup {
 
  private:
   using Kind = SetupStep::Kind;
+
+  [[nodiscard]] bool has_roster() const { return record_ && record_->capture.has_several_tables(); }
+  [[nodiscard]] bool has_several_tables() const { return has_roster() || config_.names_several(); }
+  [[nodiscard]] bool goes_to_several() const { return config_.names_several() && !has_roster(); }
+
+  /// It may be of release 0.1.0, which would pass over the other tables' rows.
+  static Error held_by_one_table_relay(const Slot& slot) {
+    return {Fault::temporary,
+            fmt::format("slot {} goes from one table to several only while no relay holds it, and {} does", slot.name,
+                        slot.holder),
+            "stop the relay and its standbys, and repeat this command"};
+  }
+
+  /// The settings to look for a gap with. A slot that is about to get more tables is examined as it is.
+  CaptureConfig config_as_recorded() {
+    if (!record_ || !goes_to_several()) return config_;
+    auto config = config_;
+    config.tables.clear();
+    if (record_->capture.table_oid == 0) return config;
+    const auto table = TableName::parse(record_->capture.table_name);
+    if (!options_.accept_gap && !Selection{sql_, config_.tables}.first_match(table)) {
+      throw Error{Fault::config,
+                  fmt::format("slot {} serves table {}, which these settings leave out", config_.slot, table.str()),
+                  "add it with --table, or take it out of the slot with --accept-gap"};
+    }
+    config.tables.push_back({table});
+    return config;
+  }
 
   void require_capable_server() {
     require_logical_wal(sql_);
@@ -98,7 +131,10 @@ class Setup {
 
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
-    if (record_ && !options_.accept_gap) require_same_names(sql_, config_, record_->capture);
+    as_recorded_ = config_as_recorded();
+    if (record_ && !options_.accept_gap) require_same_names(sql_, as_recorded_, record_->capture);
+    if (has_roster() && !options_.accept_gap) std::ignore = list_tables(sql_, config_);  // none may be left out
+    if (options_.accept_gap) as_recorded_.choice = TableChoice::some;
     if (is_after_upgrade() && !(slot && slot->lost)) return deal_with_upgrade(slot);
     const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
     auto evidence = examine_capture(slot);
@@ -155,8 +191,8 @@ class Setup {
 
   /// Nothing was undelivered when the record was set aside, so only what has happened since can be a gap.
   void deal_with_upgrade(const std::optional<Slot>& slot) {
-    auto cause = slot ? audit(sql_, describe_capture(sql_, config_, plugin_of(*slot)), slot->name) : std::nullopt;
-    if (!cause) cause = rows_since_preparation(sql_, config_, *record_);
+    auto cause = slot ? audit(sql_, describe_capture(sql_, as_recorded_, plugin_of(*slot)), slot->name) : std::nullopt;
+    if (!cause) cause = rows_since_preparation(sql_, as_recorded_, *record_);
     if (cause) stop_unless_accepted(*cause);
     found_ = {slot ? SlotCondition::readable : SlotCondition::never_made,
               cause ? Coverage::has_holes : Coverage::complete};
@@ -171,7 +207,7 @@ class Setup {
   std::optional<std::string> missed_rows(const Slot& slot) {
     std::optional<Capture> capture;
     try {
-      capture = require_capture(sql_, config_, plugin_of(slot));
+      capture = require_capture(sql_, as_recorded_, plugin_of(slot));
     } catch (const Error& error) {
       // The settings name another capture, or one that is still to be made. The steps mend or refuse that.
       if (error.fault() != Fault::config) throw;
@@ -180,19 +216,41 @@ class Setup {
   }
 
   void ensure_table() {
-    if (!config_.table) return;
-    if (const auto table = find_table(sql_, *config_.table)) {
-      report_("table " + table->name.str() + " exists");
-    } else if (options_.table == TableCreation::left_to_migrations) {
-      throw Error{Fault::config,
-                  fmt::format("table {} does not exist, and --no-create-table is set", config_.table->str()),
-                  "run the migration that creates it, and then repeat this command; or check --table"};
-    } else if (options_.table == TableCreation::if_missing) {
-      for (const auto& step : table_steps(place_for_table(sql_, *config_.table))) std::ignore = create_if_missing(step);
+    for (const auto& pattern : config_.tables) {
+      if (!pattern.is_wild()) ensure_table(pattern.text);
     }
-    table_ = require_table(sql_, config_);
-    report_("columns: " + table_.mapped.description);
-    log_warnings(table_warnings(sql_, table_));
+    tables_ = require_tables(sql_, config_.choosing(TableChoice::preview));
+    for (const auto& line : describe_mappings(tables_)) report_("columns: " + line);
+    log_warnings(table_warnings(sql_, tables_));
+    if (has_several_tables() && oids_of(tables_).empty()) log::warning("no table matches --table yet");
+  }
+
+  void ensure_table(const TableName& name) {
+    if (const auto table = find_table(sql_, name)) return report_("table " + table->name.str() + " exists");
+    if (options_.table == TableCreation::not_asked) throw missing_table(config_, name);
+    if (options_.table == TableCreation::left_to_migrations) {
+      throw Error{Fault::config, fmt::format("table {} does not exist, and --no-create-table is set", name.str()),
+                  "run the migration that creates it, and then repeat this command; or check --table"};
+    }
+    for (const auto& step : table_steps(place_for_table(sql_, name))) std::ignore = create_if_missing(step);
+  }
+
+  /// Null without a table, and with several.
+  [[nodiscard]] const Table* sole_table() const {
+    return has_several_tables() || tables_.empty() ? nullptr : &tables_.front().table;
+  }
+
+  void convert(const SetupStep& step) {
+    if (!sql_.holds(step.is_missing)) return;
+    sql_.query(step.create);
+    report_(step.object + " now serves several tables, and release 0.1.0 refuses it");
+  }
+
+  // A relay may have taken the slot since the first look, but before its record changed.
+  void add_tables() {
+    const auto slot = require_slot(sql_, config_.slot);
+    if (goes_to_several() && record_ && slot.holder_pid != 0) throw held_by_one_table_relay(slot);
+    roster_.add_tables();
   }
 
   /// Debezium forwards every logical message, the relay's markers too, and its RabbitMQ sink stops at one for which it
@@ -213,7 +271,7 @@ class Setup {
 
   void install_preferred_plugin() {
     std::string obstacle;
-    if (const auto objection = objection_to(Plugin::wal2json, sql_, table_)) {
+    if (const auto objection = objection_to(Plugin::wal2json, sql_, tables_)) {
       obstacle = objection->cause();  // its remedy is what we are about to do
     } else {
       try {
@@ -228,10 +286,15 @@ class Setup {
 
   /// `reason` tells the user why a new slot has this plugin.
   void install(Plugin plugin, const std::string& reason) {
-    if (const auto objection = objection_to(plugin, sql_, table_)) throw Error{*objection};
+    if (const auto objection = objection_to(plugin, sql_, tables_)) throw Error{*objection};
     // No failover in the plan: ensure_failover() can also mend slots that exist.
-    const SlotPlan plan{config_.table ? std::optional{table_.table.name} : std::nullopt, plugin,
-                        history_size_ != Bytes{}, false, options_.detect_moves};
+    const SlotPlan plan{sole_table() != nullptr ? std::optional{sole_table()->name} : std::nullopt,
+                        plugin,
+                        history_size_ != Bytes{},
+                        false,
+                        options_.detect_moves,
+                        options_.extend_schema,
+                        has_several_tables()};
     for (const auto& step : slot_steps(config_, plan)) {
       if (done_.contains(step.kind)) continue;  // by the attempt with the other plugin
       switch (step.kind) {
@@ -242,6 +305,7 @@ class Setup {
           break;
         case Kind::publication: ensure_publication(step); break;
         case Kind::slot: ensure_slot(step, plugin, reason); break;
+        case Kind::conversion: convert(step); break;
         case Kind::record:
           renew_record(step, plugin);
           warn_of_other_readers();
@@ -261,7 +325,8 @@ class Setup {
     return true;
   }
 
-  /// Delivery works without the table, so being unable to add it is an error only for one who asks to arm the slot.
+  /// Delivery works without the table, so being unable to add it is an error only for one who asks to arm the slot, or
+  /// for several tables.
   void ensure_positions(const SetupStep& step) {
     if (!sql_.holds(step.is_missing)) return report_(step.object + " exists");
     try {
@@ -280,7 +345,7 @@ class Setup {
     } catch (const Error& error) {
       if (error.fault() != Fault::config) throw;
       const Error refusal{Fault::config, fmt::format("did not add {}: {}", step.object, error.cause()), error.remedy()};
-      if (options_.detect_moves == true) throw Error{refusal};
+      if (options_.detect_moves == true || has_several_tables()) throw Error{refusal};
       log::warning("{}", refusal.what());
     }
   }
@@ -296,11 +361,11 @@ class Setup {
   void ensure_publication(const SetupStep& step) {
     if (create_if_missing(step)) return;
     // One that sends partitions under their own names may seem to lack the table. The next step says what to mend.
-    const auto publication = find_publication(sql_, config_.publication, table_.table).value_or(Publication{});
-    if (!config_.table || publication.has_table || (table_.table.partitioned && !publication.via_root))
+    const auto* table = sole_table();
+    const auto publication = table != nullptr ? find_publication(sql_, config_.publication, *table) : std::nullopt;
+    if (!publication || publication->has_table || (table->partitioned && !publication->via_root))
       return report_(step.object + " exists");
-    sql_.query(
-        fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table_.table.name.sql()));
+    sql_.query(fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_name(config_.publication), table->name.sql()));
     found_.coverage = Coverage::has_holes;
     report_(fmt::format("added the table to {}; earlier rows are not in the stream", step.object));
   }
@@ -308,7 +373,8 @@ class Setup {
   // This does not ask the step whether to go ahead: a script never replaces a lost slot, but --accept-gap does.
   void ensure_slot(const SetupStep& step, Plugin plugin, const std::string& reason) {
     if (found_.keeps_slot()) return report_(fmt::format("{} exists ({})", step.object, name_of(plugin)));
-    std::ignore = describe_capture(sql_, config_, plugin);  // a slot that nobody can use would only retain WAL
+    std::ignore = describe_capture(sql_, config_.choosing(TableChoice::preview),
+                                   plugin);  // a slot that nobody can use would only retain WAL
     // A slot without its record retains WAL unnoticed. From here on, a signal leaves either both or neither.
     catch_stop_signals();
     try {
@@ -319,17 +385,24 @@ class Setup {
     }
     report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
     // The application may have written while the slot was being made.
-    if (const auto cause =
-            is_after_upgrade() && !options_.accept_gap ? rows_since_preparation(sql_, config_, *record_) : std::nullopt)
+    if (const auto cause = is_after_upgrade() && !options_.accept_gap
+                               ? rows_since_preparation(sql_, as_recorded_, *record_)
+                               : std::nullopt)
       stop_unless_accepted(*cause);
   }
 
   /// Whatever differs from the old record has been accepted by now, so it is replaced, with any break noted in it.
   void renew_record(const SetupStep& step, Plugin plugin) {
-    const auto capture = describe_capture(sql_, config_, plugin);
+    if (has_several_tables() && record_ && (options_.accept_gap || is_after_upgrade())) {
+      roster_.record_afresh(plugin == Plugin::pgoutput ? config_.publication : "");
+    } else if (has_several_tables() && record_) {
+      roster_.follow_catalog();
+    }
+    const auto capture = describe_capture(sql_, config_.choosing(TableChoice::preview), plugin);
     if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
     const auto& now = capture.identity;
-    if (record_ && (record_->capture.table_name != now.table_name || record_->capture.publication != now.publication))
+    const bool has_other_table = record_ && !has_several_tables() && record_->capture.table_name != now.table_name;
+    if (has_other_table || (record_ && record_->capture.publication != now.publication))
       found_.coverage = Coverage::has_holes;
     Lsn complete_from;
     if (found_.coverage == Coverage::has_holes) {
@@ -391,7 +464,9 @@ class Setup {
 
   std::optional<SlotRecord> record_;  ///< As it was found.
   Diagnosis found_{};                 ///< Its coverage can still turn out worse.
-  MappedTable table_;
+  CaptureConfig as_recorded_;
+  CapturedTables tables_;
+  RosterKeeper roster_{sql_, config_, report_};
   std::set<Kind> done_;
   bool has_other_readers_ = false;
 };

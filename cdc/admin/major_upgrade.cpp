@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/suggestion.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/roster.h"
 #include "cdc/slot/standing.h"
 #include "cdc/source/slot_copy.h"
 #include "telemetry/log.h"
@@ -12,8 +15,13 @@ namespace outbox {
 namespace {
 
 std::int64_t count_rows(PgConnection& sql, const CaptureIdentity& capture) {
-  if (capture.table_oid == 0) return 0;
-  return sql.query("SELECT count(*) FROM " + TableName::parse(capture.table_name).sql()).number("count");
+  const auto count = [&](const TableName& table) {
+    return sql.query("SELECT count(*) FROM " + table.sql()).number("count");
+  };
+  if (!capture.has_several_tables()) return capture.table_oid == 0 ? 0 : count(TableName::parse(capture.table_name));
+  std::int64_t rows = 0;
+  for (const auto& table : read_roster(sql, capture.slot)) rows += table.is_there ? count(table.table.name) : 0;
+  return rows;
 }
 
 /// The capture, and how far it is settled, after the tests that `run` makes at its start.
@@ -85,22 +93,24 @@ void prepare_major_upgrade(PgConnection& sql, const CaptureConfig& config, bool 
 
 std::optional<std::string> rows_since_preparation(PgConnection& sql, const CaptureConfig& config,
                                                   const SlotRecord& record) {
-  const auto& table = record.capture.table_name;
+  const auto table = record.capture.has_several_tables() ? "the outbox" : "table " + record.capture.table_name;
   auto unseen = count_rows(sql, record.capture) - *record.rows_when_prepared;
   if (unseen < 0) {
     log::warning(
-        "table {} has fewer rows than at prepare-upgrade, which could hide new ones; if the application has "
+        "{} has fewer rows than at prepare-upgrade, which could hide new ones; if the application has "
         "written while there was no slot, send those rows with backfill",
         table);
   }
   const auto slot = find_slot(sql, config.slot);
   if (unseen > 0 && slot) {
     const auto capture = describe_capture(sql, config, plugin_of(*slot));
-    if (capture.has_row_filter) return std::nullopt;  // the rows that it lacks may be another slot's
+    // The rows that it lacks may be another slot's.
+    if (std::ranges::any_of(capture.tables, [](const CapturedTable& each) { return !each.row_filter.empty(); }))
+      return std::nullopt;
     unseen -= count_undelivered_rows(sql, capture, *slot);
   }
   if (unseen <= 0) return std::nullopt;
-  return fmt::format("table {} gained {} rows while its slot was {} for a major upgrade", table, unseen,
+  return fmt::format("{} gained {} rows while its slot was {} for a major upgrade", table, unseen,
                      slot ? "moved or replaced, after it was prepared" : "dropped");
 }
 

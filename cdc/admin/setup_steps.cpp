@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/admin/joining.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/position_record.h"
@@ -59,12 +60,13 @@ std::string publication_sql(const CaptureConfig& config, const SlotPlan& plan) {
 }
 
 SetupStep positions_step() {
-  // The trigger is made last, and goes when release 0.1.0 tears the other tables down.
-  return {Kind::positions, "table outbox_relay.positions (with stalls and deferred)",
+  // The trigger is made in the same transaction as all the rest, and goes when release 0.1.0 tears the other tables
+  // down.
+  return {Kind::positions, "table outbox_relay.positions (with stalls, deferred and tables)",
           "NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'forget_position' AND tgrelid = "
           "'outbox_relay.slots'::regclass)",
-          without_final_semicolon(fmt::format("{}\n{}\n{}", added_tables_sql(), schemas::deferred_functions_sql,
-                                              schemas::position_functions_sql))};
+          without_final_semicolon(fmt::format("{}\n{}\n{}\n{}", added_tables_sql(), schemas::deferred_functions_sql,
+                                              schemas::position_functions_sql, schemas::table_functions_sql))};
 }
 
 /// This comes before the slot is made, so that the new slot is never ahead of the last one's position.
@@ -121,6 +123,27 @@ SetupStep record_step(const CaptureConfig& config, const SlotPlan& plan) {
           membership_sql(publication, table_oid), name_stamp_sql(table_oid), quote_text(config.message_prefix),
           quote_text(config.slot)),
       "The relay compares the table and the publication with this record, to notice a gap."};
+}
+
+SetupStep conversion_step(const std::string& slot) {
+  return {Kind::conversion, "slot " + slot,
+          any_in("outbox_relay.slots", fmt::format("table_name <> {} AND slot", quote_text(kSeveralTables)), slot),
+          fmt::format("CALL outbox_relay.serve_several({}, {})", quote_text(slot), quote_text(kSeveralTables)),
+          "A slot that serves one table is made ready for more."};
+}
+
+/// The OID only has to differ from 0, which would mean no table.
+SetupStep roster_record_step(const CaptureConfig& config, const SlotPlan& plan) {
+  return {
+      Kind::record, "the record of slot " + config.slot, none_in("outbox_relay.slots", "slot", config.slot),
+      fmt::format(
+          R"(INSERT INTO outbox_relay.slots (slot, table_name, table_oid, publication, membership_oid, name_stamp, message_prefix)
+    SELECT slot_name, {}, 1, {}, 0, '', {} FROM pg_replication_slots WHERE slot_name = {}
+        ON CONFLICT (slot) DO UPDATE
+       SET publication = excluded.publication, message_prefix = excluded.message_prefix, noticed_break = '', recorded_at = now())",
+          quote_text(kSeveralTables), publication_sql(config, plan), quote_text(config.message_prefix),
+          quote_text(config.slot)),
+      "The slot's tables are in outbox_relay.tables."};
 }
 
 SetupStep history_step(const std::string& slot, const SlotPlan& plan) {
@@ -187,8 +210,9 @@ std::string role_script(const std::string& role) {
                               quote_text(role), quote_name(role)));
 }
 
-std::string grants_script(const std::optional<TableName>& table, const CleanupConfig& cleanup,
+std::string grants_script(const std::string& slot, const SlotPlan& plan, const CleanupConfig& cleanup,
                           const std::string& role) {
+  const auto& table = plan.table;
   auto script =
       fmt::format(R"(
 -- To write down a gap that it finds.
@@ -203,13 +227,23 @@ GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.parked, outbox_relay.park_r
                   do_block(fmt::format("  IF to_regclass('outbox_relay.deferred') IS NULL THEN RETURN; END IF;\n  "
                                        "GRANT SELECT, INSERT, UPDATE, DELETE ON outbox_relay.deferred TO {};",
                                        quote_name(role))));
-  if (!table) return script;
+  if (!table && !plan.has_several_tables) return script;
   std::string privileges = "SELECT";
   if (cleanup.after_confirm == AfterConfirm::mark) privileges += ", UPDATE";
   if (cleanup.after_confirm == AfterConfirm::remove || cleanup.retain) privileges += ", DELETE";
-  return script + fmt::format(R"(
--- For backfill, and for --after-confirm as it is set now.
-GRANT USAGE ON SCHEMA {0} TO {1};
+  script += "\n-- For backfill, and for --after-confirm as it is set now.\n";
+  if (plan.has_several_tables) {
+    return script + do_block(fmt::format(R"(  DECLARE member record; BEGIN
+    FOR member IN SELECT c.oid, relnamespace FROM outbox_relay.tables JOIN pg_class c ON c.oid = table_oid
+                   WHERE slot = {0} AND left_lsn IS NULL AND NOT (has_schema_privilege({1}, relnamespace, 'USAGE') AND
+                         (SELECT bool_and(has_table_privilege({1}, c.oid, wanted)) FROM unnest(string_to_array('{2}', ', ')) wanted)) LOOP
+      EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', member.relnamespace::regnamespace, {1});
+      EXECUTE format('GRANT {2} ON %s TO %I', member.oid::regclass, {1});
+    END LOOP;
+  END;)",
+                                         quote_text(slot), quote_text(role), privileges));
+  }
+  return script + fmt::format(R"(GRANT USAGE ON SCHEMA {0} TO {1};
 GRANT {2} ON {3} TO {1};
 )",
                               quote_name(table->schema), quote_name(role), privileges, table->sql());
@@ -217,7 +251,9 @@ GRANT {2} ON {3} TO {1};
 
 }  // namespace
 
-std::string added_tables_sql() { return fmt::format("{}\n{}", schemas::positions_sql, schemas::deferred_sql); }
+std::string added_tables_sql() {
+  return fmt::format("{}\n{}\n{}", schemas::positions_sql, schemas::deferred_sql, schemas::tables_sql);
+}
 
 std::vector<SetupStep> table_steps(const TableName& table) {
   return {{Kind::table_schema, "schema " + show_name(table.schema), none_in("pg_namespace", "nspname", table.schema),
@@ -236,7 +272,8 @@ std::vector<SetupStep> slot_steps(const CaptureConfig& config, const SlotPlan& p
   if (plan.plugin == Plugin::pgoutput) steps.push_back(publication_step(config.publication, plan.table));
   steps.push_back(arming_step(config, plan));
   steps.push_back(slot_step(config.slot, plan));
-  steps.push_back(record_step(config, plan));
+  if (plan.has_several_tables) steps.push_back(conversion_step(config.slot));
+  steps.push_back(plan.has_several_tables ? roster_record_step(config, plan) : record_step(config, plan));
   steps.push_back(position_step(config.slot));
   if (plan.history && !history_slot_name(config.slot).empty()) steps.push_back(history_step(config.slot, plan));
   return steps;
@@ -256,8 +293,15 @@ std::string setup_script(const CaptureConfig& config, const SlotPlan& plan, bool
   if (plan.table && create_table) {
     for (const auto& step : table_steps(*plan.table)) script += as_script(step, plan);
   }
+  for (const auto& pattern : plan.has_several_tables&& create_table ? config.tables : std::vector<TablePattern>{}) {
+    if (pattern.is_wild()) continue;
+    for (const auto& step : table_steps(in_public(pattern).text)) script += as_script(step, plan);
+  }
   for (const auto& step : slot_steps(config, plan)) script += as_script(step, plan);
-  return script + grants_script(plan.table, cleanup, role) + "\n" +
+  if (plan.has_several_tables)
+    script += "\n-- Each table joins in a transaction of its own, which waits for those that are writing to it.\n" +
+              do_block(joining_script(config));
+  return script + grants_script(config.slot, plan, cleanup, role) + "\n" +
          do_block(fmt::format(R"(  IF {} THEN
     RAISE WARNING 'slot {} was not made again, so nothing captures new events'
       USING HINT = 'After a lost slot or prepare-upgrade, run outbox-relay init itself. Only that can look for a gap.';

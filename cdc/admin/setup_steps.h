@@ -14,7 +14,19 @@ namespace outbox {
 inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 
 struct SetupStep {
-  enum class Kind { table_schema, table, bookkeeping, positions, publication, arming, slot, record, position, history };
+  enum class Kind {
+    table_schema,
+    table,
+    bookkeeping,
+    positions,
+    publication,
+    arming,
+    slot,
+    conversion,
+    record,
+    position,
+    history
+  };
 
   Kind kind;
   std::string object;      ///< As reports name it.
@@ -31,6 +43,7 @@ struct SlotPlan {
   bool failover = false;
   std::optional<bool> detect_moves;  ///< See SetupOptions.
   bool extend_schema = false;
+  bool has_several_tables = false;  ///< There is no `table` then. See cdc/admin/joining.h for how they are added.
 };
 
 /// An SQL expression: the publications that would take a new table of ours to their subscribers, or NULL. Those stop at

@@ -16,11 +16,9 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
     const auto record = find_record(sql, config.slot);
     reach.lsn = std::max(oldest.confirmed, record ? record->complete_from : Lsn{});
     // Any commit has a time, so the table is left out: it may be one that these settings do not name.
-    auto without_table = config;
-    without_table.table.reset();
-    if (record && !record->capture.publication.empty()) without_table.publication = record->capture.publication;
-    reach.time =
-        first_commit_time(sql, describe_capture(sql, without_table, plugin_of(oldest)), oldest.name, reach.lsn);
+    const auto publication =
+        record && !record->capture.publication.empty() ? record->capture.publication : config.publication;
+    reach.time = first_commit_time(sql, empty_capture(sql, publication, plugin_of(oldest)), oldest.name, reach.lsn);
   } catch (const Error& error) {
     if (sql.broken()) throw;
     if (reach.lsn != Lsn{}) log::warning("cannot tell what time history reaches back to: {}", error.what());

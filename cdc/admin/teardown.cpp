@@ -90,10 +90,13 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
       {"schema outbox_relay (if nothing else is in it)", [&sql] {
          sql.query(
              "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
-             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls, outbox_relay.deferred;"
+             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls, outbox_relay.deferred, "
+             "outbox_relay.tables;"
+             "DROP PROCEDURE IF EXISTS outbox_relay.serve_several;"
              "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
              "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of, "
-             "outbox_relay.mark_deferred, outbox_relay.touch_slots;"
+             "outbox_relay.mark_deferred, outbox_relay.touch_slots, outbox_relay.home, outbox_relay.table_stamps, "
+             "outbox_relay.publish_table, outbox_relay.change_tables, outbox_relay.add_table;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }

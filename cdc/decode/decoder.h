@@ -6,8 +6,7 @@
 #include <variant>
 
 #include "base/event.h"
-#include "cdc/decode/types.h"
-#include "cdc/pg/names.h"
+#include "cdc/decode/streamed_tables.h"
 
 namespace outbox {
 
@@ -31,15 +30,27 @@ struct Commit {
 struct LogicalMessage {
   std::string content;
 };
-/// A Row is an insert into the outbox table.
-using Change = std::variant<Irrelevant, Begin, Row, LogicalMessage, Commit>;
+/// `init` has changed the list of a slot's tables in this transaction. See schemas/table_functions.sql.
+struct TablesChanged {
+  std::string slot;
+};
+/// A Row is an insert into an outbox table.
+using Change = std::variant<Irrelevant, Begin, Row, LogicalMessage, TablesChanged, Commit>;
+
+/// What a transactional logical message with kMarkerPrefix means.
+[[nodiscard]] inline Change read_marker(std::string_view content) {
+  constexpr std::string_view kStart = "tables of slot ";
+  return content.starts_with(kStart) ? Change{TablesChanged{std::string{content.substr(kStart.size())}}} : Irrelevant{};
+}
 
 struct DecoderConfig {
-  TableName table;  ///< With its schema, or with no name for no table.
-  Oid table_oid = 0;
+  std::vector<StreamedTable> tables;
   std::string publication;
   std::string message_prefix;  ///< Of the logical messages that are events; empty if none are.
   TypeCatalog types;
+  /// With pgoutput, whether a table that has taken the name of one of these stands in for it, as a slot's only one
+  /// does.
+  bool follows_names = true;
 };
 
 /// Reads one plugin's output, for the life of one connection. Both plugins give the same changes for the same WAL,

@@ -36,7 +36,9 @@ class PgoutputDecoder final : public Decoder {
  private:
   Change read(FrameReader& in) {
     switch (in.letter()) {
-      case 'B': return Begin{{Lsn{in.integer<std::uint64_t>()}, read_time(in), in.integer<std::uint32_t>()}};
+      case 'B':
+        commit_lsn_ = Lsn{in.integer<std::uint64_t>()};
+        return Begin{{commit_lsn_, read_time(in), in.integer<std::uint32_t>()}};
       case 'C': return read_commit(in);
       case 'R': return read_relation(in);
       case 'I': return read_insert(in);
@@ -67,12 +69,11 @@ class PgoutputDecoder final : public Decoder {
   // and the name finds the table that it replaced.
   Change read_relation(FrameReader& in) {
     const auto oid = in.integer<Oid>();
-    auto& known = layouts_[oid];
     // The description comes again after every change of the table.
-    known.reset();
-    const auto schema = in.c_string();
-    const bool named = in.c_string() == config_.table.name && schema == config_.table.schema;
-    if (!named && oid != config_.table_oid) return pass_over(in);
+    auto& known = relations_[oid] = {tables_.with_oid(oid)};
+    const TableName name{std::string{in.c_string()}, std::string{in.c_string()}};
+    if (known.candidates.empty() && config_.follows_names) known.candidates = tables_.named(name);
+    if (known.candidates.empty()) return pass_over(in);
     in.letter();  // replica identity
     Layout layout(in.integer<std::uint16_t>());
     for (auto& column : layout) {
@@ -81,15 +82,16 @@ class PgoutputDecoder final : public Decoder {
       column.kind = config_.types.kind_of(in.integer<Oid>());
       in.bytes(4);  // type modifier
     }
-    known = std::make_shared<const Layout>(std::move(layout));
+    known.layout = std::make_shared<const Layout>(std::move(layout));
     return Irrelevant{};
   }
 
   Change read_insert(FrameReader& in) {
-    const auto known = layouts_.find(in.integer<Oid>());
-    if (known == layouts_.end()) FrameReader::damaged("a row came before its table's description");
-    if (!known->second) return pass_over(in);
-    Row row{known->second};
+    const auto known = relations_.find(in.integer<Oid>());
+    if (known == relations_.end()) FrameReader::damaged("a row came before its table's description");
+    const auto table = StreamedTables::choose(known->second.candidates, commit_lsn_);
+    if (!table) return pass_over(in);
+    Row row{.layout = known->second.layout, .table = *table};
     if (in.letter() != 'N' || in.integer<std::uint16_t>() != row.layout->size()) {
       FrameReader::damaged("a row does not match its table's description");
     }
@@ -111,12 +113,20 @@ class PgoutputDecoder final : public Decoder {
     in.bytes(8);  // its LSN
     const auto prefix = in.c_string();
     const auto content = in.bytes(in.integer<std::uint32_t>());
+    if (transactional && prefix == kMarkerPrefix) return read_marker(content);
     if (!transactional || prefix.empty() || prefix != config_.message_prefix) return Irrelevant{};
     return LogicalMessage{std::string{content}};
   }
 
-  DecoderConfig config_;
-  std::map<Oid, std::shared_ptr<const Layout>> layouts_;  ///< Null for other tables.
+  struct Relation {
+    StreamedTables::Candidates candidates;  ///< None for other tables.
+    std::shared_ptr<const Layout> layout;
+  };
+
+  const DecoderConfig config_;
+  const StreamedTables tables_{config_.tables};
+  std::map<Oid, Relation> relations_;
+  Lsn commit_lsn_;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
+#include <unordered_map>
 
 #include "base/big_endian.h"
 #include "base/text.h"
@@ -133,12 +135,31 @@ std::string escaped(std::string_view name) {
   return result;
 }
 
+/// wal2json goes through this list for every row, so a name that many tables share is given with a wildcard.
+std::string table_filter(const StreamedTables& tables) {
+  constexpr int kMostListed = 8;
+  std::map<std::string, int> by_name;
+  std::map<std::string, int> by_schema;
+  for (const auto& [table, candidates] : tables.by_name()) {
+    ++by_name[table.name];
+    ++by_schema[table.schema];
+  }
+  std::set<std::string> items;
+  for (const auto& [table, candidates] : tables.by_name()) {
+    if (by_name[table.name] > kMostListed) {
+      items.insert("*." + escaped(table.name));
+    } else {
+      items.insert(escaped(table.schema) + "." + (by_schema[table.schema] > kMostListed ? "*" : escaped(table.name)));
+    }
+  }
+  return join(std::vector<std::string>{items.begin(), items.end()}, ",");
+}
+
 class Wal2jsonDecoder final : public Decoder {
  public:
   explicit Wal2jsonDecoder(DecoderConfig config) : config_(std::move(config)) {}
 
   [[nodiscard]] std::string options() const override {
-    const auto& [schema, name] = config_.table;
     // Other applications' messages may not be text, and would break the JSON, so the server must filter them.
     const auto prefixes =
         fmt::format("{}{}{}", kMarkerPrefix, config_.message_prefix.empty() ? "" : ",", config_.message_prefix);
@@ -147,7 +168,7 @@ class Wal2jsonDecoder final : public Decoder {
     return fmt::format(R"("format-version" '2', "include-transaction" 'true', "include-lsn" 'true', )"
                        R"("include-xids" 'true', "include-timestamp" 'true', "include-types" 'false', )"
                        R"("include-type-oids" 'true', "actions" 'insert', "add-tables" {}, "add-msg-prefixes" {})",
-                       quote_text(name.empty() ? "" : escaped(schema) + "." + escaped(name)), quote_text(prefixes));
+                       quote_text(table_filter(tables_)), quote_text(prefixes));
   }
 
   Change decode(std::string_view text) override {
@@ -158,6 +179,8 @@ class Wal2jsonDecoder final : public Decoder {
     const auto action = required(frame.action, "action");
     if (action == "B") return read_begin(frame);
     if (action == "C") return Commit{required(Lsn::parse(frame.nextlsn.value_or("")), "end LSN")};
+    if (action == "M" && frame.transactional == "true" && frame.prefix == kMarkerPrefix)
+      return read_marker(frame.content.value_or(""));
     if (action == "M" && frame.transactional == "true" && !config_.message_prefix.empty() &&
         frame.prefix == config_.message_prefix) {
       auto content = required(std::move(frame.content), "content");
@@ -169,31 +192,42 @@ class Wal2jsonDecoder final : public Decoder {
   }
 
  private:
-  static Change read_begin(const Frame& frame) {
-    return Begin{{required(Lsn::parse(frame.lsn.value_or("")), "commit LSN"),
-                  required(parse_time(frame.timestamp.value_or("")), "commit time").time,
+  /// What the rows of one table have in common, until it is altered.
+  struct Shape {
+    StreamedTables::Candidates candidates;  ///< None for a table that only a wildcard let in.
+    std::shared_ptr<const Layout> layout;
+  };
+
+  Change read_begin(const Frame& frame) {
+    commit_lsn_ = required(Lsn::parse(frame.lsn.value_or("")), "commit LSN");
+    return Begin{{commit_lsn_, required(parse_time(frame.timestamp.value_or("")), "commit time").time,
                   required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
   }
 
   Change read_insert(std::string_view text) {
     insert_.read(text);
-    if (insert_.shape != shape_) {
-      layout_ = std::make_shared<const Layout>(read_layout(parse_frame(insert_.shape)));
-      shape_ = insert_.shape;
-    }
-    if (insert_.values.size() != layout_->size()) FrameReader::damaged("wal2json sent a column without a value");
-    Row row{layout_};
-    row.values.reserve(layout_->size());
-    for (const auto& column : *layout_)
+    const auto& [candidates, layout] = shape_of_insert();
+    const auto table = StreamedTables::choose(candidates, commit_lsn_);
+    if (!table) return Irrelevant{};
+    if (insert_.values.size() != layout->size()) FrameReader::damaged("wal2json sent a column without a value");
+    Row row{.layout = layout, .table = *table};
+    row.values.reserve(layout->size());
+    for (const auto& column : *layout)
       row.values.push_back(from_wal2json_value(column.kind, insert_.values[row.values.size()]));
     return row;
   }
 
   // wal2json describes the columns in every row, and has no message for a change of the table.
-  Layout read_layout(const Frame& frame) const {
-    if (frame.schema != config_.table.schema || frame.table != config_.table.name) {
-      FrameReader::damaged("wal2json sent a row of a table that was not asked for");
-    }
+  const Shape& shape_of_insert() {
+    if (const auto known = shapes_.find(insert_.shape); known != shapes_.end()) return known->second;
+    if (shapes_.size() > 2 * config_.tables.size() + kSpareShapes) shapes_.clear();
+    const auto frame = parse_frame(insert_.shape);
+    Shape shape{tables_.named({required(frame.schema, "schema"), required(frame.table, "table")})};
+    if (!shape.candidates.empty()) shape.layout = std::make_shared<const Layout>(read_layout(frame));
+    return shapes_[insert_.shape] = std::move(shape);
+  }
+
+  [[nodiscard]] Layout read_layout(const Frame& frame) const {
     Layout layout;
     layout.reserve(frame.columns.size());
     for (const auto& field : frame.columns) {
@@ -203,10 +237,13 @@ class Wal2jsonDecoder final : public Decoder {
     return layout;
   }
 
-  DecoderConfig config_;
+  static constexpr std::size_t kSpareShapes = 1000;
+
+  const DecoderConfig config_;
+  const StreamedTables tables_{config_.tables};
   Wal2jsonRow insert_;  ///< Kept for its buffers.
-  std::string shape_;
-  std::shared_ptr<const Layout> layout_;  ///< Of shape_.
+  std::unordered_map<std::string, Shape> shapes_;
+  Lsn commit_lsn_;
 };
 
 }  // namespace

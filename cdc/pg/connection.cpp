@@ -191,6 +191,11 @@ std::optional<Result> PgConnection::next_row() {
   return row;
 }
 
+bool PgConnection::ends_rows() {
+  if (PQisBusy(get()) != 0) receive();
+  return PQisBusy(get()) == 0 && Result{PQgetResult(get())}.get() == nullptr;
+}
+
 void PgConnection::for_each_row(const std::string& sql, const std::function<void(const Result&)>& each) {
   query("SET statement_timeout = 0");
   stream_query(sql);

@@ -65,7 +65,10 @@ class PgConnection {
   /// Never blocks. Gives nothing if no row has arrived, and an empty Result after the last.
   [[nodiscard]] std::optional<Result> next_row();
 
-  /// Both in one call, which waits for each row. The statement may last for as long as `each` takes.
+  /// Never blocks. After that empty Result: whether the connection is ready for another statement.
+  [[nodiscard]] bool ends_rows();
+
+  /// All of it in one call, which waits for each row. The statement may last for as long as `each` takes.
   void for_each_row(const std::string& sql, const std::function<void(const Result&)>& each);
 
   /// Takes in what the socket holds. Throws if the server has ended the session.

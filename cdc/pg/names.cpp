@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -21,11 +22,13 @@ bool needs_no_quotes(std::string_view name) {
 }
 
 /// Takes one name from the front of `text`. Empty if there is none.
-std::string take_name(std::string_view& text) {
+std::string take_name(std::string_view& text, bool& is_wild) {
+  is_wild = false;
   if (!text.starts_with('"')) {
     auto name = lowercase(text.substr(0, text.find('.')));
     text.remove_prefix(name.size());
-    return needs_no_quotes(replace_all(name, "$", "_")) ? name : "";
+    is_wild = name.find('*') != std::string::npos;
+    return needs_no_quotes(replace_all(replace_all(name, "$", "_"), "*", "_")) ? name : "";
   }
   std::string name;
   // A doubled quote reads as two quoted parts side by side.
@@ -71,20 +74,54 @@ std::string array_literal(std::span<const std::int64_t> numbers) {
   return fmt::format("{{{}}}", fmt::join(numbers, ","));
 }
 
-TableName TableName::parse(std::string_view text) {
+TablePattern TablePattern::parse(std::string_view text) {
   auto rest = trim(text);
-  TableName table{.name = take_name(rest)};
+  TablePattern pattern;
+  auto& table = pattern.text;
+  table.name = take_name(rest, pattern.name_is_wild);
   if (!table.name.empty() && rest.starts_with('.')) {
     rest.remove_prefix(1);
     table.schema = table.name;
-    table.name = take_name(rest);
+    pattern.schema_is_wild = pattern.name_is_wild;
+    table.name = take_name(rest, pattern.name_is_wild);
   }
   // PostgreSQL would cut a longer name short, and might then find another table.
   if (table.name.empty() || !rest.empty() || std::max(table.name.size(), table.schema.size()) > kLongestName) {
-    throw Error{Fault::config, cite(text) + " is not a table name",
-                R"(spell it as in SQL, in at most 63 bytes a name: outbox, app.outbox or '"App"."Outbox"')"};
+    throw Error{
+        Fault::config, cite(text) + " is not a table name",
+        R"(spell it as in SQL, in at most 63 bytes a name: outbox, app.outbox, 'tenant_*.outbox' or '"App"."Outbox"')"};
   }
-  return table;
+  return pattern;
+}
+
+// A name without quotes holds none of the other characters that are special to fnmatch().
+bool TablePattern::matches(const TableName& table) const {
+  const auto fits = [](const std::string& wanted, bool is_wild, const std::string& name) {
+    return is_wild ? fnmatch(wanted.c_str(), name.c_str(), 0) == 0 : wanted == name;
+  };
+  return fits(text.name, name_is_wild, table.name) &&
+         (text.schema.empty() || fits(text.schema, schema_is_wild, table.schema));
+}
+
+std::string TablePattern::matches_sql(std::string_view schema, std::string_view name) const {
+  const auto fits = [](std::string_view expression, const std::string& wanted, bool is_wild) {
+    return is_wild ? fmt::format("{} LIKE {}", expression,
+                                 quote_text(replace_all(replace_all(wanted, "_", "\\_"), "*", "%")))
+                   : fmt::format("{} = {}", expression, quote_text(wanted));
+  };
+  return fits(name, text.name, name_is_wild) +
+         (text.schema.empty() ? "" : " AND " + fits(schema, text.schema, schema_is_wild));
+}
+
+std::string TablePattern::str() const {
+  const auto schema = schema_is_wild ? text.schema : show_name(text.schema);
+  return (text.schema.empty() ? "" : schema + ".") + (name_is_wild ? text.name : show_name(text.name));
+}
+
+TableName TableName::parse(std::string_view text) {
+  const auto pattern = TablePattern::parse(text);
+  if (pattern.is_wild()) throw Error{Fault::config, cite(text) + " is a pattern, and not a table name"};
+  return pattern.text;
 }
 
 std::string TableName::sql() const { return (schema.empty() ? "" : quote_name(schema) + ".") + quote_name(name); }

@@ -30,7 +30,26 @@ struct TableName {
   [[nodiscard]] std::string sql() const;
   [[nodiscard]] std::string str() const;
 
-  friend bool operator==(const TableName&, const TableName&) = default;
+  friend auto operator<=>(const TableName&, const TableName&) = default;
+};
+
+/// A table's name in which `*` stands for any text, unless it is in quotes.
+struct TablePattern {
+  TableName text;
+  bool schema_is_wild = false;
+  bool name_is_wild = false;
+
+  /// Throws Error.
+  [[nodiscard]] static TablePattern parse(std::string_view text);
+
+  [[nodiscard]] bool is_wild() const { return schema_is_wild || name_is_wild; }
+  /// A pattern without a schema matches in every schema.
+  [[nodiscard]] bool matches(const TableName& table) const;
+  /// The same as an SQL condition on two expressions.
+  [[nodiscard]] std::string matches_sql(std::string_view schema, std::string_view name) const;
+  [[nodiscard]] std::string str() const;
+
+  friend bool operator==(const TablePattern&, const TablePattern&) = default;
 };
 
 }  // namespace outbox

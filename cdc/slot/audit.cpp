@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "cdc/slot/position_record.h"
 #include "cdc/slot/requirements.h"
+#include "cdc/slot/roster.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -32,6 +34,63 @@ std::string deciding_rows_sql(std::string_view table_oid, std::string_view publi
                        AND (refclassid = 'pg_publication'::regclass AND refobjid = (SELECT oid FROM pub)
                             OR classid = 'pg_class'::regclass AND objid = ANY (ARRAY(TABLE line)) AND objsubid = 0))",
                      table_oid, publication);
+}
+
+std::string table_stamps_sql(const CaptureIdentity& capture) {
+  return fmt::format("outbox_relay.table_stamps({}, {})", quote_text(capture.slot), quote_text(capture.publication));
+}
+
+/// Of a roster, only the tables that differ from their record have a version. So a tenant that comes or goes needs no
+/// audit.
+std::string deciding_rows_sql(const CaptureIdentity& capture) {
+  if (!capture.has_several_tables())
+    return deciding_rows_sql(std::to_string(capture.table_oid), quote_text(capture.publication));
+  return "SELECT CASE WHEN actual <> recorded THEN number || ':' || actual END AS version, unnest(replaced_by) AS xmax "
+         "FROM " +
+         table_stamps_sql(capture);
+}
+
+std::string stamp_of_sql(const std::string& deciding_rows) {
+  return fmt::format("(SELECT md5(concat(string_agg(version, ' ' ORDER BY version))) FROM ({}) deciding)",
+                     deciding_rows);
+}
+
+/// The tables that an audit looks at.
+struct Suspects {
+  std::vector<const CapturedTable*> tables;
+  std::string description;
+  /// SQL arrays of the names that a roster knows. Rows under those are accounted for, even if their table is gone.
+  std::string known_schemas;
+  std::string known_names;
+};
+
+Suspects find_suspects(PgConnection& sql, const Capture& capture) {
+  const bool has_roster = capture.identity.has_several_tables();
+  std::set<std::int64_t> changed;
+  if (has_roster) {
+    const auto rows =
+        sql.query("SELECT number FROM " + table_stamps_sql(capture.identity) + " WHERE actual <> recorded");
+    for (int row = 0; row < rows.size(); ++row) changed.insert(rows.number("number", row));
+  }
+  Suspects suspects;
+  std::vector<std::string> schemas;
+  std::vector<std::string> names;
+  for (const auto& table : capture.tables) {
+    // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a break.
+    if ((changed.erase(table.streamed.number) > 0 || !has_roster) && table.is_read() && table.row_filter.empty())
+      suspects.tables.push_back(&table);
+    if (!has_roster) continue;
+    for (const auto& name : table.streamed.names) {
+      schemas.push_back(name.schema);
+      names.push_back(name.name);
+    }
+  }
+  if (!changed.empty()) throw Error{Fault::outdated, "a table has joined the slot"};
+  if (!suspects.tables.empty())
+    suspects.description = table_and_more(suspects.tables.front()->table.name.str(), suspects.tables.size());
+  suspects.known_schemas = quote_text(array_literal(schemas)) + "::text[]";
+  suspects.known_names = quote_text(array_literal(names)) + "::text[]";
+  return suspects;
 }
 
 /// Decodes one stretch of WAL with any plugins, on the server, so that no row has to travel.
@@ -114,15 +173,18 @@ class WalReading {
 
 /// The plugins name a table as it was called at the time. So a row counts as the outbox's if no table has that name now
 /// and it has these columns. `spelled` gives the SQL for how the plugin starts a column.
-std::string has_outbox_columns(const Capture& capture, std::string (*spelled)(const std::string&)) {
+std::string has_outbox_columns(const Suspects& suspects, std::string (*spelled)(const std::string&)) {
   const auto has = [&](const std::string& column) { return fmt::format("strpos(data, {}) > 0", spelled(column)); };
-  return has(capture.mapped.payload) + (capture.mapped.id.empty() ? "" : " AND " + has(capture.mapped.id));
+  std::set<std::string> shapes;
+  for (const auto* table : suspects.tables)
+    shapes.insert(has(table->mapped.payload) + (table->mapped.id.empty() ? "" : " AND " + has(table->mapped.id)));
+  return "(" + join(std::vector<std::string>{shapes.begin(), shapes.end()}, " OR ") + ")";
 }
 
 /// wal2json selects by name, so any row that the table took under another name is left out.
-std::optional<std::string> find_rows_under_another_name(WalReading& wal, const Capture& capture) {
+std::optional<std::string> find_rows_under_another_name(WalReading& wal, const Suspects& suspects) {
   const auto has_columns = has_outbox_columns(
-      capture, [](const std::string& column) { return quote_text(R"({"name":)" + json_string(column) + ","); });
+      suspects, [](const std::string& column) { return quote_text(R"({"name":)" + json_string(column) + ","); });
   const auto stray =
       wal.select({{"named",
                    "wal2json",
@@ -130,39 +192,47 @@ std::optional<std::string> find_rows_under_another_name(WalReading& wal, const C
                     "false", "add-msg-prefixes", std::string{kMarkerPrefix}},
                    R"(DISTINCT (left(data, strpos(data, ',"columns":') - 1) || '}')::json::jsonb AS name)",
                    R"(starts_with(data, '{"action":"I"') AND )" + has_columns}},
-                 R"(SELECT format('%I.%I', name ->> 'schema', name ->> 'table') AS name FROM named
-          WHERE NOT EXISTS (SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-                             WHERE nspname = name ->> 'schema' AND relname = name ->> 'table' AND relkind IN ('r', 'm')))");
+                 fmt::format(R"(SELECT format('%I.%I', name ->> 'schema', name ->> 'table') AS name FROM named
+          WHERE (name ->> 'schema', name ->> 'table') NOT IN (SELECT * FROM unnest({}, {}))
+            AND NOT EXISTS (SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                             WHERE nspname = name ->> 'schema' AND relname = name ->> 'table' AND relkind IN ('r', 'm')))",
+                             suspects.known_schemas, suspects.known_names));
   if (stray.empty()) return std::nullopt;
-  return fmt::format("table {} seems to have had another name for a time ({}), and to have taken rows under it",
-                     capture.table.name.str(), stray.text("name"));
+  return fmt::format("{} seems to have had another name for a time ({}), and to have taken rows under it",
+                     suspects.description, stray.text("name"));
 }
 
-WalReading::Pass published_inserts(const std::string& publication, Oid table) {
+WalReading::Pass published_inserts(const std::string& publication, std::span<const Oid> tables) {
   return {"published",
           "pgoutput",
           {"proto_version", "1", "publication_names", quote_name(publication)},
           "lsn",
-          fmt::format("substr(data, 1, 5) = 'I'::bytea || oidsend({}::oid)", table)};
+          fmt::format("substr(data, 1, 5) IN (SELECT 'I'::bytea || oidsend(oid) FROM unnest({}::oid[]) oid)",
+                      quote_text(oid_array(tables)))};
 }
 
 /// pgoutput leaves no sign of what it does not publish. So test_decoding, which comes with PostgreSQL and filters
 /// nothing, lists the table's inserts too, and each must have been published at the same LSN.
-std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture& capture) {
-  const auto& publication = capture.identity.publication;
-  const auto table = capture.table.name.str();
+std::optional<std::string> find_unpublished_rows(WalReading& wal, const Suspects& suspects,
+                                                 const std::string& publication) {
   const auto changed = fmt::format("publication {} was changed", cite(publication));
-  // A row that lacks such a column looks like one from before the column was added.
-  const auto is_generated = [&](const std::string& column) { return capture.columns.generated.contains(column); };
-  if (std::ranges::any_of(capture.mapped.used, is_generated))
-    return changed + ", and may have left out a generated column";
+  std::vector<Oid> oids;
+  std::vector<std::string> joined;
+  for (const auto* table : suspects.tables) {
+    // A row that lacks such a column looks like one from before the column was added.
+    const auto is_generated = [&](const std::string& column) { return table->columns.generated.contains(column); };
+    if (std::ranges::any_of(table->mapped.used, is_generated))
+      return changed + ", and may have left out a generated column";
+    oids.push_back(table->table.oid);
+    joined.push_back(table->streamed.joined.str());
+  }
 
   const auto has_columns = has_outbox_columns(
-      capture, [](const std::string& column) { return "format(' %I[', " + quote_text(column) + ")"; });
+      suspects, [](const std::string& column) { return "format(' %I[', " + quote_text(column) + ")"; });
   try {
     // If a relay moves the slot between the two passes, the second has less to list. In this order that is no alarm.
     const auto missed = wal.select_published(
-        {published_inserts(publication, capture.table.oid),
+        {published_inserts(publication, oids),
          {"written",
           "test_decoding",
           {"skip-empty-xacts", "true"},
@@ -171,17 +241,21 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture&
         fmt::format(R"(
         , names AS (SELECT c.oid, format('table %I.%I', nspname, relname) AS name
                       FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'm'))
-        SELECT count(*), min(name) FILTER (WHERE oid IS NULL) AS stray
+        , members AS MATERIALIZED (SELECT member AS oid, root, joined FROM unnest({}::oid[], {}::pg_lsn[]) t (root, joined), LATERAL ({}) parts)
+        SELECT count(*), min(name) FILTER (WHERE oid IS NULL) AS stray, min(root) AS root
           FROM (SELECT lsn FROM written EXCEPT SELECT lsn FROM published) unpublished
-          JOIN written USING (lsn) LEFT JOIN names USING (name)
-         WHERE oid IN ({}) OR oid IS NULL AND looks_alike)",
-                    with_partitions_sql(std::to_string(capture.table.oid))));
+          JOIN written USING (lsn) LEFT JOIN names USING (name) LEFT JOIN members USING (oid)
+         WHERE lsn >= joined
+            OR oid IS NULL AND looks_alike AND name NOT IN (SELECT format('table %I.%I', s, t) FROM unnest({}, {}) known (s, t)))",
+                    quote_text(oid_array(oids)), quote_text(array_literal(joined)), with_partitions_sql("root"),
+                    suspects.known_schemas, suspects.known_names));
     if (!missed) return fmt::format("publication {} did not exist for a time", cite(publication));
     if (missed->number("count") == 0) return std::nullopt;
     const auto stray = missed->text("stray");
-    return fmt::format("{} for a time, and left out {} of the inserts into table {}{}", changed,
-                       missed->number("count"), table,
-                       stray.empty() ? "" : " or into " + stray + ", which may have been its name then");
+    const auto place = static_cast<std::size_t>(std::ranges::find(oids, missed->number("root")) - oids.begin());
+    const auto table = place < oids.size() ? "table " + suspects.tables[place]->table.name.str() : suspects.description;
+    return fmt::format("{} for a time, and left out {} of the inserts into {}{}", changed, missed->number("count"),
+                       table, stray.empty() ? "" : " or into " + stray + ", which may have been its name then");
   } catch (const Error& error) {
     if (error.sqlstate() != "58P01" && error.sqlstate() != "42501") throw;
     return changed + ", and the server does not load test_decoding, which could show whether that left out rows";
@@ -191,8 +265,7 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Capture&
 }  // namespace
 
 std::string capture_stamp_sql(std::string_view table_oid, std::string_view publication) {
-  return fmt::format("(SELECT md5(concat(string_agg(version, ' ' ORDER BY version))) FROM ({}) deciding)",
-                     deciding_rows_sql(table_oid, publication));
+  return stamp_of_sql(deciding_rows_sql(table_oid, publication));
 }
 
 // A row that is visible although a transaction has replaced it shows that transaction in xmax. The function wants the
@@ -201,25 +274,23 @@ std::string capture_is_changing_sql(const CaptureIdentity& capture) {
   return fmt::format(R"(EXISTS (SELECT FROM ({}) deciding, pg_snapshot_xmin(pg_current_snapshot()) oldest
          WHERE CASE WHEN age(xmax) <= age(oldest::xid)
                     THEN pg_xact_status((oldest::text::bigint + age(oldest::xid) - age(xmax))::text::xid8) <> 'aborted' END))",
-                     deciding_rows_sql(std::to_string(capture.table_oid), quote_text(capture.publication)));
+                     deciding_rows_sql(capture));
 }
 
-std::string capture_stamp_sql(const CaptureIdentity& capture) {
-  return capture_stamp_sql(std::to_string(capture.table_oid), quote_text(capture.publication));
-}
+std::string capture_stamp_sql(const CaptureIdentity& capture) { return stamp_of_sql(deciding_rows_sql(capture)); }
 
 std::string read_capture_stamp(PgConnection& sql, const CaptureIdentity& capture) {
   return sql.query("SELECT " + capture_stamp_sql(capture) + " AS stamp").text("stamp");
 }
 
-std::optional<std::string> audit(const PgConnection& sql, const Capture& capture, const std::string& slot) {
-  // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a break.
-  if (capture.table.oid == 0 || capture.has_row_filter) return std::nullopt;
-  log::info("the catalog has changed around table {}; looking for rows that slot {} leaves out",
-            capture.table.name.str(), slot);
+std::optional<std::string> audit(PgConnection& sql, const Capture& capture, const std::string& slot) {
+  const auto suspects = find_suspects(sql, capture);
+  if (suspects.tables.empty()) return std::nullopt;
+  log::info("the catalog has changed around {}; looking for rows that slot {} leaves out", suspects.description, slot);
   WalReading wal{sql, slot, capture.complete_from};
-  const auto cause = capture.plugin == Plugin::wal2json ? find_rows_under_another_name(wal, capture)
-                                                        : find_unpublished_rows(wal, capture);
+  const auto cause = capture.plugin == Plugin::wal2json
+                         ? find_rows_under_another_name(wal, suspects)
+                         : find_unpublished_rows(wal, suspects, capture.identity.publication);
   if (!cause) return std::nullopt;
   return fmt::format("{} after LSN {}, the last position known to be good", *cause, wal.from().str());
 }
@@ -232,20 +303,22 @@ std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& ca
   if (position && position->capture_stamp) {
     changed = read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
   } else if (const auto record = find_record(sql, slot)) {
-    changed = record->capture.name_stamp != capture.identity.name_stamp;  // all that release 0.1.0 kept
+    // The name stamp is all that release 0.1.0 kept.
+    changed = capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp;
   }
   return changed ? audit(sql, capture, readable_slot) : std::nullopt;
 }
 
 bool outlived_publication(const PgConnection& sql, const std::string& slot, const std::string& publication) {
-  return !WalReading{sql, slot, {}}.select_published({published_inserts(publication, 0)},
+  return !WalReading{sql, slot, {}}.select_published({published_inserts(publication, {})},
                                                      "SELECT count(*) FROM published");
 }
 
-void await_writers(PgConnection& sql, Oid table) {
+void await_writers(PgConnection& sql, const CaptureIdentity& capture) {
+  const auto tables = capture.has_several_tables() ? roster_oids_sql(capture.slot) : std::to_string(capture.table_oid);
   const auto writers = sql.query(R"(
     SELECT coalesce(array_agg(virtualtransaction), '{}') AS transactions, min(pid) AS pid FROM pg_locks
-     WHERE relation IN ()" + with_partitions_sql(std::to_string(table)) +
+     WHERE relation IN ()" + with_partitions_sql(tables) +
                                  R"() AND mode = 'RowExclusiveLock'
        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
   const auto have_ended = fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY ({}))",

@@ -23,8 +23,7 @@ namespace outbox {
 [[nodiscard]] std::string capture_is_changing_sql(const CaptureIdentity& capture);
 
 /// Looks through all that `slot` has not passed, on a temporary copy. Says what was left out, or may have been.
-[[nodiscard]] std::optional<std::string> audit(const PgConnection& sql, const Capture& capture,
-                                               const std::string& slot);
+[[nodiscard]] std::optional<std::string> audit(PgConnection& sql, const Capture& capture, const std::string& slot);
 
 /// The same, but only if the stamp differs from the one that was last known to be good for `slot`. `readable_slot` is
 /// that slot, or its history.
@@ -35,8 +34,8 @@ namespace outbox {
 [[nodiscard]] bool outlived_publication(const PgConnection& sql, const std::string& slot,
                                         const std::string& publication);
 
-/// Waits for the transactions that are writing to the table now. An audit sees their rows only once they commit.
-void await_writers(PgConnection& sql, Oid table);
+/// Waits for the transactions that are writing to the tables now. An audit sees their rows only once they commit.
+void await_writers(PgConnection& sql, const CaptureIdentity& capture);
 
 /// A commit can be in the stream before other sessions see what it did to the catalog. This waits until they do.
 void await_visibility(PgConnection& sql, std::uint32_t xid);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cdc/slot/roster.h"
 
 namespace outbox {
 namespace {
@@ -42,7 +43,7 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
   const auto noticed = row.text("noticed_break");
   SlotRecord record{
       {row.text("table_name"), static_cast<Oid>(row.number("table_oid")), row.text("publication"),
-       static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix")},
+       static_cast<Oid>(row.number("membership_oid")), row.text("name_stamp"), row.text("message_prefix"), slot},
       row.lsn("complete_from")};
   record.has_deferred_events = noticed.starts_with(kHasDeferred);
   if (!record.has_deferred_events) record.noticed_break = noticed;
@@ -56,7 +57,11 @@ std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
   const auto record = find_record(sql, slot);
   if (!record) return flags;
   const auto& capture = record->capture;
-  if (capture.table_name != "public.outbox") flags += " --table " + shell_word(capture.table_name);
+  if (capture.has_several_tables()) {
+    for (const auto& pattern : patterns_of(sql, slot)) flags += " --table " + shell_word(pattern);
+  } else if (capture.table_name != "public.outbox") {
+    flags += " --table " + shell_word(capture.table_name);
+  }
   if (!capture.publication.empty() && capture.publication != slot)
     flags += " --publication " + shell_word(capture.publication);
   if (!capture.message_prefix.empty()) flags += " --message-prefix " + shell_word(capture.message_prefix);

@@ -9,7 +9,35 @@ Oid oid_in(const Result& result, const char* column, int row = 0) {
   return static_cast<Oid>(result.number(column, row));
 }
 
+/// Ends where the condition goes.
+std::string select_tables_sql() {
+  return fmt::format(R"(
+    SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, {} AS stamp,
+           CASE c.relkind WHEN 'p' THEN (SELECT bool_and(p.relpersistence = 'p' AND p.relkind <> 'f') FROM pg_class p
+                                          WHERE p.oid = ANY (ARRAY({})))
+                          ELSE c.relpersistence = 'p' AND c.relkind <> 'f' END AS logged,
+           CASE WHEN c.relkind = 'r' AND c.relhassubclass
+                THEN (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid) END AS heir
+      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE )",
+                     name_stamp_sql("c.oid"), with_partitions_sql("c.oid"));
+}
+
+Table table_in(const Result& rows, int row) {
+  return {{rows.text("nspname", row), rows.text("relname", row)},
+          oid_in(rows, "oid", row),
+          rows.text("relkind", row) == "r",
+          rows.text("relkind", row) == "p",
+          rows.text("stamp", row),
+          rows.flag("logged", row),
+          rows.text("heir", row),
+          rows.flag("relispartition", row)};
+}
+
 }  // namespace
+
+std::string oid_array(std::span<const Oid> oids) {
+  return array_literal(std::vector<std::int64_t>{oids.begin(), oids.end()});
+}
 
 std::string name_stamp_sql(std::string_view table_oid) {
   return fmt::format(
@@ -36,26 +64,19 @@ std::string with_partitions_sql(std::string_view table_oid) {
 // Not to_regclass(), which needs USAGE on the schema. `public` is searched last in any case, since a role that may only
 // replicate can have an empty search path.
 std::optional<Table> find_table(PgConnection& sql, const TableName& name) {
-  const auto row = sql.query(R"(
-    SELECT c.oid, n.nspname, c.relkind, )" +
-                                 name_stamp_sql("c.oid") + R"( AS stamp,
-           (SELECT bool_and(p.relpersistence = 'p' AND p.relkind <> 'f') FROM pg_class p
-             WHERE p.oid = ANY (ARRAY()" +
-                                 with_partitions_sql("c.oid") + R"())) AS logged,
-           (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r') AS heir
-      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-     WHERE c.relname = $2 AND CASE $1 WHEN '' THEN n.nspname = ANY (current_schemas(false) || 'public'::name)
+  const auto row = sql.query(select_tables_sql() + R"(
+           c.relname = $2 AND CASE $1 WHEN '' THEN n.nspname = ANY (current_schemas(false) || 'public'::name)
                                       ELSE n.nspname = $1 END
      ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1)",
                              {name.schema, name.name});
-  if (row.empty()) return std::nullopt;
-  return Table{{row.text("nspname"), name.name},
-               oid_in(row, "oid"),
-               row.text("relkind") == "r",
-               row.text("relkind") == "p",
-               row.text("stamp"),
-               row.flag("logged"),
-               row.text("heir")};
+  return row.empty() ? std::nullopt : std::optional{table_in(row, 0)};
+}
+
+std::map<Oid, Table> read_tables(PgConnection& sql, std::span<const Oid> oids) {
+  const auto rows = sql.query(select_tables_sql() + "c.oid = ANY ($1)", {oid_array(oids)});
+  std::map<Oid, Table> tables;
+  for (int row = 0; row < rows.size(); ++row) tables[oid_in(rows, "oid", row)] = table_in(rows, row);
+  return tables;
 }
 
 TableName place_for_table(PgConnection& sql, TableName name) {
@@ -69,11 +90,12 @@ TableName place_for_table(PgConnection& sql, TableName name) {
 }
 
 // Every domain and enum is read, since the stream may hold rows from before a column was dropped.
-TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also) {
+TypeCatalog read_types(PgConnection& sql, std::span<const Oid> tables, const std::set<Oid>& also) {
   const auto rows = sql.query(R"(
     SELECT oid, typbasetype FROM pg_type
-     WHERE typtype IN ('d', 'e') OR (oid >= 16384 AND oid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = $1)))",
-                              {std::to_string(table.oid)});
+     WHERE typtype IN ('d', 'e')
+        OR oid = ANY (ARRAY(SELECT DISTINCT atttypid FROM pg_attribute WHERE attrelid = ANY ($1) AND atttypid >= 16384)))",
+                              {oid_array(tables)});
   TypeCatalog types;
   for (int row = 0; row < rows.size(); ++row) {
     const auto base = oid_in(rows, "typbasetype", row);
@@ -89,20 +111,26 @@ TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid
   return types;
 }
 
-TableColumns read_columns(PgConnection& sql, const Table& table) {
+std::map<Oid, TableColumns> read_columns(PgConnection& sql, std::span<const Oid> tables) {
+  constexpr Oid kUuid = 2950;
+  const auto types = read_types(sql, tables);
+  std::map<Oid, TableColumns> all;
   const auto rows = sql.query(R"(
-    SELECT attname, atttypid, attgenerated <> '' AS generated, attgenerated = 'v' AS is_virtual
-      FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
-                              {std::to_string(table.oid)});
-  const auto types = read_types(sql, table);
-  TableColumns columns;
+    SELECT attrelid, attname, atttypid, attgenerated FROM pg_attribute
+     WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum)",
+                              {oid_array(tables)});
   for (int row = 0; row < rows.size(); ++row) {
+    auto& columns = all[oid_in(rows, "attrelid", row)];
     const auto name = rows.text("attname", row);
-    columns.layout.push_back({name, types.kind_of(oid_in(rows, "atttypid", row))});
-    if (rows.flag("generated", row)) columns.generated.insert(name);
-    if (rows.flag("is_virtual", row)) columns.computed_on_read.insert(name);
+    const auto type = oid_in(rows, "atttypid", row);
+    const auto generated = rows.text("attgenerated", row);
+    columns.layout.push_back({name, types.kind_of(type)});
+    if (!generated.empty()) columns.generated.insert(name);
+    if (generated == "v") columns.computed_on_read.insert(name);
+    if (type == kUuid || (types.base_types.contains(type) && types.base_types.at(type) == kUuid))
+      columns.uuids.insert(name);
   }
-  return columns;
+  return all;
 }
 
 std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std::string& column) {
@@ -149,17 +177,40 @@ std::optional<Publication> find_publication(PgConnection& sql, const std::string
                      oid_in(row, "membership"), row.text("row_filter"), oid_in(row, "oid")};
 }
 
-std::set<std::string> unpublished_columns(PgConnection& sql, const std::string& publication, const Table& table) {
-  // attnames came with 15, but lists generated columns that are not sent until 18.
+// Column lists came with 15, and the sending of generated columns with 18.
+std::vector<WithheldColumn> withheld_columns(PgConnection& sql, const std::string& publication,
+                                             std::span<const Oid> tables) {
+  const int version = sql.server_version();
+  if (publication.empty() && version < 180000) return {};
+  const auto rows = sql.query(
+      fmt::format(
+          R"(
+    WITH lists AS MATERIALIZED (
+      SELECT prrelid, {0} AS columns FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+       WHERE pubname = $1 AND {0} IS NOT NULL)
+    SELECT attrelid, attname, attgenerated FROM pg_attribute LEFT JOIN lists ON prrelid = attrelid
+     WHERE attrelid = ANY ($2) AND attnum > 0 AND NOT attisdropped AND (attgenerated <> '' OR prrelid IS NOT NULL)
+       AND (attgenerated = 'v' OR $1 <> '' AND coalesce(attnum <> ALL (columns), NOT {1})))",
+          version < 150000 ? "NULL::int2[]" : "prattrs::int2[]",
+          version < 180000 ? "false" : "EXISTS (SELECT FROM pg_publication WHERE pubname = $1 AND pubgencols = 's')"),
+      {publication, oid_array(tables)});
+  std::vector<WithheldColumn> columns;
+  for (int row = 0; row < rows.size(); ++row) {
+    const auto generated = rows.text("attgenerated", row);
+    columns.push_back({oid_in(rows, "attrelid", row), rows.text("attname", row), !generated.empty(), generated == "v"});
+  }
+  return columns;
+}
+
+std::map<Oid, std::string> row_filters(PgConnection& sql, const std::string& publication) {
+  std::map<Oid, std::string> filters;
+  if (sql.server_version() < 150000) return filters;
   const auto rows = sql.query(R"(
-    SELECT attname FROM pg_attribute, pg_publication_tables t
-     WHERE attrelid = $2 AND attnum > 0 AND NOT attisdropped AND pubname = $1 AND schemaname = $3 AND tablename = $4
-       AND (NOT (to_jsonb(t) -> 'attnames') ? attname
-            OR (attgenerated <> '' AND current_setting('server_version_num')::int < 180000)))",
-                              {publication, std::to_string(table.oid), table.name.schema, table.name.name});
-  std::set<std::string> names;
-  for (int row = 0; row < rows.size(); ++row) names.insert(rows.text("attname", row));
-  return names;
+    SELECT prrelid, pg_get_expr(prqual, prrelid) AS filter FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+     WHERE pubname = $1 AND prqual IS NOT NULL)",
+                              {publication});
+  for (int row = 0; row < rows.size(); ++row) filters[oid_in(rows, "prrelid", row)] = rows.text("filter", row);
+  return filters;
 }
 
 std::string server_setting(PgConnection& sql, const std::string& name) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,12 +23,14 @@ struct Table {
   bool logged = false;  ///< With all its partitions.
   /// One of the tables that INHERIT from it, if any. The stream has their rows under their own names.
   std::string heir;
+  bool is_partition = false;
 };
 
 struct TableColumns {
   Layout layout;
   std::set<std::string> generated;
   std::set<std::string> computed_on_read;  ///< The generated ones that are virtual. The WAL has NULL for them.
+  std::set<std::string> uuids;
 };
 
 struct KeyColumn {
@@ -48,17 +52,23 @@ struct Publication {
 [[nodiscard]] std::string name_stamp_sql(std::string_view table_oid);
 [[nodiscard]] std::string membership_sql(std::string_view publication, std::string_view table_oid);
 
-/// An SQL query for the OIDs of a table and of its partitions at every level.
+/// An SQL query for the OIDs of a table and of its partitions at every level. The expression may give a set of tables.
 [[nodiscard]] std::string with_partitions_sql(std::string_view table_oid);
 
 [[nodiscard]] std::optional<Table> find_table(PgConnection& sql, const TableName& name);
 
+/// Those that exist.
+[[nodiscard]] std::map<Oid, Table> read_tables(PgConnection& sql, std::span<const Oid> oids);
+
+/// An array value, to be passed as a parameter.
+[[nodiscard]] std::string oid_array(std::span<const Oid> oids);
+
 /// `name` with the schema that a new table of that name belongs in.
 [[nodiscard]] TableName place_for_table(PgConnection& sql, TableName name);
 
-/// Knows every domain, the types of the table's columns, and `also`, even if those no longer exist.
-[[nodiscard]] TypeCatalog read_types(PgConnection& sql, const Table& table, const std::set<Oid>& also = {});
-[[nodiscard]] TableColumns read_columns(PgConnection& sql, const Table& table);
+/// Knows every domain, the types of the tables' columns, and `also`, even if those no longer exist.
+[[nodiscard]] TypeCatalog read_types(PgConnection& sql, std::span<const Oid> tables, const std::set<Oid>& also = {});
+[[nodiscard]] std::map<Oid, TableColumns> read_columns(PgConnection& sql, std::span<const Oid> tables);
 
 /// The shortest unique key that includes `column` and no array, with that column first. Empty if there is none.
 [[nodiscard]] std::vector<KeyColumn> find_key(PgConnection& sql, const Table& table, const std::string& column);
@@ -69,9 +79,20 @@ struct Publication {
 [[nodiscard]] std::optional<Publication> find_publication(PgConnection& sql, const std::string& name,
                                                           const Table& table);
 
-/// The table's columns that the publication does not send.
-[[nodiscard]] std::set<std::string> unpublished_columns(PgConnection& sql, const std::string& publication,
-                                                        const Table& table);
+/// A column whose values do not reach the stream.
+struct WithheldColumn {
+  Oid table = 0;
+  std::string name;
+  bool is_generated = false;
+  bool is_virtual = false;
+};
+
+/// The publication is empty for wal2json.
+[[nodiscard]] std::vector<WithheldColumn> withheld_columns(PgConnection& sql, const std::string& publication,
+                                                           std::span<const Oid> tables);
+
+/// By table, for those that are listed in the publication with one.
+[[nodiscard]] std::map<Oid, std::string> row_filters(PgConnection& sql, const std::string& publication);
 
 [[nodiscard]] std::string server_setting(PgConnection& sql, const std::string& name);
 

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/position_record.h"
+#include "cdc/slot/roster.h"
+#include "cdc/slot/tables.h"
 
 namespace outbox {
 
@@ -20,6 +24,7 @@ std::string suggest_backfill(const std::string& flags) {
 }
 
 std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected) {
+  if (expected.has_several_tables()) return break_in_roster(sql, expected);
   Table table;
   if (expected.table_oid != 0) {
     const auto found = find_table(sql, TableName::parse(expected.table_name));
@@ -53,22 +58,30 @@ std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record)
   return record.noticed_break.empty() ? break_in(sql, record.capture) : record.noticed_break;
 }
 
-std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected) {
-  const auto& publication = expected.identity.publication;
-  if (expected.table.oid == 0) return std::nullopt;
-  const auto unpublished =
-      publication.empty() ? std::set<std::string>{} : unpublished_columns(sql, publication, expected.table);
-  const auto computed =
-      sql.server_version() < 180000 ? std::set<std::string>{} : read_columns(sql, expected.table).computed_on_read;
-  for (const auto& column : expected.mapped.used) {
-    if (computed.contains(column)) return fmt::format("column {} was replaced by a virtual one", cite(column));
-    if (unpublished.contains(column) && read_columns(sql, expected.table).generated.contains(column))
-      return fmt::format("column {} is generated, and publication {} does not send it", cite(column),
-                         cite(publication));
-    if (unpublished.contains(column))
-      return fmt::format("column {} left publication {}", cite(column), cite(publication));
+std::optional<LostColumn> find_lost_column(PgConnection& sql, const Capture& capture) {
+  const auto withheld = withheld_columns(sql, capture.identity.publication, oids_of(capture.tables));
+  if (withheld.empty()) return std::nullopt;
+  std::map<Oid, const CapturedTable*> tables;
+  for (const auto& table : capture.tables) {
+    if (table.is_there) tables[table.table.oid] = &table;
+  }
+  for (const auto& column : withheld) {
+    if (const auto* table = tables.at(column.table); std::ranges::count(table->mapped.used, column.name) > 0)
+      return LostColumn{column, table};
   }
   return std::nullopt;
+}
+
+std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected) {
+  const auto lost = find_lost_column(sql, expected);
+  if (!lost) return std::nullopt;
+  const auto& label = lost->owner->outbox.label;
+  const auto column = fmt::format("column {}{}", cite(lost->name), label.empty() ? "" : " of table " + label);
+  const auto publication = cite(expected.identity.publication);
+  if (lost->is_virtual) return column + " was replaced by a virtual one";
+  if (lost->is_generated)
+    return fmt::format("{} is generated, and publication {} does not send it", column, publication);
+  return fmt::format("{} left publication {}", column, publication);
 }
 
 }  // namespace outbox

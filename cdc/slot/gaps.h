@@ -24,4 +24,11 @@ namespace outbox {
 /// Names a column that messages are built from, and that the table still has but the stream no longer carries.
 [[nodiscard]] std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected);
 
+struct LostColumn : WithheldColumn {
+  const CapturedTable* owner;
+};
+
+/// The same as a fact: a column that messages use, and whose values do not reach the stream.
+[[nodiscard]] std::optional<LostColumn> find_lost_column(PgConnection& sql, const Capture& capture);
+
 }  // namespace outbox

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/slot/audit.h"
@@ -13,10 +15,56 @@ namespace {
 
 constexpr int kFirstToPublishGenerated = 180000;
 
-/// pgoutput reports none of these faults: it just sends less.
-Publication require_publication(PgConnection& sql, const std::string& name, const MappedTable& source) {
-  const auto& table = source.table;
-  const auto publication = find_publication(sql, name, table);
+std::string advise_pgoutput() {
+  return "use a pgoutput slot: " + suggest("init --plugin pgoutput") + ", with a new --slot if one exists";
+}
+
+std::optional<Error> objection_to_table(Plugin plugin, int server_version, const CapturedTable& table) {
+  const auto name = table.table.name.str();
+  if (!table.table.logged) {
+    return Error{Fault::config,
+                 fmt::format("table {} or a partition of it is unlogged, so its rows never reach a slot", name),
+                 fmt::format("ALTER TABLE {} SET LOGGED", name)};
+  }
+  if (const auto& heir = table.table.heir; !heir.empty()) {
+    return Error{
+        Fault::config, fmt::format("table {} inherits from {}, and its rows would not be sent", heir, name),
+        fmt::format("use PARTITION BY with pgoutput, or if it takes no new events, ALTER TABLE {} NO INHERIT {}", heir,
+                    name)};
+  }
+  for (const auto& column : table.mapped.used) {
+    if (!table.columns.computed_on_read.contains(column)) continue;
+    return Error{Fault::config,
+                 fmt::format("column {} of table {} is a virtual generated column, whose value never reaches the WAL",
+                             cite(column), name),
+                 "drop it and add it again with GENERATED ALWAYS AS (...) STORED, or map another column with --column"};
+  }
+  // It names each row by its partition, and new partitions would be filtered out.
+  if (plugin == Plugin::wal2json && table.table.partitioned)
+    return Error{Fault::config, "wal2json cannot follow partitioned table " + name, advise_pgoutput()};
+  // A publication that comes to hold its partitioned table would send its rows under that name.
+  if (plugin == Plugin::pgoutput && table.table.is_partition && !table.outbox.label.empty())
+    return Error{Fault::config, fmt::format("table {} is a partition", name), "give --table its partitioned table"};
+  if (plugin == Plugin::pgoutput && server_version < kFirstToPublishGenerated) {
+    for (const auto& column : table.mapped.used) {
+      if (!table.columns.generated.contains(column)) continue;
+      return Error{
+          Fault::config,
+          fmt::format("pgoutput does not send generated column {} of table {} before PostgreSQL 18", cite(column),
+                      name),
+          "use a wal2json slot (" + suggest("init --plugin wal2json") + "), or map another column with --column"};
+    }
+  }
+  return std::nullopt;
+}
+
+/// pgoutput reports none of these faults: it just sends less. Whether it holds the tables of a roster is for
+/// break_in_roster() to say.
+void require_publication(PgConnection& sql, Capture& capture) {
+  auto& identity = capture.identity;
+  const auto& name = identity.publication;
+  const auto sole = identity.has_several_tables() || capture.tables.empty() ? Table{} : capture.tables.front().table;
+  const auto publication = find_publication(sql, name, sole);
   const auto refuse = [&](const std::string& cause, const std::string& change) {
     throw Error{Fault::config, fmt::format("publication {} {}", cite(name), cause),
                 fmt::format("ALTER PUBLICATION {} {}", show_name(name), change)};
@@ -25,21 +73,24 @@ Publication require_publication(PgConnection& sql, const std::string& name, cons
     throw Error{Fault::config, fmt::format("publication {} does not exist", cite(name)),
                 "name the one that was made for the slot with --publication"};
   }
-  if (table.oid == 0) return *publication;
+  if (!identity.has_several_tables()) identity.membership_oid = publication->membership;
+  if (capture.tables.empty()) return;
   if (!publication->publishes_inserts) refuse("does not publish inserts", "SET (publish = 'insert')");
-  if (table.partitioned && !publication->via_root) {
+  const auto is_partitioned = [](const CapturedTable& table) { return table.table.partitioned; };
+  if (!publication->via_root && std::ranges::any_of(capture.tables, is_partitioned))
     refuse("sends partitions under their own names", "SET (publish_via_partition_root = true)");
-  }
-  if (!publication->has_table) refuse("does not hold table " + table.name.str(), "ADD TABLE " + table.name.str());
-  const auto unpublished = unpublished_columns(sql, name, table);
-  for (const auto& column : source.mapped.used) {
-    if (!unpublished.contains(column)) continue;
-    refuse("leaves out column " + cite(column),
-           source.columns.generated.contains(column)
+  if (sole.oid != 0 && !publication->has_table)
+    refuse("does not hold table " + sole.name.str(), "ADD TABLE " + sole.name.str());
+  if (const auto lost = find_lost_column(sql, capture)) {
+    const auto table = lost->owner->table.name.str();
+    refuse(fmt::format("leaves out column {} of table {}", cite(lost->name), table),
+           lost->is_generated
                ? "SET (publish_generated_columns = stored)"
-               : fmt::format("DROP TABLE {0}; ALTER PUBLICATION {1} ADD TABLE {0}", table.name.str(), show_name(name)));
+               : fmt::format("DROP TABLE {0}; ALTER PUBLICATION {1} ADD TABLE {0}", table, show_name(name)));
   }
-  return *publication;
+  auto filters = row_filters(sql, name);
+  for (auto& table : capture.tables)
+    table.row_filter = sole.oid != 0 ? publication->row_filter : filters[table.table.oid];
 }
 
 }  // namespace
@@ -84,64 +135,15 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
   return *slot;
 }
 
-MappedTable require_table(PgConnection& sql, const CaptureConfig& config) {
-  if (!config.table) return {};
-  const auto table = find_table(sql, *config.table);
-  if (!table) {
-    throw Error{Fault::config, fmt::format("table {} does not exist", config.table->str()),
-                R"(check --table (a name with capitals needs double quotes: '"Outbox"'), or make the table with )" +
-                    suggest("init --create-table") +
-                    std::string{config.message_prefix.empty() ? "" : "; for logical messages alone, give --table ''"}};
-  }
-  if (!table->ordinary && !table->partitioned) {
-    throw Error{Fault::config, table->name.str() + " is not a table", "give --table the table that the inserts go to"};
-  }
-  auto columns = read_columns(sql, *table);
-  try {
-    auto mapped = config.map_columns(columns.layout);
-    return {*table, std::move(columns), std::move(mapped)};
-  } catch (const Error& error) {
-    throw Error{error.fault(), fmt::format("table {}: {}", table->name.str(), error.cause()), error.remedy()};
-  }
-}
-
-std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const MappedTable& table) {
-  const auto name = table.table.name.str();
-  if (table.table.oid != 0 && !table.table.logged) {
-    return Error{Fault::config,
-                 fmt::format("table {} or a partition of it is unlogged, so its rows never reach a slot", name),
-                 fmt::format("ALTER TABLE {} SET LOGGED", name)};
-  }
-  if (const auto& heir = table.table.heir; !heir.empty()) {
-    return Error{
-        Fault::config, fmt::format("table {} inherits from {}, and its rows would not be sent", heir, name),
-        fmt::format("use PARTITION BY with pgoutput, or if it takes no new events, ALTER TABLE {} NO INHERIT {}", heir,
-                    name)};
-  }
-  for (const auto& column : table.mapped.used) {
-    if (!table.columns.computed_on_read.contains(column)) continue;
-    return Error{Fault::config,
-                 fmt::format("column {} of table {} is a virtual generated column, whose value never reaches the WAL",
-                             cite(column), name),
-                 "drop it and add it again with GENERATED ALWAYS AS (...) STORED, or map another column with --column"};
-  }
-  if (plugin == Plugin::wal2json) {
-    const auto remedy =
-        "use a pgoutput slot: " + suggest("init --plugin pgoutput") + ", with a new --slot if one exists";
-    // wal2json sends the database's own bytes, whatever the client's encoding.
-    if (const auto encoding = server_setting(sql, "server_encoding"); encoding != "UTF8") {
-      return Error{Fault::config, fmt::format("wal2json needs a UTF8 database, and this one is {}", encoding), remedy};
-    }
-    // It names each row by its partition, and new partitions would be filtered out.
-    if (table.table.partitioned)
-      return Error{Fault::config, "wal2json cannot follow partitioned table " + name, remedy};
-  } else if (sql.server_version() < kFirstToPublishGenerated) {
-    for (const auto& column : table.mapped.used) {
-      if (!table.columns.generated.contains(column)) continue;
-      return Error{
-          Fault::config, fmt::format("pgoutput does not send generated column {} before PostgreSQL 18", cite(column)),
-          "use a wal2json slot (" + suggest("init --plugin wal2json") + "), or map another column with --column"};
-    }
+std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const CapturedTables& tables) {
+  // wal2json sends the database's own bytes, whatever the client's encoding.
+  if (const auto encoding = plugin == Plugin::wal2json ? server_setting(sql, "server_encoding") : "UTF8";
+      encoding != "UTF8")
+    return Error{Fault::config, fmt::format("wal2json needs a UTF8 database, and this one is {}", encoding),
+                 advise_pgoutput()};
+  for (const auto& table : tables) {
+    if (auto objection = table.is_read() ? objection_to_table(plugin, sql.server_version(), table) : std::nullopt)
+      return objection;
   }
   return std::nullopt;
 }
@@ -166,11 +168,13 @@ void require_same_names(PgConnection& sql, const CaptureConfig& config, const Ca
                 fmt::format("correct --{0} or --slot; to change the slot's {0}, run {1}", object,
                             suggest("init --accept-gap"))};
   };
-  auto wanted = config.table.value_or(TableName{});
-  if (const auto found = config.table ? find_table(sql, wanted) : std::nullopt) wanted = found->name;
-  const auto was = recorded.table_oid == 0 ? TableName{} : TableName::parse(recorded.table_name);
-  if (wanted.name != was.name || (!wanted.schema.empty() && wanted.schema != was.schema)) {
-    refuse("table", recorded.table_name, config.table ? wanted.str() : "");
+  // Otherwise list_tables() compares the tables.
+  if (!recorded.has_several_tables() && !config.names_several()) {
+    auto wanted = config.sole_table().value_or(TableName{});
+    if (const auto found = config.tables.empty() ? std::nullopt : find_table(sql, wanted)) wanted = found->name;
+    const auto was = recorded.table_oid == 0 ? TableName{} : TableName::parse(recorded.table_name);
+    if (wanted.name != was.name || (!wanted.schema.empty() && wanted.schema != was.schema))
+      refuse("table", recorded.table_name, config.tables.empty() ? "" : wanted.str());
   }
   if (!recorded.publication.empty() && recorded.publication != config.publication) {
     refuse("publication", recorded.publication, config.publication);
@@ -181,19 +185,30 @@ void require_same_names(PgConnection& sql, const CaptureConfig& config, const Ca
   }
 }
 
+Capture empty_capture(PgConnection& sql, const std::string& publication, Plugin plugin) {
+  Capture capture{{}, plugin, {.publication = plugin == Plugin::pgoutput ? publication : ""}};
+  if (plugin == Plugin::pgoutput) require_publication(sql, capture);
+  return capture;
+}
+
 Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
-  Capture capture{require_table(sql, config), plugin};
-  if (const auto objection = objection_to(plugin, sql, capture)) throw Error{*objection};
-  if (config.table) capture.identity = {capture.table.name.str(), capture.table.oid};
-  capture.identity.message_prefix = config.message_prefix;
-  if (plugin == Plugin::pgoutput) {
-    capture.identity.publication = config.publication;
-    const auto publication = require_publication(sql, config.publication, capture);
-    capture.identity.membership_oid = publication.membership;
-    capture.has_row_filter = !publication.row_filter.empty();
-  } else {
-    capture.identity.name_stamp = capture.table.name_stamp;
+  Capture capture{require_tables(sql, config), plugin};
+  if (const auto objection = objection_to(plugin, sql, capture.tables)) throw Error{*objection};
+  auto& identity = capture.identity;
+  if (const auto record = find_record(sql, config.slot); record && record->capture.has_several_tables()) {
+    identity = record->capture;
+  } else if (config.names_several()) {
+    identity.table_name = kSeveralTables;
+  } else if (!capture.tables.empty()) {
+    const auto& table = capture.tables.front().table;
+    identity = {.table_name = table.name.str(),
+                .table_oid = table.oid,
+                .name_stamp = plugin == Plugin::wal2json ? table.name_stamp : ""};
   }
+  identity.slot = config.slot;
+  identity.message_prefix = config.message_prefix;
+  identity.publication = plugin == Plugin::pgoutput ? config.publication : "";
+  if (plugin == Plugin::pgoutput) require_publication(sql, capture);
   return capture;
 }
 

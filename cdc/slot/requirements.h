@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cdc/slot/bookkeeping.h"
-#include "cdc/slot/capture.h"
 #include "cdc/slot/slots.h"
+#include "cdc/slot/tables.h"
 
 // What has to be true before a slot is read. `run`, `check`, `init` and the other verbs all ask here, so they cannot
 // disagree. Everything blocks, and throws an Error that names the fix.
@@ -17,17 +17,17 @@ void require_replication_role(PgConnection& sql);
 /// The slot must exist, be valid and be one that the relay can read.
 [[nodiscard]] Slot require_slot(PgConnection& sql, const std::string& name);
 
-/// The configured table, which must exist and fit the mapping.
-[[nodiscard]] MappedTable require_table(PgConnection& sql, const CaptureConfig& config);
-
-/// Why `plugin` cannot serve the table, whatever publication is made; nothing if it can.
-[[nodiscard]] std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const MappedTable& table);
+/// Why `plugin` cannot serve one of the tables, whatever publication is made; nothing if it can serve all.
+[[nodiscard]] std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const CapturedTables& tables);
 
 /// The cause and remedy, if `error`, from creating or starting a slot, means that the server will not load `plugin`.
 [[nodiscard]] std::optional<Error> plugin_refusal(Plugin plugin, const Error& error);
 
 /// The record must be for the configured table, publication and message prefix, or the settings are wrong.
 void require_same_names(PgConnection& sql, const CaptureConfig& config, const CaptureIdentity& recorded);
+
+/// A capture without any table, for reading the times of commits.
+[[nodiscard]] Capture empty_capture(PgConnection& sql, const std::string& publication, Plugin plugin);
 
 /// The capture as it is now, whatever its record says.
 [[nodiscard]] Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin);

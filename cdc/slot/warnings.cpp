@@ -68,14 +68,47 @@ std::string check_history(PgConnection& sql, const std::string& slot, Bytes size
 }
 
 std::string check_row_filter(PgConnection& sql, const CaptureConfig& config, const Slot* slot) {
-  const auto table =
-      config.table && slot != nullptr && slot->plugin == "pgoutput" ? find_table(sql, *config.table) : std::nullopt;
-  const auto publication = table ? find_publication(sql, config.publication, *table) : std::nullopt;
-  if (!publication || publication->row_filter.empty()) return "every row is sent";
-  warn(fmt::format("publication {} has a row filter, so only rows where {} are sent", config.publication,
-                   publication->row_filter),
-       fmt::format("unless other relays send the rest: ALTER PUBLICATION {} SET TABLE {}",
-                   show_name(config.publication), table->name.str()));
+  const auto filters = slot != nullptr && slot->plugin == "pgoutput" ? row_filters(sql, config.publication)
+                                                                     : std::map<Oid, std::string>{};
+  for (const auto& table : filters.empty() ? CapturedTables{} : list_tables(sql, config)) {
+    if (!table.is_read() || !filters.contains(table.table.oid)) continue;
+    const auto name = table.table.name.str();
+    const auto publication = show_name(config.publication);
+    warn(fmt::format("publication {} has a row filter, so only rows of table {} where {} are sent", config.publication,
+                     name, filters.at(table.table.oid)),
+         "unless other relays send the rest: " +
+             (table.outbox.label.empty()
+                  ? fmt::format("ALTER PUBLICATION {} SET TABLE {}", publication, name)
+                  : fmt::format("ALTER PUBLICATION {0} DROP TABLE {1}; ALTER PUBLICATION {0} ADD TABLE {1}",
+                                publication, name)));
+  }
+  return "no row of a relayed table is filtered out";
+}
+
+/// Not those that the settings select, or that another slot serves.
+std::string check_other_outboxes(PgConnection& sql, const CaptureConfig& config, const Capture& capture,
+                                 const Selection& selection) {
+  std::string served = "SELECT unnest($2::oid[])";
+  if (has_bookkeeping(sql)) served += " UNION SELECT table_oid FROM outbox_relay.slots";
+  if (has_bookkeeping(sql, "tables"))
+    served += " UNION SELECT table_oid FROM outbox_relay.tables WHERE left_lsn IS NULL";
+  const auto rows = sql.query(fmt::format("SELECT relid FROM pg_get_publication_tables($1) EXCEPT ({})", served),
+                              {config.publication, oid_array(oids_of(capture.tables))});
+  std::vector<Oid> oids;
+  oids.reserve(static_cast<std::size_t>(rows.size()));
+  for (int row = 0; row < rows.size(); ++row) oids.push_back(static_cast<Oid>(rows.number("relid", row)));
+  auto columns = read_columns(sql, oids);
+  std::vector<std::string> names;
+  for (const auto& [oid, table] : read_tables(sql, oids)) {
+    const bool looks_alike =
+        lowercase(table.name.name).find("outbox") != std::string::npos || config.looks_like_outbox(columns[oid].layout);
+    if (looks_alike && !selection.first_match(table.name)) names.push_back(table.name.str());
+  }
+  if (names.empty()) return "the publication has no other table that looks like an outbox";
+  warn(fmt::format("publication {} also holds {}, which looks like an outbox and is not relayed",
+                   cite(config.publication), table_and_more(names.front(), names.size())),
+       fmt::format("if it is one, add --table {} to the settings and run init; see docs/tables.md",
+                   shell_word(names.front())));
 }
 
 std::string check_synchronous_standby(PgConnection& sql) {
@@ -118,9 +151,9 @@ std::optional<Finding> check_partitioning(PgConnection& sql, const MappedTable& 
     const auto skip = "add --skip-dispatched" + (has_role ? "" : " --column " + shell_word("dispatched_at=" + column));
     return Finding{
         "partitioning", Finding::Status::warning,
-        fmt::format("table {} is partitioned by {}, so an update of that column moves the row, and its event is "
+        fmt::format("the table is partitioned by {}, so an update of that column moves the row, and its event is "
                     "sent again",
-                    table.table.name.str(), cite(column)),
+                    cite(column)),
         kind == ColumnKind::boolean || kind == ColumnKind::timestamp
             ? "if it marks the rows that are sent, " + skip
             : "stop updating it, or partition by time, or by a boolean mark with --skip-dispatched"};
@@ -144,13 +177,42 @@ std::optional<Finding> check_default_mark(PgConnection& sql, const MappedTable& 
 
 }  // namespace
 
-Findings table_warnings(PgConnection& sql, const MappedTable& table) {
-  auto findings = table.mapped.warnings;
-  if (const auto moves = table.table.partitioned ? check_partitioning(sql, table) : std::nullopt)
-    findings.push_back(*moves);
-  if (const auto skips = table.mapped.skips_dispatched ? check_default_mark(sql, table) : std::nullopt)
-    findings.push_back(*skips);
+// Tenants have the same faults, so each is named once.
+Findings table_warnings(PgConnection& sql, const CapturedTables& tables) {
+  struct Shared {
+    Finding finding;
+    std::string label;
+    std::size_t count = 0;
+  };
+  std::map<std::string, Shared> distinct;
+  for (const auto& table : tables) {
+    auto own = table.mapped.warnings;
+    if (const auto moves = table.is_read() && table.table.partitioned ? check_partitioning(sql, table) : std::nullopt)
+      own.push_back(*moves);
+    if (const auto skips = table.mapped.skips_dispatched ? check_default_mark(sql, table) : std::nullopt)
+      own.push_back(*skips);
+    for (const auto& finding : own)
+      ++distinct.try_emplace(finding.cause + finding.fix, finding, table.outbox.label).first->second.count;
+  }
+  Findings findings;
+  for (auto& [key, shared] : distinct) {
+    if (!shared.label.empty()) shared.finding.cause.insert(0, table_and_more(shared.label, shared.count) + ": ");
+    findings.push_back(std::move(shared.finding));
+  }
   return findings;
+}
+
+void add_unrelayed(PgConnection& sql, const CaptureConfig& config, const Capture& capture, Findings& findings) {
+  const Selection selection{sql, config.tables};
+  const auto check_joined = [&] {
+    if (const auto warning = find_unrelayed(sql, selection, oids_of(capture.tables)).warning) throw Error{*warning};
+    return "every table that matches --table is relayed";
+  };
+  if (capture.identity.has_several_tables()) examine(findings, "new_tables", check_joined, Finding::Status::warning);
+  if (capture.plugin != Plugin::pgoutput) return;
+  examine(
+      findings, "other_outboxes", [&] { return check_other_outboxes(sql, config, capture, selection); },
+      Finding::Status::warning);
 }
 
 void log_warnings(const Findings& findings) {
@@ -176,17 +238,23 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
 
 // Without an id column, an id is the commit LSN and the event's place among those that this relay sees.
 std::optional<Error> risk_to_ids(const Capture& capture) {
-  if (capture.table.oid == 0 || !capture.mapped.id.empty() || capture.mapped.has_id_prefix) return std::nullopt;
-  const bool has_messages = !capture.identity.message_prefix.empty();
-  if (!capture.has_row_filter && !has_messages) return std::nullopt;
-  return Error{
-      Fault::config,
-      fmt::format("table {} has no id column, so {}, and an inbox would drop one of the two", capture.table.name.str(),
-                  capture.has_row_filter ? "a relay with another row filter gives other events the same ids"
-                                         : "with --message-prefix an event can get the id that another had without it"),
-      fmt::format(
-          "ALTER TABLE {} ADD id uuid NOT NULL DEFAULT gen_random_uuid(), or give this relay an --id-prefix of its own",
-          capture.table.name.str())};
+  for (const auto& table : capture.tables) {
+    // Logical messages are numbered together with the rows of table 0.
+    const bool has_messages = !capture.identity.message_prefix.empty() && table.streamed.number == 0;
+    if (!table.is_read() || !table.mapped.id.empty() || table.mapped.has_id_prefix ||
+        (table.row_filter.empty() && !has_messages))
+      continue;
+    const auto name = table.table.name.str();
+    return Error{Fault::config,
+                 fmt::format("table {} has no id column, so {}, and an inbox would drop one of the two", name,
+                             table.row_filter.empty()
+                                 ? "with --message-prefix an event can get the id that another had without it"
+                                 : "a relay with another row filter gives other events the same ids"),
+                 fmt::format("ALTER TABLE {} ADD id uuid NOT NULL DEFAULT gen_random_uuid(), or give this relay an "
+                             "--id-prefix of its own",
+                             name)};
+  }
+  return std::nullopt;
 }
 
 // The server takes any WAL sender whose application name matches for a standby, a logical one too.

@@ -9,10 +9,14 @@ namespace outbox {
 /// `slot` is null if there is none yet.
 void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* slot, Bytes history, Findings& findings);
 
-/// What works with this table and these settings, but probably not as it was meant.
-[[nodiscard]] Findings table_warnings(PgConnection& sql, const MappedTable& table);
+/// What works with these tables and these settings, but probably not as it was meant.
+[[nodiscard]] Findings table_warnings(PgConnection& sql, const CapturedTables& tables);
 
 void log_warnings(const Findings& findings);
+
+/// Adds the warnings about tables whose events do not go out: those that the settings select and `init` has not added,
+/// and those in the publication that look like outboxes.
+void add_unrelayed(PgConnection& sql, const CaptureConfig& config, const Capture& capture, Findings& findings);
 
 /// Why two events may get the same id; nothing if they cannot. It is apart because it needs a table that fits.
 [[nodiscard]] std::optional<Error> risk_to_ids(const Capture& capture);

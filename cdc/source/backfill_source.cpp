@@ -12,6 +12,7 @@
 #include "cdc/source/query_source.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -36,7 +37,7 @@ std::string parenthesised(const std::string& condition) {
   return condition.find("--") == std::string::npos ? "(" + condition + ")" : "(" + condition + "\n)";
 }
 
-std::string select_rows(const MappedTable& table, const BackfillRequest& request) {
+std::string select_rows(const MappedTable& table, const BackfillRequest& request, std::size_t order_column) {
   const auto& layout = table.columns.layout;
   std::vector<std::string> columns;
   columns.reserve(layout.size());
@@ -46,7 +47,7 @@ std::string select_rows(const MappedTable& table, const BackfillRequest& request
   // The count is for the progress bar. The sort reads every row before the first is sent anyway.
   return fmt::format("SELECT {}, count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}", join(columns, ", "),
                      table.table.name.sql(), request.condition.empty() ? "true" : parenthesised(request.condition),
-                     index_of(layout, request.order_by) + 1, serial ? quote_name(table.mapped.id) : "ctid");
+                     order_column + 1, serial ? quote_name(table.mapped.id) : "ctid");
 }
 
 }  // namespace
@@ -55,22 +56,22 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
                    BackfillRequest request)
     : address_(std::move(address)), slot_(config.slot), request_(std::move(request)) {
   auto sql = std::make_unique<PgConnection>(address_);
-  const auto table = require_table(*sql, config);
-  if (table.mapped.id.empty()) {
-    throw Error{Fault::config,
-                "backfill needs a table with an id column, since a row has no commit LSN to make an id of",
-                "name it with --column id=NAME"};
+  const auto tables = require_tables(*sql, config);
+  if (config.tables.empty())
+    throw Error{Fault::config, "backfill needs a table with an id column", "name it with --table"};
+  require_some_table(config, tables);
+  if (std::ranges::none_of(tables, &CapturedTable::is_read))
+    throw Error{Fault::config, fmt::format("no table of slot {} that --table selects is there", slot_),
+                "check --table, or add a new table with init first"};
+  if (!tables.front().outbox.label.empty()) {
+    const auto unrelayed = find_unrelayed(*sql, Selection{*sql, config.tables}, oids_of(tables));
+    if (unrelayed.warning) log::warning("{}, and repeat this command for it", unrelayed.warning->what());
   }
-  require_store(*sql, store, slot_, table);
-  const auto layout = std::make_shared<const Layout>(table.columns.layout);
-  if (request_.order_by.empty())
-    request_.order_by = table.mapped.created_at.empty() ? table.mapped.id : table.mapped.created_at;
-  order_column_ = index_of(*layout, request_.order_by);
-  if (order_column_ == layout->size()) {
-    throw Error{Fault::config,
-                fmt::format("--order-by: table {} has no column {}", table.table.name.str(), cite(request_.order_by)),
-                "give the name in its own letter case, without quotes"};
+  std::vector<EventQuery> queries;
+  for (const auto& table : tables) {
+    if (table.is_read()) queries.push_back(query_for(table, ++table_count_));
   }
+  require_store(*sql, store, slot_, tables);
 
   if (request_.take_over) {
     const auto live = require_slot(*sql, slot_);
@@ -84,24 +85,49 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
   } else {
     sql->query("BEGIN READ ONLY");
   }
-  const auto to_event = [this, layout](const Result& result) {
-    Row row{layout};
+  source_ = make_query_source(std::move(sql), std::move(queries), for_mapping(tables));
+}
+
+EventQuery Backfill::query_for(const CapturedTable& table, std::size_t place) {
+  const auto name = table.table.name.str();
+  if (table.mapped.id.empty()) {
+    throw Error{
+        Fault::config,
+        fmt::format(
+            "backfill needs a table with an id column, since a row has no commit LSN to make an id of, and {} has none",
+            name),
+        "name it with --column id=NAME"};
+  }
+  const auto layout = std::make_shared<const Layout>(table.columns.layout);
+  order_by_ = request_.order_by;
+  if (order_by_.empty()) order_by_ = table.mapped.created_at.empty() ? table.mapped.id : table.mapped.created_at;
+  order_column_ = index_of(*layout, order_by_);
+  if (order_column_ == layout->size()) {
+    throw Error{Fault::config, fmt::format("--order-by: table {} has no column {}", name, cite(order_by_)),
+                "give the name in its own letter case, without quotes"};
+  }
+  const auto to_event = [this, layout, place, number = table.streamed.number](const Result& result) {
+    Row row{.layout = layout, .table = number};
     for (int index = 0; const auto& column : *layout) {
       const auto text = result.value(index++);
       row.values.push_back(text ? std::optional{to_row_value(column.kind, *text)} : std::nullopt);
     }
-    total_rows_ = parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
+    if (std::exchange(tables_begun_, place) != place)
+      rows_counted_ += parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
     return Event{std::move(row)};
   };
-  source_ = make_query_source(std::move(sql), select_rows(table, request_), to_event, *layout);
+  return {select_rows(table, request_, order_column_), to_event};
 }
 
-void Backfill::passed(const Event& event) { passed_value_ = text_of(event.row, order_column_); }
+// One condition cannot say how far several tables have got.
+void Backfill::passed(const Event& event) {
+  if (table_count_ == 1) passed_value_ = text_of(event.row, order_column_);
+}
 
 std::string Backfill::remaining() const {
   // A take-over skips whatever it does not select, and a row that commits late can sort before the ones that passed.
   if (!passed_value_ || request_.take_over) return request_.condition;
-  const auto onward = fmt::format("{} >= {}", quote_name(request_.order_by), quote_text(*passed_value_));
+  const auto onward = fmt::format("{} >= {}", quote_name(order_by_), quote_text(*passed_value_));
   return request_.condition.empty() ? onward : parenthesised(request_.condition) + " AND " + onward;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "base/source.h"
 #include "cdc/slot/capture.h"
+#include "cdc/source/query_source.h"
 #include "cdc/store/postgres_store.h"
 
 namespace outbox {
@@ -17,7 +19,7 @@ struct BackfillRequest {
   bool take_over = false;
 };
 
-/// Reads rows from the table, oldest first, in one read-only snapshot.
+/// Reads rows from one table after another, oldest first.
 class Backfill {
  public:
   /// Blocks until the query is under way. Throws Error.
@@ -25,8 +27,10 @@ class Backfill {
 
   [[nodiscard]] Source& source() { return *source_; }
 
-  /// Known once the first row has arrived.
-  [[nodiscard]] std::uint64_t total_rows() const { return total_rows_; }
+  /// Known once the first row has arrived. With several tables, it is guessed from those that were begun.
+  [[nodiscard]] std::uint64_t total_rows() const {
+    return rows_counted_ * table_count_ / std::max<std::size_t>(tables_begun_, 1);
+  }
 
   /// To be told of each event, in order, once it and all before it are settled.
   void passed(const Event& event);
@@ -38,13 +42,17 @@ class Backfill {
   Lsn advance_slot();
 
  private:
+  [[nodiscard]] EventQuery query_for(const CapturedTable& table, std::size_t place);
   void record_take_over(PgConnection& sql) const;
 
   PostgresAddress address_;
   std::string slot_;
   BackfillRequest request_;
   std::unique_ptr<Source> source_;
-  std::uint64_t total_rows_ = 0;
+  std::uint64_t rows_counted_ = 0;
+  std::size_t table_count_ = 0;
+  std::size_t tables_begun_ = 0;
+  std::string order_by_;  ///< These two are of the last table.
   std::size_t order_column_ = 0;
   std::optional<std::string> passed_value_;
   Lsn snapshot_position_;  ///< This and the next two are for take_over.

@@ -7,6 +7,7 @@
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
+#include "cdc/slot/roster.h"
 #include "cdc/slot/standing.h"
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
@@ -18,6 +19,8 @@
 namespace outbox {
 namespace {
 
+constexpr Duration kTestsOfAStandby = 1min;
+
 /// Opens the live slot's stream as often as it is lost, and remembers what has to outlive a connection. One task at a
 /// time opens a stream, but a check of the previous one may still be running.
 class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
@@ -28,14 +31,20 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     require_logical_wal(sql);
     const auto found = require_slot(sql, config_.capture.slot);
     require_not_a_history(sql, found.name);
-    const auto capture = require_unbroken_capture(sql, found);
-    if (config_.on_identified) config_.on_identified({found.name, capture.identity.table_name, found.plugin});
-    if (!accepted_table_) accepted_table_ = capture.columns.layout;
-    require_store(sql, config_.store, found.name, capture);
+    if (is_still_standing_by(found)) require_free(found);
+    const auto horizon = roster_horizon(sql, found.name);
+    const auto shared = std::make_shared<const Capture>(require_unbroken_capture(sql, found));
+    const auto& capture = *shared;
+    const bool has_several = capture.identity.has_several_tables();
+    if (config_.on_identified)
+      config_.on_identified({found.name, has_several ? "several" : capture.identity.table_name, found.plugin});
+    tables_ = with_first_layouts(for_mapping(capture.tables), tables_);
+    require_store(sql, config_.store, found.name, capture.tables);
     if (config_.drain && !barrier_) barrier_ = emit_marker(sql);
     // A standby is tested as fully as the active relay, so that a takeover does not fail on something known now.
     if (found.holder_pid != 0 && !may_replicate_) require_replication_role(sql);
     may_replicate_ = true;
+    tested_until_ = has_several ? Clock::now() + kTestsOfAStandby : Instant{};
     require_free(found);
     // Before the slot is taken: this can take long, and the server ends a stream that is silent.
     const auto stamp = audited_stamp(sql, capture);
@@ -46,7 +55,8 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
                            std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication), found.name,
                            capture.plugin, decoder_config(sql, capture, types), range),
                        .slot = found.name,
-                       .accepted_table = *accepted_table_};
+                       .tables = tables_};
+    parts.reader->pause_at_new_tables(found.name, horizon);
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
     const bool records = records_positions(sql);
@@ -54,30 +64,44 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.has_deferred_events = find_record(sql, slot.name).value_or(SlotRecord{}).has_deferred_events;
     if (parts.has_deferred_events) require_shelf(sql, Shelf::deferred, slot.name);
     parts.reader->resume(slot.confirmed, {});
-    if (records) resume_from_record(sql, slot, capture, stamp, types, parts);
+    if (records) resume_from_record(sql, slot, shared, stamp, types, parts);
 
     log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
-              config_.capture.table ? ", table " + capture.table.name.str() : "");
+              describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
-    streamed_ = capture;
+    for (const auto& table : capture.tables) {
+      if (table.had_rows && table.is_there && table.streamed.joined >= slot.confirmed)
+        log::warning("{}", advise_backfill(table.table.name));
+      if (capture.plugin == Plugin::pgoutput) parts.needed_columns[table.streamed.number] = table.mapped.used;
+    }
+    streamed_ = shared;
     last_good_ = slot.confirmed;
 
-    if (capture.plugin == Plugin::pgoutput) parts.needed_columns = capture.mapped.used;
-    parts.verify = [self = shared_from_this(), capture, records](PgConnection& connection, const Slot& current) {
-      self->verify(connection, current, capture);
+    parts.verify = [self = shared_from_this(), shared, records](PgConnection& connection, const Slot& current) {
+      self->verify(connection, current, *shared);
       if (records_positions(connection) != records)
         throw Error{Fault::outdated,
                     records ? "table outbox_relay.positions is gone" : "table outbox_relay.positions is new"};
     };
-    parts.upkeep =
-        [upkeep = std::make_shared<Upkeep>(config_.capture, config_.store.cleanup, config_.history, config_.observer)](
-            PgConnection& connection, const Slot& current, const Stall& stall) {
-          upkeep->perform(connection, current, stall);
-        };
+    parts.upkeep = [upkeep = std::make_shared<Upkeep>(config_.capture, shared, config_.store.cleanup, config_.history,
+                                                      config_.observer)](PgConnection& connection, const Slot& current,
+                                                                         const Stall& stall) {
+      upkeep->perform(connection, current, stall);
+    };
     return parts;
   }
 
  private:
+  /// A standby looks at the slot every second, which is too often to read hundreds of tables.
+  [[nodiscard]] bool is_still_standing_by(const Slot& slot) const {
+    return slot.holder_pid != 0 && Clock::now() < tested_until_;
+  }
+
+  static std::string describe_tables(const Capture& capture) {
+    if (capture.identity.has_several_tables()) return fmt::format(", {} tables", oids_of(capture.tables).size());
+    return capture.tables.empty() ? "" : ", table " + capture.identity.table_name;
+  }
+
   /// The stamp under which no row was found to be left out. Empty if there is no free slot for an audit: delivery need
   /// not wait for one, since the position is not recorded until an audit has passed.
   std::string audited_stamp(PgConnection& sql, const Capture& capture) const {
@@ -93,8 +117,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// Throws a gap if the slot was moved.
-  void resume_from_record(PgConnection& sql, const Slot& slot, const Capture& capture, const std::string& stamp,
-                          const std::set<Oid>& types, SessionParts& parts) {
+  void resume_from_record(PgConnection& sql, const Slot& slot, const std::shared_ptr<const Capture>& shared,
+                          const std::string& stamp, const std::set<Oid>& types, SessionParts& parts) {
+    const auto& capture = *shared;
     const auto comparison = require_unmoved(sql, slot, config_.store.sets_aside());
     if (comparison.concern) log::warning("{}", comparison.concern->what());
     const auto resume = comparison.resume_point(slot.confirmed, capture.identity);
@@ -122,9 +147,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
         sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside(),
         capture.identity, record ? record->capture_stamp.value_or(stamp) : stamp,
-        [self = shared_from_this(), capture](PgConnection& connection) {
-          self->verify(connection, require_slot(connection, self->config_.capture.slot), capture);
-          if (const auto cause = audit(connection, capture, self->config_.capture.slot))
+        [self = shared_from_this(), shared](PgConnection& connection) {
+          self->verify(connection, require_slot(connection, self->config_.capture.slot), *shared);
+          if (const auto cause = audit(connection, *shared, self->config_.capture.slot))
             self->stop_at_gap(connection, *cause);
         }});
   }
@@ -157,25 +182,28 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   void announce(PgConnection& sql, const Slot& slot, const Capture& capture) const {
     const auto& wanted = config_.capture;
     const auto& cleanup = config_.store.cleanup;
-    if (wanted.table) log::info("columns: {}", capture.mapped.description);
+    for (const auto& line : describe_mappings(capture.tables)) log::info("columns: {}", line);
     if (!wanted.message_prefix.empty())
       log::info("relaying logical messages with prefix {}", cite(wanted.message_prefix));
     if (config_.history != Bytes{})
       log::info("keeping {} of history for replay in slot {}_history", describe(config_.history), slot.name);
-    if (wanted.table && cleanup.after_confirm != AfterConfirm::remove && !cleanup.retain)
+    if (!wanted.tables.empty() && cleanup.after_confirm != AfterConfirm::remove && !cleanup.retain)
       log::info("delivered rows are kept, so the table will grow; see --after-confirm and --retain");
     if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
-    auto findings = table_warnings(sql, capture);
+    auto findings = table_warnings(sql, capture.tables);
+    add_unrelayed(sql, wanted, capture, findings);
+    std::erase_if(findings, [](const Finding& finding) { return finding.check == "new_tables"; });  // see Upkeep
     add_warnings(sql, wanted, &slot, config_.history, findings);
     log_warnings(findings);
   }
 
   const LiveConfig config_;
   const Duration check_interval_;
-  std::optional<Layout> accepted_table_;  ///< From the first attempt that got so far, also as a standby.
-  std::optional<Lsn> barrier_;            ///< Where a drain ends.
+  OutboxTables tables_;  ///< Each with its columns from the first attempt that got so far, also as a standby.
+  Instant tested_until_;
+  std::optional<Lsn> barrier_;  ///< Where a drain ends.
   bool may_replicate_ = false;
-  std::optional<Capture> streamed_;  ///< As the last stream found it.
+  std::shared_ptr<const Capture> streamed_;  ///< As the last stream found it.
   std::atomic<Lsn> last_good_;
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/suggestion.h"
-#include "cdc/slot/requirements.h"
+#include "cdc/slot/tables.h"
 #include "cdc/source/query_source.h"
 #include "cdc/store/shelf.h"
 #include "telemetry/log.h"
@@ -18,7 +18,12 @@ bool read_from_outbox(const PostgresAddress& address, const CaptureConfig& captu
                       std::span<const std::size_t> columns, Event& event) {
   if (!event.from_table) return false;
   PgConnection sql{address};
-  const auto table = require_table(sql, capture);
+  auto tables = list_tables(sql, capture);
+  std::erase_if(tables,
+                [&](const CapturedTable& each) { return each.streamed.number != event.row.table || !each.is_read(); });
+  if (tables.empty()) return false;
+  map_tables(sql, capture, tables);
+  const auto& table = tables.front();
   const auto& layout = *event.row.layout;
   const auto id = static_cast<std::size_t>(std::ranges::find(layout, table.mapped.id, &Column::name) - layout.begin());
   if (id == layout.size() || !event.row.values[id]) return false;
@@ -39,22 +44,21 @@ void give_up_on_reference(Event& event) {
                lsn.empty() ? ""
                            : "; while history has it, send it with " +
                                  suggest(fmt::format("replay --from-lsn {0} --to-lsn {0}", lsn)));
-  event.row = {std::make_shared<const Layout>(Layout{{std::string{kUnreadableContent}}}), {""}};
+  event.row = {std::make_shared<const Layout>(Layout{{std::string{kUnreadableContent}}}), {""}, event.row.table};
 }
 
 }  // namespace
 
 std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture, Shelf shelf,
-                                           std::span<const std::int64_t> entries, Layout accepted_table) {
+                                           std::span<const std::int64_t> entries, OutboxTables tables) {
   const auto to_event = [=](const Result& result) {
     std::vector<std::size_t> references;
     auto event = shelved_event(shelf, result, 0, references);
     if (!references.empty() && !read_from_outbox(address, capture, references, event)) give_up_on_reference(event);
     return event;
   };
-  return make_query_source(std::make_unique<PgConnection>(address),
-                           select_events_sql(shelf, "entry = ANY (" + quote_text(array_literal(entries)) + ")"),
-                           to_event, std::move(accepted_table));
+  const auto query = select_events_sql(shelf, "entry = ANY (" + quote_text(array_literal(entries)) + ")");
+  return make_query_source(std::make_unique<PgConnection>(address), {{query, to_event}}, std::move(tables));
 }
 
 }  // namespace outbox

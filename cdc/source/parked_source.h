@@ -10,10 +10,10 @@
 namespace outbox {
 
 /// The events of these entries, oldest first, as an operator may have corrected them. A value that was too large to
-/// park is read from its row in the table of `capture`, which blocks.
-/// `accepted_table` is empty if the outbox table was not looked at. Blocks until the query is under way; throws Error.
+/// park is read from its row in the outbox table, which blocks.
+/// Blocks until the query is under way; throws Error.
 [[nodiscard]] std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture,
                                                          Shelf shelf, std::span<const std::int64_t> entries,
-                                                         Layout accepted_table);
+                                                         OutboxTables tables);
 
 }  // namespace outbox

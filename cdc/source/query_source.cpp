@@ -5,11 +5,10 @@ namespace {
 
 class QuerySource final : public Source {
  public:
-  QuerySource(std::unique_ptr<PgConnection> sql, const std::string& query, std::function<Event(const Result&)> to_event,
-              Layout accepted_table)
-      : sql_(std::move(sql)), to_event_(std::move(to_event)), accepted_table_(std::move(accepted_table)) {
+  QuerySource(std::unique_ptr<PgConnection> sql, std::vector<EventQuery> queries, OutboxTables tables)
+      : sql_(std::move(sql)), queries_(std::move(queries)), tables_(std::move(tables)) {
     sql_->query("SET statement_timeout = 0");  // the statement lasts for as long as the broker takes
-    sql_->stream_query(query);
+    if (!queries_.empty()) sql_->stream_query(queries_.front().sql);
   }
 
   SourceState tend(Instant now, const Position&) override {
@@ -18,7 +17,12 @@ class QuerySource final : public Source {
   }
 
   SourceItem next() override {
-    const auto row = sql_->next_row();
+    if (current_ == queries_.size()) return Exhausted{};
+    if (is_between_queries_ && sql_->ends_rows()) {
+      is_between_queries_ = false;
+      sql_->stream_query(queries_[current_].sql);
+    }
+    const auto row = is_between_queries_ ? std::nullopt : sql_->next_row();
     if (!row) {
       // The time runs only while we are asking, so a slow broker is never blamed on PostgreSQL.
       if (!give_up_at_) give_up_at_ = now_ + sql_->timeout();
@@ -27,8 +31,10 @@ class QuerySource final : public Source {
                   "if it is still sorting a large table, allow longer with --timeout"};
     }
     give_up_at_.reset();
-    if (row->empty()) return Exhausted{};
-    return to_event_(*row);
+    if (!row->empty()) return queries_[current_].to_event(*row);
+    if (++current_ == queries_.size()) return Exhausted{};
+    is_between_queries_ = true;
+    return NothingYet{};
   }
 
   void watch(Wait& wait, bool wants_more) const override {
@@ -39,22 +45,24 @@ class QuerySource final : public Source {
 
   [[nodiscard]] bool mid_transaction() const override { return false; }
   [[nodiscard]] std::string trouble() const override { return {}; }
-  [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
+  [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
   std::optional<Lsn> close(Instant, const Position&, Instant, Wait&) override { return Lsn{}; }
 
  private:
   std::unique_ptr<PgConnection> sql_;
-  std::function<Event(const Result&)> to_event_;
-  Layout accepted_table_;
+  std::vector<EventQuery> queries_;
+  std::size_t current_ = 0;
+  bool is_between_queries_ = false;
+  OutboxTables tables_;
   Instant now_;
   std::optional<Instant> give_up_at_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> make_query_source(std::unique_ptr<PgConnection> sql, const std::string& query,
-                                          std::function<Event(const Result&)> to_event, Layout accepted_table) {
-  return std::make_unique<QuerySource>(std::move(sql), query, std::move(to_event), std::move(accepted_table));
+std::unique_ptr<Source> make_query_source(std::unique_ptr<PgConnection> sql, std::vector<EventQuery> queries,
+                                          OutboxTables tables) {
+  return std::make_unique<QuerySource>(std::move(sql), std::move(queries), std::move(tables));
 }
 
 }  // namespace outbox

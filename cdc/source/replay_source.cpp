@@ -1,7 +1,10 @@
 #include "cdc/source/replay_source.h"
 
+#include <algorithm>
+
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
+#include "cdc/slot/roster.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
 #include "telemetry/log.h"
@@ -54,14 +57,20 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
 SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config,
                          const StoreNeeds& store, const ReplayRequest& request, ReplayPlan& plan) {
   const auto original = request.follows ? require_slot(sql, config.slot) : oldest_slot(sql, config.slot);
+  const auto horizon = roster_horizon(sql, config.slot);
   const auto capture = require_capture(sql, config, plugin_of(original));
+  require_some_table(config, capture.tables);
+  const auto is_left_out = [](const CapturedTable& table) { return table.is_there && !table.outbox.is_chosen; };
+  if (const auto count = std::ranges::count_if(capture.tables, is_left_out); count > 0 && !plan.resolved)
+    log::info("--table leaves out {} of the slot's tables", count);
   require_no_missed_rows(sql, capture, config.slot, original.name);
-  require_store(sql, store, config.slot, capture);
+  require_store(sql, store, config.slot, capture.tables);
   SlotCopy copy{sql, original.name};
   // History may have advanced since it was looked at, so only the copy's own position counts.
   const auto earliest = std::max(copy.position, capture.complete_from);
   // A stream that is reopened for a new type keeps its range.
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);
+  if (request.follows) plan.start = std::max(plan.start, earliest);  // the relay has moved on since it began
   // PostgreSQL would start at the slot's position without a word, and the replay would seem complete.
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
@@ -74,12 +83,13 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
   auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
                                              decoder_config(sql, capture, types), range);
+  reader->pause_at_new_tables(config.slot, horizon);
   if (request.follows) {
     log::info("printing the events of slot {} as they commit, from LSN {}", original.name, plan.start.str());
   } else {
     log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
   }
-  return {std::move(reader), copy.name, capture.columns.layout,
+  return {std::move(reader), copy.name, for_mapping(capture.tables),
           [identity = capture.identity](PgConnection& connection, const Slot&) {
             if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);
           }};

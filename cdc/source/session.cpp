@@ -30,17 +30,19 @@ SourceItem Session::next_from_history() {
 
 // In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
 bool Session::is_trusted(const Event& event) {
-  if (event.row.layout == trusted_layout_ || !event.from_table) return true;
+  if (!event.from_table || parts_.needed_columns.empty()) return true;
+  auto& trusted = trusted_layouts_[event.row.table];
+  if (event.row.layout == trusted) return true;
   const auto is_there = [&](const std::string& name) {
     return std::ranges::count(*event.row.layout, name, &Column::name) > 0;
   };
-  if (!std::ranges::all_of(parts_.needed_columns, is_there)) return false;
-  trusted_layout_ = event.row.layout;
+  if (!std::ranges::all_of(parts_.needed_columns[event.row.table], is_there)) return false;
+  trusted = event.row.layout;
   return true;
 }
 
 std::optional<std::uint32_t> Session::doubted_transaction() const {
-  if (!withheld_ || withheld_->row.layout == trusted_layout_) return std::nullopt;
+  if (!withheld_ || withheld_->row.layout == trusted_layouts_.at(withheld_->row.table)) return std::nullopt;
   return withheld_->transaction->xid;
 }
 
@@ -59,7 +61,13 @@ Lsn Session::record(Instant now, const Position& settled) {
 
 void Session::report(Instant now, const Position& settled) {
   if (parts_.catch_up) parts_.catch_up->report(now, {});  // only a sign of life
+  // A new stream repeats what is unsettled or unrecorded, so one that has paused first waits until nothing is.
+  const auto paused_after = parts_.reader->paused_after();
+  const bool is_done = paused_after && settled.lsn >= *paused_after;
+  if (is_done && parts_.pacer) parts_.pacer->hurry();
   parts_.reader->report(now, record(now, settled));
+  if (is_done && (!parts_.pacer || parts_.pacer->has_finished()))
+    throw Error{Fault::outdated, "the slot's tables have changed"};
 }
 
 bool Session::report_finally(Instant now, const Position& settled) {

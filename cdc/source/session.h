@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/job.h"
@@ -18,7 +19,7 @@ namespace outbox {
 struct SessionParts {
   std::unique_ptr<SlotReader> reader;
   std::string slot;
-  Layout accepted_table;  ///< See Source. Only that of the first session counts.
+  OutboxTables tables;  ///< See Source.
   /// Runs at every check interval, off the main loop. A gap that it throws stops the relay.
   std::function<void(PgConnection&, const Slot&)> verify;
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
@@ -27,7 +28,7 @@ struct SessionParts {
   bool has_deferred_events = false;
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
-  std::vector<std::string> needed_columns;
+  std::map<TableNumber, std::vector<std::string>> needed_columns;
   /// Events from history that come before those of `reader`, which starts where this one ends.
   std::unique_ptr<SlotReader> catch_up;
   /// Both are set if the position is recorded before it is reported.
@@ -53,7 +54,7 @@ class Session {
   /// The transaction of a row that is withheld. A verify that starts now, and succeeds, has to be followed by
   /// release().
   [[nodiscard]] std::optional<std::uint32_t> doubted_transaction() const;
-  void release() { trusted_layout_ = withheld_->row.layout; }
+  void release() { trusted_layouts_[withheld_->row.table] = withheld_->row.layout; }
 
   [[nodiscard]] bool mid_transaction() const {
     return (parts_.catch_up ? parts_.catch_up : parts_.reader)->mid_transaction();
@@ -72,7 +73,7 @@ class Session {
   SessionParts parts_;
   Job<RecordPacer::Written> writing_;
   std::optional<Event> withheld_;
-  std::shared_ptr<const Layout> trusted_layout_;
+  std::unordered_map<TableNumber, std::shared_ptr<const Layout>> trusted_layouts_;
 };
 
 }  // namespace outbox

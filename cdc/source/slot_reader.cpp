@@ -34,11 +34,12 @@ std::string beyond_history() {
 }
 
 DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types) {
-  return {.table = capture.table.name,
-          .table_oid = capture.table.oid,
-          .publication = capture.identity.publication,
-          .message_prefix = capture.identity.message_prefix,
-          .types = read_types(sql, capture.table, types)};
+  DecoderConfig config{.publication = capture.identity.publication,
+                       .message_prefix = capture.identity.message_prefix,
+                       .types = read_types(sql, oids_of(capture.tables), types),
+                       .follows_names = !capture.identity.has_several_tables()};
+  for (const auto& table : capture.tables) config.tables.push_back(table.streamed);
+  return config;
 }
 
 SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin,
@@ -72,7 +73,13 @@ void SlotReader::resume(Lsn slot, const Position& from) {
   settled_ = slot;
 }
 
+void SlotReader::pause_at_new_tables(std::string slot, Lsn horizon) {
+  roster_slot_ = std::move(slot);
+  roster_horizon_ = horizon;
+}
+
 SourceItem SlotReader::next() {
+  if (paused_) return NothingYet{};
   // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
   // would grow without bound while the ledger is full.
   for (bool received = socket_dry_; !exhausted_;) {
@@ -136,18 +143,26 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
     // next.
     return on_position(commit->end);
   }
-  if (!selected_) return std::nullopt;
-  if (ordinal_ < first_unsettled_) {
-    ++ordinal_;
-    return std::nullopt;
+  if (const auto* changed = std::get_if<TablesChanged>(&change)) {
+    if (changed->slot != roster_slot_ || transaction_->commit_lsn < roster_horizon_) return std::nullopt;
+    paused_ = true;
+    transaction_.reset();
+    return NothingYet{};
   }
-  if (const auto* message = std::get_if<LogicalMessage>(&change)) {
-    return Event{.row = row_of_message(message->content, message_layout_),
-                 .transaction = transaction_,
-                 .ordinal = ordinal_++,
-                 .from_table = false};
-  }
-  return Event{std::get<Row>(std::move(change)), transaction_, ordinal_++};
+  return selected_ ? on_event(std::move(change)) : std::nullopt;
+}
+
+std::optional<SourceItem> SlotReader::on_event(Change change) {
+  auto* row = std::get_if<Row>(&change);
+  const auto ordinal = ordinal_++;
+  const auto from_own_table = events_by_table_[row != nullptr ? row->table : 0]++;
+  if (ordinal < first_unsettled_) return std::nullopt;
+  return Event{.row = row != nullptr ? std::move(*row)
+                                     : row_of_message(std::get<LogicalMessage>(change).content, message_layout_),
+               .transaction = transaction_,
+               .ordinal = ordinal,
+               .from_table = row != nullptr,
+               .from_other_tables = ordinal - from_own_table};
 }
 
 std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
@@ -163,6 +178,7 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   if (exhausted_) return std::nullopt;
   transaction_ = transaction;
   ordinal_ = 0;
+  events_by_table_.clear();
   const auto& settled = range_.settled;
   first_unsettled_ = settled.commit_lsn == transaction.commit_lsn && settled.commit_time == time ? settled.events : 0;
   selected_ = transaction.commit_lsn >= range_.start && time >= range_.since.value_or(time) &&
@@ -174,7 +190,7 @@ std::optional<SourceItem> SlotReader::on_position(Lsn position) {
   // Only a first commit can show that the history is long enough.
   exhausted_ = position >= range_.end && (first_commit_time_ || !range_.must_reach);
   if (position <= received_) return std::nullopt;  // the server first reads again what lies before the start
-  received_ = position;
+  received_ = checkpoint_ = position;
   return Checkpoint{position};
 }
 
@@ -221,6 +237,7 @@ void SlotReader::report_now(Instant now, Lsn settled) {
 void SlotReader::watch(Wait& wait, bool wants_more) const {
   wait.until(report_due());
   if (unsent_) wait.writable(connection_->socket());
+  if (paused_) return wait.until(Clock::now() + kShortestReportInterval);
   if (!wants_more) return;
   if (socket_dry_ && rest_until_ > Clock::now()) return wait.until(rest_until_);
   wait.readable(connection_->socket());

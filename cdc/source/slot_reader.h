@@ -40,6 +40,12 @@ class SlotReader {
   /// sends what lies between the two, and it is passed over.
   void resume(Lsn slot, const Position& from);
 
+  /// Makes the stream pause at a change of that slot's tables, unless it commits before `horizon`, which the decoder's
+  /// tables were read after. From then on next() gives nothing, and the stream has to be opened again.
+  void pause_at_new_tables(std::string slot, Lsn horizon);
+  /// If it has paused: the last checkpoint that it handed out, or 0/0.
+  [[nodiscard]] std::optional<Lsn> paused_after() const { return paused_ ? std::optional{checkpoint_} : std::nullopt; }
+
   /// After NothingYet, watch the socket. Calling again does no harm.
   [[nodiscard]] SourceItem next();
 
@@ -67,6 +73,7 @@ class SlotReader {
  private:
   std::optional<SourceItem> on_frame(std::string_view frame);
   std::optional<SourceItem> on_change(Change change);
+  std::optional<SourceItem> on_event(Change change);
   std::optional<SourceItem> on_begin(const Transaction& transaction);
   std::optional<SourceItem> on_position(Lsn position);
   [[noreturn]] void fail();
@@ -80,8 +87,13 @@ class SlotReader {
 
   std::optional<Transaction> transaction_;
   std::uint64_t ordinal_ = 0;
-  std::uint64_t first_unsettled_ = 0;  ///< The ordinal, in this transaction.
+  std::uint64_t first_unsettled_ = 0;                     ///< The ordinal, in this transaction.
+  std::map<TableNumber, std::uint64_t> events_by_table_;  ///< In this transaction so far.
   std::shared_ptr<const Layout> message_layout_;
+  std::string roster_slot_;
+  Lsn roster_horizon_;
+  bool paused_ = false;
+  Lsn checkpoint_;
   bool selected_ = false;
   bool exhausted_ = false;
   bool socket_dry_ = false;

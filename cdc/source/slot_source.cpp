@@ -51,7 +51,7 @@ class SlotSource final : public Source {
     wait.until(watch_->notice.due());
   }
 
-  [[nodiscard]] const Layout& accepted_table() const override { return accepted_table_; }
+  [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
   [[nodiscard]] bool has_deferred_events() const override { return session_ && session_->parts().has_deferred_events; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
@@ -132,7 +132,7 @@ class SlotSource final : public Source {
     session_.emplace(opening_.take());
     watch_.emplace(std::make_shared<StreamCheck>(session_->parts()),
                    StallWatch{std::min<Duration>(address_.timeout, 10s)});
-    if (accepted_table_.empty()) accepted_table_ = session_->parts().accepted_table;
+    tables_ = std::move(session_->parts().tables);
     return true;
   }
 
@@ -197,7 +197,7 @@ class SlotSource final : public Source {
   bool vouching_ = false;  ///< The running check began after a row was withheld, so its success releases the row.
   std::optional<Error> failure_;
 
-  Layout accepted_table_;
+  OutboxTables tables_;
   std::set<Oid> types_;
   Lsn reported_;
   Instant goodbye_by_;

@@ -9,7 +9,8 @@
 namespace outbox {
 namespace {
 
-/// With the default --check-interval, 30 s and a minute.
+/// With the default --check-interval, 15 s, 30 s and a minute.
+constexpr int kRoundsBetweenSearches = 3;
 constexpr int kRoundsBetweenPositionLogs = 6;
 constexpr int kRoundsBetweenMarkers = 12;
 /// The slot is not checked meanwhile, and a stop waits for it.
@@ -26,8 +27,9 @@ void attempt(std::string_view task, log::Trouble& trouble, const PgConnection& s
   }
 }
 
-SlotFigures read_figures(PgConnection& sql, const Slot& slot) {
-  SlotFigures figures{.lag = slot.lag(), .retained = slot.retained(), .safe_wal = slot.safe_wal};
+SlotFigures read_figures(PgConnection& sql, const Slot& slot, std::size_t unrelayed_tables) {
+  SlotFigures figures{
+      .lag = slot.lag(), .retained = slot.retained(), .safe_wal = slot.safe_wal, .unrelayed_tables = unrelayed_tables};
   if (const auto history = find_history(sql, slot.name)) figures.history_retained = history->retained();
   if (has_bookkeeping(sql, "parked")) figures.parked = count_entries(sql, Shelf::parked, slot.name);
   return figures;
@@ -49,28 +51,49 @@ void Upkeep::perform(PgConnection& sql, const Slot& slot, const Stall& stall) {
       round > 0) {
     log::info("confirmed LSN {}", slot.confirmed.str());
   }
-  if (observer_) attempt("read the figures for /metrics", figures_, sql, [&] { observer_(read_figures(sql, slot)); });
+  if (streamed_->identity.has_several_tables() && round % kRoundsBetweenSearches == 0)
+    attempt("look for new tables", search_, sql, [&] { look_for_new_tables(sql); });
+  if (observer_)
+    attempt("read the figures for /metrics", figures_, sql,
+            [&] { observer_(read_figures(sql, slot, unrelayed_tables_)); });
   attempt("keep history", history_, sql, [&] { keep_history(sql, slot, history_size_); });
   if (round % kRoundsBetweenMarkers == 0 && history_size_ != Bytes{}) {
     attempt("mark the time in history", markers_, sql, [&] { emit_marker(sql); });
   }
   // The stream does not show such a change: pgoutput leaves out a new generated column, for example.
   if (round % kRoundsBetweenMarkers == 0 && round > 0) {
-    attempt("start on the table as it is now", table_, sql, [&] {
-      if (const auto objection = objection_to(plugin_of(slot), sql, require_table(sql, capture_)))
-        throw Error{*objection};
-    });
+    attempt("start on the table as it is now", table_, sql, [&] { test_some_tables(sql, plugin_of(slot)); });
   }
   if (cleanup_.retain && Clock::now() >= expire_at_)
     attempt("delete old rows", expiry_, sql, [&] { expire_rows(sql); });
 }
 
+void Upkeep::look_for_new_tables(PgConnection& sql) {
+  if (!selection_) selection_.emplace(sql, capture_.tables);
+  const auto [count, warning] = find_unrelayed(sql, *selection_, oids_of(streamed_->tables));
+  unrelayed_tables_ = count;
+  if (warning) return unrelayed_.report(warning->what());
+  unrelayed_.clear();
+}
+
+// They take turns, so that an idle relay costs no more with more tables. One that fails keeps its turn.
+void Upkeep::test_some_tables(PgConnection& sql, Plugin plugin) {
+  constexpr std::size_t kMostAtOnce = 25;
+  const auto rest = std::span{streamed_->tables}.subspan(next_to_test_);
+  const auto some = rest.first(std::min(rest.size(), kMostAtOnce));
+  CapturedTables tables{some.begin(), some.end()};
+  map_tables(sql, capture_, tables);
+  if (const auto objection = objection_to(plugin, sql, tables)) throw Error{*objection};
+  next_to_test_ = some.size() == rest.size() ? 0 : next_to_test_ + some.size();
+}
+
 void Upkeep::expire_rows(PgConnection& sql) {
-  const Cleanup cleanup{sql, cleanup_, require_table(sql, capture_)};
-  const auto deadline = Clock::now() + kLongestExpiry;
-  while (cleanup.expire(sql)) {
-    if (Clock::now() > deadline) return;  // goes on in the next round
-  }
+  // After an Error, the tables are looked at afresh.
+  auto cleanup = std::exchange(expiring_, std::nullopt);
+  if (!cleanup) cleanup.emplace(sql, capture_, cleanup_);
+  const bool is_done = cleanup->expire(sql, Clock::now() + kLongestExpiry);
+  expiring_ = std::move(cleanup);
+  if (!is_done) return;                                                         // goes on in the next round
   expire_at_ = Clock::now() + std::min<Duration>(*cleanup_.retain / 10, 1min);  // without an index, each look is a scan
 }
 

@@ -59,6 +59,7 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
 
 Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table) : finder_(sql, table) {
   const auto name = table.table.name.sql();
+  is_same_sql_ = fmt::format("{}::regclass::oid = {}", quote_text(name), table.table.oid);
   change_sql_ = fmt::format("DELETE FROM {} outbox WHERE ", name);
   if (config.after_confirm == AfterConfirm::mark) {
     require_mark_column(table, config.retain.has_value());
@@ -92,17 +93,17 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
 // One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.
 std::string Cleanup::statement_for(const std::string& condition) const {
   return fmt::format(R"(
-    WITH changed AS ({}{})
-    SELECT coalesce(bool_and(pg_visible_in_snapshot(
+    WITH changed AS ({0}{1} AND {2})
+    SELECT {1} AS is_same, coalesce(bool_and(pg_visible_in_snapshot(
              (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
       FROM unnest($1::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s)",
-                     change_sql_, condition);
+                     change_sql_, is_same_sql_, condition);
 }
 
-void Cleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) {
+void Cleanup::clean(PgConnection& sql, std::span<const Receipt* const> receipts) {
   std::set<std::uint32_t> distinct_xids;
-  for (const auto& receipt : receipts) {
-    if (!receipt.row_id.empty() && receipt.xid) distinct_xids.insert(*receipt.xid);
+  for (const auto* receipt : receipts) {
+    if (receipt->xid) distinct_xids.insert(*receipt->xid);
   }
   const auto xids = array_literal(std::vector<std::int64_t>{distinct_xids.begin(), distinct_xids.end()});
   auto keys = finder_.keys_of(receipts);
@@ -127,7 +128,11 @@ void Cleanup::change(PgConnection& sql, std::span<const RowFinder::Key> keys, co
   for (auto& [condition, parameters] : finder_.select(keys)) {
     parameters.insert(parameters.begin(), xids);
     // Usually the first attempt sees every row. If not, the statement runs again and finds those that it missed.
-    for (auto pause = 1ms; !sql.query(statement_for(condition), parameters).flag("visible"); pause *= 2) {
+    for (auto pause = 1ms;; pause *= 2) {
+      const auto result = sql.query(statement_for(condition), parameters);
+      if (!result.flag("is_same"))
+        throw Error{Fault::outdated, "another table has taken the name of the one to clean up"};
+      if (result.flag("visible")) break;
       if (Clock::now() > deadline) {
         throw Error{Fault::temporary,
                     "a delivered row is not visible yet, as its commit waits for a synchronous standby",

@@ -25,7 +25,7 @@ class Cleanup {
 
   /// Returns only when none of the rows is left to clean. A row can be in the stream before other sessions can see
   /// it, so finding none proves nothing until its transaction is visible.
-  void clean(PgConnection& sql, std::span<const Receipt> receipts);
+  void clean(PgConnection& sql, std::span<const Receipt* const> receipts);
 
   /// Deletes one batch of the rows that were marked more than config.retain ago. True if there may be more.
   [[nodiscard]] bool expire(PgConnection& sql) const;
@@ -35,7 +35,8 @@ class Cleanup {
   void change(PgConnection& sql, std::span<const RowFinder::Key> keys, const std::string& xids) const;
 
   RowFinder finder_;
-  std::string change_sql_;  ///< Ends where the condition goes.
+  std::string change_sql_;   ///< Ends where the condition goes.
+  std::string is_same_sql_;  ///< A new table under the old name has other events, which may have the same ids.
   std::string expire_sql_;
   bool warned_of_lost_ids_ = false;
 };

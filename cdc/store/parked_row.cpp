@@ -32,7 +32,8 @@ constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{Co
 
 }  // namespace
 
-ParkedRow to_parked_row(const Row& row) {
+ParkedRow to_parked_row(const Event& event) {
+  const auto& row = event.row;
   auto fields = Json::object();
   auto kinds = Json::object();
   const bool is_too_large = size_of(row) > kLargestCopiedRow;
@@ -52,17 +53,28 @@ ParkedRow to_parked_row(const Row& row) {
     fields[column.name] = nullptr;
     if (value) fields[column.name] = bytes || beyond_jsonb ? "\\x" + to_hex(*value) : *value;
   }
+  // No column has an empty name. The table is not among the fields, so that a correction cannot lose it.
+  if (event.from_table && row.table != 0) kinds[""]["table"] = row.table;
+  if (event.from_other_tables != 0 && !fields.contains("")) kinds[""]["from_other_tables"] = event.from_other_tables;
   const auto dump = [](const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); };
   return {dump(fields), dump(kinds)};
 }
 
 // An operator may have edited the entry, so nothing about it is taken on trust.
-Row from_parked_row(const ParkedRow& parked, std::vector<std::size_t>& references) {
+void from_parked_row(const ParkedRow& parked, Event& event, std::vector<std::size_t>& references) {
   const auto fields = Json::parse(parked.fields, nullptr, false);
   const auto kinds = Json::parse(parked.kinds, nullptr, false);
   if (!fields.is_object() || !kinds.is_object()) refuse("its fields or kinds are not a JSON object");
   Layout layout;
-  Row row;
+  auto& row = event.row = {};
+  const auto origin = [&](const char* name) {
+    const auto found = kinds.value(Json::json_pointer{std::string{"//"} + name}, Json{});
+    return found.is_number_unsigned() ? found.get<std::uint64_t>() : 0;
+  };
+  if (kinds.value("", Json{}).is_object()) {
+    row.table = static_cast<TableNumber>(origin("table"));
+    event.from_other_tables = origin("from_other_tables");
+  }
   for (const auto& [name, field] : fields.items()) {
     const auto kind = kinds.value(name, Json("text"));
     const auto kind_name = kind.is_string() ? kind.get<std::string>() : "";
@@ -83,7 +95,6 @@ Row from_parked_row(const ParkedRow& parked, std::vector<std::size_t>& reference
     if (!value) refuse(fmt::format("field {} is not \\x and hex digits", cite(name)));
   }
   row.layout = std::make_shared<const Layout>(std::move(layout));
-  return row;
 }
 
 }  // namespace outbox

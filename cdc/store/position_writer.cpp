@@ -55,7 +55,7 @@ void PositionWriter::adopt_new_stamp() {
   }
   auto stamp = read_capture_stamp(*sql_, config_.capture);
   if (stamp == config_.good_stamp) return;  // it was rolled back
-  await_writers(*sql_, config_.capture.table_oid);
+  await_writers(*sql_, config_.capture);
   config_.examine(*sql_);
   config_.good_stamp = std::move(stamp);
 }

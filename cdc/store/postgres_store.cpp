@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/job.h"
-#include "cdc/slot/requirements.h"
 #include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
 #include "cdc/store/shelf.h"
+#include "cdc/store/slot_cleanup.h"
 
 namespace outbox {
 namespace {
@@ -27,7 +27,7 @@ class Writer {
       keeps_order_ = keeps_order_ || (batch.deferred.reload && batch.deferred.in_key_order);
       if (!sql_) connect();
       if (std::ranges::any_of(batch.receipts, [](const Receipt& receipt) { return !receipt.row_id.empty(); })) {
-        if (!cleanup_) cleanup_.emplace(*sql_, config_.cleanup, require_table(*sql_, config_.capture));
+        if (!cleanup_) cleanup_.emplace(*sql_, config_.capture, config_.cleanup);
         cleanup_->clean(*sql_, batch.receipts);
       }
       // An entry goes after its row is cleaned up, so a crash in between leaves something to retry.
@@ -68,7 +68,7 @@ class Writer {
   bool keeps_order_ = false;
   std::string server_start_;
   std::optional<PgConnection> sql_;
-  std::optional<Cleanup> cleanup_;
+  std::optional<SlotCleanup> cleanup_;
 };
 
 class PostgresStore final : public Store {
@@ -97,8 +97,10 @@ class PostgresStore final : public Store {
 
 }  // namespace
 
-void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const MappedTable& table) {
-  if (needs.cleanup.is_on()) std::ignore = Cleanup{sql, needs.cleanup, table};
+void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables) {
+  for (const auto& table : tables) {
+    if (needs.cleanup.is_on() && table.is_read()) std::ignore = cleanup_for(sql, needs.cleanup, table);
+  }
   if (needs.parking) require_shelf(sql, Shelf::parked, slot);
   if (needs.deferring) require_shelf(sql, Shelf::deferred, slot);
 }

@@ -18,7 +18,7 @@ struct StoreNeeds {
 };
 
 /// Throws Error unless those writes can work. It is better to hear of that at start than from the first bad event.
-void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const MappedTable& table);
+void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables);
 
 /// The Store for PostgreSQL. It has a connection of its own, opened for the first batch.
 [[nodiscard]] std::unique_ptr<Store> make_postgres_store(PostgresAddress address, CaptureConfig capture,

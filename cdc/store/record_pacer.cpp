@@ -62,7 +62,7 @@ void RecordPacer::written(const Written& result, Instant now) {
 void RecordPacer::failed(const Error& error, Instant now) {
   state_ = hurried_ ? State::given_up : State::backing_off;
   retry_at_ = now + backoff_.next();
-  if (error.fault() == Fault::gap) throw Error{error};
+  if (error.fault() == Fault::gap || error.fault() == Fault::outdated) throw Error{error};
   trouble_.report(
       fmt::format("cannot record the position, so the slot waits while delivery goes on: {}", error.what()));
 }

@@ -50,17 +50,17 @@ RowFinder::RowFinder(PgConnection& sql, const MappedTable& table)
                           table_.str(), join(key, ", "))};
 }
 
-std::vector<RowFinder::Key> RowFinder::keys_of(std::span<const Receipt> receipts) const {
+std::vector<RowFinder::Key> RowFinder::keys_of(std::span<const Receipt* const> receipts) const {
   std::vector<Key> keys;
-  for (const auto& receipt : receipts) {
-    if (receipt.row_id.empty()) continue;
-    auto& key = keys.emplace_back(Key{{0, receipt.row_id}});
-    const auto& layout = *receipt.row.layout;
+  keys.reserve(receipts.size());
+  for (const auto* receipt : receipts) {
+    auto& key = keys.emplace_back(Key{{0, receipt->row_id}});
+    const auto& layout = *receipt->row.layout;
     for (std::size_t place = 1; place < columns_.size(); ++place) {
       const auto found = std::ranges::find(layout, columns_[place].name, &Column::name);
       if (found == layout.end() || not_in_receipts_.contains(found->name)) continue;
       // NULL in a column that takes none: the row is from before the column was filled.
-      auto value = text_of(receipt.row, static_cast<std::size_t>(found - layout.begin()));
+      auto value = text_of(receipt->row, static_cast<std::size_t>(found - layout.begin()));
       if (value || columns_[place].nullable) key[place] = std::move(value);
     }
   }

@@ -29,7 +29,7 @@ class RowFinder {
   /// Blocks. Throws Error if the table has no such key.
   RowFinder(PgConnection& sql, const MappedTable& table);
 
-  [[nodiscard]] std::vector<Key> keys_of(std::span<const Receipt> receipts) const;
+  [[nodiscard]] std::vector<Key> keys_of(std::span<const Receipt* const> receipts) const;
 
   /// Selections that together have the rows of `keys`. Parameters are numbered from $2.
   [[nodiscard]] std::vector<Selection> select(std::span<const Key> keys) const;

@@ -100,12 +100,12 @@ Event shelved_event(Shelf shelf, const Result& result, int row, std::vector<std:
   if (const auto time = parse_time(result.text("commit_time", row)))
     event.transaction = {result.lsn("commit_lsn", row), time->time};
   try {
-    event.row = from_parked_row({result.text("fields", row), result.text("kinds", row)}, references);
+    from_parked_row({result.text("fields", row), result.text("kinds", row)}, event, references);
   } catch (const Error& error) {
     throw Error{error.fault(), fmt::format("{} entry {}: {}", name_of(shelf), event.shelved->entry, error.cause()),
                 error.remedy()};
   }
-  // The mapping knows a shape by its pointer, and would bind its settings afresh for each new one.
+  // Thousands may be in memory at once, and most have the same columns.
   static thread_local std::shared_ptr<const Layout> last_layout;
   if (!last_layout || *last_layout != *event.row.layout) last_layout = event.row.layout;
   event.row.layout = last_layout;

@@ -19,7 +19,7 @@ struct ShelfColumns {
       "message_id, reason, fields, kinds, commit_lsn, commit_time, ordinal, from_table";
 
   void add(const Event& event, const std::string& message_id, const std::string& reason) {
-    auto row = to_parked_row(event.row);
+    auto row = to_parked_row(event);
     ids.push_back(log::printable(message_id));
     reasons.push_back(log::printable(reason));
     fields.push_back(std::move(row.fields));

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/settings/sources.h"
+#include "cli/settings/values.h"
 
 namespace outbox {
 namespace {
@@ -62,7 +63,10 @@ class ArgumentReader {
     }
     auto& given = command_.flags.given[setting->name];
     given.origin = flag;
-    if (!setting->repeatable()) given.values.clear();
+    if (!setting->repeatable() && !given.values.empty()) {
+      given.warning = flag + std::string{values::kGivenTwice};
+      given.values.clear();
+    }
     given.values.push_back(std::move(value));
   }
 

@@ -43,6 +43,7 @@ std::vector<std::string> values_of(const toml::node& node, const Setting& settin
   std::vector<std::string> values;
   if (node.is_array() && setting.repeatable()) {
     for (const auto& item : *node.as_array()) values.push_back(scalar(item, origin));
+    if (values.empty() && setting.form == Setting::Form::names) values.emplace_back();
   } else if (node.is_table() && setting.form == Setting::Form::pairs) {
     for (const auto& [name, item] : *node.as_table())
       values.push_back(fmt::format("{}={}", name.str(), scalar(item, origin)));
@@ -57,13 +58,35 @@ void read_key(const toml::key& key, const toml::node& node, const std::string& p
   const auto* setting = find_setting(replace_all(key.str(), "_", "-"));
   if (setting == nullptr || setting->name == "config") {  // a file cannot name another
     const auto* nearest = setting == nullptr ? nearest_setting(key.str()) : nullptr;
-    throw Error{
-        Fault::config, "unknown " + origin,
-        nearest ? fmt::format("did you mean {}?", nearest->name) : "keys are the names of the flags, in no section"};
+    throw Error{Fault::config, "unknown " + origin,
+                nearest ? fmt::format("did you mean {}?", nearest->name)
+                        : "keys are the names of the flags, in no section but [[outbox]]"};
   }
   // TOML itself refuses a repeated key, but does not know that a-b and a_b are one.
   if (!layer.given.try_emplace(setting->name, origin, values_of(node, *setting, origin)).second) {
     throw Error{Fault::config, origin + " is given twice", "remove one of its spellings"};
+  }
+}
+
+void read_sections(const toml::node& node, const std::string& path, Layer& layer) {
+  const auto where = [&](const toml::node& part) { return fmt::format("{}, line {}", path, part.source().begin.line); };
+  if (!node.is_array_of_tables())
+    throw Error{Fault::config, fmt::format("outbox ({}) is not a list of sections", where(node)),
+                "start each with [[outbox]], in double brackets"};
+  for (const auto& item : *node.as_array()) {
+    Layer section;
+    for (const auto& [key, value] : *item.as_table()) read_key(key, value, path, section);
+    const auto table = section.given.find("table");
+    if (table == section.given.end() || table->second.values.size() != 1 || table->second.values.front().empty()) {
+      throw Error{Fault::config, fmt::format("the [[outbox]] section ({}) needs one table or pattern", where(item)),
+                  R"(add a line such as table = "billing.events")"};
+    }
+    for (const auto& [name, given] : section.given) {
+      if (name == "table" || shapes_messages(*find_setting(name))) continue;
+      throw Error{Fault::config, given.origin + " is in an [[outbox]] section, but cannot differ between tables",
+                  "move it above the first section"};
+    }
+    layer.sections.push_back(std::move(section.given));
   }
 }
 
@@ -73,7 +96,12 @@ Layer read_config_file(const std::string& path) {
   Layer layer;
   toml::table file;
   layer.refusal.attempt([&] { file = parse_toml(path); });
-  for (const auto& entry : file) layer.refusal.attempt([&] { read_key(entry.first, entry.second, path, layer); });
+  for (const auto& entry : file) {
+    layer.refusal.attempt([&] {
+      entry.first == "outbox" ? read_sections(entry.second, path, layer)
+                              : read_key(entry.first, entry.second, path, layer);
+    });
+  }
   return layer;
 }
 

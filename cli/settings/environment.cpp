@@ -42,6 +42,22 @@ std::vector<std::string> split_items(std::string_view text, Setting::Form form) 
   return items;
 }
 
+/// The same for names, whose quotes may hold either. Empty text is one item, since it means "none".
+std::vector<std::string> split_names(std::string_view text) {
+  std::vector<std::string> names{""};
+  bool in_quotes = false;
+  for (const char letter : text) {
+    if (letter == '"') in_quotes = !in_quotes;
+    if (!in_quotes && (letter == ',' || letter == '\n')) {
+      names.emplace_back();
+    } else {
+      names.back() += letter;
+    }
+  }
+  if (names.size() > 1) std::erase_if(names, [](const std::string& name) { return trim(name).empty(); });
+  return names;
+}
+
 bool is_quoted(std::string_view text, char quote) {
   text = trim(text);
   return text.size() >= 2 && text.front() == quote && text.find(quote, 1) == text.size() - 1;
@@ -59,7 +75,9 @@ bool has_stray_quotes(const Setting& setting, std::string_view whole, std::span<
 }
 
 Given read_variable(const Setting& setting, const std::string& name, std::string_view value) {
-  Given given{name, setting.repeatable() ? split_items(value, setting.form) : std::vector{std::string{value}}};
+  Given given{name, {std::string{value}}};
+  if (setting.repeatable())
+    given.values = setting.form == Setting::Form::names ? split_names(value) : split_items(value, setting.form);
   if (has_stray_quotes(setting, value, given.values)) {
     given.warning = name +
                     " has quotes, which count as part of its value; `docker --env-file` does not remove them, so "

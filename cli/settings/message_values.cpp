@@ -25,7 +25,7 @@ template <typename Map>
 void assign(Settings& settings, Map& map, typename Map::key_type key, typename Map::mapped_type value,
             const std::string& setting) {
   if (!map.insert_or_assign(std::move(key), std::move(value)).second)
-    settings.warnings.push_back(setting + " is given twice, and only the last counts");
+    settings.warnings.push_back(setting + std::string{kGivenTwice});
 }
 
 }  // namespace

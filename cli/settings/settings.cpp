@@ -2,17 +2,65 @@
 
 namespace outbox {
 
-CaptureConfig Settings::capture() const {
-  return {slot, table, publication.value_or(slot), message_prefix,
-          [config = mapping_config()](const Layout& layout) { return map_columns(layout, config); }};
+std::vector<TablePattern> Settings::table_patterns() const {
+  if (!tables && sections.empty()) return {{{.name = std::string{kDefaultTable}}}};
+  std::vector<TablePattern> patterns;
+  std::set<std::string> seen;
+  const auto add = [&](const TablePattern& pattern) {
+    if (seen.insert(pattern.str()).second) patterns.push_back(pattern);
+  };
+  for (const auto& pattern : tables.value_or(std::vector<TablePattern>{})) add(pattern);
+  for (const auto& section : sections) {
+    if (!chooses_tables) add(section.table);
+  }
+  return patterns;
 }
 
-MappingConfig Settings::mapping_config() const {
-  auto config = mapping;
-  auto& source = config.templates.cloudevents_source;
-  if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
-  config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
+CaptureConfig Settings::capture(TableChoice choice) const {
+  const auto configs = std::make_shared<const MappingConfigs>(mapping_configs());
+  CaptureConfig config{slot, table_patterns(), publication.value_or(slot), message_prefix, choice};
+  for (const auto& section : sections) config.sections.push_back(section.table);
+  config.map_columns = [configs](const OutboxTable& table) { return map_columns(table, configs->of(table.section)); };
+  config.looks_like_outbox = looks_like_outbox;
+  config.id_names = [configs](std::optional<std::size_t> section) {
+    const auto& columns = configs->of(section).columns;
+    const auto usual = names_for(Role::id);
+    return columns.contains(Role::id) ? std::vector{comparable(columns.at(Role::id))}
+                                      : std::vector<std::string>{usual.begin(), usual.end()};
+  };
   return config;
+}
+
+MappingConfigs Settings::mapping_configs() const {
+  const auto complete = [&](MappingConfig config) {
+    auto& source = config.templates.cloudevents_source;
+    if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
+    config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
+    // A verb may have changed these since the sections were read.
+    config.matches = mapping.matches;
+    config.mark_as_replay = mapping.mark_as_replay;
+    return config;
+  };
+  MappingConfigs configs{complete(mapping)};
+  for (const auto& section : sections) configs.sections.push_back(complete(section.mapping));
+  return configs;
+}
+
+Mapping Settings::make_mapping() const {
+  auto [general, of_sections] = mapping_configs();
+  return Mapping{std::move(general), std::move(of_sections)};
+}
+
+std::set<std::optional<std::string>> Settings::exchanges() const {
+  std::set<std::optional<std::string>> all;
+  if (sections.empty() || tables || !message_prefix.empty()) all.insert(mapping.templates.exchange.fixed());
+  for (const auto& section : sections) all.insert(section.mapping.templates.exchange.fixed());
+  return all;
+}
+
+std::optional<std::string> Settings::only_exchange() const {
+  const auto all = exchanges();
+  return all.size() == 1 ? *all.begin() : std::nullopt;
 }
 
 bool acts_for_real(std::string_view verb, const Settings& settings) {
@@ -26,8 +74,8 @@ void refuse_clashes(const Settings& settings) {
   const auto refuse_if = [](bool clash, const char* cause, const char* remedy) {
     if (clash) throw Error{Fault::config, cause, remedy};
   };
-  refuse_if(!settings.table && (settings.message_prefix.empty() || settings.cleanup.is_on()), "--table is empty",
-            "name a table, or give --message-prefix and no --after-confirm");
+  refuse_if(settings.table_patterns().empty() && (settings.message_prefix.empty() || settings.cleanup.is_on()),
+            "--table is empty", "name a table, or give --message-prefix and no --after-confirm");
   refuse_if(settings.cleanup.retain && settings.cleanup.after_confirm != AfterConfirm::mark,
             "--retain deletes marked rows", "add --after-confirm mark, or leave it out");
 

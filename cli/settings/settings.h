@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,12 +50,20 @@ struct TeardownSettings {
   bool force = false;
 };
 
+/// An [[outbox]] section of the file: the general settings for messages, with its own on top.
+struct OutboxSection {
+  TablePattern table;
+  MappingConfig mapping;
+};
+
 /// What the user asked for, each fact in one place. Only cli/ sees all of it: a verb hands each module the part that it
 /// uses. Whatever follows from several settings is worked out by a function below, so nothing has to be kept in step.
 struct Settings {
   PostgresAddress postgres;
   std::string slot{kDefaultSlot};
-  std::optional<TableName> table = TableName{.name = std::string{kDefaultTable}};
+  std::optional<std::vector<TablePattern>> tables;  ///< Of --table, if it is given.
+  std::vector<OutboxSection> sections;
+  bool chooses_tables = false;  ///< --table picks some of the slot's tables for this command, and sections add none.
   std::optional<std::string> publication;
   std::string message_prefix;
   Bytes history = mebibytes(1024);
@@ -78,9 +87,14 @@ struct Settings {
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
   [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park(), pipeline.may_defer()}; }
-  [[nodiscard]] CaptureConfig capture() const;
-  [[nodiscard]] MappingConfig mapping_config() const;
-  [[nodiscard]] Mapping make_mapping() const { return Mapping{mapping_config()}; }
+  [[nodiscard]] std::vector<TablePattern> table_patterns() const;
+  [[nodiscard]] CaptureConfig capture(TableChoice choice = TableChoice::whole_slot) const;
+  [[nodiscard]] MappingConfigs mapping_configs() const;
+  [[nodiscard]] Mapping make_mapping() const;
+  /// The exchanges that messages go to, each once. Nothing stands for those that rows choose.
+  [[nodiscard]] std::set<std::optional<std::string>> exchanges() const;
+  /// The exchange, if every message goes to the same.
+  [[nodiscard]] std::optional<std::string> only_exchange() const;
 };
 
 /// Whether `verb` would change something with these settings, and has no dry run.

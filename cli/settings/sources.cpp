@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cli/settings/values.h"
 
 namespace outbox {
 namespace {
@@ -19,6 +20,15 @@ void apply(const Setting& setting, const Given& given, Settings& settings) {
   } catch (const Error& error) {
     throw Error{Fault::config, fmt::format("{}: {}", given.origin, error.cause()), error.remedy()};
   }
+}
+
+/// A section's own headers, properties and columns are added to the general ones, and replace those of the same name.
+void add_section(const std::map<std::string_view, Given>& section, Settings& settings) {
+  Settings own{.mapping = settings.mapping};
+  for (const auto& [name, given] : section) apply(*find_setting(name), given, own);
+  std::erase_if(own.warnings, [](const std::string& warning) { return warning.ends_with(values::kGivenTwice); });
+  std::ranges::move(own.warnings, std::back_inserter(settings.warnings));
+  settings.sections.push_back({own.tables->front(), std::move(own.mapping)});
 }
 
 /// The environment and the file serve every verb, but whoever exports this one believes that nothing will change.
@@ -84,8 +94,9 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
   };
   add_below(command.flags);
   add_below(environment);
-  if (const auto file = given.find("config"); file != given.end() && !file->second.values.back().empty())
-    add_below(read_config_file(file->second.values.back()));
+  const auto path = given.contains("config") ? given.at("config").values.back() : "";
+  const auto file = path.empty() ? Layer{} : read_config_file(path);
+  add_below(file);
 
   const auto verb = command.words.empty() ? "" : command.words.front();
   if (!command.words.empty()) settings.operands.assign(command.words.begin() + 1, command.words.end());
@@ -103,6 +114,9 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
     }
     refusal.attempt([&] { apply(setting, found->second, applies ? settings : for_other_verbs); });
   }
+  for (const auto& section : file.sections) refusal.attempt([&] { add_section(section, settings); });
+  settings.chooses_tables = command.flags.given.contains("table") &&
+                            (verb == "backfill" || verb == "replay" || verb == "tail" || verb == "parked");
   if (for_other_verbs.resend.dry_run && acts_for_real(verb, settings))
     refuse_dry_run(verb, given.at("dry-run"), resolved);
   settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;

@@ -45,6 +45,8 @@ struct Given {
 /// What one place says.
 struct Layer {
   std::map<std::string_view, Given> given;  ///< By the name of the setting.
+  std::vector<std::map<std::string_view, Given>>
+      sections;  ///< Only a file has [[outbox]] sections. Each has one table.
   Refusal refusal;
 };
 

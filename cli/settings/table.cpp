@@ -22,6 +22,11 @@ std::string message_prefix(Text text) {
   return text.empty() ? "" : values::word(text, "-_.:/", "a prefix of letters, digits and -_.:/");
 }
 
+void add_table(Settings& s, Text text) {
+  auto& tables = s.tables ? *s.tables : s.tables.emplace();
+  text.empty() ? tables.clear() : tables.push_back(TablePattern::parse(text));
+}
+
 QueueBinding queue_binding(Text text, QueueBinding::Owner owner) {
   const auto [queue, pattern] = values::pair(text, "NAME=PATTERN, such as orders='order.#'");
   if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
@@ -56,8 +61,7 @@ constexpr auto kDatabaseSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.postgres.trust_proxy = values::flag(v); }},
   {"slot", single, "NAME", "", "replication slot (default: outbox_relay)",
    [](Settings& s, Text v) { s.slot = values::slot_name(trim(v)); }},
-  {"table", single, "NAME", "", "outbox table, as SQL spells it; '' for none (default: outbox)",
-   [](Settings& s, Text v) { s.table = v.empty() ? std::nullopt : std::optional{TableName::parse(v)}; }},
+  {"table", names, "NAME", "", "outbox table, with * as a wildcard; repeatable; '' for none (default: outbox)", add_table},
   {"message-prefix", single, "PREFIX", "", "also relay the logical messages with this prefix (default: none)",
    [](Settings& s, Text v) { s.message_prefix = message_prefix(v); }},
   {"publication", single, "NAME", "", "publication, for pgoutput (default: the slot's name)",
@@ -294,6 +298,10 @@ std::span<const Setting> all_settings() {
     return all;
   }();
   return settings;
+}
+
+bool shapes_messages(const Setting& setting) {
+  return std::ranges::count(kMessageSettings, setting.name, &Setting::name) > 0;
 }
 
 const Setting* find_setting(std::string_view name) {

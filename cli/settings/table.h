@@ -15,6 +15,7 @@ struct Setting {
     flag,   ///< Takes no value on the command line, and true or false elsewhere.
     urls,   ///< Repeatable.
     words,  ///< Repeatable.
+    names,  ///< Repeatable, as SQL spells them.
     pairs,  ///< Repeatable, each NAME=VALUE.
   };
 
@@ -39,6 +40,9 @@ struct SettingGroup {
 
 [[nodiscard]] std::span<const SettingGroup> setting_groups();
 [[nodiscard]] std::span<const Setting> all_settings();
+
+/// Whether an [[outbox]] section can have it.
+[[nodiscard]] bool shapes_messages(const Setting& setting);
 
 /// Null if there is none.
 [[nodiscard]] const Setting* find_setting(std::string_view name);

@@ -14,6 +14,8 @@
 // Readers for the values of settings. Each throws an Error that cites the value and says what would do.
 namespace outbox::values {
 
+inline constexpr std::string_view kGivenTwice = " is given twice, and only the last counts";
+
 [[noreturn]] void refuse(std::string_view value, std::string_view wanted);
 
 [[nodiscard]] bool flag(std::string_view text);

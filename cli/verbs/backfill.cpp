@@ -21,7 +21,9 @@ int backfill(const Settings& given) {
   require_nothing_to_overtake(given);
   auto settings = for_sending_again(given);
   settings.mapping.mark_as_replay = true;
-  Backfill rows{settings.postgres, settings.capture(), settings.store_needs(), settings.resend.backfill};
+  auto choice = settings.resend.dry_run ? TableChoice::preview : TableChoice::some;
+  if (settings.resend.backfill.take_over) choice = TableChoice::whole_slot;
+  Backfill rows{settings.postgres, settings.capture(choice), settings.store_needs(), settings.resend.backfill};
 
   const auto fraction_done = [&](const Progress& progress) {
     const auto& counts = progress.counts;

@@ -24,7 +24,7 @@ std::string_view label_of(Finding::Status status) {
 int check(const Settings& settings) {
   Findings findings;
   check_database(settings.postgres, settings.capture(), settings.store_needs(), settings.history, findings);
-  check_broker(settings.broker, settings.mapping.templates.exchange.fixed(), findings);
+  check_broker(settings.broker, settings.exchanges(), findings);
 
   int result = 0;
   auto list = Json::array();

@@ -9,7 +9,7 @@ namespace {
 /// A table of another name may be a typo for one that exists, so it is made only on request.
 TableCreation table_creation(const Settings& settings) {
   if (settings.init.no_create_table) return TableCreation::left_to_migrations;
-  const auto& table = settings.table;
+  const auto table = settings.capture().sole_table();
   const bool is_default = table && table->name == kDefaultTable && (table->schema.empty() || table->schema == "public");
   return settings.init.create_table || is_default ? TableCreation::if_missing : TableCreation::not_asked;
 }
@@ -17,16 +17,15 @@ TableCreation table_creation(const Settings& settings) {
 /// With no server to ask, it assumes what works everywhere: pgoutput, and the schema public.
 void print_sql(const Settings& settings) {
   const auto& setup = settings.init.setup;
-  SlotPlan plan{settings.table,
-                setup.plugin.value_or(Plugin::pgoutput),
-                settings.history != Bytes{},
-                setup.failover,
-                setup.detect_moves,
-                setup.extend_schema};
+  const auto capture = settings.capture();
+  SlotPlan plan{capture.sole_table(),        setup.plugin.value_or(Plugin::pgoutput),
+                settings.history != Bytes{}, setup.failover,
+                setup.detect_moves,          setup.extend_schema,
+                capture.names_several()};
   if (plan.table && plan.table->schema.empty()) plan.table->schema = "public";
   const auto user = user_of(settings.postgres.conninfo);
-  fmt::print("{}", setup_script(settings.capture(), plan, table_creation(settings) == TableCreation::if_missing,
-                                settings.cleanup, user.empty() ? "outbox_relay" : user));
+  fmt::print("{}", setup_script(capture, plan, table_creation(settings) == TableCreation::if_missing, settings.cleanup,
+                                user.empty() ? "outbox_relay" : user));
 }
 
 }  // namespace
@@ -39,8 +38,10 @@ int init(const Settings& settings) {
     return 0;
   }
   // Refused first, so that the database is not left half set up.
-  const auto exchange = settings.mapping.templates.exchange.fixed();
-  if (settings.init.servers != postgres && !exchange && !queues.empty()) {
+  auto exchanges = settings.exchanges();
+  const bool rows_choose = exchanges.contains(std::nullopt);
+  if (exchanges.size() > 1) exchanges.erase(std::nullopt);
+  if (settings.init.servers != postgres && exchanges.contains(std::nullopt) && !queues.empty()) {
     throw Error{Fault::config, "--queue and --bind need one exchange to bind to, and --exchange is a template",
                 "run init once for each exchange, with --only amqp and its name in --exchange"};
   }
@@ -52,9 +53,10 @@ int init(const Settings& settings) {
   }
   if (settings.init.servers == postgres) return 0;
 
-  declare_topology(settings.broker, exchange, queues, say);
-  if (!exchange) {
-    say("declared no exchange, because rows choose theirs");
+  for (const auto& exchange : exchanges) declare_topology(settings.broker, exchange, queues, say);
+  if (rows_choose) {
+    say(exchanges.contains(std::nullopt) ? "declared no exchange, because rows choose theirs"
+                                         : "declared no exchange for the tables whose rows choose theirs");
   } else if (queues.empty()) {
     say("an event that no queue is bound for is held; if there is no queue yet, add --queue 'events=#'");
   }

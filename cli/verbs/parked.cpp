@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cdc/slot/requirements.h"
+#include "cdc/slot/tables.h"
 #include "cdc/source/parked_source.h"
 #include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
@@ -18,6 +19,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 enum class Action { list, add, retry, discard };
+
+/// The entries of all the slot's tables are meant, unless the command line chooses some.
+TableChoice choice_of(const Settings& settings) {
+  return settings.chooses_tables ? TableChoice::some : TableChoice::every;
+}
 
 /// Each entry is printed as it arrives, so the array is put together by hand.
 void list_entries(PgConnection& sql, const ShelfSelection& selection, bool as_json) {
@@ -43,8 +49,9 @@ void retry(const Settings& given, PgConnection& sql, const std::vector<std::int6
   settings.mapping.matches.clear();  // they have chosen the entries
   const auto shelf = settings.resend.shelf;
   // Without clean-up a retry needs no outbox table, which may be long gone.
-  const auto table = settings.cleanup.is_on() ? require_table(sql, settings.capture()) : MappedTable{};
-  require_store(sql, {settings.cleanup}, settings.slot, table);
+  const auto capture = settings.capture(choice_of(settings));
+  const auto tables = settings.cleanup.is_on() ? require_tables(sql, capture) : list_tables(sql, capture);
+  require_store(sql, {settings.cleanup}, settings.slot, tables);
   // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
   auto& pipeline = settings.pipeline;
   pipeline.on_invalid = pipeline.on_unroutable = Policy::park;
@@ -53,13 +60,17 @@ void retry(const Settings& given, PgConnection& sql, const std::vector<std::int6
   const auto in_turn = shelf == Shelf::deferred ? DeferredTable{sql, settings.slot}.in_turn(chosen) : InTurn{chosen};
   const auto& entries = in_turn.entries;
   pipeline.window.strict_order = pipeline.window.strict_order || in_turn.needs_key_order;
-  const auto source = make_parked_source(settings.postgres, settings.capture(), shelf, entries, table.columns.layout);
+  const auto source = make_parked_source(settings.postgres, capture, shelf, entries, for_mapping(tables));
   const auto counts = resend(
-      settings, {"parked retry", *source,
+      settings, {"parked retry",
+                 *source,
                  [&](const Progress& progress) {
                    return static_cast<double>(progress.counts.confirmed) / static_cast<double>(entries.size() + 1);
                  },
-                 [&](const Progress&) { return "the ids that " + suggest_listing(shelf) + " still shows"; }});
+                 [&](const Progress&) { return "the ids that " + suggest_listing(shelf) + " still shows"; },
+                 {},
+                 nullptr,
+                 capture.choice});
   if (counts.parked > 0) {
     throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked, name_of(shelf)),
                 "mend the cause, correct the entries, or discard them; see docs/parking.md"};
@@ -124,9 +135,14 @@ int parked(const Settings& settings) {
 
   auto mapping = settings.make_mapping();
   ShelfSelection selection{settings.resend.shelf, settings.slot, ids};
-  if (!settings.mapping.matches.empty()) {
+  if (!settings.mapping.matches.empty() || settings.chooses_tables) {
+    const auto capture = settings.capture(choice_of(settings));
+    auto tables = list_tables(sql, capture);
+    require_some_table(capture, tables);
     // The table shows a mistyped name, which would otherwise just match nothing.
-    if (settings.table && find_table(sql, *settings.table)) std::ignore = require_table(sql, settings.capture());
+    if (!settings.mapping.matches.empty() && std::ranges::any_of(tables, &CapturedTable::is_read))
+      map_tables(sql, capture, tables);
+    mapping.accept(for_mapping(tables));
     selection.matches = [&](const Event& event) { return mapping.matches(event).value_or(false); };
   }
   if (action == Action::list) {

@@ -21,8 +21,8 @@ int replay(const Settings& given) {
   settings.cleanup = {};  // rows are the live relay's to clean, and their ids may be in use again
 
   const auto plan = std::make_shared<ReplayPlan>();
-  const auto source = make_replay_source(settings.postgres, settings.check_interval, settings.capture(),
-                                         settings.store_needs(), request, plan);
+  const auto source = make_replay_source(settings.postgres, settings.check_interval,
+                                         settings.capture(TableChoice::some), settings.store_needs(), request, plan);
   const auto fraction_done = [&](const Progress& progress) {
     if (!plan->resolved) return 0.0;
     return static_cast<double>(progress.position.since(plan->start).count) /

@@ -45,7 +45,7 @@ std::unique_ptr<Sink> open_sink(const Settings& settings, const Resend& job) {
   std::vector<std::string> queues;
   queues.reserve(settings.mapping.to_queues.size());
   for (const auto& [name, patterns] : settings.mapping.to_queues) queues.push_back(name);
-  if (queues.empty()) return make_broker_sink(settings.broker, settings.mapping.templates.exchange.fixed());
+  if (queues.empty()) return make_broker_sink(settings.broker, settings.only_exchange());
   require_queues(settings.broker, queues);  // even one that no event is meant for
   return make_broker_sink(settings.broker, "");
 }
@@ -87,7 +87,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
   const auto sink = open_sink(settings, job);
-  const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
+  const auto store = make_postgres_store(settings.postgres, settings.capture(job.tables), settings.cleanup);
   auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};
 

@@ -17,6 +17,7 @@ struct Resend {
   std::function<std::string(const Progress&)> resume_flags;
   std::function<void(const Event&)> on_retired;
   const Whereabouts* whereabouts = nullptr;  ///< For a dry run to print.
+  TableChoice tables = TableChoice::some;    ///< Whose rows may be cleaned up.
 };
 
 /// `given`, adapted to these verbs: only `run` defers, and neither a dry run nor --to-queue cleans up.

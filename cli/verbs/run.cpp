@@ -63,8 +63,8 @@ void relay(const Settings& settings, Monitor* monitor) {
     live.on_identified = monitor->subject_observer();
   }
   const auto source = make_live_source(settings.postgres, settings.check_interval, std::move(live));
-  const auto sink = make_broker_sink(settings.broker, settings.mapping.templates.exchange.fixed());
-  const auto store = make_postgres_store(settings.postgres, settings.capture(), settings.cleanup);
+  const auto sink = make_broker_sink(settings.broker, settings.only_exchange());
+  const auto store = make_postgres_store(settings.postgres, settings.capture(TableChoice::some), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
 
   // What was settled stays settled, however the run ends.
@@ -103,8 +103,7 @@ int serve(const Settings& settings, const std::function<void(Monitor*)>& work) {
   std::unique_ptr<Monitor> monitor;
   try {
     if (const auto& address = settings.run.listen)
-      monitor =
-          std::make_unique<Monitor>(*address, Subject{settings.slot, settings.table ? settings.table->str() : ""});
+      monitor = std::make_unique<Monitor>(*address, Subject{settings.slot, settings.capture().subject()});
     work(monitor.get());
   } catch (const Error& error) {
     // What may work later is left to whoever restarts the process.

@@ -8,8 +8,9 @@ namespace outbox {
 
 int tail(const Settings& settings) {
   catch_stop_signals();
-  const auto source = make_replay_source(settings.postgres, settings.check_interval, settings.capture(), {},
-                                         {.follows = true}, std::make_shared<ReplayPlan>());
+  const auto source =
+      make_replay_source(settings.postgres, settings.check_interval, settings.capture(TableChoice::some), {},
+                         {.follows = true}, std::make_shared<ReplayPlan>());
   const auto sink = make_dry_run_sink(settings.broker.max_message_size, nullptr);
   const auto store = make_postgres_store(settings.postgres, settings.capture(), {});  // is never asked for anything
   auto mapping = settings.make_mapping();

@@ -7,7 +7,7 @@ namespace outbox {
 
 int teardown(const Settings& settings) {
   PgConnection sql{settings.postgres};
-  const auto plan = plan_teardown(sql, settings.capture());
+  const auto plan = plan_teardown(sql, settings.capture(TableChoice::every));
   if (plan.steps.empty()) {
     say("nothing to drop for slot " + settings.slot);
   } else if (!settings.teardown.yes) {

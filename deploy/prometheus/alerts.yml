@@ -73,3 +73,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A queue has been full or missing for ten minutes. See `outbox-relay parked list --deferred`.
+
+      # Provisioning has this long between creating a tenant's table and running init.
+      - alert: OutboxRelayTableNotRelayed
+        expr: max by (job) (outbox_relay_unrelayed_tables) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A table matches --table, but its events are not sent. Run `outbox-relay init`.

@@ -125,3 +125,13 @@ tests:
       - {expr: *firing, eval_time: 9m, exp_samples: []}
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="OutboxRelayDeferredMessages"}', value: 1}]}
       - {expr: *firing, eval_time: 18m, exp_samples: []}
+
+  - name: a matching table alerts until init adds it
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_unrelayed_tables{job="shop"}', values: 0 1x10 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="OutboxRelayTableNotRelayed"}', value: 1}]}
+      - {expr: *firing, eval_time: 14m, exp_samples: []}

@@ -25,7 +25,8 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
 
 }  // namespace
 
-void check_broker(const BrokerConfig& config, const std::optional<std::string>& exchange, Findings& findings) {
+void check_broker(const BrokerConfig& config, const std::set<std::optional<std::string>>& exchanges,
+                  Findings& findings) {
   const auto first = findings.size();
   std::unique_ptr<BrokerConnection> broker;
   for (const auto& address : config.addresses) {
@@ -39,11 +40,13 @@ void check_broker(const BrokerConfig& config, const std::optional<std::string>& 
   for (auto& finding : std::span{findings}.subspan(first)) {  // one node is enough to run
     if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;
   }
-  examine(findings, "exchange", [&] {
-    if (!exchange) return std::string{"not tried, since rows choose theirs"};
-    require_writable(*broker, *exchange);
-    return cite(*exchange) + " exists, and the user may write to it";
-  });
+  for (const auto& exchange : exchanges) {
+    examine(findings, "exchange", [&] {
+      if (!exchange) return std::string{"not tried, since rows choose theirs"};
+      require_writable(*broker, *exchange);
+      return cite(*exchange) + " exists, and the user may write to it";
+    });
+  }
 }
 
 }  // namespace outbox

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/finding.h"
@@ -10,6 +11,7 @@ namespace outbox {
 
 /// Logs in to each broker, and tests the exchange unless rows choose theirs. Delivers nothing and changes nothing.
 /// Blocks.
-void check_broker(const BrokerConfig& config, const std::optional<std::string>& exchange, Findings& findings);
+void check_broker(const BrokerConfig& config, const std::set<std::optional<std::string>>& exchanges,
+                  Findings& findings);
 
 }  // namespace outbox

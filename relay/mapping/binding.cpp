@@ -98,11 +98,12 @@ RoleSet MappingConfig::unused_roles() const {
 }
 
 Binding::Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns,
-                 Roles::Occasion occasion)
+                 Roles::Occasion occasion, const OutboxTable* table)
     : roles(layout, columns, config.unused_roles(), occasion),
       templates(config.templates),
       content_type(content_type_of(layout[*roles[Role::payload]].kind, config)) {
-  const auto bind = [&](auto& text) { text = text.bound_to(layout, roles); };
+  const Scope scope{layout, roles, table};
+  const auto bind = [&](auto& text) { text = text.bound_to(scope); };
   if (!templates.routing_key) templates.routing_key = default_routing_key(roles);
   if (config.format == Format::raw) templates.cloudevents_source.reset();
   bind(templates.exchange);
@@ -111,12 +112,25 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, const Column
   for (auto& property : templates.properties) bind(property.second);
   if (templates.envelope) bind(*templates.envelope);
   if (templates.cloudevents_source) bind(*templates.cloudevents_source);
-  for (const auto& [name, value] : config.matches)
-    wanted[column_named(layout, roles, name, "--match")].push_back(value);
+  for (const auto& [name, value] : config.matches) {
+    if ((name != "schema" && name != "table") || scope.column(name)) {
+      wanted[scope.required_column(name, "--match")].push_back(value);
+    } else if (const auto own = scope.constant(name);
+               !own || std::ranges::count(config.matches, std::pair{name, *own}) == 0) {
+      is_wanted = false;
+    }
+  }
 }
 
-MappedColumns map_columns(const Layout& layout, const MappingConfig& config) {
-  const Binding binding{layout, config, config.columns, Roles::Occasion::start};
+bool looks_like_outbox(const Layout& layout) {
+  return std::ranges::all_of(std::array{Role::payload, Role::event_type}, [&](Role role) {
+    return std::ranges::any_of(layout, [&](const Column& column) { return is_name_for(role, column.name); });
+  });
+}
+
+MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config) {
+  const auto& layout = table.accepted;
+  const Binding binding{layout, config, config.columns, Roles::Occasion::start, &table};
   require_usable(layout, binding.roles, config);
   const auto name = [&](Role role) { return binding.roles[role] ? layout[*binding.roles[role]].name : ""; };
   MappedColumns mapped{name(Role::id), name(Role::payload), name(Role::created_at), name(Role::dispatched_at),

@@ -46,18 +46,33 @@ struct MappingConfig {
   [[nodiscard]] RoleSet unused_roles() const;
 };
 
+/// The settings of a whole slot.
+struct MappingConfigs {
+  MappingConfig general;
+  std::vector<MappingConfig> sections;
+
+  [[nodiscard]] const MappingConfig& of(std::optional<std::size_t> section) const {
+    return section ? sections[*section] : general;
+  }
+};
+
 /// The settings, resolved against one layout.
 struct Binding {
   /// `columns` stands in for config.columns, which a row may need adapted. Throws Error if the settings do not fit.
-  Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns, Roles::Occasion occasion);
+  Binding(const Layout& layout, const MappingConfig& config, const ColumnChoices& columns, Roles::Occasion occasion,
+          const OutboxTable* table);
 
   Roles roles;
   MessageTemplates templates;  ///< Bound, and always with a routing key.
   std::string content_type;
   std::map<std::size_t, std::vector<std::string>> wanted;  ///< By column.
+  bool is_wanted = true;                                   ///< False if --match asks for another schema or table.
 };
 
 /// Checks the table as it is now against the settings. Throws Error.
-[[nodiscard]] MappedColumns map_columns(const Layout& layout, const MappingConfig& config);
+[[nodiscard]] MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config);
+
+/// Whether columns of the usual names would give a payload and an event type.
+[[nodiscard]] bool looks_like_outbox(const Layout& layout);
 
 }  // namespace outbox

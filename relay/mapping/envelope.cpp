@@ -61,9 +61,9 @@ Envelope::Envelope(std::string_view json) {
   tail_ = json;
 }
 
-Envelope Envelope::bound_to(const Layout& layout, const Roles& roles) const {
+Envelope Envelope::bound_to(const Scope& scope) const {
   auto bound = *this;
-  for (auto& part : bound.parts_) part.text = part.text.bound_to(layout, roles);
+  for (auto& part : bound.parts_) part.text = part.text.bound_to(scope);
   return bound;
 }
 

@@ -23,7 +23,7 @@ class Envelope {
   /// Throws Error.
   explicit Envelope(std::string_view json);
 
-  [[nodiscard]] Envelope bound_to(const Layout& layout, const Roles& roles) const;
+  [[nodiscard]] Envelope bound_to(const Scope& scope) const;
   [[nodiscard]] std::vector<const Template*> templates() const;
 
   /// The body becomes `buffer`, which must outlive the message. `payload` is unset for NULL. Throws InvalidEvent.

@@ -15,7 +15,9 @@ namespace {
 
 /// The same in a replay and with either plugin, since both are properties of the WAL.
 std::string positional_id(const Event& event) {
-  return event.transaction ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal) : "";
+  return event.transaction
+             ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal - event.from_other_tables)
+             : "";
 }
 
 /// Nothing for a time that cannot be carried. AMQP's timestamp has no sign, and libraries write -infinity or the year 1
@@ -85,58 +87,84 @@ bool is_reserved_header(std::string_view name) {
          lowercase(name.substr(0, 7)) == "outbox_";
 }
 
-void Mapping::accept(const Layout& table) {
-  table_ = table;
-  layout_.reset();
+void Mapping::accept(const OutboxTables& tables) {
+  tables_ = with_first_layouts(tables, tables_);
+  tables_.try_emplace(0);
+  rows_.clear();
 }
 
-const Binding* Mapping::bind(const Event& event) {
-  if (event.row.layout != layout_) {
-    layout_ = event.row.layout;
-    binding_.reset();
-    try {
+const Mapping::Bound& Mapping::bind(const Event& event) {
+  const auto& layout = event.row.layout;
+  auto& bound = event.from_table ? rows_[event.row.table] : logical_messages_;
+  if (bound.layout == layout) return bound;
+  // Each event that was set aside comes with a layout of its own.
+  if (const auto last = std::exchange(bound.layout, layout); last && *last == *layout) return bound;
+
+  const auto table = tables_.find(event.row.table);
+  bound = {layout, event.from_table && table != tables_.end() ? &table->second : nullptr};
+  const auto& config = configs_.of(bound.table != nullptr ? bound.table->section : std::nullopt);
+  bound.config = &config;
+  try {
+    if (!event.from_table) {
       // --column names columns of the table, so it does not apply to the members of a logical message.
-      const auto columns = event.from_table ? choices_for_row(*layout_, table_, config_.columns, config_.unused_roles())
-                                            : ColumnChoices{};
-      binding_.emplace(*layout_, config_, columns, event.from_table ? Roles::Occasion::row : Roles::Occasion::message);
-    } catch (const Error& error) {
-      failure_ = fmt::format("as it was written, {}", error.what());
+      bound.binding.emplace(*layout, config, ColumnChoices{}, Roles::Occasion::message, nullptr);
+    } else if (bound.table == nullptr) {
+      bound.failure = fmt::format("it is from table number {}, which the slot's record lacks", event.row.table);
+    } else {
+      const auto columns = choices_for_row(*layout, bound.table->accepted, config.columns, config.unused_roles());
+      bound.binding.emplace(*layout, config, columns, Roles::Occasion::row, bound.table);
     }
+  } catch (const Error& error) {
+    const bool names_table = bound.table != nullptr && !bound.table->label.empty();
+    bound.failure =
+        fmt::format("as it was written{}, {}", names_table ? " to table " + bound.table->label : "", error.what());
   }
-  return binding_ ? &*binding_ : nullptr;
+  return bound;
+}
+
+// With an empty `row_id`, the id is positional. Unlike UUIDs, those always recur in other tables.
+std::string Mapping::full_id(const Event& event, const Bound& bound, const std::string& row_id) {
+  auto id = row_id.empty() ? positional_id(event) : row_id;
+  if (bound.table != nullptr && (row_id.empty() || !bound.table->has_uuids)) id.insert(0, bound.table->id_prefix);
+  id.insert(0, bound.config->id_prefix);
+  return id;
 }
 
 Message Mapping::message(const Event& event) {
-  const auto* binding = bind(event);
-  if (binding == nullptr) throw InvalidEvent{failure_};
+  const auto& bound = bind(event);
+  const auto& binding = bound.binding;
+  if (!binding) throw InvalidEvent{bound.failure};
+  const auto& config = *bound.config;
   const auto& roles = binding->roles;
   const auto& row = event.row;
 
   RowValues values{row, roles};
   Message message{.exchange = *binding->templates.exchange.render(values),
                   .routing_key = *binding->templates.routing_key->render(values),
-                  .id = roles[Role::id] ? row_id(event) : positional_id(event),
                   .type = text_of(row, roles[Role::event_type]).value_or(""),
                   .content_type = binding->content_type,
                   .transaction = event.transaction,
                   .ordinal = event.ordinal};
-  if (message.id.empty()) throw InvalidEvent{"its id is NULL or empty"};
-  message.id.insert(0, config_.id_prefix);
+  const auto id = text_of(row, roles[Role::id]).value_or("");
+  if (id.empty() && (roles[Role::id] || !event.transaction)) throw InvalidEvent{"its id is NULL or empty"};
+  message.id = full_id(event, bound, id);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
   const auto created_at = creation_time(row, roles, message);
   if (const auto time = or_commit_time(created_at, event))
     message.timestamp = std::chrono::floor<std::chrono::seconds>(*time);
 
   add_headers(event, *binding, values, message);
-  if (config_.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
-  shape_body(event, values, created_at, message);
+  if (bound.table != nullptr && !bound.table->label.empty())
+    message.headers.push_back({"outbox_table", {bound.table->label}});
+  if (config.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
+  shape_body(event, bound, values, created_at, message);
   move_long_properties(message);  // only now, so that a CloudEvent has its whole type
   if (event.queue) {
     message.exchange.clear();
     message.headers.push_back(
-        {"outbox_routing_key", {std::exchange(message.routing_key, config_.to_queues[*event.queue].first)}});
+        {"outbox_routing_key", {std::exchange(message.routing_key, config.to_queues[*event.queue].first)}});
   }
-  if (config_.text_headers) {
+  if (config.text_headers) {
     for (auto& header : message.headers) header.value = {header_text(header.value)};
   }
   return message;
@@ -144,23 +172,25 @@ Message Mapping::message(const Event& event) {
 
 // Each step wraps the last: the envelope holds the payload, the properties describe the envelope, and a CloudEvent is
 // made of both.
-void Mapping::shape_body(const Event& event, RowValues& values, std::optional<Timestamp> created_at, Message& message) {
-  const auto& roles = binding_->roles;
-  const auto& templates = binding_->templates;
+void Mapping::shape_body(const Event& event, const Bound& bound, RowValues& values, std::optional<Timestamp> created_at,
+                         Message& message) {
+  const auto& roles = bound.binding->roles;
+  const auto& templates = bound.binding->templates;
+  const auto& config = *bound.config;
   const auto payload = *roles[Role::payload];
-  auto kind = event.row.values[payload] ? std::optional{(*layout_)[payload].kind} : std::nullopt;
+  auto kind = event.row.values[payload] ? std::optional{(*bound.layout)[payload].kind} : std::nullopt;
   if (templates.envelope) {
     templates.envelope->wrap(message, kind, values, envelope_);
     kind = ColumnKind::json;
   }
   for (const auto& [property, text] : templates.properties)
     set_property(property, text.render(values).value_or(""), message);
-  if (config_.format == Format::raw) return;
+  if (config.format == Format::raw) return;
 
   CloudEventContext context{*templates.cloudevents_source.value().render(values, escape_for_uri),
                             or_commit_time(created_at, event)};
-  if (config_.format == Format::cloudevents_binary)
-    return to_binary_cloudevent(message, context, config_.cloudevents_prefix);
+  if (config.format == Format::cloudevents_binary)
+    return to_binary_cloudevent(message, context, config.cloudevents_prefix);
   // A backfill of this row would not know the commit time, and must give the same body.
   if (event.from_table && roles[Role::id]) context.time = created_at;
   to_structured_cloudevent(message, context, kind, cloudevent_);
@@ -176,19 +206,19 @@ bool Mapping::is_valid(const Event& event) {
 }
 
 std::string Mapping::row_id(const Event& event) {
-  const auto* binding = bind(event);
-  if (binding != nullptr) return text_of(event.row, binding->roles[Role::id]).value_or("");
-  const auto chosen = config_.columns.find(Role::id);  // so that the operator can still find the row
-  return text_of(event.row, find_column(*layout_, chosen == config_.columns.end() ? "id" : chosen->second))
+  const auto& bound = bind(event);
+  if (bound.binding) return text_of(event.row, bound.binding->roles[Role::id]).value_or("");
+  const auto& columns = bound.config->columns;  // so that the operator can still find the row
+  return text_of(event.row, find_column(*bound.layout, columns.contains(Role::id) ? columns.at(Role::id) : "id"))
       .value_or("");
 }
 
 Row Mapping::key_values(const Event& event) {
-  Row keys{event.row.layout};
-  const auto* binding = bind(event);
+  Row keys{.layout = event.row.layout, .table = event.row.table};
+  const auto& binding = bind(event).binding;
   keys.values.resize(event.row.values.size());
   for (std::size_t index = 0; index < keys.values.size(); ++index) {
-    if (binding == nullptr || (binding->roles[Role::payload] != index && binding->roles[Role::headers] != index))
+    if (!binding || (binding->roles[Role::payload] != index && binding->roles[Role::headers] != index))
       keys.values[index] = event.row.values[index];
   }
   return keys;
@@ -196,23 +226,25 @@ Row Mapping::key_values(const Event& event) {
 
 // Only the stream shows a row as it was inserted. A time that stands for "none" is no mark.
 bool Mapping::is_skipped(const Event& event) {
-  if (!config_.skip_dispatched || !event.from_table || !event.transaction || event.shelved) return false;
-  const auto* binding = bind(event);
-  const auto mark = binding != nullptr ? text_of(event.row, binding->roles[Role::dispatched_at]) : std::nullopt;
+  if (!event.from_table || !event.transaction || event.shelved) return false;
+  const auto& bound = bind(event);
+  if (!bound.config->skip_dispatched || !bound.binding) return false;
+  const auto mark = text_of(event.row, bound.binding->roles[Role::dispatched_at]);
   return mark && (*mark == "true" || carried_time(*mark) > Timestamp{});
 }
 
 // An event whose own id is the fault still needs a name in the log and for `parked add`.
 std::string Mapping::message_id(const Event& event) {
-  const auto id = row_id(event);
-  const bool usable = !id.empty() && config_.id_prefix.size() + id.size() <= kLongestProperty && is_utf8(id);
-  return config_.id_prefix + (usable || !event.transaction ? id : positional_id(event));
+  const auto id = full_id(event, bind(event), row_id(event));
+  const bool usable = id.size() <= kLongestProperty && is_utf8(id);
+  return usable || !event.transaction ? id : full_id(event, bind(event), "");
 }
 
-// Two keys that share a hash only wait for each other needlessly.
+// Two keys that share a hash only wait for each other needlessly. A table that the slot served alone keeps its keys,
+// which deferred events have stored.
 OrderingKey Mapping::ordering_key(const Event& event) {
-  OrderingKey key = 0;
-  if (const auto* binding = bind(event)) {
+  OrderingKey key = event.row.table == 0 ? 0 : stable_hash(std::to_string(event.row.table));
+  if (const auto& binding = bind(event).binding) {
     for (const auto role : {Role::aggregate_type, Role::aggregate_id})
       key = stable_hash(text_of(event.row, binding->roles[role]).value_or(""), key);
   }
@@ -220,8 +252,8 @@ OrderingKey Mapping::ordering_key(const Event& event) {
 }
 
 Route Mapping::route(const Event& event) {
-  const auto* binding = bind(event);
-  if (binding == nullptr) return 0;
+  const auto& binding = bind(event).binding;
+  if (!binding) return 0;
   try {
     RowValues values{event.row, binding->roles};
     const auto exchange = stable_hash(*binding->templates.exchange.render(values));
@@ -233,8 +265,8 @@ Route Mapping::route(const Event& event) {
 }
 
 std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::string> patterns) {
-  const auto* binding = bind(event);
-  if (binding == nullptr) return std::nullopt;
+  const auto& binding = bind(event).binding;
+  if (!binding) return std::nullopt;
   try {
     RowValues values{event.row, binding->roles};
     const auto key = *binding->templates.routing_key->render(values);
@@ -245,17 +277,19 @@ std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::
 }
 
 std::optional<bool> Mapping::matches(const Event& event) {
-  if (config_.matches.empty()) return true;
+  const auto& bound = bind(event);
+  if (bound.table != nullptr && !bound.table->is_chosen) return false;
+  if (bound.config->matches.empty()) return true;
   const auto has_values = [&](const std::map<std::size_t, std::vector<std::string>>& by_column) {
     return std::ranges::all_of(by_column, [&](const auto& wanted) {
       const auto value = text_of(event.row, wanted.first);
       return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
     });
   };
-  if (const auto* binding = bind(event)) return has_values(binding->wanted);
+  if (bound.binding) return bound.binding->is_wanted && has_values(bound.binding->wanted);
   std::map<std::size_t, std::vector<std::string>> by_own_name;
-  for (const auto& [name, value] : config_.matches) {
-    const auto column = find_column(*layout_, name);
+  for (const auto& [name, value] : bound.config->matches) {
+    const auto column = find_column(*bound.layout, name);
     if (!column) return std::nullopt;
     by_own_name[*column].push_back(value);
   }
@@ -263,9 +297,9 @@ std::optional<bool> Mapping::matches(const Event& event) {
 }
 
 std::optional<std::vector<std::uint16_t>> Mapping::queues_for(const Event& event) {
-  if (config_.to_queues.empty()) return std::nullopt;
+  if (configs_.general.to_queues.empty()) return std::nullopt;
   std::vector<std::uint16_t> queues;
-  for (std::uint16_t index = 0; const auto& [name, patterns] : config_.to_queues) {
+  for (std::uint16_t index = 0; const auto& [name, patterns] : configs_.general.to_queues) {
     const auto is_wanted = has_topic(event, patterns);
     if (!is_wanted) return std::vector{index};  // it may be, so it goes on to be reported as invalid
     if (*is_wanted) queues.push_back(index);

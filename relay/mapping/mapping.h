@@ -2,9 +2,10 @@
 
 #include <memory>
 #include <optional>
-#include <string>
-
 #include <span>
+#include <string>
+#include <unordered_map>
+
 #include "base/deferral.h"
 #include "base/event.h"
 #include "base/message.h"
@@ -18,11 +19,12 @@ namespace outbox {
 /// From row to message. Each row is read by the columns that it had, so the table may change under a backlog.
 class Mapping {
  public:
-  explicit Mapping(MappingConfig config) : config_(std::move(config)) {}
+  explicit Mapping(MappingConfig general, std::vector<MappingConfig> sections = {})
+      : configs_{std::move(general), std::move(sections)} {}
 
-  /// From now on a column keeps the role that it has in `table`, whatever other columns a row has. `table` is a layout
-  /// that map_columns() has accepted, or empty to judge each row alone.
-  void accept(const Layout& table);
+  /// From now on a column keeps the role that it had when its table was first accepted, whatever other columns a row
+  /// has. Until then, each row is judged alone.
+  void accept(const OutboxTables& tables);
 
   /// The same event always gives the same message. Throws InvalidEvent.
   [[nodiscard]] Message message(const Event& event);
@@ -30,7 +32,7 @@ class Mapping {
   /// These also work on an invalid event.
   [[nodiscard]] bool is_valid(const Event& event);
   [[nodiscard]] std::string message_id(const Event& event);
-  [[nodiscard]] std::string row_id(const Event& event);  ///< Without --id-prefix. Empty if it has none.
+  [[nodiscard]] std::string row_id(const Event& event);  ///< Without any prefix. Empty if it has none.
   /// The row without its payload and headers, which are large and no part of a key.
   [[nodiscard]] Row key_values(const Event& event);
   /// Whether --skip-dispatched passes over it.
@@ -41,21 +43,31 @@ class Mapping {
   /// Whether its routing key matches one of these topic patterns. Nothing if it can have none.
   [[nodiscard]] std::optional<bool> has_topic(const Event& event, std::span<const std::string> patterns);
 
-  /// Whether it has the values of --match. Nothing if it cannot be mapped, and lacks a column of one of those names.
+  /// Whether its table is chosen, and it has the values of --match. Nothing if it cannot be mapped, and lacks a column
+  /// of one of those names.
   [[nodiscard]] std::optional<bool> matches(const Event& event);
   /// For --to-queue: which of the queues get it. Nothing without that setting.
   [[nodiscard]] std::optional<std::vector<std::uint16_t>> queues_for(const Event& event);
 
  private:
-  /// Null if rows of this layout cannot be mapped; failure_ then says why.
-  const Binding* bind(const Event& event);
-  void shape_body(const Event& event, RowValues& values, std::optional<Timestamp> created_at, Message& message);
+  /// The settings, bound to the last row of one table or to the last logical message. Shapes come in long runs.
+  struct Bound {
+    std::shared_ptr<const Layout> layout;
+    const OutboxTable* table = nullptr;  ///< Null for logical messages.
+    const MappingConfig* config = nullptr;
+    std::optional<Binding> binding;
+    std::string failure;  ///< Why there is no binding.
+  };
 
-  MappingConfig config_;
-  Layout table_;
-  std::shared_ptr<const Layout> layout_;  ///< Of the last row. Rows of one shape come in long runs.
-  std::optional<Binding> binding_;
-  std::string failure_;
+  const Bound& bind(const Event& event);
+  [[nodiscard]] static std::string full_id(const Event& event, const Bound& bound, const std::string& row_id);
+  void shape_body(const Event& event, const Bound& bound, RowValues& values, std::optional<Timestamp> created_at,
+                  Message& message);
+
+  MappingConfigs configs_;
+  OutboxTables tables_{{0, {}}};
+  std::unordered_map<TableNumber, Bound> rows_;
+  Bound logical_messages_;
   std::string envelope_;  ///< These two hold the body of the last message.
   std::string cloudevent_;
 };

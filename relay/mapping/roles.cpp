@@ -67,9 +67,11 @@ std::string list_roles() {
 
 std::string comparable(std::string_view name) { return replace_all(lowercase(name), "_", ""); }
 
-bool is_name_for(Role role, std::string_view name) {
-  return std::ranges::count(split(kRoles[static_cast<std::size_t>(role)].synonyms, ' '), comparable(name)) > 0;
+std::vector<std::string_view> names_for(Role role) {
+  return split(kRoles[static_cast<std::size_t>(role)].synonyms, ' ');
 }
+
+bool is_name_for(Role role, std::string_view name) { return std::ranges::count(names_for(role), comparable(name)) > 0; }
 
 std::optional<std::size_t> find_column(const Layout& layout, std::string_view name) {
   auto found = std::ranges::find(layout, name, &Column::name);

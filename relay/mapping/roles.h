@@ -27,6 +27,9 @@ using RoleSet = std::set<Role>;
 /// A name as it is compared with the usual ones: in lower case and without underscores.
 [[nodiscard]] std::string comparable(std::string_view name);
 
+/// The names that are recognised for the role, as comparable() gives them.
+[[nodiscard]] std::vector<std::string_view> names_for(Role role);
+
 /// Whether a column of this name is recognised for the role.
 [[nodiscard]] bool is_name_for(Role role, std::string_view name);
 

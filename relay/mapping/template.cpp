@@ -14,11 +14,6 @@ namespace {
 
 constexpr std::string_view kMemberPrefix = "headers.";
 
-std::optional<std::size_t> find_role_or_column(const Layout& layout, const Roles& roles, std::string_view name) {
-  const auto role = find_role(name);
-  return role && roles[*role] ? roles[*role] : find_column(layout, name);
-}
-
 Error unknown_name(const Layout& layout, std::string_view name, std::string_view where, const std::string& hint = {}) {
   return {Fault::config, fmt::format("{} names {}, which is no column and no role of one", where, cite(name)),
           "the columns are " + list_columns(layout) + hint};
@@ -26,9 +21,20 @@ Error unknown_name(const Layout& layout, std::string_view name, std::string_view
 
 }  // namespace
 
-std::size_t column_named(const Layout& layout, const Roles& roles, std::string_view name, std::string_view where) {
-  if (const auto column = find_role_or_column(layout, roles, name)) return *column;
+std::optional<std::size_t> Scope::column(std::string_view name) const {
+  const auto role = find_role(name);
+  return role && roles[*role] ? roles[*role] : find_column(layout, name);
+}
+
+std::size_t Scope::required_column(std::string_view name, std::string_view where) const {
+  if (const auto found = column(name)) return *found;
   throw unknown_name(layout, name, where);
+}
+
+std::optional<std::string> Scope::constant(std::string_view name) const {
+  if (table == nullptr || table->name.empty() || (name != "schema" && name != "table") || column(name))
+    return std::nullopt;
+  return name == "schema" ? table->schema : table->name;
 }
 
 std::optional<std::string> RowValues::header(std::string_view name) {
@@ -77,15 +83,15 @@ bool Template::names(Role role) const {
   return std::ranges::any_of(slots_, [&](const Slot& slot) { return split(slot.name, '?').front() == name_of(role); });
 }
 
-Template Template::bound_to(const Layout& layout, const Roles& roles) const {
+Template Template::bound_to(const Scope& scope) const {
   auto bound = *this;
-  for (auto& slot : bound.slots_) bind(slot, layout, roles);
+  for (auto& slot : bound.slots_) bind(slot, scope);
   return bound;
 }
 
 // A column's name may itself end in a question mark or start with "headers.", and then the column is meant.
-void Template::bind(Slot& slot, const Layout& layout, const Roles& roles) const {
-  slot.column = find_role_or_column(layout, roles, slot.name);
+void Template::bind(Slot& slot, const Scope& scope) const {
+  slot.column = scope.column(slot.name);
   if (!slot.column && slot.name.ends_with('?')) {
     slot.name.pop_back();
     if (need_ == Need::required) {
@@ -94,18 +100,19 @@ void Template::bind(Slot& slot, const Layout& layout, const Roles& roles) const 
                   "remove the question mark, and give the column a default if it can be NULL"};
     }
     slot.is_optional = true;
-    slot.column = find_role_or_column(layout, roles, slot.name);
+    slot.column = scope.column(slot.name);
   }
   if (!slot.column && slot.name.starts_with(kMemberPrefix)) {
     slot.member = slot.name.substr(kMemberPrefix.size());
-    slot.column = roles[Role::headers];
+    slot.column = scope.roles[Role::headers];
   }
-  if (slot.column || slot.is_optional) return;
+  slot.constant = scope.constant(slot.name);
+  if (slot.column || slot.constant || slot.is_optional) return;
   if (slot.member) {
     throw Error{Fault::config, fmt::format("{} names {}, and no column holds the headers", setting_, cite(slot.name)),
                 "name it with --column headers=NAME"};
   }
-  throw unknown_name(layout, slot.name, setting_,
+  throw unknown_name(scope.layout, slot.name, setting_,
                      need_ == Need::optional ? fmt::format("; if it may be absent, write {{{}?}}", slot.name) : "");
 }
 
@@ -113,7 +120,8 @@ std::optional<std::string> Template::render(RowValues& values, Escape escape) co
   std::string text;
   const Slot* lacking = nullptr;
   for (const auto& slot : slots_) {
-    const auto value = slot.member ? values.header(*slot.member) : text_of(values.row(), slot.column);
+    auto value = slot.constant;
+    if (!value) value = slot.member ? values.header(*slot.member) : text_of(values.row(), slot.column);
     if (!value && slot.is_optional) return std::nullopt;
     if (!value && lacking == nullptr) lacking = &slot;
     if (value) text.append(slot.before).append(escape != nullptr ? escape(*value) : *value);
@@ -143,7 +151,7 @@ std::vector<std::size_t> Template::columns() const {
 std::vector<std::string> Template::absent_names() const {
   std::vector<std::string> absent;
   for (const auto& slot : slots_) {
-    if (!slot.column) absent.push_back(slot.name);
+    if (!slot.column && !slot.constant) absent.push_back(slot.name);
   }
   return absent;
 }

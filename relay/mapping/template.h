@@ -11,9 +11,19 @@
 
 namespace outbox {
 
-/// Finds the column that a role or column name stands for. A role comes first. Throws Error, which mentions `where`.
-[[nodiscard]] std::size_t column_named(const Layout& layout, const Roles& roles, std::string_view name,
-                                       std::string_view where);
+/// What the names in a template, or in --match, can stand for.
+struct Scope {
+  const Layout& layout;
+  const Roles& roles;
+  const OutboxTable* table;  ///< Null for a logical message.
+
+  /// A role comes before a column.
+  [[nodiscard]] std::optional<std::size_t> column(std::string_view name) const;
+  /// The same, and throws an Error that mentions `where` if there is none.
+  [[nodiscard]] std::size_t required_column(std::string_view name, std::string_view where) const;
+  /// What `schema` and `table` stand for, where no column has that name.
+  [[nodiscard]] std::optional<std::string> constant(std::string_view name) const;
+};
 
 /// What templates can take from one row, which must outlive this. Its headers are parsed when they are first needed.
 class RowValues {
@@ -51,8 +61,8 @@ class Template {
   [[nodiscard]] std::string literal_text() const;
   [[nodiscard]] bool names(Role role) const;
 
-  /// A copy that can render rows of `layout`. Throws Error if a name is unknown.
-  [[nodiscard]] Template bound_to(const Layout& layout, const Roles& roles) const;
+  /// A copy that can render rows of the scope. Throws Error if a name is unknown.
+  [[nodiscard]] Template bound_to(const Scope& scope) const;
 
   /// These three are for a bound template. This throws InvalidEvent if a value that it needs is NULL, and always gives
   /// a value if the template is required. `escape` is applied to what comes from the row.
@@ -70,10 +80,11 @@ class Template {
     std::string name;  ///< Once it is bound, without the question mark.
     std::optional<std::size_t> column;
     std::optional<std::string> member;  ///< Of the headers, which `column` then holds.
+    std::optional<std::string> constant;
     bool is_optional = false;
   };
 
-  void bind(Slot& slot, const Layout& layout, const Roles& roles) const;
+  void bind(Slot& slot, const Scope& scope) const;
   [[noreturn]] void refuse_null(const Slot& slot, const Layout& layout) const;
 
   std::string text_;

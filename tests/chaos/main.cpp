@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kUsage =
     "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
-    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer]\n";
+    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer] [--tables]\n";
 
 struct Options {
   Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};
@@ -21,11 +21,12 @@ struct Options {
 };
 
 std::optional<Options> parse(int argc, char** argv) try {
-  const std::array<option, 8> known = {{{"seed", required_argument, nullptr, 's'},
+  const std::array<option, 9> known = {{{"seed", required_argument, nullptr, 's'},
                                         {"faults", required_argument, nullptr, 'f'},
                                         {"plugin", required_argument, nullptr, 'p'},
                                         {"cluster", no_argument, nullptr, 'c'},
                                         {"defer", no_argument, nullptr, 'd'},
+                                        {"tables", no_argument, nullptr, 't'},
                                         {"after-confirm", required_argument, nullptr, 'a'},
                                         {"on-invalid", required_argument, nullptr, 'i'}}};
   Options options;
@@ -37,6 +38,7 @@ std::optional<Options> parse(int argc, char** argv) try {
       case 'p': setup.plugin = optarg; break;
       case 'c': setup.nodes = 3; break;
       case 'd': setup.defers = true; break;
+      case 't': setup.several_tables = true; break;
       case 'a': setup.after_confirm = optarg; break;
       case 'i': setup.on_invalid = optarg; break;
       default: return std::nullopt;
@@ -67,7 +69,8 @@ int run(const Options& options) {
   const std::string command = "scripts/chaos --seed " + std::to_string(setup.seed) + " --faults " +
                               std::to_string(options.faults) + " --plugin " + setup.plugin + " --after-confirm " +
                               setup.after_confirm + " --on-invalid " + setup.on_invalid +
-                              (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "");
+                              (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "") +
+                              (setup.several_tables ? " --tables" : "");
   std::cout << std::unitbuf << command << '\n';
   const auto began = Clock::now();
   Stage stage(setup);

@@ -13,6 +13,7 @@ constexpr Duration kPromisedMemory = 1s;
 // An event in the queue is settled only once its row is cleaned up, and those before it are parked.
 constexpr Duration kTimeToSettle = 200ms;
 constexpr std::size_t kTimedHorizonOneIn = 4;
+constexpr std::size_t kNewTenantOneIn = 3;
 
 // Waiting for the slot is quick, but would excuse a relay that records late, since it reports only what it has
 // recorded. So some horizons go by the clock alone.
@@ -38,6 +39,10 @@ class Player {
 
  private:
   void prepare() {
+    if (!stage_.table_flags.empty() && rounds_ % kNewTenantOneIn == 1) {
+      stage_.replace_tenant();
+      ++tally_["tenants added, and as many dropped"];
+    }
     stage_.wait_for_recovery();
     stage_.find_node_in_use();
     // A slower link means more unconfirmed messages when the fault comes.

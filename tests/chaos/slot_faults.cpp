@@ -38,7 +38,7 @@ void follow_runbook(Stage& stage, const std::string& log) {
   const std::string slot = std::exchange(stage.slot, "");  // the advice has to name the slot itself
   run_step(stage, replay + stage.policy_flags);
   stage.slot = slot;
-  run_step(stage, {"init", "--plugin", stage.plugin, "--accept-gap"});
+  run_step(stage, Strings{"init", "--plugin", stage.plugin, "--accept-gap"} + stage.table_flags);
   stage.relay = &stage.spawn_relay();
 }
 

@@ -1,12 +1,14 @@
 #include "tests/chaos/stage.h"
 
 #include "tests/support/broker_control.h"
+#include "tests/support/tenants.h"
 
 namespace outbox::test {
 namespace {
 
 CheckerOptions checker_options(const Setup& setup) {
-  CheckerOptions options{.writers = 3, .pause = 30ms, .most_events = 8, .seed = setup.seed};
+  CheckerOptions options{
+      .writers = 3, .pause = 30ms, .most_events = 8, .seed = setup.seed, .several_tables = setup.several_tables};
   if (setup.defers) options.order = Order::kWithinKey;
   if (setup.on_invalid == "park") options.invalid_one_in = 100;
   if (setup.after_confirm == "delete") options.uncleaned = "true";
@@ -22,10 +24,17 @@ Stage::Stage(const Setup& setup)
       cluster(*this, setup.nodes),
       defers(setup.defers),
       after_confirm(setup.after_confirm),
-      policy_flags{"--on-invalid", setup.on_invalid} {
+      table_flags(setup.several_tables ? kTenants + Strings{"--table", "outbox", "--table", "billing.events"}
+                                       : Strings{}),
+      policy_flags(table_flags + Strings{"--on-invalid", setup.on_invalid}) {
   sql("ALTER SYSTEM SET fsync = on");
   sql("SELECT pg_reload_conf()");
   init();
+  if (setup.several_tables) {
+    sql(kCreateBilling);
+    create_tenant(*this, "0");
+    init(table_flags);
+  }
   cluster.use_quorum_queue();
   BrokerControl{broker}.save_topology();
   postgres_url = postgres.url(name, {.port = to_postgres.port()});
@@ -87,6 +96,14 @@ Verdict Stage::finish() {
   wait_until_passed(end);
   if (defers) sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred)");
   return checker->verdict();
+}
+
+void Stage::replace_tenant() {
+  create_tenant(*this, std::to_string(++tenant_));
+  const Outcome added = command(Strings{"init", "--only", "postgres"} + table_flags);
+  if (added.status != 0) throw std::runtime_error("init did not add a tenant: " + added.err);
+  checker->use_tenant(tenant_);
+  sql("DROP SCHEMA tenant_" + std::to_string(tenant_ - 1) + " CASCADE");
 }
 
 void Stage::find_node_in_use() {

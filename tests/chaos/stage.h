@@ -22,6 +22,8 @@ struct Setup {
   std::string on_invalid;
   // The relay defers under --strict-order, and the queue is full or unbound in some rounds.
   bool defers = false;
+  // The slot serves three tables of different shapes, and tenants come and go.
+  bool several_tables = false;
 };
 
 // What the faults strike: private servers, a relay that reaches each through a proxy, and the checker's writers.
@@ -41,6 +43,8 @@ class Stage : public Sandbox {
   Verdict finish();
   // Makes the queue refuse events, by nacks or for want of a binding, until some are deferred. Returns what mends that.
   [[nodiscard]] std::function<void()> refuse_events(bool by_nack);
+  // Adds a tenant under the running relay, and drops the last one with whatever backlog it has.
+  void replace_tenant();
   // Sets `node_in_use`. The relay has to be publishing.
   void find_node_in_use();
   // How often the relay has tried to connect to the broker, and to either server.
@@ -56,6 +60,7 @@ class Stage : public Sandbox {
   std::size_t node_in_use = 0;  // the one that the relay was publishing to before the fault
   const bool defers;
   const std::string after_confirm;
+  const Strings table_flags;   // empty for the default table alone
   const Strings policy_flags;  // for every verb that sends
   Process* relay = nullptr;
   std::optional<Checker> checker;
@@ -63,6 +68,7 @@ class Stage : public Sandbox {
  private:
   void wait_until_passed(const std::string& lsn);
 
+  int tenant_ = 0;
   // Short enough for the longer freezes to outlast them.
   Strings relay_flags_ = {"--heartbeat",      "1s",    "--confirm-timeout", "2s",
                           "--check-interval", "500ms", "--timeout",         "2s"};

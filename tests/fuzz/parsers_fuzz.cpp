@@ -49,7 +49,9 @@ void parse_everything(const std::string& text) {
   may_refuse<Error>([&] { validate_conninfo(text); });
   may_refuse<Error>([&] { std::ignore = Template(text, ""); });
   std::vector<std::size_t> references;
-  may_refuse<Error>([&] { std::ignore = from_parked_row({text, "{}"}, references); });
+  Event event;
+  may_refuse<Error>([&] { from_parked_row({text, "{}"}, event, references); });
+  may_refuse<Error>([&] { from_parked_row({"{}", text}, event, references); });
   may_refuse<InvalidEvent>([&] {
     std::string frames;
     FrameEncoder{{4096}, {1}}.append_publish({.headers = parse_headers(text)}, frames);
@@ -62,7 +64,9 @@ void parse_everything(const std::string& text) {
 
   const Row row{std::make_shared<const Layout>(Layout{{"a", ColumnKind::json}, {"b", ColumnKind::bytes}}),
                 {text, text}};
-  const auto unparked = from_parked_row(to_parked_row(row), references);
+  Event read_back;
+  from_parked_row(to_parked_row({row}), read_back, references);
+  const auto& unparked = read_back.row;
   invariant(unparked.values == row.values && *unparked.layout == *row.layout);
 }
 

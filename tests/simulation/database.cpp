@@ -54,7 +54,7 @@ StoreResult write(World& world, const StoreBatch& batch) {
 SimulatedSource::SimulatedSource(World& world)
     : world_(world),
       supervisor_({.check_interval = 1s, .jitter_seed = static_cast<std::uint32_t>(world.random())}),
-      accepted_table_(world.table) {}
+      tables_{{0, {.accepted = *world.table}}} {}
 
 SourceState SimulatedSource::tend(Instant now, const Position& settled) {
   if (stream_) report(record(now, settled));

@@ -19,7 +19,7 @@ class SimulatedSource final : public Source {
   SourceItem next() override;
   std::optional<Lsn> close(Instant now, const Position& settled, Instant deadline, Wait& wait) override;
   void watch(Wait& wait, bool wants_more) const override;
-  [[nodiscard]] const Layout& accepted_table() const override { return *accepted_table_; }
+  [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
   [[nodiscard]] bool mid_transaction() const override { return stream_ && stream_->event > 0; }
   [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
 
@@ -38,7 +38,7 @@ class SimulatedSource final : public Source {
 
   World& world_;
   SlotSupervisor supervisor_;
-  std::shared_ptr<const Layout> accepted_table_;
+  OutboxTables tables_;
   std::shared_ptr<Stream> stream_;
   LateJob<std::shared_ptr<Stream>> task_;  ///< Gives the stream that is open after it.
   std::optional<Error> failure_;

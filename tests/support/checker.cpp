@@ -15,14 +15,17 @@ constexpr Duration kLastLookForLost = 3s;
 constexpr const char* kHorizonOpens = "horizon opens";
 constexpr const char* kHorizonBinds = "horizon binds";
 
-std::string insert_statement(const std::vector<Event>& events) {
-  std::string rows;
-  for (const Event& event : events) {
-    rows += rows.empty() ? "" : ", ";
-    rows += "('" + event.id + "', 'order', '" + event.key + "', 'placed', '" + event.body + "', ";
-    rows += (event.invalid ? kForbiddenHeader.at("headers") : "NULL") + ")";
-  }
-  return "INSERT INTO outbox (id, aggregate_type, aggregate_id, event_type, payload, headers) VALUES " + rows;
+// An event's id says which table it is for.
+std::string insert_statement(const Event& event) {
+  const auto colon = event.id.find(':');
+  const std::string table = colon == std::string::npos ? "outbox" : event.id.substr(0, colon);
+  const std::string values = "'" + event.id.substr(colon + 1) + "', '" + event.key + "', 'placed', '" + event.body +
+                             "', " + (event.invalid ? kForbiddenHeader.at("headers") : "NULL");
+  if (table == "billing.events")
+    return R"(INSERT INTO billing.events ("Id", "AggregateId", "Type", "Content", metadata) VALUES ()" + values + ");";
+  const bool is_default = table == "outbox";
+  return "INSERT INTO " + table + " (id, aggregate_id, event_type, payload, headers" +
+         (is_default ? ", aggregate_type" : "") + ") VALUES (" + values + (is_default ? ", 'order');" : ");");
 }
 
 }  // namespace
@@ -93,8 +96,14 @@ Verdict Checker::verdict() {
 
 void Checker::inspect_tables() {
   if (options_.invalid_one_in != 0) observations_.parked = parked(sandbox_);
-  if (!options_.uncleaned.empty())
-    observations_.uncleaned = sandbox_.sql("SELECT id FROM outbox WHERE " + options_.uncleaned);
+  if (options_.uncleaned.empty()) return;
+  std::string query = "SELECT id::text FROM outbox WHERE " + options_.uncleaned;
+  if (options_.several_tables) {
+    const std::string tenant = "tenant_" + std::to_string(tenant_) + ".outbox";
+    query += R"( UNION SELECT 'billing.events:' || "Id" FROM billing.events WHERE )" + options_.uncleaned +
+             " UNION SELECT '" + tenant + ":' || id FROM " + tenant + " WHERE " + options_.uncleaned;
+  }
+  observations_.uncleaned = sandbox_.sql(query);
 }
 
 void Checker::write(const std::stop_token& stop, unsigned seed) {
@@ -112,8 +121,9 @@ void Checker::write(const std::stop_token& stop, unsigned seed) {
 // Events that are never recorded cannot have been committed, and count as invented if they arrive.
 void Checker::write_transaction(Sql& sql, std::mt19937& random) {
   Transaction transaction{Ending::kUnknown, std::vector<Event>(1 + random() % options_.most_events)};
-  for (Event& event : transaction.events) event = make_event(random);
-  sql("BEGIN; " + insert_statement(transaction.events));
+  std::string inserts = "BEGIN; ";
+  for (Event& event : transaction.events) inserts += insert_statement(event = make_event(random));
+  sql(inserts);
   std::this_thread::sleep_for(options_.pause);
   if (random() % kRollBackOneIn == 0) {
     transaction.ending = Ending::kRolledBack;
@@ -132,10 +142,23 @@ void Checker::write_transaction(Sql& sql, std::mt19937& random) {
 Event Checker::make_event(std::mt19937& random) {
   const std::string number = std::to_string(++last_event_);
   const std::string padding(options_.padding, static_cast<char>('a' + random() % 26));
-  return {.id = "00000000-0000-4000-8000-" + std::string(12 - number.size(), '0') + number,
-          .key = std::to_string(random() % options_.keys),
-          .body = "[" + number + ", \"" + padding + "\"]",  // as jsonb prints it
-          .invalid = options_.invalid_one_in != 0 && random() % options_.invalid_one_in == 0};
+  Event event{.id = "00000000-0000-4000-8000-" + std::string(12 - number.size(), '0') + number,
+              .key = std::to_string(random() % options_.keys),
+              .body = "[" + number + ", \"" + padding + "\"]",  // as jsonb prints it
+              .invalid = options_.invalid_one_in != 0 && random() % options_.invalid_one_in == 0};
+  const auto table = options_.several_tables ? random() % 3 : 0;
+  // The row of a parked event has to stay, so it is never a tenant's. A key stays within one table.
+  if (table == 0 || (table == 2 && event.invalid)) return event;
+  event.id = next_id_elsewhere(table == 1);
+  event.key =
+      std::to_string(std::stoul(event.key) + options_.keys * (table == 1 ? 1 : 2 + std::stoul(event.id.substr(7))));
+  return event;
+}
+
+// Both count from 1, so only the table tells their ids apart.
+std::string Checker::next_id_elsewhere(bool in_billing) {
+  return in_billing ? "billing.events:" + std::to_string(++last_of_billing_)
+                    : "tenant_" + std::to_string(tenant_) + ".outbox:" + std::to_string(++last_of_tenants_);
 }
 
 std::size_t Checker::record(const Transaction& transaction) {

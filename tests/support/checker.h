@@ -39,7 +39,12 @@ struct CheckerOptions {
   unsigned invalid_one_in = 0;
   // For a relay that cleans up: the SQL condition that a row of the table meets until then.
   std::string uncleaned;
+  // Spreads the events over the default table, billing.events and the current tenant's table. See kCreateBilling.
+  bool several_tables = false;
 };
+
+inline const std::string kCreateBilling = R"(CREATE SCHEMA billing; CREATE TABLE billing.events (
+    "Content" text, "Id" bigint PRIMARY KEY, "Type" text, "AggregateId" int, metadata jsonb, dispatched_at timestamp))";
 
 // Writes overlapping transactions of "order.placed" events to the default table, rolls some back, and compares what
 // happened to them with what a queue received. The writers outlast a restart of PostgreSQL, but cannot be stopped while
@@ -66,6 +71,9 @@ class Checker {
   // Leaves a message that the test wrote itself out of the verdict, which would call it invented.
   void ignore(const std::string& id) { ignored_.insert(id); }
 
+  // From now on, a third of the events go to tenant_N.outbox, which create_tenant() has made. It starts at 0.
+  void use_tenant(int number) { tenant_ = number; }
+
   // Takes and records what the queue holds now, and returns how many. Only needed to make room in a bounded queue.
   std::size_t collect();
   // Stops writing, waits until the sandbox's slot has passed every commit, and then gives the verdict.
@@ -80,6 +88,7 @@ class Checker {
   void write(const std::stop_token& stop, unsigned seed);
   void write_transaction(Sql& sql, std::mt19937& random);
   Event make_event(std::mt19937& random);
+  std::string next_id_elsewhere(bool in_billing);
   void mark_queue(const std::string& id) const;
   void inspect_tables();
   std::size_t record(const Transaction& transaction);
@@ -91,6 +100,9 @@ class Checker {
   std::size_t horizons_drawn_ = 0;
   std::size_t settled_receipts_ = 0;  // how many preceded the last opening mark that was read
   std::atomic<std::size_t> last_event_ = 0;
+  std::atomic<std::size_t> last_of_billing_ = 0;
+  std::atomic<std::size_t> last_of_tenants_ = 0;
+  std::atomic<int> tenant_ = 0;
   std::atomic<std::size_t> committed_ = 0;
   std::mutex mutex_;  // guards the transactions in observations_
   Observations observations_;

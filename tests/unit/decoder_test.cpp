@@ -22,7 +22,7 @@ Frames recorded(Plugin plugin) {
 }
 
 std::vector<Change> decode(Plugin plugin, const Frames& frames) {
-  const DecoderConfig config{.table = {"public", "outbox"}, .message_prefix = "events"};
+  const DecoderConfig config{.tables = {{.names = {{"public", "outbox"}}}}, .message_prefix = "events"};
   const auto decoder = plugin == Plugin::pgoutput ? make_pgoutput_decoder(config) : make_wal2json_decoder(config);
   std::vector<Change> changes;
   for (const auto& frame : frames) {
@@ -170,7 +170,7 @@ TEST(Names, AreReadAsSqlSpellsThem) {
 }
 
 TEST(Names, StayTextInReplicationCommands) {
-  const DecoderConfig config{.table = {"a.b", "it's *"}, .publication = "p'\"q"};
+  const DecoderConfig config{.tables = {{.names = {{"a.b", "it's *"}}}}, .publication = "p'\"q"};
   EXPECT_THAT(make_wal2json_decoder(config)->options(), HasSubstr(R"("add-tables" 'a\.b.it''s\ \*')"));
   EXPECT_THAT(make_pgoutput_decoder(config)->options(), HasSubstr(R"(publication_names '"p''""q"')"));
 }

@@ -37,7 +37,7 @@ TEST(Mapping, ANewColumnDisplacesNoneOfTheAcceptedTable) {
   const auto event = event_of({{"data", "new"}, {"payload", "old"}});
   Mapping mapping{{}};
   EXPECT_THROW(std::ignore = mapping.message(event), InvalidEvent);
-  mapping.accept({{"payload"}});
+  mapping.accept({{0, {.accepted = {{"payload"}}}}});
   EXPECT_EQ(mapping.message(event).body, "old");
 }
 

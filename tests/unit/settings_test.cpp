@@ -30,8 +30,50 @@ TEST(Settings, AFlagBeatsAVariableWhichBeatsTheFile) {
       resolve({"--slot", "flag", "run"}, {"OUTBOX_RELAY_SLOT=variable", "OUTBOX_RELAY_TABLE=variable"},
               "slot = 'file'\ntable = 'file'\npublication = 'file'\n");
   EXPECT_EQ(settings.slot, "flag");
-  EXPECT_EQ(settings.table->name, "variable");
+  EXPECT_EQ(settings.tables->front().text.name, "variable");
   EXPECT_EQ(settings.capture().publication, "file");
+}
+
+Strings tables_of(const Settings& settings) {
+  Strings names;
+  for (const auto& pattern : settings.table_patterns()) names.push_back(pattern.str());
+  return names;
+}
+
+TEST(Settings, TablesAreRepeatableInEverySource) {
+  EXPECT_THAT(tables_of(resolve({"run", "--table", "A", "--table", "Tenant_*.outbox", "--table", "a"})),
+              ElementsAre("a", "tenant_*.outbox"));
+  EXPECT_THAT(tables_of(resolve({"run"}, {R"(OUTBOX_RELAY_TABLE=a, "b,*".c,)"})), ElementsAre("a", R"("b,*".c)"));
+  EXPECT_THAT(tables_of(resolve({"run", "--message-prefix", "p"}, {"OUTBOX_RELAY_TABLE="})), ElementsAre());
+  const std::string file = "table = ['a', 'b']\n[[outbox]]\ntable = 'c'\n";
+  EXPECT_THAT(tables_of(resolve({"run"}, {}, file)), ElementsAre("a", "b", "c"));
+  EXPECT_THAT(tables_of(resolve({"run", "--table", "d"}, {}, file)), ElementsAre("d", "c"));
+  EXPECT_THAT(tables_of(resolve({"replay", "--table", "b"}, {}, file)), ElementsAre("b"));
+  EXPECT_THAT(tables_of(resolve({"run"}, {}, "[[outbox]]\ntable = 'c'")), ElementsAre("c"));
+}
+
+TEST(Settings, AWildcardCountsOnlyOutsideQuotes) {
+  EXPECT_TRUE(TablePattern::parse("t_*.out*").matches({"t_1", "outbox"}));
+  EXPECT_FALSE(TablePattern::parse("t_*.out*").matches({"tx1", "outbox"}));
+  EXPECT_FALSE(TablePattern::parse(R"("t_*".outbox)").matches({"t_1", "outbox"}));
+  EXPECT_EQ(TablePattern::parse(R"(t_*."it's_")").matches_sql("s", "n"), R"(n = 'it''s_' AND s LIKE 't\_%')");
+}
+
+TEST(Settings, AMistakeInASectionIsNamedWithItsLine) {
+  for (const auto& [file, cause] : {std::pair{"[outbox]\ntable = 'a'", "[[outbox]]"},
+                                    {"[[outbox]]\nexchange = 'x'", "needs one table"},
+                                    {"[[outbox]]\ntable = ['a', 'b']", "needs one table"},
+                                    {"[[outbox]]\ntable = 'a'\nslot = 'x'", "move it above"},
+                                    {"[[outbox]]\ntable = 'a'\nroutingkey = 'x'", "routing-key"},
+                                    {"[[outbox]]\ntable = 'a'\nrouting_key = '{'", "stray brace"}}) {
+    EXPECT_THAT(failure_of([&toml = file] { resolve({"run"}, {}, toml); }), AllOf(HasSubstr(cause), HasSubstr("line")));
+  }
+}
+
+TEST(Settings, AFlagThatTakesOneValueWarnsWhenItIsGivenTwice) {
+  const auto settings = resolve({"run", "--slot", "a", "--table", "a", "--slot", "b", "--table", "b"});
+  EXPECT_EQ(settings.slot, "b");
+  EXPECT_THAT(settings.warnings, ElementsAre(HasSubstr("--slot is given twice")));
 }
 
 TEST(Settings, AFileSavedOnWindowsReadsTheSame) {
