@@ -50,7 +50,8 @@ using OutboxTables = std::map<TableNumber, OutboxTable>;
 struct Row {
   std::shared_ptr<const Layout> layout;
   std::vector<std::optional<std::string>> values;
-  TableNumber table = 0;  ///< 0 also for a logical message.
+  TableNumber table = 0;     ///< 0 also for a logical message.
+  bool is_traceable = true;  ///< False if it may be from another table, so that its key must not be used for clean-up.
 };
 
 /// A value of a row as text, or nothing for NULL or no column. bytea is spelled as PostgreSQL spells it.

@@ -45,7 +45,7 @@ void Settler::drop(const DeferredEvent& deferred) {
 
 Receipt Settler::receipt_for(const Event& event) {
   Receipt receipt{.shelved = event.shelved};
-  if (parts_.store.cleans_table() && event.from_table) {
+  if (parts_.store.cleans_table() && event.from_table && event.row.is_traceable) {
     receipt.row_id = parts_.mapping.row_id(event);
     receipt.row = parts_.mapping.key_values(event);
   }

@@ -59,6 +59,7 @@ DECLARE
     full_name CONSTANT text := member::regclass;
     added CONSTANT integer := (SELECT coalesce(max(t.number), 0) + 1 FROM outbox_relay.tables t WHERE t.slot = $1);
     prefix text := full_name || ':';
+    earlier outbox_relay.tables;
     joined pg_lsn;
     has_rows boolean;
 BEGIN
@@ -67,14 +68,21 @@ BEGIN
     IF FOUND THEN RETURN NULL; END IF;
 
     joined := outbox_relay.change_tables($1, member);
-    -- A new table with an old one's name counts from 1 again.
-    IF EXISTS (SELECT FROM outbox_relay.tables t WHERE t.slot = $1 AND t.id_prefix = prefix) THEN
+    -- A table that comes back keeps its ids, unless they were numbered together with logical messages. A new one with
+    -- an old one's name counts from 1 again.
+    SELECT t.* INTO earlier FROM outbox_relay.tables t JOIN outbox_relay.slots s ON s.slot = t.slot
+     WHERE t.slot = $1 AND t.table_oid = member AND t.table_name = full_name AND (t.number > 0 OR s.message_prefix = '')
+     ORDER BY t.number DESC LIMIT 1;
+    IF FOUND THEN
+        prefix := earlier.id_prefix;
+        has_uuids := earlier.has_uuids;
+    ELSIF EXISTS (SELECT FROM outbox_relay.tables t WHERE t.slot = $1 AND t.id_prefix = prefix) THEN
         prefix := format('%s#%s:', full_name, added);
     END IF;
     has_rows := EXISTS (SELECT FROM (SELECT member UNION SELECT relid FROM pg_partition_tree(member)) part (oid)
                          WHERE pg_relation_size(part.oid) > 0 OR pg_stat_get_tuples_inserted(part.oid) > 0);
     INSERT INTO outbox_relay.tables
-    VALUES ($1, added, member, full_name, '{}', $3, $4, prefix, $5, joined, NULL, has_rows,
+    VALUES ($1, added, member, full_name, '{}', '{}', $3, $4, prefix, $5, joined, NULL, has_rows,
             outbox_relay.publish_table(publication, member), '', outbox_relay.home());
     UPDATE outbox_relay.tables t
        SET stamp = (SELECT actual FROM outbox_relay.table_stamps($1, publication) s WHERE s.number = added)
@@ -105,7 +113,19 @@ BEGIN
         was.membership_oid := outbox_relay.publish_table(was.publication, was.table_oid);
     END IF;
     INSERT INTO outbox_relay.tables
-    VALUES ($1, 0, was.table_oid, was.table_name, '{}', was.table_name, false, '', false, '0/0', NULL, false,
+    VALUES ($1, 0, was.table_oid, was.table_name, '{}', '{}', was.table_name, false, '', false, '0/0', NULL, false,
             was.membership_oid, '', outbox_relay.home());
 END
 $$;
+
+-- As release 0.1.0 refuses such a slot, it advises the very command that would make it a slot for one table again.
+CREATE OR REPLACE FUNCTION outbox_relay.keep_several() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE feature_not_supported USING
+        MESSAGE = format('slot %s serves several tables, so only release 0.2.0 or later can work on it', OLD.slot);
+END
+$$;
+CREATE OR REPLACE TRIGGER keep_several BEFORE UPDATE OF table_name ON outbox_relay.slots FOR EACH ROW
+    WHEN (starts_with(OLD.table_name, 'outbox_relay."several tables') AND NEW.table_name <> OLD.table_name)
+    EXECUTE FUNCTION outbox_relay.keep_several();

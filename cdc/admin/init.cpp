@@ -217,12 +217,15 @@ class Setup {
 
   void ensure_table() {
     for (const auto& pattern : config_.tables) {
-      if (!pattern.is_wild()) ensure_table(pattern.text);
+      if (!pattern.is_wild()) {
+        ensure_table(pattern.text);
+      } else if (Selection{sql_, {pattern}}.find_tables(sql_).empty()) {
+        log::warning("no table matches --table {} yet", shell_word(pattern.str()));
+      }
     }
     tables_ = require_tables(sql_, config_.choosing(TableChoice::preview));
     for (const auto& line : describe_mappings(tables_)) report_("columns: " + line);
     log_warnings(table_warnings(sql_, tables_));
-    if (has_several_tables() && oids_of(tables_).empty()) log::warning("no table matches --table yet");
   }
 
   void ensure_table(const TableName& name) {

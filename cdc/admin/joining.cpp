@@ -50,8 +50,8 @@ void RosterKeeper::remove(const CapturedTable& table) {
 void RosterKeeper::rename(const CapturedTable& table) {
   with_patience(
       table.table.name,
-      fmt::format("UPDATE outbox_relay.tables SET former_names = former_names || table_name, table_name = {} WHERE {} "
-                  "RETURNING outbox_relay.change_tables(slot, NULL)",
+      fmt::format("UPDATE outbox_relay.tables SET former_names = former_names || table_name, table_name = {}, "
+                  "renamed_at = renamed_at || outbox_relay.change_tables(slot, NULL) WHERE {}",
                   quote_text(table.table.name.str()), entry_of(table)));
   report_(fmt::format("table {} is now {}, and keeps its ids", table.outbox.label, table.table.name.str()));
 }
@@ -87,6 +87,9 @@ void RosterKeeper::record_afresh(const std::string& publication) {
     auto values =
         fmt::format("table_oid = {}, joined_lsn = '{}', left_lsn = {}, home = outbox_relay.home()", streamed.oid,
                     streamed.joined.str(), streamed.left ? quote_text(streamed.left->str()) : "NULL");
+    values +=
+        ", renamed_at = CASE home WHEN outbox_relay.home() THEN renamed_at ELSE array_fill('0/0'::pg_lsn, "
+        "ARRAY[cardinality(former_names)]) END";
     if (stays(table))
       values +=
           fmt::format(", membership_oid = outbox_relay.publish_table({}, {})", quote_text(publication), streamed.oid);
@@ -120,7 +123,7 @@ void RosterKeeper::add_tables() {
     if (result.flag("had_rows")) log::warning("{}", advise_backfill(name));
   }
   if (added > kMostNamed) report_(fmt::format("added {} more tables", added - kMostNamed));
-  report_(fmt::format("slot {} serves {} tables", config_.slot, oids_of(tables).size()));
+  report_(fmt::format("slot {} serves {}", config_.slot, count_tables(tables)));
 }
 
 TablePattern in_public(TablePattern pattern) {

@@ -96,7 +96,8 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
              "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
              "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of, "
              "outbox_relay.mark_deferred, outbox_relay.touch_slots, outbox_relay.home, outbox_relay.table_stamps, "
-             "outbox_relay.publish_table, outbox_relay.change_tables, outbox_relay.add_table;"
+             "outbox_relay.publish_table, outbox_relay.change_tables, outbox_relay.add_table, "
+             "outbox_relay.keep_several;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }

@@ -89,9 +89,9 @@ class PgoutputDecoder final : public Decoder {
   Change read_insert(FrameReader& in) {
     const auto known = relations_.find(in.integer<Oid>());
     if (known == relations_.end()) FrameReader::damaged("a row came before its table's description");
-    const auto table = StreamedTables::choose(known->second.candidates, commit_lsn_);
-    if (!table) return pass_over(in);
-    Row row{.layout = known->second.layout, .table = *table};
+    const auto* table = StreamedTables::choose(known->second.candidates, commit_lsn_);
+    if (table == nullptr) return pass_over(in);
+    Row row{.layout = known->second.layout, .table = table->number};
     if (in.letter() != 'N' || in.integer<std::uint16_t>() != row.layout->size()) {
       FrameReader::damaged("a row does not match its table's description");
     }

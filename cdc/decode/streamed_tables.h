@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "base/event.h"
@@ -17,19 +18,29 @@ struct StreamedTable {
   TableNumber number = 0;
   Lsn joined;
   std::optional<Lsn> left;
+  std::vector<Lsn> renamed_at;  ///< Where each name but the last ends, and the next begins.
 };
 
 /// Tells whose event an insert is, from what a plugin says of its table.
 class StreamedTables {
  public:
-  /// The tables that have had one name or one OID, in the order of their joining.
-  using Candidates = std::vector<const StreamedTable*>;
+  /// A stretch of the WAL in which an OID or a name stands for one table.
+  struct Tenure {
+    TableNumber number = 0;
+    Lsn from;
+    std::optional<Lsn> until;
+  };
+  /// Those of one name or one OID, in the order in which their tables joined.
+  using Candidates = std::vector<Tenure>;
 
-  /// `tables` are in the order of their joining, and must outlive this.
+  /// `tables` are in the order of their joining.
   explicit StreamedTables(const std::vector<StreamedTable>& tables) {
-    for (const auto& table : tables) {
-      by_oid_[table.oid].push_back(&table);
-      for (const auto& name : table.names) by_name_[name].push_back(&table);
+    for (const auto& [names, oid, number, joined, left, renamed_at] : tables) {
+      by_oid_[oid].push_back({number, joined, left});
+      for (std::size_t index = 0; index < names.size(); ++index) {
+        by_name_[names[index]].push_back({number, index == 0 ? joined : renamed_at[index - 1],
+                                          index < renamed_at.size() ? renamed_at[index] : left});
+      }
     }
   }
 
@@ -37,12 +48,13 @@ class StreamedTables {
   [[nodiscard]] Candidates with_oid(Oid oid) const { return find(by_oid_, oid); }
   [[nodiscard]] const std::map<TableName, Candidates>& by_name() const { return by_name_; }
 
-  /// A name can pass from one table to another, so the last to have joined by then is meant.
-  [[nodiscard]] static std::optional<TableNumber> choose(const Candidates& candidates, Lsn commit) {
-    for (auto table = candidates.rbegin(); table != candidates.rend(); ++table) {
-      if (commit >= (*table)->joined && (!(*table)->left || commit < *(*table)->left)) return (*table)->number;
+  /// Null if the insert is no event. A name can pass on before its end is recorded, so the last to have joined is
+  /// meant.
+  [[nodiscard]] static const Tenure* choose(const Candidates& candidates, Lsn commit) {
+    for (const auto& tenure : candidates | std::views::reverse) {
+      if (commit >= tenure.from && (!tenure.until || commit < *tenure.until)) return &tenure;
     }
-    return std::nullopt;
+    return nullptr;
   }
 
  private:

@@ -207,10 +207,11 @@ class Wal2jsonDecoder final : public Decoder {
   Change read_insert(std::string_view text) {
     insert_.read(text);
     const auto& [candidates, layout] = shape_of_insert();
-    const auto table = StreamedTables::choose(candidates, commit_lsn_);
-    if (!table) return Irrelevant{};
+    const auto* table = StreamedTables::choose(candidates, commit_lsn_);
+    if (table == nullptr) return Irrelevant{};
     if (insert_.values.size() != layout->size()) FrameReader::damaged("wal2json sent a column without a value");
-    Row row{.layout = layout, .table = *table};
+    // The end of a name is recorded some time after the rename, and another table may have had it in between.
+    Row row{.layout = layout, .table = table->number, .is_traceable = !table->until};
     row.values.reserve(layout->size());
     for (const auto& column : *layout)
       row.values.push_back(from_wal2json_value(column.kind, insert_.values[row.values.size()]));

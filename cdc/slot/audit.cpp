@@ -59,6 +59,8 @@ std::string stamp_of_sql(const std::string& deciding_rows) {
 struct Suspects {
   std::vector<const CapturedTable*> tables;
   std::string description;
+  /// If so, a table that is gone and looks like one of these is more likely a tenant that never joined.
+  bool has_roster = false;
   /// SQL arrays of the names that a roster knows. Rows under those are accounted for, even if their table is gone.
   std::string known_schemas;
   std::string known_names;
@@ -72,7 +74,7 @@ Suspects find_suspects(PgConnection& sql, const Capture& capture) {
         sql.query("SELECT number FROM " + table_stamps_sql(capture.identity) + " WHERE actual <> recorded");
     for (int row = 0; row < rows.size(); ++row) changed.insert(rows.number("number", row));
   }
-  Suspects suspects;
+  Suspects suspects{.has_roster = has_roster};
   std::vector<std::string> schemas;
   std::vector<std::string> names;
   for (const auto& table : capture.tables) {
@@ -198,17 +200,21 @@ std::optional<std::string> find_rows_under_another_name(WalReading& wal, const S
                              WHERE nspname = name ->> 'schema' AND relname = name ->> 'table' AND relkind IN ('r', 'm')))",
                              suspects.known_schemas, suspects.known_names));
   if (stray.empty()) return std::nullopt;
-  return fmt::format("{} seems to have had another name for a time ({}), and to have taken rows under it",
-                     suspects.description, stray.text("name"));
+  return fmt::format("{} seems to have had another name for a time ({}), and to have taken rows under it{}",
+                     suspects.description, stray.text("name"),
+                     suspects.has_roster ? " (or that was a table which never joined)" : "");
 }
 
 WalReading::Pass published_inserts(const std::string& publication, std::span<const Oid> tables) {
+  // An insert starts with the letter I and its table's OID. A join in place of this list could skip the decoding.
+  std::vector<std::string> starts;
+  starts.reserve(tables.size());
+  for (const auto table : tables) starts.push_back(fmt::format("\\x49{:08x}", table));
   return {"published",
           "pgoutput",
           {"proto_version", "1", "publication_names", quote_name(publication)},
           "lsn",
-          fmt::format("substr(data, 1, 5) IN (SELECT 'I'::bytea || oidsend(oid) FROM unnest({}::oid[]) oid)",
-                      quote_text(oid_array(tables)))};
+          fmt::format("substr(data, 1, 5) = ANY ({}::bytea[])", quote_text(array_literal(starts)))};
 }
 
 /// pgoutput leaves no sign of what it does not publish. So test_decoding, which comes with PostgreSQL and filters
@@ -246,9 +252,9 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Suspects
           FROM (SELECT lsn FROM written EXCEPT SELECT lsn FROM published) unpublished
           JOIN written USING (lsn) LEFT JOIN names USING (name) LEFT JOIN members USING (oid)
          WHERE lsn >= joined
-            OR oid IS NULL AND looks_alike AND name NOT IN (SELECT format('table %I.%I', s, t) FROM unnest({}, {}) known (s, t)))",
+            OR oid IS NULL AND looks_alike AND {})",
                     quote_text(oid_array(oids)), quote_text(array_literal(joined)), with_partitions_sql("root"),
-                    suspects.known_schemas, suspects.known_names));
+                    !suspects.has_roster));
     if (!missed) return fmt::format("publication {} did not exist for a time", cite(publication));
     if (missed->number("count") == 0) return std::nullopt;
     const auto stray = missed->text("stray");

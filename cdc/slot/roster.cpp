@@ -8,6 +8,13 @@
 
 namespace outbox {
 
+/// A case of the query for breaks. wal2json would give the new table's rows the ids of the old one's.
+constexpr std::string_view kReplacedUnderWal2json = R"(
+             WHEN (SELECT pg_relation_size(new.oid) > 0 FROM pg_class new JOIN pg_namespace s ON s.oid = new.relnamespace
+                    WHERE s.nspname = (parse_ident(t.table_name))[1]::name AND new.relname = (parse_ident(t.table_name))[2]::name
+                      AND NOT EXISTS (SELECT FROM outbox_relay.tables WHERE slot = $1 AND table_oid = new.oid))
+             THEN 'was replaced by another, whose rows wal2json cannot tell from its own')";
+
 // A change holds this lock until others can see it, which can be long after its commit is in the WAL.
 Lsn roster_horizon(PgConnection& sql, const std::string& slot) {
   return sql
@@ -26,22 +33,27 @@ CapturedTables read_roster(PgConnection& sql, const std::string& slot) {
                        WHERE nspname = (parse_ident(table_name))[1]::name AND relname = (parse_ident(table_name))[2]::name)
            END AS oid,
            CASE WHEN is_home THEN joined_lsn END AS joined_lsn, left_lsn IS NOT NULL AS has_left,
-           CASE WHEN is_home THEN left_lsn END AS left_lsn
+           CASE WHEN is_home THEN left_lsn END AS left_lsn, CASE WHEN is_home THEN renamed_at[place] END AS renamed_at
       FROM (SELECT *, home = (SELECT outbox_relay.home()) AS is_home FROM outbox_relay.tables WHERE slot = $1) t,
            unnest(former_names || table_name) WITH ORDINALITY names (name, place)
      ORDER BY number, place)",
                               {slot});
   CapturedTables tables;
   std::vector<TableName> names;
+  std::vector<Lsn> renamed_at;
   std::vector<Oid> oids;
   for (int row = 0; row < rows.size(); ++row) {
     names.push_back(TableName::parse(rows.text("name", row)));
-    if (!rows.flag("is_last", row)) continue;
+    if (!rows.flag("is_last", row)) {
+      renamed_at.push_back(rows.lsn("renamed_at", row));
+      continue;
+    }
     const auto name = names.back();
     auto& table = tables.emplace_back();
     table.table.name = name;
     table.streamed = {std::exchange(names, {}), static_cast<Oid>(rows.number("oid", row)),
                       static_cast<TableNumber>(rows.number("number", row)), rows.lsn("joined_lsn", row)};
+    table.streamed.renamed_at = std::exchange(renamed_at, {});
     if (rows.flag("has_left", row)) table.streamed.left = rows.lsn("left_lsn", row);
     table.outbox = {name.schema, name.name, name.str(), rows.text("id_prefix", row), rows.flag("has_uuids", row)};
     table.had_rows = rows.flag("had_rows", row);
@@ -70,7 +82,7 @@ std::optional<std::string> break_in_roster(PgConnection& sql, const CaptureIdent
   const auto broken = sql.query(fmt::format(R"(
     SELECT * FROM (SELECT t.table_name, CASE
         WHEN t.home <> (SELECT outbox_relay.home()) THEN 'was recorded in another database'
-        WHEN c.oid IS NULL THEN CASE WHEN NOT t.may_be_dropped THEN 'was dropped' END
+        WHEN c.oid IS NULL THEN CASE WHEN NOT t.may_be_dropped THEN 'was dropped'{3} END
         WHEN c.relpersistence <> 'p' OR c.relkind = 'p' AND (
                SELECT bool_or(p.relpersistence <> 'p' OR p.relkind = 'f') FROM pg_class p WHERE p.oid = ANY (ARRAY({0})))
              THEN 'or a partition of it was made unlogged'
@@ -80,7 +92,8 @@ std::optional<std::string> break_in_roster(PgConnection& sql, const CaptureIdent
         LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
         LEFT JOIN pg_publication_rel r ON r.prrelid = t.table_oid AND r.prpubid = {2}
        WHERE t.slot = $1 AND t.left_lsn IS NULL) tables WHERE cause IS NOT NULL ORDER BY table_name)",
-                                            with_partitions_sql("c.oid"), by_plugin, published ? published->oid : 0),
+                                            with_partitions_sql("c.oid"), by_plugin, published ? published->oid : 0,
+                                            published ? "" : kReplacedUnderWal2json),
                                 {capture.slot});
   if (broken.empty()) return std::nullopt;
   return fmt::format("table {} {}{}", broken.text("table_name"), broken.text("cause"),

@@ -152,6 +152,11 @@ OutboxTables for_mapping(const CapturedTables& tables) {
   return all;
 }
 
+std::string count_tables(const CapturedTables& tables) {
+  const auto count = std::ranges::count_if(tables, &CapturedTable::is_there);
+  return fmt::format("{} table{}", count, count == 1 ? "" : "s");
+}
+
 std::string table_and_more(const std::string& first, std::size_t count) {
   return count > 1 ? fmt::format("table {} (and {} more)", first, count - 1) : "table " + first;
 }

@@ -34,6 +34,9 @@ void require_some_table(const CaptureConfig& config, const CapturedTables& table
 /// One line for each way in which columns are mapped, which names its tables if the slot serves several.
 [[nodiscard]] std::vector<std::string> describe_mappings(const CapturedTables& tables);
 
+/// "1 table" or "2 tables", of those that are there.
+[[nodiscard]] std::string count_tables(const CapturedTables& tables);
+
 /// "table a", or "table a (and 2 more)".
 [[nodiscard]] std::string table_and_more(const std::string& first, std::size_t count);
 

@@ -70,8 +70,10 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
               describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
     for (const auto& table : capture.tables) {
-      if (table.had_rows && table.is_there && table.streamed.joined >= slot.confirmed)
-        log::warning("{}", advise_backfill(table.table.name));
+      const bool is_new =
+          streamed_ ? streamed_->tables.empty() || table.streamed.number > streamed_->tables.back().streamed.number
+                    : table.streamed.joined >= slot.confirmed;
+      if (is_new && table.had_rows && table.is_there) log::warning("{}", advise_backfill(table.table.name));
       if (capture.plugin == Plugin::pgoutput) parts.needed_columns[table.streamed.number] = table.mapped.used;
     }
     streamed_ = shared;
@@ -98,7 +100,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   static std::string describe_tables(const Capture& capture) {
-    if (capture.identity.has_several_tables()) return fmt::format(", {} tables", oids_of(capture.tables).size());
+    if (capture.identity.has_several_tables()) return ", " + count_tables(capture.tables);
     return capture.tables.empty() ? "" : ", table " + capture.identity.table_name;
   }
 

@@ -60,7 +60,8 @@ void SlotSupervisor::failed(const Error& error, Instant now) {
     throw Error{error};
   }
   if (had_stream) {
-    if (now - opened_at_ > kHealthySession) backoff_.reset();
+    // Tenants may join one after another, and that is no failure of the server.
+    if (now - opened_at_ > kHealthySession || error.fault() == Fault::outdated) backoff_.reset();
     back_off(error.cause() + "; reconnecting", now);
   } else if (reaction == Reaction::stand_by) {
     state_ = State::standing_by;

@@ -20,6 +20,11 @@ std::string positional_id(const Event& event) {
              : "";
 }
 
+/// The id may come from another column than when its table joined, or the column may have another type.
+bool has_form_of_uuid(std::string_view id) {
+  return id.size() == 36 && id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-';
+}
+
 /// Nothing for a time that cannot be carried. AMQP's timestamp has no sign, and libraries write -infinity or the year 1
 /// where they mean no time.
 std::optional<Timestamp> carried_time(std::string_view text) {
@@ -125,7 +130,8 @@ const Mapping::Bound& Mapping::bind(const Event& event) {
 // With an empty `row_id`, the id is positional. Unlike UUIDs, those always recur in other tables.
 std::string Mapping::full_id(const Event& event, const Bound& bound, const std::string& row_id) {
   auto id = row_id.empty() ? positional_id(event) : row_id;
-  if (bound.table != nullptr && (row_id.empty() || !bound.table->has_uuids)) id.insert(0, bound.table->id_prefix);
+  if (bound.table != nullptr && !(bound.table->has_uuids && has_form_of_uuid(row_id)))
+    id.insert(0, bound.table->id_prefix);
   id.insert(0, bound.config->id_prefix);
   return id;
 }

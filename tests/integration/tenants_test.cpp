@@ -33,6 +33,7 @@ TEST_P(Tenants, ARunningRelayNamesANewTableUntilInitAddsItAndThenSendsItsRows) {
   const Messages live = take(3);
   EXPECT_EQ(numbers(live), range(2, 4));
   monitor.wait_for("unrelayed_tables", 0);
+  EXPECT_EQ(relay.count_logged("tenant_c.outbox took rows before it joined"), 1U);
   relay.stop();
   EXPECT_EQ(take_all(), Messages{});
   EXPECT_EQ(unmarked(deliver(Strings{"replay", "--from-lsn", "earliest"} + kTenants)), live);
@@ -102,8 +103,10 @@ TEST_P(Tenants, ARenamedTableKeepsItsIds) {
   if (plugin == "wal2json") {
     EXPECT_TRUE(exits(3, run_drain(), {"tenant_a.outbox was renamed"}));
     init(kTenants + Strings{"--accept-gap"});
+    EXPECT_EQ(ids(drain(kTenants + kMark)), Strings{"tenant_a.outbox:1"});
   }
-  EXPECT_EQ(ids(drain(kTenants + kMark)), (Strings{"tenant_a.outbox:1", "tenant_a.outbox:2"}));
+  const Strings verb = plugin == "wal2json" ? Strings{"backfill", "--all"} : Strings{"run", "--drain"};
+  EXPECT_EQ(ids(deliver(verb + kTenants + kMark)), (Strings{"tenant_a.outbox:1", "tenant_a.outbox:2"}));
   EXPECT_EQ(sql.number("SELECT count(dispatched_at) FROM tenant_z.outbox"), 2);
   create_tenant(*this, "a");
   init(kTenants);
@@ -111,6 +114,45 @@ TEST_P(Tenants, ARenamedTableKeepsItsIds) {
   const Messages messages = drain(kTenants);
   EXPECT_EQ(ids(messages), (Strings{"tenant_a.outbox:3", "tenant_a.outbox#3:1"}));
   EXPECT_EQ(messages.at(0).headers.at("outbox_table").text, "tenant_z.outbox");
+}
+
+TEST_P(Tenants, ANameThatPassesToAnotherTableMixesUpNeitherIdsNorRows) {
+  sql(into_tenant("b", 1));
+  drain(kTenants);
+  sql("ALTER SCHEMA tenant_b RENAME TO tenant_old; ALTER SCHEMA tenant_a RENAME TO tenant_b");
+  sql(into_tenant("b", 2));
+  init(kTenants + Strings{"--accept-gap"});
+  sql(into_tenant("b", 3));
+  create_tenant(*this, "a");
+  sql(into_tenant("a", 0));
+  const Messages messages = drain(kTenants + Strings{"--after-confirm", "delete"});
+  ASSERT_EQ(numbers(messages), range(2, 3));
+  EXPECT_EQ(messages[1].id(), "tenant_a.outbox:2");
+  EXPECT_EQ(sql("SELECT payload FROM tenant_old.outbox"), Strings{"1"});
+  EXPECT_EQ(sql("SELECT payload FROM tenant_a.outbox"), Strings{"0"});
+}
+
+TEST_P(Tenants, ARecreatedTablesRowsAreNotSentWithTheOldOnesIds) {
+  sql("DROP SCHEMA tenant_a CASCADE");
+  create_tenant(*this, "a");
+  sql(into_tenant("a", 1));
+  EXPECT_TRUE(plugin == "wal2json" ? exits(3, run_drain(), {"tenant_a.outbox was replaced"})
+                                   : exits(0, run_drain(), {"0 confirmed messages"}));
+  EXPECT_EQ(take_all(), Messages{});
+}
+
+TEST_P(Tenants, ATableThatComesBackKeepsItsIds) {
+  init({"--table", "tenant_a.outbox", "--accept-gap"});
+  init(kTenants);
+  sql(into_tenant("b", 1));
+  EXPECT_EQ(ids(drain(kTenants)), Strings{"tenant_b.outbox:1"});
+}
+
+TEST_P(Tenants, OnlyAUuidGoesWithoutItsTablesName) {
+  sql("CREATE SCHEMA tenant_c; CREATE TABLE tenant_c.outbox (id uuid, event_type text, payload json)");
+  init(kTenants);
+  sql("ALTER TABLE tenant_c.outbox ALTER id TYPE int USING 0; INSERT INTO tenant_c.outbox VALUES (1, 'x', '1')");
+  EXPECT_EQ(ids(drain(kTenants)), Strings{"tenant_c.outbox:1"});
 }
 
 TEST_P(Tenants, RowsThatLeftTheStreamForATimeAreAGapThatNamesTheirTable) {

@@ -31,6 +31,7 @@ TEST_P(TablesUpgrade, ASlotGetsMoreTablesOnlyOnceTheReleaseHasLetGoAndThenRefuse
         exits(2, command({"run", "--drain", "--table", table, "--message-prefix", "events"}), {"release 0.2.0"}));
   }
   EXPECT_TRUE(exits(2, command({"init"}), {"release 0.2.0"}));
+  EXPECT_TRUE(mentions(command({"init", "--accept-gap"}).err, {"serves several tables"}));
   EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"dropped nothing"}));
 
   upgrade();
