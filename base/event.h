@@ -20,7 +20,7 @@ enum class ColumnKind { text, json, bytes, boolean, integer, timestamp };
 struct Column {
   std::string name;
   ColumnKind kind = ColumnKind::text;
-  friend bool operator==(const Column&, const Column&) = default;
+  friend auto operator<=>(const Column&, const Column&) = default;
 };
 
 /// The columns that the table had when a row was written. Rows of one shape share one Layout.

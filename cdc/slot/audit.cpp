@@ -47,11 +47,20 @@ std::string deciding_rows_sql(const CaptureIdentity& capture) {
     return deciding_rows_sql(std::to_string(capture.table_oid), quote_text(capture.publication));
   return "SELECT CASE WHEN actual <> recorded THEN number || ':' || actual END AS version, unnest(replaced_by) AS xmax "
          "FROM " +
-         table_stamps_sql(capture);
+         table_stamps_sql(capture) + " WHERE actual <> recorded OR replaced_by <> '{0,0}'";
 }
 
 std::string stamp_of_sql(const std::string& deciding_rows) {
   return fmt::format("(SELECT md5(concat(string_agg(version, ' ' ORDER BY version))) FROM ({}) deciding)",
+                     deciding_rows);
+}
+
+/// A row that is visible although a transaction has replaced it shows that transaction in xmax. The function wants the
+/// id with its epoch.
+std::string is_changing_sql(const std::string& deciding_rows) {
+  return fmt::format(R"(EXISTS (SELECT FROM ({}) deciding, pg_snapshot_xmin(pg_current_snapshot()) oldest
+         WHERE CASE WHEN age(xmax) <= age(oldest::xid)
+                    THEN pg_xact_status((oldest::text::bigint + age(oldest::xid) - age(xmax))::text::xid8) <> 'aborted' END))",
                      deciding_rows);
 }
 
@@ -274,13 +283,13 @@ std::string capture_stamp_sql(std::string_view table_oid, std::string_view publi
   return stamp_of_sql(deciding_rows_sql(table_oid, publication));
 }
 
-// A row that is visible although a transaction has replaced it shows that transaction in xmax. The function wants the
-// id with its epoch.
 std::string capture_is_changing_sql(const CaptureIdentity& capture) {
-  return fmt::format(R"(EXISTS (SELECT FROM ({}) deciding, pg_snapshot_xmin(pg_current_snapshot()) oldest
-         WHERE CASE WHEN age(xmax) <= age(oldest::xid)
-                    THEN pg_xact_status((oldest::text::bigint + age(oldest::xid) - age(xmax))::text::xid8) <> 'aborted' END))",
-                     deciding_rows_sql(capture));
+  return is_changing_sql(deciding_rows_sql(capture));
+}
+
+std::string capture_has_stamp_sql(const CaptureIdentity& capture, std::string_view stamp) {
+  return fmt::format("(WITH once AS MATERIALIZED ({}) SELECT {} = {} AND NOT {})", deciding_rows_sql(capture),
+                     stamp_of_sql("TABLE once"), stamp, is_changing_sql("TABLE once"));
 }
 
 std::string capture_stamp_sql(const CaptureIdentity& capture) { return stamp_of_sql(deciding_rows_sql(capture)); }

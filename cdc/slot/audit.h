@@ -22,6 +22,9 @@ namespace outbox {
 /// may be in the stream already, as while it waits for a synchronous standby.
 [[nodiscard]] std::string capture_is_changing_sql(const CaptureIdentity& capture);
 
+/// An SQL condition that reads the catalog only once: the stamp equals the expression `stamp`, and is not changing.
+[[nodiscard]] std::string capture_has_stamp_sql(const CaptureIdentity& capture, std::string_view stamp);
+
 /// Looks through all that `slot` has not passed, on a temporary copy. Says what was left out, or may have been.
 [[nodiscard]] std::optional<std::string> audit(PgConnection& sql, const Capture& capture, const std::string& slot);
 

@@ -162,14 +162,14 @@ std::set<std::string> partitioning_columns(PgConnection& sql, const Table& table
   return names;
 }
 
-// to_jsonb() reaches rowfilter, which PostgreSQL 14 lacks.
+// to_jsonb() reaches rowfilter, which PostgreSQL 14 lacks. The view is costly, so without a table it is not read.
 std::optional<Publication> find_publication(PgConnection& sql, const std::string& name, const Table& table) {
   const auto row = sql.query(R"(
     SELECT p.oid, p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL AS has_table, to_jsonb(t) ->> 'rowfilter' AS row_filter,
            )" + membership_sql("$1", "$2") +
                                  R"( AS membership
       FROM pg_publication p
-      LEFT JOIN (SELECT * FROM pg_publication_tables WHERE pubname = $1 AND schemaname = $3 AND tablename = $4) t ON true
+      LEFT JOIN (SELECT * FROM pg_publication_tables WHERE $2::oid <> 0 AND pubname = $1 AND schemaname = $3 AND tablename = $4) t ON true
      WHERE p.pubname = $1)",
                              {name, std::to_string(table.oid), table.name.schema, table.name.name});
   if (row.empty()) return std::nullopt;

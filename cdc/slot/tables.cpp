@@ -62,14 +62,19 @@ CapturedTables list_several(PgConnection& sql, const CaptureConfig& config, bool
   return tables;
 }
 
-void map_table(const CaptureConfig& config, CapturedTable& table) {
+/// Tenants' tables are alike, and the name of a table has no bearing on whether it fits.
+using MappingCache = std::map<std::pair<std::optional<std::size_t>, Layout>, MappedColumns>;
+
+void map_table(const CaptureConfig& config, CapturedTable& table, MappingCache& cache) {
   const auto name = table.table.name.str();
   if (!table.table.ordinary && !table.table.partitioned)
     throw Error{Fault::config, name + " is not a table", "give --table the table that the inserts go to"};
   auto outbox = table.outbox;
   outbox.accepted = table.columns.layout;
   try {
-    table.mapped = config.map_columns(outbox);
+    const auto [known, is_new] = cache.try_emplace({outbox.section, outbox.accepted});
+    if (is_new) known->second = config.map_columns(outbox);
+    table.mapped = known->second;
   } catch (const Error& error) {
     throw Error{error.fault(), fmt::format("table {}: {}", name, error.cause()),
                 error.remedy() +
@@ -97,6 +102,7 @@ CapturedTables list_tables(PgConnection& sql, const CaptureConfig& config) {
 // Some at a time, so that the catalog's answer stays small.
 void map_tables(PgConnection& sql, const CaptureConfig& config, std::span<CapturedTable> tables) {
   constexpr std::size_t kMostAtOnce = 1000;
+  MappingCache cache;
   while (!tables.empty()) {
     const auto some = tables.first(std::min(tables.size(), kMostAtOnce));
     tables = tables.subspan(some.size());
@@ -110,7 +116,7 @@ void map_tables(PgConnection& sql, const CaptureConfig& config, std::span<Captur
       if (table.is_read() && !table.outbox.label.empty() && !columns.contains(table.table.oid)) table.is_there = false;
       if (!table.is_read()) continue;
       table.columns = std::move(columns[table.table.oid]);
-      map_table(config, table);
+      map_table(config, table, cache);
     }
   }
 }

@@ -20,6 +20,8 @@ namespace outbox {
 namespace {
 
 constexpr Duration kTestsOfAStandby = 1min;
+constexpr int kChecksBetweenTables = 4;
+constexpr int kChecksBetweenColumns = 12;
 
 /// Opens the live slot's stream as often as it is lost, and remembers what has to outlive a connection. One task at a
 /// time opens a stream, but a check of the previous one may still be running.
@@ -79,8 +81,13 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
-    parts.verify = [self = shared_from_this(), shared, records](PgConnection& connection, const Slot& current) {
-      self->verify(connection, current, *shared);
+    parts.verify = [self = shared_from_this(), shared, records, checks = std::make_shared<int>()](
+                       PgConnection& connection, const Slot& current, bool is_thorough) {
+      // Looking at hundreds of tables at every check would be most of an idle relay's cost. No position is recorded
+      // past a change that alters their stamp in any case.
+      const int check = is_thorough || !shared->identity.has_several_tables() ? 0 : (*checks)++;
+      if (check % kChecksBetweenTables == 0)
+        self->verify(connection, current, *shared, check % kChecksBetweenColumns == 0);
       if (records_positions(connection) != records)
         throw Error{Fault::outdated,
                     records ? "table outbox_relay.positions is gone" : "table outbox_relay.positions is new"};
@@ -166,9 +173,9 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// `slot` was read before this call, so whatever it has confirmed came through an unbroken capture.
-  void verify(PgConnection& sql, const Slot& slot, const Capture& expected) {
+  void verify(PgConnection& sql, const Slot& slot, const Capture& expected, bool reads_columns = true) {
     auto cause = break_in(sql, expected.identity);
-    if (!cause) cause = lost_column(sql, expected);
+    if (!cause && reads_columns) cause = lost_column(sql, expected);
     if (cause)
       stop_at_gap(sql,
                   fmt::format("{} after LSN {}, the last position known to be good", *cause, last_good_.load().str()));

@@ -90,7 +90,7 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
     log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
   }
   return {std::move(reader), copy.name, for_mapping(capture.tables),
-          [identity = capture.identity](PgConnection& connection, const Slot&) {
+          [identity = capture.identity](PgConnection& connection, const Slot&, bool) {
             if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);
           }};
 }

@@ -21,7 +21,8 @@ struct SessionParts {
   std::string slot;
   OutboxTables tables;  ///< See Source.
   /// Runs at every check interval, off the main loop. A gap that it throws stops the relay.
-  std::function<void(PgConnection&, const Slot&)> verify;
+  /// It is told whether it must leave nothing for a later round, as when a row is withheld or the relay stops.
+  std::function<void(PgConnection&, const Slot&, bool)> verify;
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
   std::function<void(PgConnection&, const Slot&, const Stall&)> upkeep;
 

@@ -171,7 +171,7 @@ class SlotSource final : public Source {
   // A break since the last check must not end in exit 0. Waiting for the slot to be free lets the next command have it.
   void start_release() {
     leaving_.start([sql = sql_, session = std::move(session_->parts()), deadline = goodbye_by_]() mutable {
-      if (const auto slot = find_slot(**sql, session.slot)) session.verify(**sql, *slot);
+      if (const auto slot = find_slot(**sql, session.slot)) session.verify(**sql, *slot, true);
       const int sender = session.reader->sender_pid();
       session.reader.reset();
       const auto is_released = [&](const Slot& slot) { return slot.holder_pid != sender; };

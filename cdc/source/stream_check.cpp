@@ -31,7 +31,7 @@ std::optional<SenderState> StreamCheck::perform(PgConnection& sql, const Round& 
     // This finds a stream whose end we never heard of, as when only its own connection is half-open.
     if (!slot || slot->holder_pid != sender_)
       throw Error{Fault::temporary, "PostgreSQL has dropped the replication stream"};
-    if (postponable([&] { verify_(sql, *slot); }) && trouble_.clear())
+    if (postponable([&] { verify_(sql, *slot, round.doubted.has_value()); }) && trouble_.clear())
       log::info("can check the slot and the table again");
     if (upkeep_) upkeep_(sql, *slot, round.stall);
   }

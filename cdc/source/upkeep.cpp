@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
 #include "cdc/store/shelf.h"
@@ -9,8 +10,8 @@
 namespace outbox {
 namespace {
 
-/// With the default --check-interval, 15 s, 30 s and a minute.
-constexpr int kRoundsBetweenSearches = 3;
+/// With the default --check-interval, 20 s, 30 s and a minute.
+constexpr int kRoundsBetweenSearches = 4;
 constexpr int kRoundsBetweenPositionLogs = 6;
 constexpr int kRoundsBetweenMarkers = 12;
 /// The slot is not checked meanwhile, and a stop waits for it.
@@ -84,6 +85,8 @@ void Upkeep::test_some_tables(PgConnection& sql, Plugin plugin) {
   CapturedTables tables{some.begin(), some.end()};
   map_tables(sql, capture_, tables);
   if (const auto objection = objection_to(plugin, sql, tables)) throw Error{*objection};
+  if (const auto cause = lost_column(sql, {std::move(tables), plugin, streamed_->identity}))
+    throw Error{Fault::config, *cause};
   next_to_test_ = some.size() == rest.size() ? 0 : next_to_test_ + some.size();
 }
 

@@ -39,9 +39,8 @@ bool PositionWriter::record_unless_stamp_changed(const Position& position) {
   const auto& latest = position.latest;
   return !sql_->query(fmt::format(R"(
     SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
-     WHERE {} = $8 AND NOT {})",
-                                  kListedStandbys, capture_stamp_sql(config_.capture),
-                                  capture_is_changing_sql(config_.capture)),
+     WHERE {})",
+                                  kListedStandbys, capture_has_stamp_sql(config_.capture, "$8")),
                       {config_.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
                        format_time(latest.commit_time), std::to_string(latest.events), counting_of(config_.capture),
                        config_.good_stamp, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})

@@ -192,6 +192,23 @@ TEST_P(Tenants, ARunningRelayStopsAtABreakInAnyOfThem) {
   EXPECT_TRUE(exits(3, relay.wait(), {"table tenant_b.outbox"}));
 }
 
+class Since15Tenants : public SandboxTest {
+ protected:
+  Since15Tenants() : SandboxTest({}, "pgoutput") {}
+};
+
+TEST_F(Since15Tenants, NoRowGoesOutWithoutAColumnThatThePublicationHasDropped) {
+  create_tenant(*this, "a");
+  init(kTenants);
+  Process& relay = start(kTenants + Strings{"--check-interval", "1h"});
+  sql(into_tenant("a", 1));
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  sql("ALTER PUBLICATION " + name + " SET TABLE tenant_a.outbox (id, aggregate_id, event_type, payload)");
+  sql(into_tenant("a", 2));
+  EXPECT_TRUE(exits(3, relay.wait(), {"tenant_a.outbox"}));
+  EXPECT_EQ(take_all(), Messages{});
+}
+
 TEST_P(Tenants, ATableThatIsNamedIsAGapIfItIsDroppedAndLeavesOnlyOnRequest) {
   sql("CREATE TABLE named (type text, payload text); CREATE TABLE leaving (type text, payload text)");
   const Strings with_named = kTenants + Strings{"--table", "named"};
