@@ -118,14 +118,18 @@ BEGIN
 END
 $$;
 
--- As release 0.1.0 refuses such a slot, it advises the very command that would make it a slot for one table again.
+-- Release 0.1.0 refuses such a slot. But it may first note as a gap that the table in the record does not exist, and it
+-- advises the very command that would make it a slot for one table again.
 CREATE OR REPLACE FUNCTION outbox_relay.keep_several() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RAISE feature_not_supported USING
-        MESSAGE = format('slot %s serves several tables, so only release 0.2.0 or later can work on it', OLD.slot);
+    IF NEW.table_name <> OLD.table_name THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('slot %s serves several tables, so only release 0.2.0 or later can work on it', OLD.slot);
+    END IF;
+    IF strpos(NEW.noticed_break, OLD.table_name) > 0 THEN RETURN NULL; END IF;
+    RETURN NEW;
 END
 $$;
-CREATE OR REPLACE TRIGGER keep_several BEFORE UPDATE OF table_name ON outbox_relay.slots FOR EACH ROW
-    WHEN (starts_with(OLD.table_name, 'outbox_relay."several tables') AND NEW.table_name <> OLD.table_name)
-    EXECUTE FUNCTION outbox_relay.keep_several();
+CREATE OR REPLACE TRIGGER keep_several BEFORE UPDATE ON outbox_relay.slots FOR EACH ROW
+    WHEN (starts_with(OLD.table_name, 'outbox_relay."several tables')) EXECUTE FUNCTION outbox_relay.keep_several();
