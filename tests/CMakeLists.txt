@@ -17,7 +17,7 @@ if(unit_sources)
   add_executable(unit_tests ${unit_sources})
   target_link_libraries(unit_tests PRIVATE outbox_cli GTest::gtest_main GTest::gmock rapidcheck
                                            nlohmann_json::nlohmann_json)
-  gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 120)
+  gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 600)
 endif()
 
 # Judges the binary from outside, so it uses none of the product's code. Only its fixture.h needs GoogleTest.

@@ -47,7 +47,8 @@ struct CaptureConfig {
   }
   /// For a metric's label, which must not grow with the tables.
   [[nodiscard]] std::string subject() const {
-    return names_several() ? "several" : (tables.empty() ? "" : tables.front().str());
+    if (names_several()) return "several";
+    return tables.empty() ? "" : tables.front().str();
   }
 };
 

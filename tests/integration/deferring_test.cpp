@@ -255,7 +255,7 @@ TEST_P(DeferredEvents, ABusyKeyCatchesUpAcrossRoutesInOrderAndWithoutRepeats) {
   drain(kDeferInOrder);
   declare_queue(kQueue, "#");
   start(kDeferInOrder);
-  wait_until_deferred(0);
+  for (int left = kEvents; left >= 0; left -= kEvents / 10) wait_until_at_most_deferred(left);
   EXPECT_EQ(numbers(take_all()), range(1, kEvents));
 }
 
