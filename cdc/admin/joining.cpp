@@ -142,8 +142,9 @@ std::string joining_script(const CaptureConfig& config) {
                             names_sql(index));
   id_names += " WHEN true THEN " + names_sql(std::nullopt) + " END";
 
-  auto patterns = config.tables;
-  std::ranges::stable_partition(patterns, &TablePattern::is_wild);
+  std::vector<TablePattern> patterns;
+  std::ranges::copy_if(config.tables, std::back_inserter(patterns), &TablePattern::is_wild);
+  std::ranges::remove_copy_if(config.tables, std::back_inserter(patterns), &TablePattern::is_wild);
   std::string script = "  DECLARE member record; BEGIN\n";
   for (const auto& pattern : patterns) {
     script += fmt::format(R"(    FOR member IN SELECT oid, EXISTS (

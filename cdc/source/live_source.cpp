@@ -71,13 +71,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
               describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
-    for (const auto& table : capture.tables) {
-      const bool is_new =
-          streamed_ ? streamed_->tables.empty() || table.streamed.number > streamed_->tables.back().streamed.number
-                    : table.streamed.joined >= slot.confirmed;
-      if (is_new && table.had_rows && table.is_there) log::warning("{}", advise_backfill(table.table.name));
-      if (capture.plugin == Plugin::pgoutput) parts.needed_columns[table.streamed.number] = table.mapped.used;
-    }
+    take_on_tables(slot, capture, parts);
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
@@ -104,6 +98,17 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   /// A standby looks at the slot every second, which is too often to read hundreds of tables.
   [[nodiscard]] bool is_still_standing_by(const Slot& slot) const {
     return slot.holder_pid != 0 && Clock::now() < tested_until_;
+  }
+
+  /// Before `streamed_` is replaced, since that tells which tables are new.
+  void take_on_tables(const Slot& slot, const Capture& capture, SessionParts& parts) const {
+    for (const auto& table : capture.tables) {
+      const bool is_new =
+          streamed_ ? streamed_->tables.empty() || table.streamed.number > streamed_->tables.back().streamed.number
+                    : table.streamed.joined >= slot.confirmed;
+      if (is_new && table.had_rows && table.is_there) log::warning("{}", advise_backfill(table.table.name));
+      if (capture.plugin == Plugin::pgoutput) parts.needed_columns[table.streamed.number] = table.mapped.used;
+    }
   }
 
   static std::string describe_tables(const Capture& capture) {
