@@ -57,7 +57,7 @@ class Setup {
     }
     if (options_.failover) ensure_failover();
     release_stop_signals();
-    if (has_several_tables() && !stop_requested()) add_tables();
+    if (has_several_tables() && !stop_requested()) roster_.add_tables();
     if (stop_requested())
       throw Error{Fault::temporary, fmt::format("stopped on {}, after setting up the database", stop_signal()),
                   "run init again"};
@@ -69,30 +69,6 @@ class Setup {
   [[nodiscard]] bool has_roster() const { return record_ && record_->capture.has_several_tables(); }
   [[nodiscard]] bool has_several_tables() const { return has_roster() || config_.names_several(); }
   [[nodiscard]] bool goes_to_several() const { return config_.names_several() && !has_roster(); }
-
-  /// It may be of release 0.1.0, which would pass over the other tables' rows.
-  static Error held_by_one_table_relay(const Slot& slot) {
-    return {Fault::temporary,
-            fmt::format("slot {} goes from one table to several only while no relay holds it, and {} does", slot.name,
-                        slot.holder),
-            "stop the relay and its standbys, and repeat this command"};
-  }
-
-  /// The settings to look for a gap with. A slot that is about to get more tables is examined as it is.
-  CaptureConfig config_as_recorded() {
-    if (!record_ || !goes_to_several()) return config_;
-    auto config = config_;
-    config.tables.clear();
-    if (record_->capture.table_oid == 0) return config;
-    const auto table = TableName::parse(record_->capture.table_name);
-    if (!options_.accept_gap && !Selection{sql_, config_.tables}.first_match(table)) {
-      throw Error{Fault::config,
-                  fmt::format("slot {} serves table {}, which these settings leave out", config_.slot, table.str()),
-                  "add it with --table, or take it out of the slot with --accept-gap"};
-    }
-    config.tables.push_back({table});
-    return config;
-  }
 
   void require_capable_server() {
     require_logical_wal(sql_);
@@ -131,7 +107,11 @@ class Setup {
 
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
-    as_recorded_ = config_as_recorded();
+    // A slot that is about to get more tables is examined as it is.
+    as_recorded_ = record_ && goes_to_several()
+                       ? as_before_joining(sql_, config_, record_->capture, options_.accept_gap)
+                       : config_;
+    if (has_roster() && (options_.accept_gap || is_after_upgrade())) roster_.require_some_to_stay();
     if (record_ && !options_.accept_gap) require_same_names(sql_, as_recorded_, record_->capture);
     if (has_roster() && !options_.accept_gap) std::ignore = list_tables(sql_, config_);  // none may be left out
     if (options_.accept_gap) as_recorded_.choice = TableChoice::some;
@@ -247,13 +227,6 @@ class Setup {
     if (!sql_.holds(step.is_missing)) return;
     sql_.query(step.create);
     report_(step.object + " now serves several tables, and release 0.1.0 refuses it");
-  }
-
-  // A relay may have taken the slot since the first look, but before its record changed.
-  void add_tables() {
-    const auto slot = require_slot(sql_, config_.slot);
-    if (goes_to_several() && record_ && slot.holder_pid != 0) throw held_by_one_table_relay(slot);
-    roster_.add_tables();
   }
 
   /// Debezium forwards every logical message, the relay's markers too, and its RabbitMQ sink stops at one for which it

@@ -6,7 +6,9 @@
 #include <thread>
 
 #include "base/text.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/position_record.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/slot/roster.h"
 #include "cdc/slot/tables.h"
 #include "telemetry/log.h"
@@ -37,22 +39,35 @@ Result RosterKeeper::with_patience(const TableName& table, const std::string& st
   }
 }
 
-// wal2json would take the rows of another table with its name for its own, so that one is locked if there is one.
+// wal2json would take the rows of another table with its name for its own. So that one is locked, and if it may have
+// taken rows already, the name ends where it passed to it.
+std::string RosterKeeper::end_of_name_sql(const CapturedTable& table) {
+  const auto namesake = find_table(sql_, table.streamed.names.back());
+  const Oid own = table.is_there ? table.table.oid : 0;
+  const Oid other = namesake && namesake->oid != own ? namesake->oid : 0;
+  const bool is_contested = other != 0 && plugin_of(require_slot(sql_, config_.slot)) == Plugin::wal2json &&
+                            sql_.holds(fmt::format("pg_relation_size({}::oid) > 0", other));
+  const auto passed_on = is_contested ? find_naming(sql_, config_.slot, other) : std::nullopt;
+  const Oid locked = other != 0 ? other : own;
+  return fmt::format("least(outbox_relay.change_tables(slot, nullif({}, 0)::oid), {}::pg_lsn)", locked,
+                     passed_on ? quote_text(passed_on->str()) : "NULL");
+}
+
 void RosterKeeper::remove(const CapturedTable& table) {
-  const auto namesake = table.is_there ? table.table : find_table(sql_, table.table.name);
-  with_patience(table.table.name,
-                fmt::format("UPDATE outbox_relay.tables SET left_lsn = outbox_relay.change_tables(slot, {}) WHERE {}",
-                            namesake ? std::to_string(namesake->oid) + "::oid" : "NULL", entry_of(table)));
+  with_patience(table.table.name, fmt::format("UPDATE outbox_relay.tables SET left_lsn = {} WHERE {}",
+                                              end_of_name_sql(table), entry_of(table)));
   report_(fmt::format("table {} {}", table.outbox.label,
                       table.is_there ? "has left the slot, so its new rows are not sent" : "is gone"));
 }
 
+// The table itself is locked too, so that none of its rows commits between the new name's LSN and the change.
 void RosterKeeper::rename(const CapturedTable& table) {
   with_patience(
       table.table.name,
-      fmt::format("UPDATE outbox_relay.tables SET former_names = former_names || table_name, table_name = {}, "
-                  "renamed_at = renamed_at || outbox_relay.change_tables(slot, NULL) WHERE {}",
-                  quote_text(table.table.name.str()), entry_of(table)));
+      fmt::format("SELECT outbox_relay.change_tables({}, {}::oid); UPDATE outbox_relay.tables SET former_names = "
+                  "former_names || table_name, table_name = {}, renamed_at = renamed_at || {} WHERE {}",
+                  quote_text(config_.slot), table.table.oid, quote_text(table.table.name.str()), end_of_name_sql(table),
+                  entry_of(table)));
   report_(fmt::format("table {} is now {}, and keeps its ids", table.outbox.label, table.table.name.str()));
 }
 
@@ -69,18 +84,24 @@ void RosterKeeper::follow_catalog() {
   }
 }
 
+void RosterKeeper::require_some_to_stay() {
+  const auto tables = read_roster(sql_, config_.slot);
+  const Selection selection{sql_, config_.tables};
+  const auto stays = [&](const CapturedTable& table) {
+    return table.is_there && selection.first_match(table.table.name);
+  };
+  if (std::ranges::count_if(tables, &CapturedTable::is_there) <= 1 || std::ranges::any_of(tables, stays)) return;
+  throw Error{Fault::config, fmt::format("--table selects none of the tables of slot {}", config_.slot),
+              fmt::format("they were added with --table {}; to be rid of them all, use teardown",
+                          join(patterns_of(sql_, config_.slot), " --table "))};
+}
+
 void RosterKeeper::record_afresh(const std::string& publication) {
   const auto tables = read_roster(sql_, config_.slot);
   const Selection selection{sql_, config_.tables};
   const auto stays = [&](const CapturedTable& table) {
     return table.is_there && selection.first_match(table.table.name);
   };
-  // More likely, --table was forgotten.
-  if (std::ranges::count_if(tables, &CapturedTable::is_there) > 1 && std::ranges::none_of(tables, stays)) {
-    throw Error{Fault::config, fmt::format("--table selects none of the tables of slot {}", config_.slot),
-                fmt::format("they were added with --table {}; to be rid of them all, use teardown",
-                            join(patterns_of(sql_, config_.slot), " --table "))};
-  }
   for (const auto& table : tables) {
     const auto& streamed = table.streamed;
     // In a restored dump, these are not what the row says.
@@ -105,11 +126,25 @@ void RosterKeeper::record_afresh(const std::string& publication) {
                          quote_text(config_.slot), quote_text(publication), kWrittenHere));
 }
 
+// A relay of release 0.1.0 may have taken the slot just as its record changed. It reads the record again when its
+// stream ends, and then refuses the slot. Any later release simply goes on.
+void RosterKeeper::restart_one_table_relay() {
+  const auto slot = require_slot(sql_, config_.slot);
+  if (slot.holder_pid == 0) return;
+  try {
+    sql_.query(fmt::format("SELECT pg_terminate_backend({}, 5000)", slot.holder_pid));
+  } catch (const Error& error) {
+    if (error.sqlstate() != "42501") throw;
+    throw held_by_one_table_relay(slot);
+  }
+}
+
 void RosterKeeper::add_tables() {
   constexpr std::size_t kMostNamed = 20;
   const Selection selection{sql_, config_.tables};
   std::size_t added = 0;
   const auto tables = require_tables(sql_, config_.choosing(TableChoice::preview));
+  if (tables.size() > 1 && tables[0].streamed.number == 0 && !tables[1].has_joined) restart_one_table_relay();
   for (const auto& table : tables) {
     const auto& name = table.table.name;
     const auto match = table.is_there ? selection.closest_match(name) : std::nullopt;
@@ -124,6 +159,27 @@ void RosterKeeper::add_tables() {
   }
   if (added > kMostNamed) report_(fmt::format("added {} more tables", added - kMostNamed));
   report_(fmt::format("slot {} serves {}", config_.slot, count_tables(tables)));
+}
+
+Error held_by_one_table_relay(const Slot& slot) {
+  return {Fault::temporary,
+          fmt::format("slot {} goes from one table to several only while no relay holds it, and {} does", slot.name,
+                      slot.holder),
+          "stop the relay and its standbys, and repeat this command"};
+}
+
+CaptureConfig as_before_joining(PgConnection& sql, CaptureConfig config, const CaptureIdentity& recorded,
+                                bool may_leave) {
+  const auto wanted = std::exchange(config.tables, {});
+  if (recorded.table_oid == 0) return config;
+  const auto table = TableName::parse(recorded.table_name);
+  if (!may_leave && !Selection{sql, wanted}.first_match(table)) {
+    throw Error{Fault::config,
+                fmt::format("slot {} serves table {}, which these settings leave out", config.slot, table.str()),
+                "add it with --table, or take it out of the slot with --accept-gap"};
+  }
+  config.tables.push_back({table});
+  return config;
 }
 
 TablePattern in_public(TablePattern pattern) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cdc/slot/capture.h"
+#include "cdc/slot/slots.h"
 
 // How `init` keeps the roster of a slot that serves several tables. See schemas/table_functions.sql.
 namespace outbox {
@@ -14,6 +15,9 @@ class RosterKeeper {
  public:
   RosterKeeper(PgConnection& sql, const CaptureConfig& config, const std::function<void(const std::string&)>& report)
       : sql_(sql), config_(config), report_(report) {}
+
+  /// Throws if the settings would take every table out of the slot. More likely, --table was forgotten.
+  void require_some_to_stay();
 
   /// Notes the tables that are gone or have a new name.
   void follow_catalog();
@@ -26,6 +30,8 @@ class RosterKeeper {
   void add_tables();
 
  private:
+  void restart_one_table_relay();
+  [[nodiscard]] std::string end_of_name_sql(const CapturedTable& table);
   void remove(const CapturedTable& table);
   void rename(const CapturedTable& table);
   /// Tries again while writers keep the table locked.
@@ -36,6 +42,14 @@ class RosterKeeper {
   const CaptureConfig& config_;
   const std::function<void(const std::string&)>& report_;
 };
+
+/// The refusal to go from one table to several. The relay may be of release 0.1.0, which would pass over the other
+/// tables' rows.
+[[nodiscard]] Error held_by_one_table_relay(const Slot& slot);
+
+/// `config` with only the table that the slot has served so far. Throws if it leaves that out, unless it `may_leave`.
+[[nodiscard]] CaptureConfig as_before_joining(PgConnection& sql, CaptureConfig config, const CaptureIdentity& recorded,
+                                              bool may_leave);
 
 /// What a script does for add_tables(), as the body of a DO block.
 [[nodiscard]] std::string joining_script(const CaptureConfig& config);

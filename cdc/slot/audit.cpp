@@ -329,6 +329,26 @@ bool outlived_publication(const PgConnection& sql, const std::string& slot, cons
                                                      "SELECT count(*) FROM published");
 }
 
+// The catalog rows of the table's name and its schema's say which transaction wrote them last. If that was a
+// subtransaction, or the slot has passed it, the first commit of a younger transaction stands in for it.
+std::optional<Lsn> find_naming(PgConnection& sql, const std::string& slot, Oid table) {
+  const auto found = WalReading{sql, slot, {}}.select(
+      {{"begun",
+        "wal2json",
+        {"format-version", "2", "actions", "truncate", "include-xids", "true", "include-lsn", "true",
+         "add-msg-prefixes", std::string{kMarkerPrefix}},
+        "(data::json ->> 'lsn')::pg_lsn AS commit_lsn, age((data::json ->> 'xid')::xid)",
+        R"(starts_with(data, '{"action":"B"'))"}},
+      fmt::format(R"(
+    SELECT coalesce(min(commit_lsn) FILTER (WHERE begun.age = naming.age), min(commit_lsn)) AS lsn
+      FROM begun, (SELECT min(age(x)) AS age FROM pg_class c JOIN pg_type y ON y.oid = reltype
+                     JOIN pg_namespace n ON n.oid = relnamespace, unnest(ARRAY[y.xmin, n.xmin]) x
+                    WHERE c.oid = {} AND age(x) >= 0) naming
+     WHERE begun.age <= naming.age)",
+                  table));
+  return found.value(0) ? std::optional{found.lsn("lsn")} : std::nullopt;
+}
+
 void await_writers(PgConnection& sql, const CaptureIdentity& capture) {
   const auto tables = capture.has_several_tables() ? roster_oids_sql(capture.slot) : std::to_string(capture.table_oid);
   const auto writers = sql.query(R"(

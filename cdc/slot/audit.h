@@ -37,6 +37,10 @@ namespace outbox {
 [[nodiscard]] bool outlived_publication(const PgConnection& sql, const std::string& slot,
                                         const std::string& publication);
 
+/// The commit LSN from which `table` has had its present name, as far as that lies in what a wal2json `slot` has not
+/// passed. It is never too early: no other table took rows under that name from there on.
+[[nodiscard]] std::optional<Lsn> find_naming(PgConnection& sql, const std::string& slot, Oid table);
+
 /// Waits for the transactions that are writing to the tables now. An audit sees their rows only once they commit.
 void await_writers(PgConnection& sql, const CaptureIdentity& capture);
 

@@ -8,12 +8,16 @@
 
 namespace outbox {
 
+namespace {
+
 /// A case of the query for breaks. wal2json would give the new table's rows the ids of the old one's.
 constexpr std::string_view kReplacedUnderWal2json = R"(
              WHEN (SELECT pg_relation_size(new.oid) > 0 FROM pg_class new JOIN pg_namespace s ON s.oid = new.relnamespace
                     WHERE s.nspname = (parse_ident(t.table_name))[1]::name AND new.relname = (parse_ident(t.table_name))[2]::name
                       AND NOT EXISTS (SELECT FROM outbox_relay.tables WHERE slot = $1 AND table_oid = new.oid))
              THEN 'was replaced by another, whose rows wal2json cannot tell from its own')";
+
+}  // namespace
 
 // A change holds this lock until others can see it, which can be long after its commit is in the WAL.
 Lsn roster_horizon(PgConnection& sql, const std::string& slot) {
@@ -67,7 +71,7 @@ CapturedTables read_roster(PgConnection& sql, const std::string& slot) {
   return tables;
 }
 
-// An idle relay asks this at every check, so it is one query that gives no row for a table that is in order.
+// An idle relay asks this again and again, so it is one query that gives no row for a table that is in order.
 std::optional<std::string> break_in_roster(PgConnection& sql, const CaptureIdentity& capture) {
   const auto& publication = capture.publication;
   const auto published = publication.empty() ? std::nullopt : find_publication(sql, publication, {});

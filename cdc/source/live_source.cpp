@@ -72,6 +72,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
               describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
     take_on_tables(slot, capture, parts);
+    if (has_several && capture.plugin == Plugin::wal2json) guard_names(sql, shared, parts);
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
@@ -109,6 +110,13 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
       if (is_new && table.had_rows && table.is_there) log::warning("{}", advise_backfill(table.table.name));
       if (capture.plugin == Plugin::pgoutput) parts.needed_columns[table.streamed.number] = table.mapped.used;
     }
+  }
+
+  void guard_names(PgConnection& sql, const std::shared_ptr<const Capture>& capture, SessionParts& parts) {
+    const auto verify_names = [self = shared_from_this(), capture](PgConnection& connection) {
+      if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
+    };
+    parts.name_guard.emplace(sql.server(), verify_names, !counts_as_synchronous_standby(sql));
   }
 
   static std::string describe_tables(const Capture& capture) {
@@ -181,10 +189,13 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   void verify(PgConnection& sql, const Slot& slot, const Capture& expected, bool reads_columns = true) {
     auto cause = break_in(sql, expected.identity);
     if (!cause && reads_columns) cause = lost_column(sql, expected);
-    if (cause)
-      stop_at_gap(sql,
-                  fmt::format("{} after LSN {}, the last position known to be good", *cause, last_good_.load().str()));
+    if (cause) stop_at_break(sql, *cause);
     last_good_ = slot.confirmed;
+  }
+
+  [[noreturn]] void stop_at_break(PgConnection& sql, const std::string& cause) const {
+    stop_at_gap(sql,
+                fmt::format("{} after LSN {}, the last position known to be good", cause, last_good_.load().str()));
   }
 
   [[noreturn]] void stop_at_gap(PgConnection& sql, const std::string& cause) const {

@@ -56,7 +56,9 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
 
 SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config,
                          const StoreNeeds& store, const ReplayRequest& request, ReplayPlan& plan) {
-  const auto original = request.follows ? require_slot(sql, config.slot) : oldest_slot(sql, config.slot);
+  // When `tail` has to open its stream again, the relay may have moved the live slot past what it has not printed.
+  const auto original =
+      request.follows && !plan.resolved ? require_slot(sql, config.slot) : oldest_slot(sql, config.slot);
   const auto horizon = roster_horizon(sql, config.slot);
   const auto capture = require_capture(sql, config, plugin_of(original));
   require_some_table(config, capture.tables);
@@ -70,7 +72,12 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   const auto earliest = std::max(copy.position, capture.complete_from);
   // A stream that is reopened for a new type keeps its range.
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);
-  if (request.follows) plan.start = std::max(plan.start, earliest);  // the relay has moved on since it began
+  if (request.follows && plan.start < earliest) {
+    if (plan.resolved)
+      log::warning("there is no history from LSN {} to {}, so any events there are not printed", plan.start.str(),
+                   earliest.str());
+    plan.start = earliest;
+  }
   // PostgreSQL would start at the slot's position without a word, and the replay would seem complete.
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),

@@ -6,7 +6,8 @@ namespace outbox {
 
 SourceItem Session::next() {
   if (!withheld_) return next_unless_doubted();
-  return doubted_transaction() ? SourceItem{} : *std::exchange(withheld_, {});
+  const bool is_free = parts_.name_guard ? is_trusted(*withheld_) : !doubted_transaction();
+  return is_free ? *std::exchange(withheld_, {}) : SourceItem{};
 }
 
 SourceItem Session::next_unless_doubted() {
@@ -28,21 +29,27 @@ SourceItem Session::next_from_history() {
   return Checkpoint{end};
 }
 
-// In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
 bool Session::is_trusted(const Event& event) {
-  if (!event.from_table || parts_.needed_columns.empty()) return true;
-  auto& trusted = trusted_layouts_[event.row.table];
-  if (event.row.layout == trusted) return true;
+  if (!event.from_table) return true;
+  if (parts_.name_guard) return parts_.name_guard->admits(event.transaction->xid);
+  return parts_.needed_columns.empty() || has_needed_columns(event.row);
+}
+
+// In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
+bool Session::has_needed_columns(const Row& row) {
+  auto& trusted = trusted_layouts_[row.table];
+  if (row.layout == trusted) return true;
   const auto is_there = [&](const std::string& name) {
-    return std::ranges::count(*event.row.layout, name, &Column::name) > 0;
+    return std::ranges::count(*row.layout, name, &Column::name) > 0;
   };
-  if (!std::ranges::all_of(parts_.needed_columns[event.row.table], is_there)) return false;
-  trusted = event.row.layout;
+  if (!std::ranges::all_of(parts_.needed_columns[row.table], is_there)) return false;
+  trusted = row.layout;
   return true;
 }
 
 std::optional<std::uint32_t> Session::doubted_transaction() const {
-  if (!withheld_ || withheld_->row.layout == trusted_layouts_.at(withheld_->row.table)) return std::nullopt;
+  if (!withheld_ || parts_.name_guard || withheld_->row.layout == trusted_layouts_.at(withheld_->row.table))
+    return std::nullopt;
   return withheld_->transaction->xid;
 }
 
@@ -80,7 +87,7 @@ bool Session::report_finally(Instant now, const Position& settled) {
 
 void Session::watch(Wait& wait, bool wants_more) const {
   if (parts_.pacer) parts_.pacer->watch(wait);
-  const bool reads = wants_more && !doubted_transaction();
+  const bool reads = wants_more && !doubted_transaction() && !(parts_.name_guard && parts_.name_guard->is_looking());
   if (reads && withheld_) wait.not_at_all();
   if (parts_.catch_up) parts_.catch_up->watch(wait, reads);
   parts_.reader->watch(wait, reads && !parts_.catch_up);

@@ -10,6 +10,7 @@
 #include "base/job.h"
 #include "cdc/slot/slots.h"
 #include "cdc/slot/stall_record.h"
+#include "cdc/source/name_guard.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
 
@@ -30,6 +31,7 @@ struct SessionParts {
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::map<TableNumber, std::vector<std::string>> needed_columns;
+  std::optional<NameGuard> name_guard;  ///< For wal2json, which needs no columns.
   /// Events from history that come before those of `reader`, which starts where this one ends.
   std::unique_ptr<SlotReader> catch_up;
   /// Both are set if the position is recorded before it is reported.
@@ -68,6 +70,7 @@ class Session {
   [[nodiscard]] SourceItem next_unless_doubted();
   [[nodiscard]] SourceItem next_from_history();
   [[nodiscard]] bool is_trusted(const Event& event);
+  [[nodiscard]] bool has_needed_columns(const Row& row);
   /// Gives the position that the slot may hear.
   [[nodiscard]] Lsn record(Instant now, const Position& settled);
 

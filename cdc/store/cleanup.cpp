@@ -35,6 +35,10 @@ void require_mark_column(const MappedTable& table, bool expires) {
   }
 }
 
+void require_same_table(const Result& result) {
+  if (!result.flag("is_same")) throw Error{Fault::outdated, "another table has taken the name of the one to clean up"};
+}
+
 /// The server is asked to plan the statement, which tests every privilege that it needs and changes nothing.
 void require_privileges(PgConnection& sql, const std::string& statement, const PgConnection::Parameters& parameters,
                         const std::string& privileges, const Table& table) {
@@ -78,9 +82,10 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
       // SKIP LOCKED, so that it never waits for the application. The age is tested twice, since an id need not be
       // unique.
       expire_sql_ = fmt::format(
-          "WITH gone AS (DELETE FROM {0} WHERE {2} AND {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} LIMIT {3} FOR "
-          "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM gone",
-          name, quote_name(table.mapped.id), is_old, kExpiryBatchRows);
+          "WITH gone AS (DELETE FROM {0} WHERE {4} AND {2} AND {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} LIMIT "
+          "{3} FOR "
+          "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*), {4} AS is_same FROM gone",
+          name, quote_name(table.mapped.id), is_old, kExpiryBatchRows, is_same_sql_);
       require_privileges(sql, expire_sql_, {}, "SELECT, UPDATE, DELETE", table.table);
     }
   }
@@ -130,8 +135,7 @@ void Cleanup::change(PgConnection& sql, std::span<const RowFinder::Key> keys, co
     // Usually the first attempt sees every row. If not, the statement runs again and finds those that it missed.
     for (auto pause = 1ms;; pause *= 2) {
       const auto result = sql.query(statement_for(condition), parameters);
-      if (!result.flag("is_same"))
-        throw Error{Fault::outdated, "another table has taken the name of the one to clean up"};
+      require_same_table(result);
       if (result.flag("visible")) break;
       if (Clock::now() > deadline) {
         throw Error{Fault::temporary,
@@ -144,7 +148,10 @@ void Cleanup::change(PgConnection& sql, std::span<const RowFinder::Key> keys, co
 }
 
 bool Cleanup::expire(PgConnection& sql) const {
-  return !expire_sql_.empty() && sql.query(expire_sql_).number("count") >= kExpiryBatchRows;
+  if (expire_sql_.empty()) return false;
+  const auto result = sql.query(expire_sql_);
+  require_same_table(result);
+  return result.number("count") >= kExpiryBatchRows;
 }
 
 }  // namespace outbox

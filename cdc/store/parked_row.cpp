@@ -55,6 +55,7 @@ ParkedRow to_parked_row(const Event& event) {
   }
   // No column has an empty name. The table is not among the fields, so that a correction cannot lose it.
   if (event.from_table && row.table != 0) kinds[""]["table"] = row.table;
+  if (!row.is_traceable) kinds[""]["untraceable"] = 1;
   if (event.from_other_tables != 0 && !fields.contains("")) kinds[""]["from_other_tables"] = event.from_other_tables;
   const auto dump = [](const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); };
   return {dump(fields), dump(kinds)};
@@ -73,6 +74,7 @@ void from_parked_row(const ParkedRow& parked, Event& event, std::vector<std::siz
   };
   if (kinds.value("", Json{}).is_object()) {
     row.table = static_cast<TableNumber>(origin("table"));
+    row.is_traceable = origin("untraceable") == 0;
     event.from_other_tables = origin("from_other_tables");
   }
   for (const auto& [name, field] : fields.items()) {

@@ -8,9 +8,9 @@ namespace outbox {
 
 int tail(const Settings& settings) {
   catch_stop_signals();
-  const auto source =
-      make_replay_source(settings.postgres, settings.check_interval, settings.capture(TableChoice::some), {},
-                         {.follows = true}, std::make_shared<ReplayPlan>());
+  const auto plan = std::make_shared<ReplayPlan>();
+  const auto source = make_replay_source(settings.postgres, settings.check_interval,
+                                         settings.capture(TableChoice::some), {}, {.follows = true}, plan);
   const auto sink = make_dry_run_sink(settings.broker.max_message_size, nullptr);
   const auto store = make_postgres_store(settings.postgres, settings.capture(), {});  // is never asked for anything
   auto mapping = settings.make_mapping();
@@ -21,7 +21,11 @@ int tail(const Settings& settings) {
       *store,
       mapping,
       {.on_invalid = Policy::drop, .grace_period = 1s, .patience = settings.timeout(), .waits_for_sink = true}};
-  drive(pipeline);
+  drive(pipeline, [&](Instant, Wait&) {
+    // Between two streams the plan is the source's.
+    if (const auto progress = pipeline.progress(); progress.source == SourceState::streaming)
+      plan->start = std::max(plan->start, progress.position);
+  });
   drive_to_close(pipeline);
   return 0;
 }

@@ -1,5 +1,7 @@
 // Tables that join a slot, leave it or change while it serves them.
 #include "tests/support/tenants.h"
+#include <csignal>
+
 #include "tests/support/fixture.h"
 #include "tests/support/monitor.h"
 #include "tests/support/parking.h"
@@ -126,19 +128,70 @@ TEST_P(Tenants, ANameThatPassesToAnotherTableMixesUpNeitherIdsNorRows) {
   create_tenant(*this, "a");
   sql(into_tenant("a", 0));
   const Messages messages = drain(kTenants + Strings{"--after-confirm", "delete"});
-  ASSERT_EQ(numbers(messages), range(2, 3));
-  EXPECT_EQ(messages[1].id(), "tenant_a.outbox:2");
+  // With wal2json, the row from before the gap was accepted is left to the backfill.
+  EXPECT_EQ(ids(messages),
+            plugin == "wal2json" ? Strings{"tenant_a.outbox:2"} : (Strings{"tenant_a.outbox:1", "tenant_a.outbox:2"}));
   EXPECT_EQ(sql("SELECT payload FROM tenant_old.outbox"), Strings{"1"});
   EXPECT_EQ(sql("SELECT payload FROM tenant_a.outbox"), Strings{"0"});
 }
 
 TEST_P(Tenants, ARecreatedTablesRowsAreNotSentWithTheOldOnesIds) {
-  sql("DROP SCHEMA tenant_a CASCADE");
+  sql(into_tenant("a", 1) + into_tenant("b", 2));
+  sql("DROP SCHEMA tenant_a CASCADE; DROP SCHEMA tenant_b CASCADE");
   create_tenant(*this, "a");
+  sql("BEGIN; SAVEPOINT inner_part");
+  create_tenant(*this, "b");
+  sql("COMMIT");
+  sql(into_tenant("a", 3) + into_tenant("b", 4));
+  if (plugin == "wal2json") {
+    EXPECT_TRUE(exits(3, run_drain(), {"tenant_a.outbox was replaced"}));
+    init(kTenants + Strings{"--accept-gap"});
+  }
+
+  EXPECT_EQ(numbers(drain(kTenants)), range(1, 2));
+}
+
+TEST_P(Tenants, ARunningRelayDoesNotSendThemEither) {
+  Process& relay = start(kTenants + Strings{"--check-interval", "1h"});
   sql(into_tenant("a", 1));
-  EXPECT_TRUE(plugin == "wal2json" ? exits(3, run_drain(), {"tenant_a.outbox was replaced"})
-                                   : exits(0, run_drain(), {"0 confirmed messages"}));
-  EXPECT_EQ(take_all(), Messages{});
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  sql("BEGIN; DROP SCHEMA tenant_a CASCADE");
+  create_tenant(*this, "a");
+  sql(into_tenant("a", 2) + "COMMIT");
+  if (plugin == "wal2json") {
+    EXPECT_TRUE(exits(3, relay.wait(), {"tenant_a.outbox was replaced"}));
+  }
+
+  init(kTenants + Strings{"--accept-gap"});
+  sql(into_tenant("a", 3));
+  relay.stop();
+  EXPECT_EQ(ids(drain(kTenants)), Strings{"tenant_a.outbox#3:2"});
+}
+
+TEST_P(Tenants, AParkedRowRemembersThatItMayBeAnotherTables) {
+  sql("INSERT INTO tenant_a.outbox (payload, event_type) VALUES ('1', NULL)");
+  sql("ALTER SCHEMA tenant_a RENAME TO tenant_z");
+  init(kTenants + Strings{"--accept-gap"});
+  drain(kTenants + kParkInvalid);
+
+  EXPECT_EQ(numbers(deliver({"parked", "retry", "--all", "--routing-key", "all", "--after-confirm", "delete"})),
+            Numbers{1});
+  EXPECT_EQ(sql.number("SELECT count(*) FROM tenant_z.outbox"), plugin == "wal2json" ? 1 : 0);
+}
+
+TEST_P(Tenants, TailMissesNothingWhileATenantJoins) {
+  start(kTenants);
+  Process& tail = spawn(Strings{"tail"} + kTenants);
+  tail.wait_for_log("printing the events");
+  tail.signal(SIGSTOP);
+  create_tenant(*this, "c");
+  init(kTenants);
+  sql(into_tenant("c", 1) + into_tenant("a", 2));
+  wait_until_confirmed();
+  tail.signal(SIGCONT);
+
+  wait_until("both are printed", [&] { return lines(tail.out()).size() == 2; });
+  EXPECT_TRUE(mentions(tail.out(), {"tenant_c.outbox:1", "tenant_a.outbox:1"}));
 }
 
 TEST_P(Tenants, ATableThatComesBackKeepsItsIds) {
@@ -224,6 +277,19 @@ TEST_P(Tenants, ATableThatIsNamedIsAGapIfItIsDroppedAndLeavesOnlyOnRequest) {
 
 class OneTableToSeveral : public RelayTest {};
 FOR_EACH_PLUGIN(OneTableToSeveral);
+
+TEST_P(OneTableToSeveral, WhoeverHoldsTheSlotReadsItsRecordAgainBeforeTheSecondTableJoins) {
+  init();
+  const Strings tables = kTenants + Strings{"--table", "outbox"};
+  init(tables);
+  Process& relay = start(tables);
+  create_tenant(*this, "a");
+  init(tables);
+  sql(into_tenant("a", 1));
+
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  EXPECT_EQ(relay.count_logged("terminating connection"), 1U);
+}
 
 TEST_P(OneTableToSeveral, NeedsNoGapAndShiftsNoIdOrOrdinal) {
   sql("CREATE TABLE outbox (type text, payload text)");

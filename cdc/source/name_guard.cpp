@@ -1,0 +1,38 @@
+#include "cdc/source/name_guard.h"
+
+#include "cdc/slot/audit.h"
+
+namespace outbox {
+
+NameGuard::NameGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits)
+    : looker_(new Looker{std::move(server), std::move(verify), awaits_commits}) {}
+
+bool NameGuard::admits(std::uint32_t xid) {
+  if (looking_.finished()) verified_ = looking_.take();
+  if (verified_ && verified_->covers(xid)) return true;
+  if (!looking_.started()) looking_.start([looker = looker_, xid] { return looker->look(xid); });
+  return false;
+}
+
+NameGuard::Snapshot NameGuard::Looker::look(std::uint32_t xid) {
+  // Under steady traffic, this keeps the looks to a fifth of one of the server's cores.
+  constexpr int kRestForEachLook = 4;
+  constexpr Duration kLongestRest = 250ms;
+  std::this_thread::sleep_until(rests_until);
+  if (!sql) sql.emplace(server);
+  if (awaits_commits) await_visibility(*sql, xid);
+
+  const auto began = Clock::now();
+  const auto rows = sql->query(
+      "SELECT pg_snapshot_xmax(s)::xid AS first_unborn, open::xid "
+      "FROM pg_current_snapshot() s LEFT JOIN pg_snapshot_xip(s) open ON true");
+  Snapshot snapshot{xid, static_cast<std::uint32_t>(rows.number("first_unborn"))};
+  for (int row = 0; row < rows.size(); ++row)
+    snapshot.open.insert(static_cast<std::uint32_t>(rows.number("open", row)));
+  verify(*sql);
+  const auto now = Clock::now();
+  rests_until = now + std::min<Clock::duration>((now - began) * kRestForEachLook, kLongestRest);
+  return snapshot;
+}
+
+}  // namespace outbox

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "base/job.h"
+#include "cdc/pg/connection.h"
+
+namespace outbox {
+
+/// wal2json gives only the name of a row's table. If that name had passed to another table, the row would go out with
+/// the first one's ids. So in a slot with several tables, a row waits until the names have been verified at a moment
+/// when its transaction was visible. One look covers a whole backlog. No call blocks.
+class NameGuard {
+ public:
+  /// `verify` throws if a name has changed hands. Without `awaits_commits`, a transaction that is not visible yet is
+  /// let through: a relay that counts as a synchronous standby would wait for a commit that waits for the relay.
+  NameGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits);
+
+  /// While this is false, the main loop will be woken to ask again. Throws what a look threw.
+  [[nodiscard]] bool admits(std::uint32_t xid);
+
+  [[nodiscard]] bool is_looking() const { return looking_.started() && !looking_.finished(); }
+
+ private:
+  /// The transactions that had ended before a look.
+  struct Snapshot {
+    std::uint32_t asked_for = 0;
+    std::uint32_t first_unborn = 0;
+    std::set<std::uint32_t> open;
+
+    [[nodiscard]] bool covers(std::uint32_t xid) const {
+      return xid == asked_for || (static_cast<std::int32_t>(xid - first_unborn) < 0 && !open.contains(xid));
+    }
+  };
+
+  struct Looker {
+    PostgresAddress server;
+    std::function<void(PgConnection&)> verify;
+    bool awaits_commits;
+    std::optional<PgConnection> sql;
+    Instant rests_until;
+
+    Snapshot look(std::uint32_t xid);
+  };
+
+  std::shared_ptr<Looker> looker_;
+  Job<Snapshot> looking_;
+  std::optional<Snapshot> verified_;
+};
+
+}  // namespace outbox
