@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(outbox-relay VERSION 0.2.0 LANGUAGES CXX
-        DESCRIPTION "Relays PostgreSQL outbox inserts to RabbitMQ")
+        DESCRIPTION "Relays PostgreSQL outbox inserts to RabbitMQ or HTTP")
 
 option(BUILD_TESTING "Build the tests" ON)
 option(OUTBOX_WERROR "Treat compiler warnings as errors" OFF)
@@ -31,7 +31,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl>=7.87)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
 
@@ -48,16 +48,15 @@ function(outbox_library folder)
   target_link_libraries(outbox_${folder} ${ARGN})
 endfunction()
 
-outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
+outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto PkgConfig::curl nlohmann_json::nlohmann_json)
 outbox_library(telemetry PUBLIC outbox_base
-                         PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus PkgConfig::httplib)
+                         PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
 outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
 outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)
 outbox_library(relay PUBLIC outbox_telemetry PRIVATE nlohmann_json::nlohmann_json)
 outbox_library(cli PUBLIC outbox_cdc outbox_publisher outbox_relay
                    PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
-target_compile_definitions(outbox_cli PUBLIC OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
-target_compile_definitions(outbox_telemetry PRIVATE OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(outbox_base PUBLIC OUTBOX_RELAY_VERSION="${PROJECT_VERSION}")
 
 include(cmake/embed_schemas.cmake)
 

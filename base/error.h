@@ -33,7 +33,7 @@ class Error : public std::runtime_error {
   std::string sqlstate_;
 };
 
-/// One event cannot become a message that the broker would take. `--on-invalid` decides what follows.
+/// One event cannot become a message that the destination would take. `--on-invalid` decides what follows.
 class InvalidEvent : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -24,6 +24,16 @@ struct Header {
   HeaderValue value;
 };
 
+/// A string as it is, null as empty text, and any other value as JSON.
+[[nodiscard]] std::string header_text(const HeaderValue& value);
+/// A string in quotes too. Its text must be UTF-8.
+[[nodiscard]] std::string header_json(const HeaderValue& value);
+
+enum class Format { raw, cloudevents, cloudevents_binary };
+
+/// The context attributes of a CloudEvent, by name.
+using ContextAttributes = std::vector<std::pair<std::string_view, std::string>>;
+
 /// A way in which a message departs from its row, so that an ordinary row does not stop the stream.
 struct Adjustment {
   enum class Kind { time, property };
@@ -32,10 +42,15 @@ struct Adjustment {
   std::string description;  ///< One of a few sentences, with no value of the row in it.
 };
 
-/// What a sink publishes. An empty property is left out.
+/// What a sink encodes for its destination. An empty property is left out.
 struct Message {
-  std::string exchange;
-  std::string routing_key;
+  /// Both parts are empty for a destination that does not route.
+  struct Address {
+    std::string target;
+    std::string topic;
+  };
+
+  Address route;
   std::string id;
   std::string type;
   std::string content_type;
@@ -45,12 +60,16 @@ struct Message {
   std::string app_id;
   std::string priority;    ///< In decimal, from 0 to 255.
   std::string expiration;  ///< In decimal milliseconds.
-  std::optional<std::chrono::sys_seconds> timestamp;
+  std::optional<Timestamp> time;
   HeaderTable headers;
   std::string_view body;  ///< Lives until the event is settled or the mapping is used again.
 
   std::optional<Transaction> transaction;  ///< Where the event comes from, as in Event.
   std::uint64_t ordinal = 0;
+  bool is_second_hand = false;     ///< It was read from where it had been set aside, so it is out of commit order.
+  std::uint64_t ordering_key = 0;  ///< Only for a sink that needs it.
+  Format format = Format::raw;
+  ContextAttributes context;  ///< Of a binary CloudEvent, unless they are among the headers.
   std::vector<Adjustment> adjustments;
 
   /// Empty if there is no such header, or it is not text.

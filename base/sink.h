@@ -12,23 +12,38 @@ namespace outbox {
 /// Names one event for as long as the process lives.
 using Ticket = std::uint64_t;
 
+/// How an attempt ended, and who is to blame. The pipeline decides from this alone what follows, and when.
 enum class Verdict {
-  confirmed,   ///< The broker has it, and routed it to a queue.
-  lost,        ///< The connection ended first. It may or may not have arrived.
-  suspect,     ///< The broker closed the channel over this message or another one that was in flight.
-  timed_out,   ///< The broker did not answer for it.
-  nacked,      ///< A queue would not take it.
-  denied,      ///< The broker is not set up for it, and the message is not to blame.
-  unroutable,  ///< No queue matched.
-  rejected,    ///< The broker objects to the message itself.
-  harmful,     ///< The broker fails over the message itself. Some queues may get a copy at each attempt.
-  invalid,     ///< It was never sent, and never can be with these settings.
+  confirmed,  ///< The destination has taken responsibility for it.
+  // Nobody has refused it, so it goes again in its turn. The sink is not ready until that is worth trying.
+  unsent,   ///< It never left.
+  unknown,  ///< It may or may not have arrived.
+  // It is tried again alone.
+  suspect,     ///< The destination failed over this message or another one that was in flight.
+  unanswered,  ///< The destination did not answer for it, or said that it had failed.
+  denied,      ///< The destination is not set up for it, and the message is not to blame.
+  // Its route is to blame.
+  route_refused,  ///< A subscriber would not take it now.
+  unroutable,     ///< It has no subscriber.
+  // The message is to blame.
+  rejected,  ///< The destination objects to it.
+  harmful,   ///< The destination fails over it. Some subscribers may get a copy at each attempt.
+  invalid,   ///< It was never sent, and never can be with these settings.
 };
 
 struct Outcome {
   Ticket ticket = 0;
   Verdict verdict = Verdict::confirmed;
-  std::string reason;  ///< Cause and remedy, for the verdicts from timed_out on.
+  std::string reason;  ///< Cause and remedy, for the verdicts from unanswered on.
+};
+
+/// A count that only one kind of destination has, for /metrics. The texts are literals.
+struct SinkCounter {
+  const char* name;
+  const char* help;
+  std::uint64_t value = 0;
+  const char* label = nullptr;
+  const char* label_value = nullptr;
 };
 
 /// Takes messages in order, and later gives exactly one Outcome for each, in any order. No call blocks.
@@ -44,6 +59,14 @@ class Sink {
 
   /// Copies the message. Throws InvalidEvent, having sent nothing of it, if it cannot be published.
   virtual void publish(Ticket ticket, const Message& message) = 0;
+
+  /// The messages that wait to leave are not wanted for now. Those that none has overtaken may end as unsent.
+  virtual void take_back() {}
+
+  /// Whether it reads Message::ordering_key.
+  [[nodiscard]] virtual bool needs_ordering_keys() const { return false; }
+
+  [[nodiscard]] virtual std::vector<SinkCounter> counters() const { return {}; }
 
   /// Starts sending whatever publish() has gathered.
   virtual void flush(Instant now) = 0;

@@ -66,11 +66,32 @@ bool is_json(std::string_view text) {
 
 std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
+// A CloudEvent has a dozen short strings, and setting up the library for each took most of an event's time.
+void append_json_string(std::string& out, std::string_view text) {
+  const auto needs_escape = [](unsigned char letter) { return letter < 0x20 || letter == '"' || letter == '\\'; };
+  if (std::ranges::any_of(text, needs_escape)) {
+    out += json_string(text);
+  } else {
+    (out += '"').append(text) += '"';
+  }
+}
+
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4, '\0');
   EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
                   static_cast<int>(bytes.size()));
   return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string bytes(text.size() / 4 * 3 + 3, '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  // The library counts the padding too.
+  const auto padding = std::ranges::count(text, '=');
+  if (size < padding) return std::nullopt;
+  bytes.resize(static_cast<std::size_t>(size - padding));
+  return bytes;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -10,6 +10,7 @@ inline const std::string kDrainUnit = "events/s";
 
 void drain_into_queues(Stage& stage, Report& report, int rounds);
 void drain_into_stand_in(Stage& stage, Report& report, int rounds);
+void drain_into_endpoints(Stage& stage, Report& report, int rounds);
 void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
 void drain_variants(Stage& stage, Report& report, int rounds);
 void floods(Stage& stage, Report& report, int rounds);

@@ -11,7 +11,6 @@
 #include "base/spool.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "publisher/amqp/frames.h"
 
 namespace outbox {
 namespace {
@@ -33,43 +32,29 @@ struct ToJson {
   Json operator()(const auto& scalar) const { return scalar; }
 };
 
-Json to_json(const Message& message, const Whereabouts* whereabouts) {
-  Json line{{"exchange", message.exchange}, {"routing_key", message.routing_key}};
-  for (const auto& [name, value] : {std::pair{"message_id", &message.id},
-                                    {"type", &message.type},
-                                    {"content_type", &message.content_type},
-                                    {"correlation_id", &message.correlation_id},
-                                    {"reply_to", &message.reply_to},
-                                    {"content_encoding", &message.content_encoding},
-                                    {"app_id", &message.app_id},
-                                    {"expiration", &message.expiration}}) {
-    if (!value->empty()) line[name] = *value;
-  }
-  if (const auto priority = parse_integer<int>(message.priority)) line["priority"] = *priority;
-  if (message.timestamp) line["timestamp"] = message.timestamp->time_since_epoch().count();
+Json to_json(const Message& message, const Rehearsal& rehearsal, const Whereabouts* whereabouts) {
+  auto line = ToJson{}(rehearsal.fields);
   if (whereabouts != nullptr) {
     line["settled"] = whereabouts->is_settled(message);
     if (const auto shelf = whereabouts->shelf_of(message)) line["set_aside"] = *shelf;
   }
-  line["headers"] = ToJson{}(message.headers);
-  if (is_utf8(message.body)) {
-    line["body"] = message.body;
+  line["headers"] = ToJson{}(rehearsal.headers);
+  if (is_utf8(rehearsal.body)) {
+    line["body"] = rehearsal.body;
   } else {
-    line["body_base64"] = to_base64(message.body);
+    line["body_base64"] = to_base64(rehearsal.body);
   }
   return line;
 }
 
 class DryRunSink final : public Sink {
  public:
-  DryRunSink(Bytes max_message_size, const Whereabouts* whereabouts)
-      : encoder_(kPreferredFrameSize, max_message_size), whereabouts_(whereabouts) {}
+  DryRunSink(Destination& destination, const Whereabouts* whereabouts)
+      : destination_(destination), whereabouts_(whereabouts) {}
 
   void publish(Ticket ticket, const Message& message) override {
-    // Encoded and thrown away, so that a dry run finds the same events invalid as a real one.
-    std::string frames;
-    encoder_.append_publish(message, frames);
-    unflushed_.append(to_json(message, whereabouts_).dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
+    const auto line = to_json(message, destination_.rehearse(message), whereabouts_);
+    unflushed_.append(line.dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
     printing_.push_back({ticket, {seen_.taken.count + unflushed_.size()}});
   }
 
@@ -99,7 +84,7 @@ class DryRunSink final : public Sink {
     Bytes end;  ///< In all that goes to stdout.
   };
 
-  FrameEncoder encoder_;
+  Destination& destination_;
   const Whereabouts* whereabouts_;
   Spool stdout_{STDOUT_FILENO, [] { Wait::wake(); }};
   Spool::Tally seen_;  ///< At the start of this turn, with what was added since.
@@ -109,8 +94,8 @@ class DryRunSink final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_dry_run_sink(Bytes max_message_size, const Whereabouts* whereabouts) {
-  return std::make_unique<DryRunSink>(max_message_size, whereabouts);
+std::unique_ptr<Sink> make_dry_run_sink(Destination& destination, const Whereabouts* whereabouts) {
+  return std::make_unique<DryRunSink>(destination, whereabouts);
 }
 
 }  // namespace outbox

@@ -27,25 +27,25 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
    "retain with --print-sql: also grant deleting marked rows\n"
    "timeout how long to wait for open transactions, which hold up a new slot (default: 30s)",
-   "General PostgreSQL RabbitMQ routing-key column header property envelope id-prefix format skip-dispatched"},
+   "General PostgreSQL RabbitMQ http-url routing-key column header property envelope id-prefix format skip-dispatched"},
 
-  {"check", "Test the database, slot, table and broker, and print each fix",
+  {"check", "Test the database, slot, table and destination, and print each fix",
    "Give it the settings of `run`. It changes nothing, and works beside a running relay.\n"
    "It exits 0 if there are only warnings.",
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ exchange routing-key column header property envelope id-prefix format "
+   "General PostgreSQL RabbitMQ HTTP exchange routing-key column header property envelope id-prefix format "
    "skip-dispatched on-unroutable on-nack on-invalid after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
-   "It publishes each committed insert, and moves the slot only after the broker's confirm. It waits out\n"
+   "It publishes each committed insert, and moves the slot only after the destination's confirm. It waits out\n"
    "an outage of either server, and stands by while another relay holds the slot. SIGTERM stops it cleanly.\n"
    "By default, one event that no queue is bound for holds all later ones.",
    "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
    "outbox-relay run --config relay.toml --drain",
-   "postgres\namqp\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
-   "General PostgreSQL RabbitMQ Messages Policies Tuning"},
+   "postgres\namqp\nhttp-url\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
+   "General PostgreSQL RabbitMQ HTTP Messages Policies Tuning"},
 
   {"status", "Show the slot's position and lag, and what holds events up",
    "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost\n"
@@ -61,7 +61,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "It needs no broker, works beside a running relay, and moves nothing.",
    "outbox-relay tail\noutbox-relay tail --match aggregate_id=42",
    "match",
-   "General PostgreSQL Messages max-message-size"},
+   "General PostgreSQL http-url http-batch http-max-request-size Messages max-message-size"},
 
   {"replay", "Publish again from WAL history, in commit order",
    "Give it a start, and the message settings of `run`. Events keep their ids and gain the header outbox_replay.\n"
@@ -70,7 +70,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay replay --since 90m --match aggregate_type=order --to-queue 'billing=order.*'",
    "from-lsn\nto-lsn\nsince\nuntil\nmatch\nto-queue\ndry-run\nrate\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General PostgreSQL RabbitMQ Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "General PostgreSQL RabbitMQ HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
    "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"backfill", "Publish rows that are in the table",
@@ -84,7 +84,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "table a table to read, with * as a wildcard; repeatable (default: outbox)\n"
    "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General postgres postgres-password-file trust-proxy publication RabbitMQ Messages on-unroutable allow-unroutable on-invalid max-message-size "
+   "General postgres postgres-password-file trust-proxy publication RabbitMQ HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size "
    "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
@@ -100,7 +100,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
    "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
-   "General postgres postgres-password-file trust-proxy table RabbitMQ Messages max-message-size strict-order"},
+   "General postgres postgres-password-file trust-proxy table RabbitMQ HTTP Messages max-message-size strict-order"},
 
   {"prepare-upgrade", "Make the slots ready for a major upgrade of PostgreSQL",
    "Stop the application's writes and drain the relay first. It drops the history slot, and keeps parked events.\n"
@@ -112,7 +112,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
 
   {"teardown", "Drop the relay's slots and bookkeeping",
    "A slot that nobody reads retains WAL without end, so do this when a relay is retired.\n"
-   "Without --yes it only shows its plan. The outbox table and everything on the broker stay.",
+   "Without --yes it only shows its plan. The outbox table and everything at the destination stay.",
    "outbox-relay teardown\noutbox-relay teardown --yes",
    "yes\nforce\n"
    "slot the replication slot to drop, with its history (default: outbox_relay)\n"
@@ -170,7 +170,7 @@ std::string overview() {
     verbs += fmt::format("  {:<16} {}\n", verb.name, page.summary);
     examples += indented(split(page.examples, '\n').front());
   }
-  return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to RabbitMQ.
+  return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to RabbitMQ or an HTTP endpoint.
 
 Usage: outbox-relay VERB [FLAGS]
        outbox-relay VERB --help

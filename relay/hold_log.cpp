@@ -16,10 +16,11 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
   if (held == nullptr) return;
 
   // A suspect has no reason of its own, so the last description stands. A new kind of refusal is logged at once.
-  if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_)) {
+  if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_ || held->reason != reason_)) {
     if (held->refusal != verdict_) quiet_until_ = {};
     ticket_ = held->ticket;
     verdict_ = held->refusal;
+    reason_ = held->reason;
     id_ = mapping.message_id(held->event);
     const auto word = shell_word(id_);
     logged_ = false;

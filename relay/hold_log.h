@@ -29,6 +29,7 @@ class HoldLog {
   std::string id_;
   Ticket ticket_ = 0;
   std::optional<Verdict> verdict_;
+  std::string reason_;
   bool logged_ = false;
   Instant quiet_until_;
 };

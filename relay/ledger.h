@@ -32,7 +32,7 @@ class Ledger {
     Stage stage = Stage::waiting;
     bool attempted = false;
     bool set_aside = false;
-    std::optional<Verdict> refusal;  ///< Why the last attempt failed, if the broker refused it.
+    std::optional<Verdict> refusal;  ///< Why the last attempt failed, if it was refused.
     std::string reason;
     Lsn checkpoint;  ///< The last one between this event and the next.
   };

@@ -44,7 +44,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   follow_source(now);
   if (stop_deadline_ && !splitting_ && source_.recording().is_on) {
     splitting_ = now >= split_at_;
-    if (!splitting_) wait.until(split_at_);
+    splitting_ ? sink_.take_back() : wait.until(split_at_);
   }
   if (source_state_ == SourceState::streaming) {
     const auto reported = ledger_.position();
@@ -76,6 +76,7 @@ void Pipeline::follow_source(Instant now) {
   if (source_state_ == SourceState::connecting) return;
   mapping_.accept(source_.tables());
   // A new stream starts again from the slot, and a standby's unsettled events are now another relay's.
+  sink_.take_back();
   ledger_.restart();
   window_.restart();
   settler_.restart();
@@ -104,7 +105,8 @@ void Pipeline::apply(Outcome outcome, Instant now) {
   }
   ledger_.move(*entry, Ledger::Stage::waiting);
   // Nobody refused it, so it goes again in its turn, without back-off.
-  if (verdict == Verdict::lost) return;
+  if (verdict == Verdict::unsent && stop_deadline_ && !entry->refusal) entry->attempted = false;  // so it may stay
+  if (verdict == Verdict::unsent || verdict == Verdict::unknown) return;
   const bool closes_channels = is_own_fault(verdict) || verdict == Verdict::denied || verdict == Verdict::unroutable;
   if (entry->refusal == Verdict::suspect && closes_channels) window_.identified_culprit();
   entry->refusal = verdict;
@@ -135,16 +137,16 @@ void Pipeline::apply_to_retry(const DeferredEvent& deferred, const Outcome& outc
 }
 
 void Pipeline::count(Verdict verdict, const Event& event) {
-  if (verdict == Verdict::nacked) ++counts_.nacked;
+  if (verdict == Verdict::route_refused) ++counts_.nacked;
   if (verdict == Verdict::unroutable) ++counts_.returned;
   if (verdict != Verdict::confirmed) return;
   ++counts_.confirmed;
   if (config_.on_confirmed) config_.on_confirmed(event);
 }
 
-// A missing permission or a silent broker would take every event alike, so those are always held.
+// A missing permission or a silent destination would take every event alike, so those are always held.
 Policy Pipeline::policy_for(Verdict verdict, const Event& event) {
-  if (verdict == Verdict::nacked) return config_.on_nack;
+  if (verdict == Verdict::route_refused) return config_.on_nack;
   if (verdict != Verdict::unroutable) return is_own_fault(verdict) ? config_.on_invalid : Policy::hold;
   const auto& allowed = config_.allowed_unroutable;
   return !allowed.empty() && mapping_.has_topic(event, allowed) == true ? Policy::allow : config_.on_unroutable;
@@ -261,7 +263,7 @@ bool Pipeline::defer_behind_its_key(Ledger::Entry& entry, Instant now) {
   return entry.stage == Ledger::Stage::deferring;
 }
 
-// The broker names no message when it closes a channel, so a suspect of either kind has to go alone.
+// Only a message that goes alone can be blamed, so a suspect of either kind has to.
 bool Pipeline::retry_next(Instant now) {
   if (!retrier_.has_next() || window_.is_retrying()) return false;
   if (const auto* entry = ledger_.first_waiting(); entry != nullptr && entry->refusal == Verdict::suspect) return false;
@@ -280,10 +282,11 @@ bool Pipeline::sink_takes_more(Instant now) {
 
 void Pipeline::send(Ticket ticket, const Event& event, bool is_first_attempt, Instant now) {
   try {
-    const auto message = mapping_.message(event);
+    auto message = mapping_.message(event);
+    if (sink_.needs_ordering_keys()) message.ordering_key = mapping_.ordering_key(event);
     sink_.publish(ticket, message);
     ++counts_.published;
-    if (is_first_attempt) note_adjustments(message);
+    if (is_first_attempt) adjustment_log_.note(message, counts_);
   } catch (const InvalidEvent& invalid) {
     const auto* remedy =
         config_.on_invalid == Policy::hold ? "; change the settings, or park such events with --on-invalid park" : "";
@@ -291,16 +294,7 @@ void Pipeline::send(Ticket ticket, const Event& event, bool is_first_attempt, In
   }
 }
 
-void Pipeline::note_adjustments(const Message& message) {
-  for (const auto& [kind, description] : message.adjustments) {
-    ++(kind == Adjustment::Kind::time ? counts_.adjusted_times : counts_.adjusted_properties);
-    if (!logged_adjustments_.insert(description).second) continue;
-    log::about(message.id, log::Level::warning, "message {}: {}; further such messages are only counted",
-               shell_word(message.id), description);
-  }
-}
-
-// Even with nothing to send, wrong broker settings should not pass for success. Deferred events are settled, so a drain
+// Even with nothing to send, a wrong destination should not pass for success. Deferred events are settled, so a drain
 // delivers those that it can, and does not wait for the rest.
 bool Pipeline::is_complete(Instant now, Wait& wait) const {
   if (!exhausted_ || !ledger_.empty() || !sink_link_.has_been_up || !stock_.is_loaded() || !settler_.idle())
@@ -328,6 +322,7 @@ bool Pipeline::wants_more() {
 
 void Pipeline::stop(Instant now) {
   if (stop_deadline_) return;
+  sink_.take_back();
   retrier_.wind_down();
   const auto for_closing = std::min(config_.grace_period / 4, kLongestClose);
   stop_deadline_ = now + config_.grace_period - for_closing;
@@ -345,7 +340,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
   if (!stop_deadline_) return false;
   const bool streaming = source_state_ == SourceState::streaming;
   const bool more_to_publish = streaming && (next_to_publish() != nullptr || wants_more());
-  // Waiting out the grace period for a held message or an absent broker would only delay the stop.
+  // Waiting out the grace period for a held message or an absent destination would only delay the stop.
   const bool stuck = window_.held() || !sink_.connected() || !stock_.is_loaded();
   if (window_.in_flight() + retrier_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck))
     return true;
@@ -399,9 +394,10 @@ Progress Pipeline::progress() const {
           .deferred = source_state_ == SourceState::streaming && stock_.is_loaded() ? std::optional{stock_.count()}
                                                                                     : std::nullopt,
           .oldest_deferred = stock_.count() > 0 ? retrier_.oldest() : std::nullopt,
+          .sink_counters = sink_.counters(),
           .holding = window_.held().has_value(),
           .stopping = stop_deadline_.has_value(),
-          // Standing by is no trouble, but a standby that cannot reach the broker could not take over.
+          // Standing by is no trouble, but a standby that cannot reach the destination could not take over.
           .trouble = source_state_ == SourceState::standby ? sink_.trouble() : trouble()};
 }
 

@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "base/sink.h"
 #include "base/source.h"
 #include "base/store.h"
+#include "relay/adjustment_log.h"
 #include "relay/hold_log.h"
 #include "relay/ledger.h"
 #include "relay/mapping/mapping.h"
@@ -100,7 +100,6 @@ class Pipeline {
   bool retry_next(Instant now);
   bool sink_takes_more(Instant now);
   void send(Ticket ticket, const Event& event, bool is_first_attempt, Instant now);
-  void note_adjustments(const Message& message);
   [[nodiscard]] bool is_complete(Instant now, Wait& wait) const;
   [[nodiscard]] Ledger::Entry* next_to_publish();
   [[nodiscard]] Ledger::Entry* held();
@@ -122,7 +121,7 @@ class Pipeline {
   Retrier retrier_{0};
   std::uint16_t streams_ = 0;
   FloodLog flood_log_;
-  std::set<std::string> logged_adjustments_;
+  AdjustmentLog adjustment_log_;
   Settler settler_;
   KeySet keys_left_behind_;  ///< By a `parked retry` under strict order, the only verb that combines it with parking.
   HoldLog hold_log_;

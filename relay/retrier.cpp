@@ -184,8 +184,8 @@ void Retrier::landed(Ticket ticket, Verdict verdict, bool is_done, Instant now) 
   if (solitary_ == ticket) solitary_.reset();
 
   if (std::exchange(lane.has_paid, false)) {
-    const bool reached_no_queue =
-        verdict == Verdict::unroutable || verdict == Verdict::invalid || verdict == Verdict::lost;
+    const bool reached_no_queue = verdict == Verdict::unroutable || verdict == Verdict::invalid ||
+                                  verdict == Verdict::unknown || verdict == Verdict::unsent;
     if (is_done) budget_.succeeded();
     if (!is_done && reached_no_queue && !lane.is_suspect) budget_.was_harmless();
   }

@@ -31,7 +31,7 @@ class Settler {
 
   Settler(const Parts& parts, std::uint32_t jitter_seed) : parts_(parts), backoff_(50ms, 2s, jitter_seed) {}
 
-  /// The broker has the event, or it needs no subscriber.
+  /// The destination has the event, or it needs no subscriber.
   void finished(Ledger::Entry& entry);
   void park(Ledger::Entry& entry, Instant now);
   void defer(Ledger::Entry& entry);

@@ -15,7 +15,7 @@ std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
   constexpr std::size_t kSuccessesForEachNacked = 32;
   std::size_t allowance = 1;
   if (entry.refusal == Verdict::unroutable) allowance += retry_successes_;
-  if (entry.refusal == Verdict::nacked) allowance += retry_successes_ / kSuccessesForEachNacked;
+  if (entry.refusal == Verdict::route_refused) allowance += retry_successes_ / kSuccessesForEachNacked;
   // Once the culprit is known the others double, so they are soon at full speed, unless there are many culprits.
   if (entry.refusal == Verdict::suspect && culprit_known_) allowance += retry_successes_;
   return in_flight_ < allowance ? std::optional{std::max(paced_at_, retry_at_)} : std::nullopt;

@@ -104,8 +104,8 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
     out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});
   }
   out.gauge("ready", "1 while /readyz would answer 200.", snapshot.why_not_ready().empty());
-  out.counter("published_total", "Messages sent to the broker, retries included.", counts.published);
-  out.counter("confirmed_total", "Messages that the broker routed and confirmed.", counts.confirmed);
+  out.counter("published_total", "Messages sent to the destination, retries included.", counts.published);
+  out.counter("confirmed_total", "Messages that the destination confirmed.", counts.confirmed);
   out.counter("nacked_total", "Nacks from the broker.", counts.nacked);
   out.counter("returned_total", "Messages returned as unroutable.", counts.returned);
   out.counter("parked_total", "Messages parked.", counts.parked);
@@ -118,7 +118,9 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.counter("adjusted_total", adjusted_help, counts.adjusted_properties, {{"part", "property"}});
   const auto* reconnects_help = "Connections made again after one was lost.";
   out.counter("reconnects_total", reconnects_help, counts.source_reconnects, {{"server", "postgres"}});
-  out.counter("reconnects_total", reconnects_help, counts.sink_reconnects, {{"server", "rabbitmq"}});
+  out.counter("reconnects_total", reconnects_help, counts.sink_reconnects, {{"server", snapshot.destination}});
+  for (const auto& [name, help, value, label, label_value] : progress.sink_counters)
+    label == nullptr ? out.counter(name, help, value) : out.counter(name, help, value, {{label, label_value}});
   out.counter("spans_dropped_total", "Trace spans that the collector did not get, or rejected.",
               snapshot.spans_dropped);
   out.counter("log_lines_dropped_total", "Log lines dropped because stderr was not read.", log::dropped_lines());

@@ -39,6 +39,7 @@ struct Subject {
 /// All that the relay shows of itself at one moment.
 struct Snapshot {
   Subject subject;
+  std::string destination;  ///< The kind of server.
   Progress progress;
   LatencyHistogram commit_to_confirm;
   std::optional<SlotFigures> slot;

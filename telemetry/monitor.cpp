@@ -1,10 +1,9 @@
 #include "telemetry/monitor.h"
 
-#include <httplib.h>
-
 #include <mutex>
 
 #include "base/error.h"
+#include "base/http_client.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -47,8 +46,8 @@ struct Monitor::Board {
   }
 };
 
-Monitor::Monitor(const ListenAddress& address, Subject subject)
-    : board_(std::make_shared<Board>(Snapshot{.subject = std::move(subject)})),
+Monitor::Monitor(const ListenAddress& address, Subject subject, std::string destination)
+    : board_(std::make_shared<Board>(Snapshot{std::move(subject), std::move(destination)})),
       listener_(address, [board = board_](std::string_view path) { return board->page(path); }) {
   log::info("serving /metrics, /healthz and /readyz on {}", address.str());
 }
@@ -78,14 +77,12 @@ void require_healthy(const ListenAddress& address) {
   auto host = address.host;
   if (host.empty() || host == "0.0.0.0") host = "127.0.0.1";
   if (host == "::") host = "::1";
-  httplib::Client client{host, address.port};
-  client.set_connection_timeout(2s);
-  client.set_read_timeout(2s);
-  const auto response = client.Get("/healthz");
-  if (!response)
-    throw Error{Fault::temporary, fmt::format("no relay answers on {}:{}", host, address.port), "check --listen"};
-  if (response->status != 200)
-    throw Error{Fault::temporary, response->body.substr(0, response->body.find('\n')), "restart the relay"};
+  const auto place = ListenAddress{host, address.port}.str();
+  const auto response =
+      HttpClient{{.timeout = 4s}}.perform({.url = fmt::format("http://{}/healthz", place), .method = "GET"});
+  if (response.status == 0) throw Error{Fault::temporary, "no relay answers on " + place, "check --listen"};
+  if (response.status != 200)
+    throw Error{Fault::temporary, response.body.substr(0, response.body.find('\n')), "restart the relay"};
 }
 
 }  // namespace outbox

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/sink.h"
 #include "base/source.h"
 
 namespace outbox {
@@ -35,6 +36,7 @@ struct Progress {
   std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
   std::optional<std::int64_t> deferred;       ///< How many are now. Only the active relay knows.
   std::optional<Timestamp> oldest_deferred;
+  std::vector<SinkCounter> sink_counters;
   bool holding = false;
   bool stopping = false;
   std::string trouble;  ///< Why events cannot flow; empty if they can.

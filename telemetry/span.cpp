@@ -47,27 +47,24 @@ std::optional<TraceParent> TraceParent::parse(std::string_view text) {
   return TraceParent{std::string{parts[1]}, std::string{parts[2]}, (*parse_integer<unsigned>(parts[3], 16) & 1U) != 0};
 }
 
-std::optional<Span> Span::for_message(const Message& message, Timestamp committed, Timestamp confirmed) {
+std::optional<Span> Span::for_message(const Message& message, SpanTarget target, Timestamp committed,
+                                      Timestamp confirmed) {
   auto parent = TraceParent::parse(message.text_header("traceparent"));
   if (!parent || !parent->sampled) return std::nullopt;
-  std::vector<std::string> destination{message.exchange, message.routing_key};
-  std::erase(destination, "");
   Span span{std::move(*parent),
             std::string{message.text_header("tracestate")},
-            message.exchange.empty() ? "send" : "send " + message.exchange,
+            target.name.empty() ? "send" : "send " + target.name,
             // The commit time is from the server's clock, which may be ahead of ours.
             std::min(committed, confirmed),
             confirmed,
-            {{"messaging.system", "rabbitmq"},
-             {"messaging.operation.name", "send"},
+            {{"messaging.operation.name", "send"},
              {"messaging.operation.type", "send"},
-             {"messaging.destination.name", destination.empty() ? "amq.default" : join(destination, ":")},
-             {"messaging.rabbitmq.destination.routing_key", message.routing_key},
              {"messaging.message.id", message.id},
              {"messaging.message.conversation_id", message.correlation_id},
              {"outbox.aggregate_type", std::string{message.text_header("aggregate_type").substr(0, kLongestAttribute)}},
              {"outbox.aggregate_id", std::string{message.text_header("aggregate_id").substr(0, kLongestAttribute)}},
              {"outbox.event_type", message.type}}};
+  std::ranges::move(target.attributes, std::back_inserter(span.attributes));
   std::erase_if(span.attributes, [](const auto& attribute) { return attribute.second.empty(); });
   // Cutting it could leave half a member, so it is left out whole.
   if (span.trace_state.size() > kLongestAttribute) span.trace_state.clear();

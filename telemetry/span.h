@@ -23,6 +23,12 @@ struct TraceParent {
   [[nodiscard]] static std::optional<TraceParent> parse(std::string_view text);
 };
 
+/// What a span says of where its message went.
+struct SpanTarget {
+  std::string name;  ///< May be empty.
+  Attributes attributes;
+};
+
 /// The sending of one message, as a child of the span in which the application wrote the event.
 struct Span {
   TraceParent parent;
@@ -33,7 +39,7 @@ struct Span {
   Attributes attributes;
 
   /// Nothing unless the message has a valid traceparent that is sampled.
-  [[nodiscard]] static std::optional<Span> for_message(const Message& message, Timestamp committed,
+  [[nodiscard]] static std::optional<Span> for_message(const Message& message, SpanTarget target, Timestamp committed,
                                                        Timestamp confirmed);
 };
 

@@ -1,8 +1,7 @@
 #include "telemetry/span_exporter.h"
 
-#include <httplib.h>
-
 #include <nlohmann/json.hpp>
+
 #include "base/text.h"
 
 namespace outbox {
@@ -22,21 +21,14 @@ SpanExporter::Loss rejected_in(const std::string& body, std::size_t sent) {
           "a rejection" + (reason.is_string() ? " (" + cite(reason.get<std::string>()) + ")" : "")};
 }
 
-SpanExporter::Loss post_spans(const OtelConfig& config, std::span<const Span> spans) {
-  try {
-    httplib::Client client{config.origin};
-    client.set_connection_timeout(config.timeout);
-    client.set_read_timeout(config.timeout);
-    client.set_write_timeout(config.timeout);
-    if (!config.ca_file.empty()) client.set_ca_cert_path(config.ca_file);
-    const httplib::Headers headers{config.headers.begin(), config.headers.end()};
-    const auto response = client.Post(config.path, headers, to_otlp_json(spans, config.resource), "application/json");
-    if (!response) return {spans.size(), "no answer (" + to_string(response.error()) + ")"};
-    if (response->status / 100 != 2) return {spans.size(), fmt::format("HTTP status {}", response->status)};
-    return rejected_in(response->body, spans.size());
-  } catch (const std::exception& error) {
-    return {spans.size(), error.what()};
-  }
+SpanExporter::Loss post_spans(HttpClient& client, const OtelConfig& config, std::span<const Span> spans) {
+  HttpRequest request{
+      .url = config.origin + config.path, .headers = config.headers, .body = to_otlp_json(spans, config.resource)};
+  request.headers.emplace_back("Content-Type", "application/json");
+  const auto response = client.perform(std::move(request));
+  if (response.status == 0) return {spans.size(), "no answer (" + response.failure + ")"};
+  if (response.status / 100 != 2) return {spans.size(), fmt::format("HTTP status {}", response.status)};
+  return rejected_in(response.body, spans.size());
 }
 
 }  // namespace
@@ -64,7 +56,9 @@ void SpanExporter::tend(Instant now, Wait& wait) {
 void SpanExporter::post() {
   post_at_.reset();
   posting_count_ = queued_.size();
-  posting_.start([config = config_, spans = std::exchange(queued_, {})] { return post_spans(config, spans); });
+  posting_.start([client = client_, config = config_, spans = std::exchange(queued_, {})] {
+    return post_spans(*client, config, spans);
+  });
 }
 
 void SpanExporter::collect() {

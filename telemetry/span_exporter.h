@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/http_client.h"
 #include "base/job.h"
 #include "telemetry/log.h"
 #include "telemetry/otel_config.h"
@@ -36,6 +37,9 @@ class SpanExporter {
   void collect();
 
   OtelConfig config_;
+  /// Belongs to the running export, which also keeps the encoding of the spans off the main loop.
+  std::shared_ptr<HttpClient> client_ =
+      std::make_shared<HttpClient>(HttpClient::Config{config_.timeout, config_.ca_file});
   std::vector<Span> queued_;
   std::optional<Instant> post_at_;
   Job<Loss> posting_;

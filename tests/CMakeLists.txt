@@ -24,7 +24,8 @@ endif()
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC Threads::Threads
-                      PRIVATE PkgConfig::libpq PkgConfig::rabbitmq PkgConfig::httplib nlohmann_json::nlohmann_json)
+                      PRIVATE PkgConfig::libpq PkgConfig::rabbitmq PkgConfig::httplib OpenSSL::SSL
+                              nlohmann_json::nlohmann_json)
 target_include_directories(test_support SYSTEM PRIVATE ${VALIJSON_INCLUDE_DIR})
 target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_DIR}/outbox-relay"
                                                 VALIJSON_USE_EXCEPTIONS=1)
@@ -83,6 +84,10 @@ add_test(NAME Chaos.EachFaultOnceWhileDeferring COMMAND chaos --seed 2 --defer)
 set_tests_properties(Chaos.EachFaultOnce PROPERTIES LABELS integration TIMEOUT 600 COST 60)
 # Many of its rounds wait out a back-off of up to half a minute.
 set_tests_properties(Chaos.EachFaultOnceWhileDeferring PROPERTIES LABELS slow TIMEOUT 1800 COST 60)
+foreach(concurrency 1 4)
+  add_test(NAME Chaos.EachFaultOnceOverHttp/${concurrency} COMMAND chaos --seed 5 --to http --http-concurrency ${concurrency})
+  set_tests_properties(Chaos.EachFaultOnceOverHttp/${concurrency} PROPERTIES LABELS slow TIMEOUT 1800)
+endforeach()
 foreach(plugin pgoutput wal2json)
   if("$ENV{OUTBOX_TEST_PLUGINS}" MATCHES "^$|${plugin}")
     add_test(NAME Chaos.EachFaultOnceOverSeveralTables/${plugin} COMMAND chaos --seed 4 --tables --plugin ${plugin})

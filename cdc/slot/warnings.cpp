@@ -114,7 +114,8 @@ std::string check_other_outboxes(PgConnection& sql, const CaptureConfig& config,
 std::string check_synchronous_standby(PgConnection& sql) {
   if (!counts_as_synchronous_standby(sql)) return "the relay does not count as one";
   warn(
-      "synchronous_standby_names matches the relay, so commits can wait on RabbitMQ, deadlock with clean-up, or pass "
+      "synchronous_standby_names matches the relay, so commits can wait on the destination, deadlock with clean-up, or "
+      "pass "
       "with no replica",
       how_to_set(sql, "synchronous_standby_names", "'the replicas, by name'"));
 }

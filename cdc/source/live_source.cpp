@@ -20,7 +20,7 @@ namespace outbox {
 namespace {
 
 constexpr Duration kTestsOfAStandby = 1min;
-constexpr int kChecksBetweenTables = 4;
+constexpr int kChecksBetweenTables = 6;
 constexpr int kChecksBetweenColumns = 12;
 
 /// Opens the live slot's stream as often as it is lost, and remembers what has to outlive a connection. One task at a

@@ -10,8 +10,8 @@
 namespace outbox {
 namespace {
 
-/// With the default --check-interval, 20 s, 30 s and a minute.
-constexpr int kRoundsBetweenSearches = 4;
+/// With the default --check-interval, half a minute and a minute.
+constexpr int kRoundsBetweenSearches = 6;
 constexpr int kRoundsBetweenPositionLogs = 6;
 constexpr int kRoundsBetweenMarkers = 12;
 /// The slot is not checked meanwhile, and a stop waits for it.

@@ -42,12 +42,12 @@ std::string man_page() {
 .nh
 .ad l
 .SH NAME
-outbox\-relay \- relay inserts into a PostgreSQL outbox table to RabbitMQ
+outbox\-relay \- relay inserts into a PostgreSQL outbox table to RabbitMQ or an HTTP endpoint
 .SH SYNOPSIS
 \fBoutbox\-relay\fR \fIVERB\fR [\fIFLAGS\fR]
 .SH DESCRIPTION
 It streams committed inserts from a logical replication slot, publishes them,
-and moves the slot only after the broker has confirmed them.
+and moves the slot only after the destination has confirmed them.
 .SH VERBS
 {}.SH OPTIONS
 Every flag is also a variable (OUTBOX_RELAY_ROUTING_KEY) and a key in the \-\-config file (routing_key).

@@ -36,6 +36,8 @@ MappingConfigs Settings::mapping_configs() const {
     auto& source = config.templates.cloudevents_source;
     if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
     config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
+    config.is_for_broker = destination_kind() != DestinationKind::endpoint;
+    if (!config.is_for_broker) config.templates.routing_key = config.templates.exchange = {"", "--routing-key"};
     // A verb may have changed these since the sections were read.
     config.matches = mapping.matches;
     config.mark_as_replay = mapping.mark_as_replay;
@@ -49,18 +51,6 @@ MappingConfigs Settings::mapping_configs() const {
 Mapping Settings::make_mapping() const {
   auto [general, of_sections] = mapping_configs();
   return Mapping{std::move(general), std::move(of_sections)};
-}
-
-std::set<std::optional<std::string>> Settings::exchanges() const {
-  std::set<std::optional<std::string>> all;
-  if (sections.empty() || tables || !message_prefix.empty()) all.insert(mapping.templates.exchange.fixed());
-  for (const auto& section : sections) all.insert(section.mapping.templates.exchange.fixed());
-  return all;
-}
-
-std::optional<std::string> Settings::only_exchange() const {
-  const auto all = exchanges();
-  return all.size() == 1 ? *all.begin() : std::nullopt;
 }
 
 bool acts_for_real(std::string_view verb, const Settings& settings) {
@@ -86,17 +76,6 @@ void refuse_clashes(const Settings& settings) {
   refuse_if(pipeline.window.strict_order && (pipeline.may_park() || pipeline.on_unroutable == Policy::drop),
             "--strict-order cannot go with park or drop, which let later events pass",
             "set --on-invalid to hold, and --on-unroutable to hold or defer");
-
-  // Whoever names a certificate believes that the connection is encrypted.
-  for (const auto& address : settings.broker.addresses) {
-    const auto broker = settings.broker.at(address);
-    refuse_if(!(broker.ca_file + broker.cert_file + broker.key_file).empty() && !address.tls,
-              "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
-              "start it with amqps://");
-    refuse_if(!broker.key_file.empty() && broker.cert_file.empty(), "--amqp-key needs --amqp-cert", "add it");
-    refuse_if(address.options.login == BrokerAddress::Login::certificate && broker.cert_file.empty(),
-              "auth_mechanism=external in --amqp needs --amqp-cert", "add it");
-  }
 }
 
 }  // namespace outbox

@@ -9,6 +9,8 @@
 #include "cdc/source/backfill_source.h"
 #include "cdc/source/replay_source.h"
 #include "publisher/amqp/topology.h"
+#include "publisher/destination.h"
+#include "publisher/http/config.h"
 #include "relay/pipeline.h"
 #include "telemetry/monitor.h"
 
@@ -18,8 +20,10 @@ inline constexpr std::string_view kDefaultSlot = "outbox_relay";
 inline constexpr std::string_view kDefaultTable = "outbox";
 inline constexpr std::size_t kLongestAmqpName = 255;
 
+enum class DestinationKind { exchanges, endpoint };
+
 struct InitSettings {
-  enum class Servers { both, postgres, amqp };
+  enum class Servers { both, postgres, destination };
 
   SetupOptions setup;
   Servers servers = Servers::both;
@@ -71,6 +75,7 @@ struct Settings {
   CleanupConfig cleanup;
 
   BrokerConfig broker;
+  EndpointConfig endpoint;
   MappingConfig mapping;
   PipelineConfig pipeline;
 
@@ -91,10 +96,10 @@ struct Settings {
   [[nodiscard]] CaptureConfig capture(TableChoice choice = TableChoice::whole_slot) const;
   [[nodiscard]] MappingConfigs mapping_configs() const;
   [[nodiscard]] Mapping make_mapping() const;
-  /// The exchanges that messages go to, each once. Nothing stands for those that rows choose.
-  [[nodiscard]] std::set<std::optional<std::string>> exchanges() const;
-  /// The exchange, if every message goes to the same.
-  [[nodiscard]] std::optional<std::string> only_exchange() const;
+  [[nodiscard]] DestinationKind destination_kind() const;
+  [[nodiscard]] std::unique_ptr<Destination> make_destination() const;
+  /// For a metric's label.
+  [[nodiscard]] std::string kind_of_server() const;
 };
 
 /// Whether `verb` would change something with these settings, and has no dry run.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "cli/settings/destinations.h"
 #include "cli/settings/values.h"
 
 namespace outbox {
@@ -31,6 +32,15 @@ void add_section(const std::map<std::string_view, Given>& section, Settings& set
   settings.sections.push_back({own.tables->front(), std::move(own.mapping)});
 }
 
+/// An empty value is how a higher layer takes back what a lower one has said.
+void require_all_applicable(const std::map<std::string_view, Given>& all, std::string_view verb,
+                            const Settings& settings) {
+  for (const auto& [name, given] : all) {
+    const bool is_empty = std::ranges::all_of(given.values, &std::string::empty);
+    if (!is_empty && find_setting(name)->belongs_to(verb)) require_applicable(name, given.origin, settings);
+  }
+}
+
 /// The environment and the file serve every verb, but whoever exports this one believes that nothing will change.
 void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolved) {
   const auto cause = fmt::format("{} asks for a dry run, which {} does not have", given.origin, verb);
@@ -42,7 +52,7 @@ void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolve
 }
 
 bool may_hold_secret(std::string_view name, std::string_view value) {
-  if (name != "postgres" && name != "amqp") return name == "header";
+  if (name != "postgres" && name != "amqp") return name == "header" || name == "http-header" || name == "http-url";
   const auto login = value.substr(0, value.rfind('@') + 1);
   return std::ranges::count(login, ':') > 1 || value.find_first_of("%?") != std::string_view::npos ||
          value.find("password") != std::string_view::npos || value.find("secret") != std::string_view::npos;
@@ -53,7 +63,8 @@ std::string spell_flag(const Setting& setting, const std::string& value) {
     return value == "true" ? fmt::format("--{}", setting.name)
                            : fmt::format("--{}={}", setting.name, shell_word(value));
   // Without the flag, the command would go to the default server. With this, the shell refuses to run it.
-  if (may_hold_secret(setting.name, value)) return fmt::format(R"(--{0} "${{same_{0}:?}}")", setting.name);
+  if (may_hold_secret(setting.name, value))
+    return fmt::format(R"(--{} "${{same_{}:?}}")", setting.name, replace_all(setting.name, "-", "_"));
   return fmt::format("--{} {}", setting.name, shell_word(value));
 }
 
@@ -75,7 +86,9 @@ std::vector<GivenFlag> flags_to_repeat(const CommandLine& command) {
     }
   }
   // The addresses are long and say the least, so they go last.
-  const auto is_address = [](const GivenFlag& flag) { return flag.name == "postgres" || flag.name == "amqp"; };
+  const auto is_address = [](const GivenFlag& flag) {
+    return flag.name == "postgres" || flag.name == "amqp" || flag.name == "http-url";
+  };
   std::vector<GivenFlag> addresses;
   std::ranges::copy_if(flags, std::back_inserter(addresses), is_address);
   std::erase_if(flags, is_address);
@@ -121,7 +134,12 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
     refuse_dry_run(verb, given.at("dry-run"), resolved);
   settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;
   if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
-  refusal.attempt([&] { refuse_clashes(settings); });
+  refusal.attempt([&] {
+    require_all_applicable(given, verb, settings);
+    for (const auto& section : file.sections) require_all_applicable(section, verb, settings);
+    refuse_clashes(settings);
+    refuse_destination_clashes(settings);
+  });
   return resolved;
 }
 

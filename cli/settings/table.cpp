@@ -44,6 +44,20 @@ void add_queue(Settings& s, Text text) {
   queue->second.push_back(pattern);
 }
 
+// The value may be a secret, so no error repeats it.
+std::pair<std::string, std::string> http_header(Text text) {
+  const auto equals = text.find('=');
+  const auto name = trim(std::string_view{text}.substr(0, equals == std::string::npos ? 0 : equals));
+  require_settable_header(name);
+  return {std::string{name}, std::string{trim(text.substr(equals + 1))}};
+}
+
+void add_http_header(Settings& s, Text text) {
+  const auto& [name, value] = s.endpoint.headers.emplace_back(http_header(text));
+  if (!is_header_value(value))
+    throw Error{Fault::config, "the value of header " + name + " is not one line of ASCII text", "percent-encode it"};
+}
+
 // clang-format off
 constexpr auto kGeneralSettings = std::to_array<Setting>({
   {"config", single, "FILE", "", "TOML file of settings",
@@ -85,6 +99,31 @@ constexpr auto kBrokerSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.broker.key_file = v; }},
 });
 
+constexpr auto kEndpointSettings = std::to_array<Setting>({
+  {"http-url", single, "URL", "", "post events to this endpoint, in place of a broker",
+   [](Settings& s, Text v) {
+     s.endpoint.set_url(v);
+     if (!s.endpoint.url.empty()) s.mapping.format = Format::cloudevents;  // --format is applied later
+   }},
+  {"http-header", pairs, "NAME=VALUE", "", "add a header to each request; repeatable", add_http_header},
+  {"http-header-file", pairs, "NAME=FILE", "", "the same for a secret; read again when it changes; repeatable",
+   [](Settings& s, Text v) { s.endpoint.header_files.push_back(http_header(v)); }},
+  {"http-signing-key-file", single, "FILE", "", "sign each request as Standard Webhooks says; read again when it changes",
+   [](Settings& s, Text v) { s.endpoint.signing_key_file = v; }},
+  {"http-ca", single, "FILE", "", "CA certificates for https (default: the system's)",
+   [](Settings& s, Text v) { s.endpoint.ca_file = v; }},
+  {"http-cert", single, "FILE", "", "client certificate for https",
+   [](Settings& s, Text v) { s.endpoint.cert_file = v; }},
+  {"http-key", single, "FILE", "", "its key (default: in the same file)",
+   [](Settings& s, Text v) { s.endpoint.key_file = v; }},
+  {"http-batch", single, "COUNT", "", "most events in a request (default: 1)",
+   [](Settings& s, Text v) { s.endpoint.batch = values::number(v, 1, 100'000); }},
+  {"http-max-request-size", single, "SIZE", "", "most bytes in a request's body (default: 1000000)",
+   [](Settings& s, Text v) { s.endpoint.max_request_size = values::size(v); }},
+  {"http-concurrency", single, "COUNT", "", "most requests at once; keeps only each key's order (default: 1)",
+   [](Settings& s, Text v) { s.endpoint.concurrency = values::number(v, 1, 500); }},
+});
+
 constexpr auto kMessageSettings = std::to_array<Setting>({
   {"exchange", single, "TEMPLATE", "", "exchange; '' is the default exchange (default: outbox)",
    [](Settings& s, Text v) { s.mapping.templates.exchange = values::route(s, v, "--exchange"); }},
@@ -107,7 +146,7 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
      if (v.find('/') == std::string::npos) values::refuse(v, "a media type, such as application/json");
      s.mapping.content_type = values::name(trim(v), kLongestAmqpName);
    }},
-  {"format", single, "raw|cloudevents|cloudevents-binary", "", "the form of a message (default: raw)",
+  {"format", single, "raw|cloudevents|cloudevents-binary", "", "the form of a message (default: raw; cloudevents with --http-url)",
    [](Settings& s, Text v) {
      s.mapping.format = values::choice<Format>(
          v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
@@ -167,8 +206,8 @@ constexpr auto kTuningSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.pipeline.grace_period = values::duration(v, 0s); }},
   {"timeout", single, "TIME", "", "longest SQL statement, and longest stall of a verb that ends (default: 30s)",
    [](Settings& s, Text v) { s.postgres.timeout = values::duration(v); }},
-  {"confirm-timeout", single, "TIME", "", "how long the broker may take to confirm (default: 30s)",
-   [](Settings& s, Text v) { s.broker.confirm_timeout = values::duration(v, 100ms); }},
+  {"confirm-timeout", single, "TIME", "", "how long the destination may take to confirm (default: 30s)",
+   [](Settings& s, Text v) { s.broker.confirm_timeout = s.endpoint.timeout = values::duration(v, 100ms); }},
   {"heartbeat", single, "TIME", "", "AMQP heartbeat; a broker silent for two is gone (default: 10s)",
    [](Settings& s, Text v) { s.broker.heartbeat = values::duration(v, 1s, 1h); }},
   {"check-interval", single, "TIME", "", "how often the slot and the table are checked (default: 5s)",
@@ -179,7 +218,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
   {"only", single, "postgres|amqp", "init", "set up just one of the servers",
    [](Settings& s, Text v) {
      using enum InitSettings::Servers;
-     s.init.servers = values::choice<InitSettings::Servers>(v, {{"postgres", postgres}, {"amqp", amqp}});
+     s.init.servers = values::choice<InitSettings::Servers>(v, {{"postgres", postgres}, {"amqp", destination}});
    }},
   {"plugin", single, "wal2json|pgoutput", "init", "plugin of a new slot (default: wal2json if it can serve)",
    [](Settings& s, Text v) {
@@ -256,6 +295,7 @@ constexpr auto kResendSettings = std::to_array<Setting>({
 constexpr auto kGroups = std::to_array<SettingGroup>({{"General", kGeneralSettings},
                                                       {"PostgreSQL", kDatabaseSettings},
                                                       {"RabbitMQ", kBrokerSettings},
+                                                      {"HTTP", kEndpointSettings},
                                                       {"Messages", kMessageSettings},
                                                       {"Policies", kPolicySettings},
                                                       {"Tuning", kTuningSettings},

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "cdc/admin/check.h"
 #include "cli/verbs/verbs.h"
-#include "publisher/amqp/check.h"
 
 namespace outbox {
 namespace {
@@ -24,7 +23,7 @@ std::string_view label_of(Finding::Status status) {
 int check(const Settings& settings) {
   Findings findings;
   check_database(settings.postgres, settings.capture(), settings.store_needs(), settings.history, findings);
-  check_broker(settings.broker, settings.exchanges(), findings);
+  settings.make_destination()->check(findings);
 
   int result = 0;
   auto list = Json::array();

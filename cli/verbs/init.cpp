@@ -32,34 +32,20 @@ void print_sql(const Settings& settings) {
 
 int init(const Settings& settings) {
   using enum InitSettings::Servers;
-  const auto& queues = settings.init.queues;
   if (settings.init.print_sql) {
     print_sql(settings);
     return 0;
   }
-  // Refused first, so that the database is not left half set up.
-  auto exchanges = settings.exchanges();
-  const bool rows_choose = exchanges.contains(std::nullopt);
-  if (exchanges.size() > 1) exchanges.erase(std::nullopt);
-  if (settings.init.servers != postgres && exchanges.contains(std::nullopt) && !queues.empty()) {
-    throw Error{Fault::config, "--queue and --bind need one exchange to bind to, and --exchange is a template",
-                "run init once for each exchange, with --only amqp and its name in --exchange"};
-  }
-  if (settings.init.servers != amqp) {
+  const auto target = settings.make_destination();
+  if (settings.init.servers != postgres) target->require_declarable();  // so that the database is not left half set up
+
+  if (settings.init.servers != destination) {
     auto options = settings.init.setup;
     options.table = table_creation(settings);
     options.parks = settings.store_needs().sets_aside();
     set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
   }
-  if (settings.init.servers == postgres) return 0;
-
-  for (const auto& exchange : exchanges) declare_topology(settings.broker, exchange, queues, say);
-  if (rows_choose) {
-    say(exchanges.contains(std::nullopt) ? "declared no exchange, because rows choose theirs"
-                                         : "declared no exchange for the tables whose rows choose theirs");
-  } else if (queues.empty()) {
-    say("an event that no queue is bound for is held; if there is no queue yet, add --queue 'events=#'");
-  }
+  if (settings.init.servers != postgres) target->declare(say);
   return 0;
 }
 

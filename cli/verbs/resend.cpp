@@ -11,7 +11,6 @@
 #include "cli/dry_run_sink.h"
 #include "cli/loop.h"
 #include "cli/verbs/verbs.h"
-#include "publisher/amqp/broker_sink.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -38,16 +37,6 @@ void show_progress(const Resend& job, const Progress& progress, const Settings& 
   if (!as_bar) return log::info("{}: {}", job.verb, text);
   log::show_status(fmt::format("{} [{:<{}}] {}", job.verb, std::string(static_cast<std::size_t>(done * kBarWidth), '#'),
                                kBarWidth, text));
-}
-
-std::unique_ptr<Sink> open_sink(const Settings& settings, const Resend& job) {
-  if (settings.resend.dry_run) return make_dry_run_sink(settings.broker.max_message_size, job.whereabouts);
-  std::vector<std::string> queues;
-  queues.reserve(settings.mapping.to_queues.size());
-  for (const auto& [name, patterns] : settings.mapping.to_queues) queues.push_back(name);
-  if (queues.empty()) return make_broker_sink(settings.broker, settings.only_exchange());
-  require_queues(settings.broker, queues);  // even one that no event is meant for
-  return make_broker_sink(settings.broker, "");
 }
 
 }  // namespace
@@ -86,7 +75,8 @@ Counts resend(const Settings& settings, const Resend& job) {
   config.patience = settings.timeout();
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
-  const auto sink = open_sink(settings, job);
+  const auto destination = settings.make_destination();
+  const auto sink = dry_run ? make_dry_run_sink(*destination, job.whereabouts) : destination->open_sink();
   const auto store = make_postgres_store(settings.postgres, settings.capture(job.tables), settings.cleanup);
   auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};

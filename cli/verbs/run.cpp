@@ -7,7 +7,6 @@
 #include "cli/loop.h"
 #include "cli/settings/sources.h"
 #include "cli/verbs/verbs.h"
-#include "publisher/amqp/broker_sink.h"
 #include "telemetry/log.h"
 #include "telemetry/span_exporter.h"
 
@@ -17,7 +16,8 @@ namespace {
 /// Feeds the monitor and the tracer, if there are any. Neither can hold up the pipeline.
 class Observers {
  public:
-  Observers(Monitor* monitor, Mapping& mapping) : monitor_(monitor), mapping_(mapping) {
+  Observers(Monitor* monitor, Mapping& mapping, const Destination& destination)
+      : monitor_(monitor), mapping_(mapping), destination_(destination) {
     auto tracing = OtelConfig::from(variables_without_service_links("OTEL_"));
     if (tracing) exporter_.emplace(std::move(*tracing));
   }
@@ -28,7 +28,8 @@ class Observers {
     latencies_.observe(now - event.transaction->commit_time);
     if (!exporter_) return;
     // The ledger holds rows, so the message is built again. Only a relay that traces pays for that.
-    if (auto span = Span::for_message(mapping_.message(event), event.transaction->commit_time, now))
+    const auto message = mapping_.message(event);
+    if (auto span = Span::for_message(message, destination_.span_target(message), event.transaction->commit_time, now))
       exporter_->add(std::move(*span));
   }
 
@@ -46,13 +47,15 @@ class Observers {
  private:
   Monitor* monitor_;
   Mapping& mapping_;
+  const Destination& destination_;
   LatencyHistogram latencies_;
   std::optional<SpanExporter> exporter_;
 };
 
 void relay(const Settings& settings, Monitor* monitor) {
   auto mapping = settings.make_mapping();
-  Observers observers{monitor, mapping};
+  const auto destination = settings.make_destination();
+  Observers observers{monitor, mapping, *destination};
   auto config = settings.pipeline;
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
   if (settings.run.drain) config.patience = settings.timeout();
@@ -63,7 +66,7 @@ void relay(const Settings& settings, Monitor* monitor) {
     live.on_identified = monitor->subject_observer();
   }
   const auto source = make_live_source(settings.postgres, settings.check_interval, std::move(live));
-  const auto sink = make_broker_sink(settings.broker, settings.only_exchange());
+  const auto sink = destination->open_sink();
   const auto store = make_postgres_store(settings.postgres, settings.capture(TableChoice::some), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
 
@@ -103,7 +106,8 @@ int serve(const Settings& settings, const std::function<void(Monitor*)>& work) {
   std::unique_ptr<Monitor> monitor;
   try {
     if (const auto& address = settings.run.listen)
-      monitor = std::make_unique<Monitor>(*address, Subject{settings.slot, settings.capture().subject()});
+      monitor = std::make_unique<Monitor>(*address, Subject{settings.slot, settings.capture().subject()},
+                                          settings.kind_of_server());
     work(monitor.get());
   } catch (const Error& error) {
     // What may work later is left to whoever restarts the process.

@@ -11,7 +11,8 @@ int tail(const Settings& settings) {
   const auto plan = std::make_shared<ReplayPlan>();
   const auto source = make_replay_source(settings.postgres, settings.check_interval,
                                          settings.capture(TableChoice::some), {}, {.follows = true}, plan);
-  const auto sink = make_dry_run_sink(settings.broker.max_message_size, nullptr);
+  const auto destination = settings.make_destination();
+  const auto sink = make_dry_run_sink(*destination, nullptr);
   const auto store = make_postgres_store(settings.postgres, settings.capture(), {});  // is never asked for anything
   auto mapping = settings.make_mapping();
   // An invalid event is named, and passed over.

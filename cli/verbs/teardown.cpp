@@ -13,7 +13,7 @@ int teardown(const Settings& settings) {
   } else if (!settings.teardown.yes) {
     for (const auto& step : plan.steps) say("would drop " + step.object);
     for (const auto& objection : plan.objections) say("would refuse without --force: " + objection);
-    say("the outbox table and everything on the broker would stay; add --yes to go ahead");
+    say("the outbox table and everything at the destination would stay; add --yes to go ahead");
   } else if (!plan.objections.empty() && !settings.teardown.force) {
     throw Error{Fault::temporary, "dropped nothing: " + join(plan.objections, "; "), "or give them up with --force"};
   } else {

@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: The relay publishes nothing until it is restarted. /readyz gives the cause.
 
-      # This includes a standby that could not take over, because it cannot reach the broker.
+      # This includes a standby that could not take over, because it cannot reach the destination.
       - alert: OutboxRelayStalled
         expr: outbox_relay_ready == 0 unless ignoring (state) outbox_relay_state{state="failed"} == 1
         for: 5m

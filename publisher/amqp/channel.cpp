@@ -60,7 +60,7 @@ ChannelReport PublishChannel::tend(Instant now, Blame& blame, std::vector<Outcom
 std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, Blame& blame, std::vector<Outcome>& outcomes) {
   const auto lost = [&](std::string reason) {
     connection_->skip_goodbye();
-    confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
+    confirms_.abandon(Verdict::unknown, {}, Verdict::unknown, outcomes);
     return End{Ending::connection_lost, std::move(reason)};
   };
   try {
@@ -82,7 +82,7 @@ std::optional<ChannelEnd> PublishChannel::exchange_frames(Instant now, Blame& bl
     auto reason = fmt::format("RabbitMQ at {} sent no confirm for {}; look for a queue without a leader or a majority",
                               connection_->name(), describe(confirm_timeout_));
     connection_->skip_goodbye();
-    confirms_.abandon(Verdict::timed_out, reason, Verdict::lost, outcomes);
+    confirms_.abandon(Verdict::unanswered, reason, Verdict::unknown, outcomes);
     return End{Ending::unanswered, std::move(reason)};
   }
   // The library's own heartbeats are off, because it could write one into the middle of our frames.
@@ -142,7 +142,7 @@ ChannelEnd PublishChannel::on_closure(const Closure& closure, Blame& blame, std:
                             closure.whole_connection ? "connection" : "channel", closure.text);
   // A shutdown or an administrator, which says nothing about any message.
   if (closure.code == AMQP_CONNECTION_FORCED) {
-    confirms_.abandon(Verdict::lost, {}, Verdict::lost, outcomes);
+    confirms_.abandon(Verdict::unknown, {}, Verdict::unknown, outcomes);
     return {Ending::connection_lost, reason};
   }
   const auto [verdict, remedy] = blame.judge(closure.code, confirms_.in_flight());
@@ -156,7 +156,7 @@ bool PublishChannel::ready() const { return unsent() < kMostUnsentBytes && !alar
 void PublishChannel::publish(Ticket ticket, const Message& message) {
   outgoing_.erase(0, std::exchange(outgoing_sent_, 0));
   encoder_.append_publish(message, outgoing_);
-  confirms_.published(ticket, {message.exchange, message.routing_key, message.id}, stream_written_ + unsent());
+  confirms_.published(ticket, {message.route.target, message.route.topic, message.id}, stream_written_ + unsent());
 }
 
 void PublishChannel::flush(Instant now) {

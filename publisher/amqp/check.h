@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/finding.h"
-#include "publisher/amqp/address.h"
+#include "publisher/broker/address.h"
 
 namespace outbox {
 

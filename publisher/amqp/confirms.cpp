@@ -55,7 +55,7 @@ void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, s
     --outstanding_;
     // The broker acks a message that it has returned, so an ack alone is no delivery.
     if (!accepted) {
-      outcomes.push_back({publish.ticket, Verdict::nacked,
+      outcomes.push_back({publish.ticket, Verdict::route_refused,
                           "the broker nacked it; look for a queue that is full (reject-publish) or unavailable"});
     } else if (const auto found = returns_.find(publish.identity_hash);
                found != returns_.end() && covered < found->second.end_tag) {

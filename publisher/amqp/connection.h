@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "publisher/amqp/address.h"
 #include "publisher/amqp/rabbitmq.h"
 #include "publisher/amqp/tls.h"
+#include "publisher/broker/address.h"
 
 namespace outbox {
 

@@ -50,9 +50,9 @@ amqp_basic_properties_t properties_of(const Message& message, const AmqpTable& h
     properties._flags |= AMQP_BASIC_PRIORITY_FLAG;
     properties.priority = parse_integer<std::uint8_t>(message.priority).value();
   }
-  if (message.timestamp) {
+  if (message.time) {
     properties._flags |= AMQP_BASIC_TIMESTAMP_FLAG;
-    properties.timestamp = static_cast<std::uint64_t>(message.timestamp->time_since_epoch().count());
+    properties.timestamp = static_cast<std::uint64_t>(message.time->time_since_epoch() / 1s);
   }
   return properties;
 }
@@ -91,8 +91,8 @@ void FrameEncoder::append_publish(const Message& message, std::string& out) {
     throw InvalidEvent{fmt::format("its body has {} bytes, and --max-message-size allows {}", message.body.size(),
                                    max_message_size_.count)};
   }
-  amqp_basic_publish_t publish{.exchange = short_string("exchange", message.exchange),
-                               .routing_key = short_string("routing key", message.routing_key),
+  amqp_basic_publish_t publish{.exchange = short_string("exchange", message.route.target),
+                               .routing_key = short_string("routing key", message.route.topic),
                                // Or the broker would confirm and discard a message that no queue matches.
                                .mandatory = 1};
   const AmqpTable headers{message.headers};

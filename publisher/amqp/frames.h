@@ -6,8 +6,8 @@
 
 #include "base/message.h"
 #include "base/units.h"
-#include "publisher/amqp/address.h"
 #include "publisher/amqp/rabbitmq.h"
+#include "publisher/broker/address.h"
 
 namespace outbox {
 

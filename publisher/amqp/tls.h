@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "publisher/amqp/address.h"
 #include "publisher/amqp/rabbitmq.h"
+#include "publisher/broker/address.h"
 
 namespace outbox {
 

@@ -147,8 +147,8 @@ MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config)
   for (const auto* text : binding.templates.all()) {
     for (const auto column : text->columns()) mapped.used.push_back(layout[column].name);
   }
-  mapped.description =
-      fmt::format("{}; routing key {}", join(pairs, ", "), cite(binding.templates.routing_key->text()));
+  mapped.description = join(pairs, ", ");
+  if (config.is_for_broker) mapped.description += "; routing key " + cite(binding.templates.routing_key->text());
   mapped.has_id_prefix = !config.id_prefix.empty();
   mapped.skips_dispatched = config.skip_dispatched;
   mapped.sent_flags = sent_flags_of(layout, binding.roles);

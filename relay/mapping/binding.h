@@ -27,6 +27,8 @@ struct MessageTemplates {
 };
 
 struct MappingConfig {
+  /// Otherwise a message has no route, its properties may be long, and its attributes stay apart from its headers.
+  bool is_for_broker = true;
   ColumnChoices columns;
   MessageTemplates templates;
   std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.

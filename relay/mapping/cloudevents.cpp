@@ -13,8 +13,6 @@
 namespace outbox {
 namespace {
 
-using ContextAttributes = std::vector<std::pair<std::string_view, std::string>>;
-
 ContextAttributes attributes_of(const Message& message, const CloudEventContext& context) {
   if (message.type.empty()) throw InvalidEvent{"its event_type is NULL or empty, and a CloudEvent needs a type"};
   if (context.source.empty()) throw InvalidEvent{"its --cloudevents-source is empty, and a CloudEvent needs one"};
@@ -62,7 +60,8 @@ void to_structured_cloudevent(Message& message, const CloudEventContext& context
   envelope.clear();
   for (const auto& [name, value] : attributes) {
     if (!is_utf8(value)) throw InvalidEvent{fmt::format("its CloudEvents {} would not be UTF-8", name)};
-    envelope += fmt::format(R"({}"{}":{})", envelope.empty() ? '{' : ',', name, json_string(value));
+    envelope.append(envelope.empty() ? "{\"" : ",\"").append(name).append("\":");
+    append_json_string(envelope, value);
   }
   if (payload) append_data(message, *payload, envelope);
   envelope += '}';
@@ -71,6 +70,10 @@ void to_structured_cloudevent(Message& message, const CloudEventContext& context
 }
 
 void to_binary_cloudevent(Message& message, const CloudEventContext& context, const std::string& header_prefix) {
+  if (header_prefix.empty()) {
+    message.context = attributes_of(message, context);
+    return;
+  }
   for (auto& [attribute, value] : attributes_of(message, context)) {
     auto name = header_prefix + std::string{attribute};
     // A row may already carry the attribute, as long as it agrees.

@@ -8,8 +8,6 @@
 
 namespace outbox {
 
-enum class Format { raw, cloudevents, cloudevents_binary };
-
 /// Besides letters and digits, what a URI reference may hold.
 inline constexpr std::string_view kUriPunctuation = "-._~:/?#[]@!$&'()*+,;=%";
 
@@ -28,6 +26,7 @@ struct CloudEventContext {
 void to_structured_cloudevent(Message& message, const CloudEventContext& context, std::optional<ColumnKind> payload,
                               std::string& envelope);
 
+/// Without a prefix, the attributes go in Message::context and not in headers.
 void to_binary_cloudevent(Message& message, const CloudEventContext& context, const std::string& header_prefix);
 
 }  // namespace outbox

@@ -106,31 +106,12 @@ bool spells_none(std::string_view text) {
   return text.size() < 10 && std::ranges::count(kSpellings, lowercase(text)) > 0;
 }
 
-struct HeaderAsJson {
-  std::string operator()(std::monostate) const { return "null"; }
-  std::string operator()(const std::string& text) const { return json_string(text); }
-  std::string operator()(const HeaderTable& table) const {
-    std::vector<std::string> members;
-    members.reserve(table.size());
-    for (const auto& [name, value] : table)
-      members.push_back(json_string(name) + ":" + std::visit(*this, value.content));
-    return "{" + join(members, ",") + "}";
-  }
-  std::string operator()(const HeaderValue::Array& array) const {
-    std::vector<std::string> items;
-    items.reserve(array.size());
-    for (const auto& item : array) items.push_back(std::visit(*this, item.content));
-    return "[" + join(items, ",") + "]";
-  }
-  std::string operator()(const auto& scalar) const { return fmt::format("{}", scalar); }
-};
-
 }  // namespace
 
 HeaderTable parse_headers(std::string_view json) {
   if (json.size() > kLongestText) {
     throw InvalidEvent{
-        fmt::format("its headers have {} bytes, far more than fits the broker's frame size", json.size())};
+        fmt::format("its headers have {} bytes, far more than fits a frame size or a request's head", json.size())};
   }
   if (spells_none(json)) return {};
   HeaderBuilder builder;
@@ -140,11 +121,6 @@ HeaderTable parse_headers(std::string_view json) {
   // This also finds `[ ]`, and a spelling that was encoded as JSON once more.
   if (spells_none(header_text(builder.result))) return {};
   throw InvalidEvent{"its headers are not a JSON object"};
-}
-
-std::string header_text(const HeaderValue& value) {
-  if (const auto* text = std::get_if<std::string>(&value.content)) return *text;
-  return std::holds_alternative<std::monostate>(value.content) ? "" : std::visit(HeaderAsJson{}, value.content);
 }
 
 }  // namespace outbox

@@ -12,7 +12,4 @@ namespace outbox {
 /// value.
 [[nodiscard]] HeaderTable parse_headers(std::string_view json);
 
-/// A string as it is, null as empty text, and any other value as JSON.
-[[nodiscard]] std::string header_text(const HeaderValue& value);
-
 }  // namespace outbox

@@ -145,30 +145,30 @@ Message Mapping::message(const Event& event) {
   const auto& row = event.row;
 
   RowValues values{row, roles};
-  Message message{.exchange = *binding->templates.exchange.render(values),
-                  .routing_key = *binding->templates.routing_key->render(values),
-                  .type = text_of(row, roles[Role::event_type]).value_or(""),
-                  .content_type = binding->content_type,
-                  .transaction = event.transaction,
-                  .ordinal = event.ordinal};
+  Message message{
+      .route = {*binding->templates.exchange.render(values), *binding->templates.routing_key->render(values)},
+      .type = text_of(row, roles[Role::event_type]).value_or(""),
+      .content_type = binding->content_type,
+      .transaction = event.transaction,
+      .ordinal = event.ordinal,
+      .is_second_hand = event.shelved.has_value(),
+      .format = config.format};
   const auto id = text_of(row, roles[Role::id]).value_or("");
   if (id.empty() && (roles[Role::id] || !event.transaction)) throw InvalidEvent{"its id is NULL or empty"};
   message.id = full_id(event, bound, id);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
   const auto created_at = creation_time(row, roles, message);
-  if (const auto time = or_commit_time(created_at, event))
-    message.timestamp = std::chrono::floor<std::chrono::seconds>(*time);
-
+  message.time = or_commit_time(created_at, event);
   add_headers(event, *binding, values, message);
   if (bound.table != nullptr && !bound.table->label.empty())
     message.headers.push_back({"outbox_table", {bound.table->label}});
   if (config.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
   shape_body(event, bound, values, created_at, message);
-  move_long_properties(message);  // only now, so that a CloudEvent has its whole type
+  if (config.is_for_broker) move_long_properties(message);  // only now, so that a CloudEvent has its whole type
   if (event.queue) {
-    message.exchange.clear();
+    message.route.target.clear();
     message.headers.push_back(
-        {"outbox_routing_key", {std::exchange(message.routing_key, config.to_queues[*event.queue].first)}});
+        {"outbox_routing_key", {std::exchange(message.route.topic, config.to_queues[*event.queue].first)}});
   }
   if (config.text_headers) {
     for (auto& header : message.headers) header.value = {header_text(header.value)};
@@ -196,7 +196,7 @@ void Mapping::shape_body(const Event& event, const Bound& bound, RowValues& valu
   CloudEventContext context{*templates.cloudevents_source.value().render(values, escape_for_uri),
                             or_commit_time(created_at, event)};
   if (config.format == Format::cloudevents_binary)
-    return to_binary_cloudevent(message, context, config.cloudevents_prefix);
+    return to_binary_cloudevent(message, context, config.is_for_broker ? config.cloudevents_prefix : "");
   // A backfill of this row would not know the commit time, and must give the same body.
   if (event.from_table && roles[Role::id]) context.time = created_at;
   to_structured_cloudevent(message, context, kind, cloudevent_);

@@ -5,6 +5,7 @@
 
 #include "tests/chaos/slot_faults.h"
 #include "tests/support/broker_control.h"
+#include "tests/support/webhook.h"
 
 namespace outbox::test {
 namespace {
@@ -103,6 +104,35 @@ void kill_broker(Stage& stage, const Action& meanwhile) {
   restart(stage, stage.cluster.node(stage.draw(stage.cluster.size())), &Server::kill, meanwhile);
 }
 
+// For a while the endpoint gives these replies, and a success, at random.
+void misbehave(Stage& stage, std::vector<WebReply> replies, const Action& meanwhile) {
+  auto& hook = dynamic_cast<Webhook&>(*stage.recipient);
+  const auto given = std::make_shared<std::atomic<std::size_t>>();
+  hook.answer_with([replies = std::move(replies), given, seed = stage.random()](const WebRequest&) {
+    const std::size_t number = (*given)++;
+    const std::size_t choice = std::minstd_rand(seed + number * 7919)() % (replies.size() + (number == 0 ? 0 : 1));
+    return choice < replies.size() ? replies[choice] : WebReply{};
+  });
+  stage.checker->witness_fault("a request has gone wrong", [&] { return *given > 0; });
+  std::this_thread::sleep_for(draw_length(stage));
+  meanwhile();
+  hook.recover();
+}
+
+std::vector<Fault> endpoint_faults() {
+  using enum WebReply::Manner;
+  using Then = const Action&;
+  return {
+      {"fail requests", 6, Part::kBroker,
+       [](Stage& s, Then t) { misbehave(s, {{500}, {502}, {503}, {408}, {429, kPlain, "Retry-After: 1\r\n"}}, t); }},
+      {"refuse requests", 3, Part::kBroker, [](Stage& s, Then t) { misbehave(s, {{401}, {403}, {404}, {307}}, t); }},
+      {"stall requests", 3, Part::kBroker,
+       [](Stage& s, Then t) { misbehave(s, {{500, kSilent}, {200, kStalledBody}}, t); }},
+      {"cut answers", 6, Part::kBroker, [](Stage& s, Then t) {
+         misbehave(s, {{200, kCut}, {500, kCut}, {200, kEndlessHead}, {200, kEndlessBody}}, t);
+       }}};
+}
+
 template <SlotMove move, Absence absence>
 void administer(Stage& stage, const Action& /*meanwhile*/) {
   move_slot(stage, move, absence);
@@ -110,7 +140,7 @@ void administer(Stage& stage, const Action& /*meanwhile*/) {
 
 }  // namespace
 
-const std::vector<Fault>& fault_kinds() {
+const std::vector<Fault>& fault_kinds(const std::string& destination) {
   using enum Part;
   using Then = const Action&;
   // The slow kinds weigh least: a broker takes many seconds to boot, and a takeover or a runbook takes a few.
@@ -124,18 +154,24 @@ const std::vector<Fault>& fault_kinds() {
       {"kill broker", 1, kBroker, kill_broker},
       {"freeze broker", 3, kBroker, [](Stage& s, Then t) { freeze(s, s.cluster.node(s.node_in_use), t); }},
       {"cut database link", 6, kDatabaseLink, [](Stage& s, Then t) { cut(s, s.to_postgres, t); }},
-      {"cut broker link", 8, kBroker, [](Stage& s, Then t) { cut(s, broker_link(s), t); }},
+      {"cut destination link", 8, kBroker, [](Stage& s, Then t) { cut(s, broker_link(s), t); }},
       {"freeze database link", 2, kDatabaseLink, [](Stage& s, Then t) { freeze(s, s.to_postgres, t); }},
-      {"freeze broker link", 2, kBroker, [](Stage& s, Then t) { freeze(s, broker_link(s), t); }},
+      {"freeze destination link", 2, kBroker, [](Stage& s, Then t) { freeze(s, broker_link(s), t); }},
       {"delay database link", 2, kDatabaseLink, [](Stage& s, Then t) { delay(s, s.to_postgres, t); }},
-      {"delay broker link", 2, kBroker, [](Stage& s, Then t) { delay(s, broker_link(s), t); }},
+      {"delay destination link", 2, kBroker, [](Stage& s, Then t) { delay(s, broker_link(s), t); }},
       {"wake replaced relay", 2, kSlot, [](Stage& s, Then) { wake_after_takeover(s); }},
       {"advance slot of stopped relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kStopped>},
       {"advance slot of cut-off relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kCutOff>},
       {"recreate slot of stopped relay", 1, kSlot, administer<SlotMove::kRecreate, Absence::kStopped>},
       {"recreate slot of cut-off relay", 1, kSlot, administer<SlotMove::kRecreate, Absence::kCutOff>},
   };
-  return kinds;
+  static const std::vector<Fault> with_endpoint = [] {
+    std::vector<Fault> all = endpoint_faults();
+    std::ranges::copy_if(kinds, std::back_inserter(all),
+                         [](const Fault& kind) { return !kind.name.ends_with(" broker"); });
+    return all;
+  }();
+  return destination == "http" ? with_endpoint : kinds;
 }
 
 }  // namespace outbox::test

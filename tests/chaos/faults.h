@@ -15,7 +15,7 @@ enum class Part {
   kRelay,
   kDatabase,
   kDatabaseLink,
-  kBroker,  // or the link to it
+  kBroker,  // or another destination, or the link to it
   kSlot,    // it changes hands or is moved, by a procedure that a second fault would derail
 };
 
@@ -28,6 +28,7 @@ struct Fault {
   void (*strike)(Stage&, const Action& meanwhile);
 };
 
-const std::vector<Fault>& fault_kinds();
+// For one of kDestinations.
+const std::vector<Fault>& fault_kinds(const std::string& destination);
 
 }  // namespace outbox::test

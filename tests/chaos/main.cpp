@@ -13,22 +13,25 @@ namespace {
 
 constexpr const char* kUsage =
     "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
-    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer] [--tables]\n";
+    "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer] [--tables]\n"
+    "                     [--to exchange|http] [--http-concurrency N]\n";
 
 struct Options {
   Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};
-  std::size_t faults = shortest_full_plan();
+  std::size_t faults = 0;  // each kind once
 };
 
 std::optional<Options> parse(int argc, char** argv) try {
-  const std::array<option, 9> known = {{{"seed", required_argument, nullptr, 's'},
-                                        {"faults", required_argument, nullptr, 'f'},
-                                        {"plugin", required_argument, nullptr, 'p'},
-                                        {"cluster", no_argument, nullptr, 'c'},
-                                        {"defer", no_argument, nullptr, 'd'},
-                                        {"tables", no_argument, nullptr, 't'},
-                                        {"after-confirm", required_argument, nullptr, 'a'},
-                                        {"on-invalid", required_argument, nullptr, 'i'}}};
+  const std::array<option, 11> known = {{{"seed", required_argument, nullptr, 's'},
+                                         {"faults", required_argument, nullptr, 'f'},
+                                         {"plugin", required_argument, nullptr, 'p'},
+                                         {"cluster", no_argument, nullptr, 'c'},
+                                         {"defer", no_argument, nullptr, 'd'},
+                                         {"tables", no_argument, nullptr, 't'},
+                                         {"to", required_argument, nullptr, 'o'},
+                                         {"http-concurrency", required_argument, nullptr, 'n'},
+                                         {"after-confirm", required_argument, nullptr, 'a'},
+                                         {"on-invalid", required_argument, nullptr, 'i'}}};
   Options options;
   Setup& setup = options.setup;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", known.data(), nullptr)) != -1;) {
@@ -39,15 +42,20 @@ std::optional<Options> parse(int argc, char** argv) try {
       case 'c': setup.nodes = 3; break;
       case 'd': setup.defers = true; break;
       case 't': setup.several_tables = true; break;
+      case 'o': setup.destination = optarg; break;
+      case 'n': setup.concurrency = std::stoul(optarg); break;
       case 'a': setup.after_confirm = optarg; break;
       case 'i': setup.on_invalid = optarg; break;
       default: return std::nullopt;
     }
   }
   if (setup.defers) setup.on_invalid = "hold";  // parking would break strict order
+  if (options.faults == 0) options.faults = shortest_full_plan(fault_kinds(setup.destination));
   const Strings clean_ups = {"keep", "delete", "mark"};
   if (setup.after_confirm.empty()) setup.after_confirm = clean_ups[setup.seed % clean_ups.size()];
-  const bool is_known = std::ranges::count(clean_ups, setup.after_confirm) == 1 &&
+  const bool is_known = std::ranges::count(kDestinations, setup.destination) == 1 &&
+                        (!setup.defers || setup.destination == "exchange") &&
+                        std::ranges::count(clean_ups, setup.after_confirm) == 1 &&
                         (setup.on_invalid == "hold" || setup.on_invalid == "park");
   return is_known && optind == argc ? std::optional(options) : std::nullopt;
 } catch (const std::logic_error&) {  // not a number
@@ -70,7 +78,8 @@ int run(const Options& options) {
                               std::to_string(options.faults) + " --plugin " + setup.plugin + " --after-confirm " +
                               setup.after_confirm + " --on-invalid " + setup.on_invalid +
                               (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "") +
-                              (setup.several_tables ? " --tables" : "");
+                              (setup.several_tables ? " --tables" : "") + " --to " + setup.destination +
+                              (setup.concurrency > 1 ? " --http-concurrency " + std::to_string(setup.concurrency) : "");
   std::cout << std::unitbuf << command << '\n';
   const auto began = Clock::now();
   Stage stage(setup);

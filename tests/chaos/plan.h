@@ -23,9 +23,9 @@ struct Round {
 };
 
 // The number of faults that it takes to have each kind, and each way to overlap, once.
-std::size_t shortest_full_plan();
+std::size_t shortest_full_plan(const std::vector<Fault>& kinds);
 
 // Each kind and each way to overlap once, in random order, and then by weight. Both faults of a round count.
-std::vector<Round> plan_rounds(std::size_t faults, std::mt19937& random);
+std::vector<Round> plan_rounds(const std::vector<Fault>& kinds, std::size_t faults, std::mt19937& random);
 
 }  // namespace outbox::test

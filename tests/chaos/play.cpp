@@ -29,7 +29,7 @@ class Player {
   Player(Stage& stage, std::size_t faults) : stage_(stage), faults_(faults) {}
 
   void play() {
-    for (const Round& round : plan_rounds(faults_, stage_.random)) {
+    for (const Round& round : plan_rounds(fault_kinds(stage_.kind), faults_, stage_.random)) {
       prepare();
       may_meet_refusals(round) ? play_amid_refusals(round) : play_round(round);
     }

@@ -6,10 +6,14 @@
 namespace outbox::test {
 namespace {
 
-CheckerOptions checker_options(const Setup& setup) {
-  CheckerOptions options{
-      .writers = 3, .pause = 30ms, .most_events = 8, .seed = setup.seed, .several_tables = setup.several_tables};
-  if (setup.defers) options.order = Order::kWithinKey;
+CheckerOptions checker_options(const Setup& setup, Recipient* recipient) {
+  CheckerOptions options{.writers = 3,
+                         .pause = 30ms,
+                         .most_events = 8,
+                         .seed = setup.seed,
+                         .several_tables = setup.several_tables,
+                         .recipient = recipient};
+  if (setup.defers || setup.concurrency > 1) options.order = Order::kWithinKey;
   if (setup.on_invalid == "park") options.invalid_one_in = 100;
   if (setup.after_confirm == "delete") options.uncleaned = "true";
   if (setup.after_confirm == "mark") options.uncleaned = "dispatched_at IS NULL";
@@ -19,9 +23,12 @@ CheckerOptions checker_options(const Setup& setup) {
 }  // namespace
 
 Stage::Stage(const Setup& setup)
-    : Sandbox(setup.plugin, {.postgres = Tenancy::kPrivate, .broker = Tenancy::kPrivate}),
+    : Sandbox(setup.plugin, {.postgres = Tenancy::kPrivate,
+                             .broker = setup.destination == "http" ? Tenancy::kShared : Tenancy::kPrivate}),
       random(setup.seed),
+      kind(setup.destination),
       cluster(*this, setup.nodes),
+      recipient(kind == "exchange" ? nullptr : make_recipient(kind, *this)),
       defers(setup.defers),
       after_confirm(setup.after_confirm),
       table_flags(setup.several_tables ? kTenants + Strings{"--table", "outbox", "--table", "billing.events"}
@@ -35,17 +42,29 @@ Stage::Stage(const Setup& setup)
     create_tenant(*this, "0");
     init(table_flags);
   }
+  link_to_destination(setup);
+  postgres_url = postgres.url(name, {.port = to_postgres.port()});
+  relay_flags_ = relay_flags_ + Strings{"--after-confirm", setup.after_confirm};
+  if (defers) relay_flags_ = relay_flags_ + shell_words("--strict-order --on-nack defer --on-unroutable defer");
+  relay = &spawn_relay();
+  checker.emplace(*this, checker_options(setup, recipient.get()));
+}
+
+void Stage::link_to_destination(const Setup& setup) {
+  if (kind == "http") {
+    // Single events could not keep up with the writers over a slow link.
+    destination = recipient->flags(to_nodes.emplace_back(recipient->port()).port()) +
+                  Strings{"--http-batch", setup.concurrency > 1 ? "100" : "500", "--http-concurrency",
+                          std::to_string(setup.concurrency)};
+    return;
+  }
+  relay_flags_ = relay_flags_ + Strings{"--heartbeat", "1s"};
   cluster.use_quorum_queue();
   BrokerControl{broker}.save_topology();
-  postgres_url = postgres.url(name, {.port = to_postgres.port()});
   for (std::size_t node = 0; node < setup.nodes; ++node) {
     if (node > 0) relay_flags_ = relay_flags_ + Strings{"--amqp", amqp_url};
     amqp_url = broker.url(name, {.port = to_nodes.emplace_back(cluster.node(node).port()).port()});
   }
-  relay_flags_ = relay_flags_ + Strings{"--after-confirm", setup.after_confirm};
-  if (defers) relay_flags_ = relay_flags_ + shell_words("--strict-order --on-nack defer --on-unroutable defer");
-  relay = &spawn_relay();
-  checker.emplace(*this, checker_options(setup));
 }
 
 void Stage::end_relay(int signal_number, int status) const {

@@ -24,6 +24,8 @@ struct Setup {
   bool defers = false;
   // The slot serves three tables of different shapes, and tenants come and go.
   bool several_tables = false;
+  std::string destination = "exchange";  // one of kDestinations
+  std::size_t concurrency = 1;           // of the requests to an endpoint
 };
 
 // What the faults strike: private servers, a relay that reaches each through a proxy, and the checker's writers.
@@ -54,7 +56,9 @@ class Stage : public Sandbox {
   std::size_t draw(std::size_t limit) { return random() % limit; }
 
   std::mt19937 random;
+  const std::string kind;  // of the destination
   Cluster cluster;
+  std::unique_ptr<Recipient> recipient;  // null for an exchange, whose queue the checker reads itself
   Proxy to_postgres{postgres.port()};
   std::deque<Proxy> to_nodes;
   std::size_t node_in_use = 0;  // the one that the relay was publishing to before the fault
@@ -66,12 +70,12 @@ class Stage : public Sandbox {
   std::optional<Checker> checker;
 
  private:
+  void link_to_destination(const Setup& setup);
   void wait_until_passed(const std::string& lsn);
 
   int tenant_ = 0;
   // Short enough for the longer freezes to outlast them.
-  Strings relay_flags_ = {"--heartbeat",      "1s",    "--confirm-timeout", "2s",
-                          "--check-interval", "500ms", "--timeout",         "2s"};
+  Strings relay_flags_ = {"--confirm-timeout", "2s", "--check-interval", "500ms", "--timeout", "2s"};
 };
 
 }  // namespace outbox::test

@@ -6,6 +6,7 @@
 #include "tests/support/monitor.h"
 #include "tests/support/parking.h"
 #include "tests/support/proxy.h"
+#include "tests/support/recipient.h"
 
 namespace outbox::test {
 namespace {
@@ -111,9 +112,14 @@ TEST_F(Metrics, LeaveOutParkedMessagesThatTheRoleCannotRead) {
 }
 
 TEST_F(Metrics, AreTheOnesThatTheManualAndTheDeploymentFilesName) {
-  init();
-  start(monitor_.flags());
-  const std::set<std::string> served = metric_names(whole_exposition());
+  std::set<std::string> served;
+  for (const std::string& kind : kDestinations) {
+    const auto recipient = make_recipient(kind, *this);
+    init();
+    Process& relay = start(monitor_.flags());
+    served.merge(metric_names(whole_exposition()));
+    relay.stop();
+  }
   const std::string manual = OUTBOX_SOURCE_DIR "/docs/monitoring.md";
   EXPECT_EQ(metric_names(read_file(manual)), served);
 

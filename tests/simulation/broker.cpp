@@ -44,8 +44,8 @@ std::optional<ChannelEnd> SimulatedChannel::exchange_frames(std::vector<Outcome>
     return ChannelEnd{kind, fault};
   };
   if (broker_restarts_ != world_.broker_restarts)
-    return end(connection_lost, "broker cut", Verdict::lost, Verdict::lost);
-  if (world_.now >= gives_up_at_) return end(unanswered, "confirm timeout", Verdict::timed_out, Verdict::lost);
+    return end(connection_lost, "broker cut", Verdict::unknown, Verdict::unknown);
+  if (world_.now >= gives_up_at_) return end(unanswered, "confirm timeout", Verdict::unanswered, Verdict::unknown);
   blocked_ = world_.now < world_.alarm_until;
   if (blocked_ && tracker_.outstanding() > 0) world_.count("alarm");
   if (!has_work()) return std::nullopt;

@@ -20,6 +20,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/support/recipient.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/verdict.h"
 
@@ -41,6 +42,7 @@ struct CheckerOptions {
   std::string uncleaned;
   // Spreads the events over the default table, billing.events and the current tenant's table. See kCreateBilling.
   bool several_tables = false;
+  Recipient* recipient = nullptr;  // takes the place of the queue
 };
 
 inline const std::string kCreateBilling = R"(CREATE SCHEMA billing; CREATE TABLE billing.events (
@@ -91,6 +93,7 @@ class Checker {
   std::string next_id_elsewhere(bool in_billing);
   void mark_queue(const std::string& id) const;
   void inspect_tables();
+  void read_queue();
   std::size_t record(const Transaction& transaction);
   void record(const Message& message);
 

@@ -75,7 +75,8 @@ void Sandbox::remove_from_shared_servers() {
 }
 
 Strings Sandbox::command_line(const Strings& arguments) const {
-  Strings line = Strings{relay_path} + arguments + Strings{"--postgres", postgres_url, "--amqp", amqp_url};
+  Strings line = Strings{relay_path} + arguments + Strings{"--postgres", postgres_url} +
+                 (destination.empty() ? Strings{"--amqp", amqp_url} : destination);
   if (!slot.empty()) line = line + Strings{"--slot", slot};
   return line;
 }
@@ -86,13 +87,13 @@ Process& Sandbox::spawn(const Strings& arguments, const Strings& env) {
 
 void Sandbox::init(const Strings& flags) {
   require_success("init", command(Strings{"init", "--plugin", plugin} + flags));
-  declare_queue(kQueue, "#");
+  if (destination.empty()) declare_queue(kQueue, "#");
 }
 
 Process& Sandbox::start(const Strings& flags) {
   Process& relay = spawn(Strings{"run"} + flags);
   relay.wait_for_log("streaming from slot");
-  relay.wait_for_log("connected to RabbitMQ");
+  relay.wait_for_log("connected to ");
   return relay;
 }
 
@@ -187,6 +188,12 @@ void Sandbox::wait_until_reported() {
 void Sandbox::declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments) const {
   broker.api("PUT", "queues/" + name + "/" + queue, R"({"durable": true, "arguments": )" + arguments + "}");
   broker.api("POST", "bindings/" + name + "/e/outbox/q/" + queue, R"({"routing_key": ")" + pattern + R"("})");
+}
+
+void Sandbox::publish_empty(const std::string& queue, const std::string& id) const {
+  broker.api("POST", "exchanges/" + name + "/amq.default/publish",
+             R"({"payload": "", "payload_encoding": "string", "routing_key": )" + json_string(queue) +
+                 R"(, "properties": {"delivery_mode": 2, "message_id": )" + json_string(id) + "}}");
 }
 
 std::size_t Sandbox::depth(const std::string& queue) const { return Consumer(broker.url(name), queue).depth(); }

@@ -44,9 +44,10 @@ class Sandbox {
   // Starts that. The process lives as long as the sandbox.
   Process& spawn(const Strings& arguments, const Strings& env = {});
   Outcome command(const Strings& arguments, const Strings& env = {}) { return spawn(arguments, env).wait(); }
-  // Runs `init` with the plugin, and binds the classic queue kQueue to everything on the exchange "outbox".
+  // Runs `init` with the plugin, and unless `destination` is set, binds the classic queue kQueue to everything on the
+  // exchange "outbox".
   void init(const Strings& flags = {});
-  // Starts `run`, and waits until it streams and has reached the broker.
+  // Starts `run`, and waits until it streams and has reached the destination.
   Process& start(const Strings& flags = {});
   // Runs `run --drain`, and takes all that kQueue then holds.
   Messages drain(const Strings& flags = {}) { return deliver(Strings{"run", "--drain"} + flags); }
@@ -93,6 +94,8 @@ class Sandbox {
 
   // Declares a durable queue with `arguments` in JSON, and binds it to the exchange "outbox".
   void declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments = "{}") const;
+  // Returns once the queue has confirmed a message with that id.
+  void publish_empty(const std::string& queue, const std::string& id) const;
   std::size_t depth(const std::string& queue = kQueue) const;
   // Waits for the next `count` messages, and removes them.
   Messages take(std::size_t count, const std::string& queue = kQueue) const;
@@ -112,6 +115,7 @@ class Sandbox {
   std::string postgres_url = postgres.url(name);
   std::string amqp_url = broker.url(name);
   std::string slot = name;
+  Strings destination;  // takes the place of --amqp
 
  private:
   void remove_from_shared_servers();

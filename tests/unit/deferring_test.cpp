@@ -114,7 +114,7 @@ class ManyRoutes : public testing::Test {
 };
 
 TEST_F(ManyRoutes, RetriesAreCappedAcrossThemAndCatchUpTogether) {
-  EXPECT_LE(run_for(100s, [](Route) { return Verdict::nacked; }), 5 * 100 + 11);
+  EXPECT_LE(run_for(100s, [](Route) { return Verdict::route_refused; }), 5 * 100 + 11);
   EXPECT_GT(run_for(1s, [](Route) { return Verdict::confirmed; }), 9000);
   run_for(5s, [](Route) { return Verdict::confirmed; });
   EXPECT_EQ(table.size(), 0U);

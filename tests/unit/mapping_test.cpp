@@ -19,18 +19,18 @@ TEST(Mapping, NeedsOnlyAPayload) {
   const auto event = event_of({{"payload", std::nullopt, ColumnKind::bytes}}, 0x1'0000'00AB, 3);
   const auto message = Mapping{{}}.message(event);
   EXPECT_EQ(message.id, "1/AB-3");
-  EXPECT_EQ(message.routing_key, "");
+  EXPECT_EQ(message.route.topic, "");
   EXPECT_EQ(message.body, "");
   EXPECT_EQ(message.content_type, "application/octet-stream");
-  EXPECT_EQ(message.timestamp, std::chrono::sys_seconds{1'700'000'000s});
+  EXPECT_EQ(message.time, std::chrono::sys_seconds{1'700'000'000s});
   EXPECT_EQ(header<std::int64_t>(message.headers, "outbox_seq"), 3);
 }
 
 TEST(Mapping, ReadsEachRowByItsOwnColumns) {
   Mapping mapping{{}};
-  EXPECT_EQ(mapping.message(event_of({{"aggregate_type", "a"}, {"event_type", "e"}, {"payload", ""}})).routing_key,
+  EXPECT_EQ(mapping.message(event_of({{"aggregate_type", "a"}, {"event_type", "e"}, {"payload", ""}})).route.topic,
             "a.e");
-  EXPECT_EQ(mapping.message(event_of({{"payload", ""}, {"event_type", "f"}})).routing_key, "f");
+  EXPECT_EQ(mapping.message(event_of({{"payload", ""}, {"event_type", "f"}})).route.topic, "f");
 }
 
 TEST(Mapping, ANewColumnDisplacesNoneOfTheAcceptedTable) {
@@ -55,7 +55,7 @@ TEST(Mapping, TemplatesTakeRolesThenColumns) {
   Mapping mapping{{.columns = {{Role::event_type, "kind"}},
                    .templates = {.routing_key = Template{"{{{event_type}}}.{region}", "--routing-key"}}}};
   EXPECT_EQ(
-      mapping.message(event_of({{"event_type", "no"}, {"kind", "yes"}, {"Region", "eu"}, {"payload", ""}})).routing_key,
+      mapping.message(event_of({{"event_type", "no"}, {"kind", "yes"}, {"Region", "eu"}, {"payload", ""}})).route.topic,
       "{yes}.eu");
   for (const auto* text : {"{", "a}", "{}", "{a{b}}"}) EXPECT_THROW(Template(text, ""), Error) << text;
 }

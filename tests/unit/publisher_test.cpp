@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/big_endian.h"
-#include "publisher/amqp/address.h"
 #include "publisher/amqp/confirms.h"
 #include "publisher/amqp/frames.h"
+#include "publisher/broker/address.h"
 #include "tests/unit/events.h"
 
 namespace outbox {
@@ -33,7 +33,7 @@ TEST_F(Confirms, ACumulativeAckDoesNotOverwriteANackOrAReturn) {
   tracker.answered(2, false, false, outcomes);
   tracker.returned({"x", "k", "13"});
   tracker.answered(3, true, true, outcomes);
-  EXPECT_EQ(verdicts(), (Verdicts{{11, Verdict::confirmed}, {12, Verdict::nacked}, {13, Verdict::unroutable}}));
+  EXPECT_EQ(verdicts(), (Verdicts{{11, Verdict::confirmed}, {12, Verdict::route_refused}, {13, Verdict::unroutable}}));
   EXPECT_EQ(tracker.oldest()->tag, 4);
 }
 
@@ -53,10 +53,11 @@ TEST_F(Confirms, ATagThatWasNeverUsedConfirmsNothing) {
 TEST_F(Confirms, AbandoningNamesTheOldest) {
   tracker.answered(1, false, true, outcomes);
   tracker.answered(3, false, true, outcomes);
-  tracker.abandon(Verdict::timed_out, "why", Verdict::lost, outcomes);
+  tracker.abandon(Verdict::unanswered, "why", Verdict::unknown, outcomes);
   EXPECT_EQ(
       verdicts(),
-      (Verdicts{{11, Verdict::confirmed}, {12, Verdict::timed_out}, {13, Verdict::confirmed}, {14, Verdict::lost}}));
+      (Verdicts{
+          {11, Verdict::confirmed}, {12, Verdict::unanswered}, {13, Verdict::confirmed}, {14, Verdict::unknown}}));
 }
 
 TEST(ConfirmTracker, GivesEachPublishTheFirstAnswerThatCoversIt) {
@@ -70,7 +71,7 @@ TEST(ConfirmTracker, GivesEachPublishTheFirstAnswerThatCoversIt) {
       const Ticket tag = number % kCount + 1;
       tracker.answered(tag, multiple, accepted, outcomes);
       for (Ticket each = multiple ? 1 : tag; each <= tag; ++each)
-        expected.emplace(each, accepted ? Verdict::confirmed : Verdict::nacked);
+        expected.emplace(each, accepted ? Verdict::confirmed : Verdict::route_refused);
     }
     RC_ASSERT(outcomes.size() == expected.size() && tracker.outstanding() == kCount - expected.size());
     for (const auto& outcome : outcomes) RC_ASSERT(expected.at(outcome.ticket) == outcome.verdict);
@@ -94,8 +95,8 @@ TEST(Frames, SplitABodyAtTheFrameSize) {
 TEST(Frames, RefuseWhatDoesNotFitBeforeWritingAByte) {
   const std::string over(256, 'x');
   const std::vector<std::pair<Message, std::string>> cases{
-      {{.exchange = over}, "exchange has 256"},
-      {{.routing_key = over}, "routing key has 256"},
+      {{.route = {over, ""}}, "exchange has 256"},
+      {{.route = {"", over}}, "routing key has 256"},
       {{.id = over}, "message_id has 256"},
       {{.type = over}, "type has 256"},
       {{.content_type = over}, "content_type has 256"},

@@ -14,26 +14,26 @@ Ledger::Entry entry(Ticket ticket, std::optional<Verdict> refusal = {}, std::siz
 TEST(Window, AfterARefusalTheOldestGoesAloneAndLater) {
   Window window{{}};
   window.sent(entry(3), kNow);
-  window.refused(entry(2, Verdict::nacked), kNow);
-  window.refused(entry(1, Verdict::nacked), kNow);
+  window.refused(entry(2, Verdict::route_refused), kNow);
+  window.refused(entry(1, Verdict::route_refused), kNow);
   EXPECT_EQ(window.held(), 1);
-  EXPECT_FALSE(window.opens_for(entry(1, Verdict::nacked)));
+  EXPECT_FALSE(window.opens_for(entry(1, Verdict::route_refused)));
   window.landed(entry(3));
-  EXPECT_GT(window.opens_for(entry(1, Verdict::nacked)), kNow);
+  EXPECT_GT(window.opens_for(entry(1, Verdict::route_refused)), kNow);
 
-  window.sent(entry(1, Verdict::nacked), kNow);
-  EXPECT_FALSE(window.opens_for(entry(2, Verdict::nacked)));
+  window.sent(entry(1, Verdict::route_refused), kNow);
+  EXPECT_FALSE(window.opens_for(entry(2, Verdict::route_refused)));
   EXPECT_FALSE(window.opens_for(entry(4)));
 }
 
 TEST(Window, RetriesOverlapAgainAsTheySucceedButNotSuspects) {
   Window window{{}};
-  for (Ticket ticket = 1; ticket <= 32; ++ticket) window.released(entry(ticket, Verdict::nacked));
-  window.sent(entry(33, Verdict::nacked), kNow);
-  EXPECT_TRUE(window.opens_for(entry(34, Verdict::nacked)));
+  for (Ticket ticket = 1; ticket <= 32; ++ticket) window.released(entry(ticket, Verdict::route_refused));
+  window.sent(entry(33, Verdict::route_refused), kNow);
+  EXPECT_TRUE(window.opens_for(entry(34, Verdict::route_refused)));
   EXPECT_FALSE(window.opens_for(entry(34, Verdict::suspect)));
-  window.refused(entry(34, Verdict::nacked), kNow);
-  EXPECT_FALSE(window.opens_for(entry(34, Verdict::nacked)));
+  window.refused(entry(34, Verdict::route_refused), kNow);
+  EXPECT_FALSE(window.opens_for(entry(34, Verdict::route_refused)));
 }
 
 TEST(Window, SuspectsOverlapAgainOnceTheCulpritIsKnown) {

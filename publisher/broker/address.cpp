@@ -1,4 +1,4 @@
-#include "publisher/amqp/address.h"
+#include "publisher/broker/address.h"
 
 #include <fmt/core.h>
 

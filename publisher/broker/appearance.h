@@ -1,0 +1,10 @@
+#pragma once
+
+#include "publisher/destination.h"
+
+namespace outbox {
+
+/// The message under AMQP 0-9-1's names for its parts.
+[[nodiscard]] Rehearsal as_consumers_see(const Message& message);
+
+}  // namespace outbox

@@ -1,0 +1,90 @@
+#include "publisher/http/endpoint_supervisor.h"
+
+#include <algorithm>
+
+namespace outbox {
+
+bool EndpointSupervisor::should_connect(Instant now) {
+  if (state_ != State::unreached || now < rests_until_) return false;
+  state_ = State::connecting;
+  return true;
+}
+
+void EndpointSupervisor::connected(const HttpResponse& response, Instant now) {
+  state_ = State::posting;
+  if (response.reach != HttpResponse::Reach::connected) return lose_touch(explain(response, endpoint_), now);
+  if (trouble_.clear() || !has_connected_) log::info("connected to the endpoint at {}", endpoint_.str());
+  has_connected_ = true;
+}
+
+void EndpointSupervisor::lose_touch(const Error& error, Instant now) {
+  if (reaction_to(error.fault(), phase_) == Reaction::stop) throw Error{error};
+  if (state_ != State::posting) return;  // a concurrent request has met the same
+  state_ = State::unreached;
+  rest(backoff_.next(), now);
+  trouble_.report(error.what());
+}
+
+void EndpointSupervisor::rest(Duration length, Instant now) { rests_until_ = std::max(rests_until_, now + length); }
+
+void EndpointSupervisor::answered(const HttpResponse& response, Instant now, RequestQueue& queue,
+                                  std::vector<Outcome>& outcomes) {
+  const auto answer = answer_of(response);
+  if (response.status != 0) phase_ = Phase::has_connected;
+  // A concurrent request may end well just after the endpoint has asked for a rest.
+  if (answer != Answer::unreachable && answer != Answer::overloaded && may_post(now) && trouble_.clear())
+    log::info("the endpoint answers again");
+  if (answer == Answer::accepted) {
+    backoff_.reset();
+    rejected_.clear();
+    return queue.accepted(response.id, outcomes);
+  }
+
+  const auto parcels = queue.parcels_of(response.id);
+  if (parcels.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden))
+    return queue.split(response.id);
+  const auto error = explain(response, endpoint_);
+  // The pipeline backs off for a message that it holds. For the other verdicts that is done here.
+  Outcome first{.verdict = Verdict::denied, .reason = error.what()};
+  if (answer == Answer::unreachable) {
+    lose_touch(error, now);
+    first.verdict = Verdict::unknown;
+  } else if (answer == Answer::overloaded) {
+    if (may_post(now)) rest(backoff_.next(), now);
+    if (state_ == State::posting) trouble_.report(error.what());
+    first.verdict = Verdict::unknown;
+  } else if (answer == Answer::failed) {
+    first.verdict = Verdict::unanswered;  // held, so that an operator can park an event that is the cause
+  } else if (answer == Answer::bad_request) {
+    first = judge_rejection(parcels.front().ticket, error);
+  }
+  if (answer != Answer::bad_request) rest(std::min(response.retry_after, kLongestRetryAfter), now);
+  queue.failed(response.id, first.verdict, first.reason, outcomes);
+}
+
+Outcome EndpointSupervisor::judge_rejection(Ticket ticket, const Error& error) {
+  if (std::ranges::count(rejected_, ticket) == 0) {
+    if (rejected_.size() == kMostRejectedInARow) {
+      return {ticket, Verdict::denied,
+              fmt::format("{}, as it did for the {} events before; check that it takes this --format and --http-batch, "
+                          "and then retry those that were parked",
+                          error.cause(), kMostRejectedInARow)};
+    }
+    rejected_.push_back(ticket);
+  }
+  return {ticket, Verdict::rejected, fmt::format("it is invalid: {}", error.what())};
+}
+
+void EndpointSupervisor::forget_overload() {
+  if (state_ == State::posting) trouble_.clear();
+}
+
+void EndpointSupervisor::watch(Wait& wait, Instant now) const {
+  if (state_ == State::unreached || now < rests_until_) wait.until(rests_until_);
+}
+
+std::string EndpointSupervisor::trouble() const {
+  return trouble_.reason().empty() && !has_connected_ ? "connecting to the endpoint" : trouble_.reason();
+}
+
+}  // namespace outbox

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/sink.h"
+#include "publisher/http/config.h"
+
+namespace outbox {
+
+/// One event, encoded for HTTP.
+struct Parcel {
+  Ticket ticket = 0;
+  std::uint64_t key = 0;
+  std::string id;
+  HttpHeaders headers;  ///< None for a structured CloudEvent.
+  std::string body;
+};
+
+/// Throws InvalidEvent if the message cannot be encoded, or would not fit a request even alone.
+[[nodiscard]] Parcel make_parcel(Ticket ticket, const Message& message, const EndpointConfig& config);
+
+/// The request that carries them, without the operator's headers. With --http-batch, even one goes in an array.
+[[nodiscard]] HttpRequest make_request(std::span<const Parcel> parcels, const EndpointConfig& config);
+
+/// As the HTTP binding of CloudEvents says, and also the letters of `further`.
+[[nodiscard]] std::string percent_encoded(std::string_view text, std::string_view further = "");
+
+}  // namespace outbox

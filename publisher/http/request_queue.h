@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <span>
+#include <unordered_set>
+#include <vector>
+
+#include "publisher/http/parcel.h"
+
+namespace outbox {
+
+/// Decides which events go in which request. It does no I/O.
+///
+/// Events leave in the order in which they came, except that one waits while an earlier event of its key is in another
+/// request. With one request at a time, that is plain commit order.
+class RequestQueue {
+ public:
+  using RequestId = std::uint64_t;
+
+  explicit RequestQueue(const EndpointConfig& config);
+
+  /// It holds little more than the next requests need, since what it holds is still sent after a stop has begun.
+  [[nodiscard]] bool has_room() const;
+  void add(Parcel parcel);
+
+  /// The next request, if one may start. Nothing waits for a batch to fill.
+  [[nodiscard]] std::optional<RequestId> start();
+  [[nodiscard]] std::span<const Parcel> parcels_of(RequestId request) const { return running_.at(request).parcels; }
+
+  // One of these three ends each request.
+
+  void accepted(RequestId request, std::vector<Outcome>& outcomes);
+  /// Its events go again, in two halves, before any later event of their keys.
+  void split(RequestId request);
+  /// Its first event gets `verdict`. The others, and all that wait, are given back, so that none can overtake it.
+  void failed(RequestId request, Verdict verdict, const std::string& reason, std::vector<Outcome>& outcomes);
+
+  /// Gives back the events that wait, unless a later one has left already: that one would come twice after a stop.
+  void take_back(std::vector<Outcome>& outcomes);
+
+ private:
+  struct Waiting {
+    Parcel parcel;
+    std::uint64_t place;        ///< In the order of arrival.
+    std::size_t largest_batch;  ///< That it may be part of.
+  };
+
+  struct Running {
+    std::vector<Parcel> parcels;
+    std::vector<std::uint64_t> places;
+  };
+
+  Running end(RequestId request);
+  void give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes);
+
+  std::size_t batch_;
+  std::size_t concurrency_;
+  Bytes request_size_;
+  std::deque<Waiting> waiting_;
+  std::size_t waiting_bytes_ = 0;
+  std::map<RequestId, Running> running_;
+  std::unordered_set<std::uint64_t> busy_keys_;
+  std::uint64_t last_place_ = 0;
+  std::uint64_t furthest_place_ = 0;  ///< Of the events that have left.
+  RequestId last_request_ = 0;
+  // After a failure, requests go one at a time and are smaller. So a struggling endpoint is not flooded, and an event
+  // that makes it fail is soon alone.
+  bool is_wary_ = false;
+  std::size_t batch_now_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,195 @@
+// What the relay does with each answer of an HTTP endpoint, and with none.
+#include <algorithm>
+#include <set>
+
+#include "tests/support/monitor.h"
+#include "tests/support/parking.h"
+#include "tests/support/webhook_fixture.h"
+
+namespace outbox::test {
+namespace {
+
+using enum WebReply::Manner;
+
+const Strings kBatches = {"--http-batch", "100"};
+
+// Gives `status` to any request that holds one of those events.
+WebServer::Handler refusing(const std::set<int>& culprits, int status) {
+  return [=](const WebRequest& request) {
+    const bool has_culprit =
+        std::ranges::any_of(numbers(events_in(request)), [&](int number) { return culprits.contains(number); });
+    return WebReply{has_culprit ? status : 202};
+  };
+}
+
+class HttpAnswers : public WebhookTest {};
+
+TEST_F(HttpAnswers, APassingFailureIsTriedAgainInOrder) {
+  const std::vector<WebReply> failures = {{500}, {408},       {429},          {502},
+                                          {503}, {500, kCut}, {500, kSilent}, {500, kEndlessHead}};
+  std::atomic<std::size_t> count = 0;
+  hook.answer_with([&](const WebRequest&) {
+    const std::size_t number = count++;
+    return number % 2 == 0 && number / 2 < failures.size() ? failures[number / 2] : WebReply{};
+  });
+  insert(1000);
+
+  EXPECT_EQ(numbers(posted(kBatches + kParkInvalid + Strings{"--confirm-timeout", "1s"})), range(1, 1000));
+  EXPECT_GE(count, 2 * failures.size());
+  EXPECT_EQ(parked(*this), Strings{});
+}
+
+TEST_F(HttpAnswers, RetryAfterIsHonoured) {
+  std::vector<Clock::time_point> times;
+  hook.answer_with([&](const WebRequest&) {
+    times.push_back(Clock::now());
+    return WebReply{.status = times.size() == 1 ? 429 : 200, .header_lines = "Retry-After: 1\r\n"};
+  });
+  insert();
+
+  EXPECT_EQ(numbers(posted()), Numbers{1});
+  EXPECT_GE(times.at(1) - times.at(0), 900ms);
+}
+
+TEST_F(HttpAnswers, OnlyTheCulpritOfABadRequestIsParked) {
+  int first = 1;
+  Strings culprits;
+  for (const int status : {400, 413, 422}) {
+    insert(150);
+    hook.answer_with(refusing({first + 40, first + 41}, status));
+    Numbers others = range(first, first + 149);
+    others.erase(others.begin() + 40, others.begin() + 42);
+    culprits = culprits + Strings{id_of(first + 40), id_of(first + 41)};
+
+    EXPECT_EQ(numbers(posted(kBatches + kParkInvalid)), others);
+    first += 150;
+  }
+  EXPECT_EQ(parked(*this), culprits);
+  EXPECT_TRUE(mentions(parked(*this, "reason").back(), {"status 422"}));
+}
+
+TEST_F(HttpAnswers, WithoutParkingNothingPassesTheCulprit) {
+  hook.answer_with(refusing({41}, 400));
+  insert(150);
+  Process& relay = start(kBatches);
+
+  relay.wait_for_log("holding message " + id_of(41));
+  EXPECT_EQ(numbers(hook.take_all()), range(1, 40));
+  hook.recover();
+  EXPECT_EQ(numbers(hook.take(110)), range(41, 150));
+}
+
+TEST_F(HttpAnswers, AfterTenBadRequestsInARowItHolds) {
+  hook.answer_with({400});
+  insert(30);
+  Process& relay = start(kBatches + kParkInvalid);
+
+  relay.wait_for_log("as it did for the 10 events before");
+  hook.recover();
+  EXPECT_EQ(numbers(hook.take(20)), range(11, 30));
+  wait_until_confirmed();
+  EXPECT_EQ(parked(*this).size(), 10U);
+}
+
+TEST_F(HttpAnswers, AnyOtherStatusHoldsAndSaysWhatToMend) {
+  Webhook elsewhere;
+  const Monitor monitor;
+  hook.answer_with({401});
+  insert(5);
+  start(kBatches + kParkInvalid + monitor.flags());
+
+  for (const auto& [status, advice] : std::map<int, std::string>{{307, "redirects are not followed"},
+                                                                 {403, "check the key"},
+                                                                 {404, "check the path"},
+                                                                 {415, "choose a --format"}}) {
+    hook.answer_with({.status = status, .header_lines = "Location: " + elsewhere.origin() + "\r\n"});
+    monitor.wait_for_readiness(503, std::to_string(status) + "; " + advice);
+    monitor.wait_for_state("holding");
+  }
+  hook.recover();
+  EXPECT_EQ(numbers(hook.take(5)), range(1, 5));
+  EXPECT_EQ(parked(*this), Strings{});
+  EXPECT_EQ(elsewhere.connections(), 0U);
+}
+
+TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {
+  hook.answer_with(refusing({41}, 500));
+  insert(80);
+  Process& relay = start(kBatches);
+  relay.wait_for_log("holding message " + id_of(41));
+
+  EXPECT_TRUE(exits(0, command({"parked", "add", id_of(41)})));
+  EXPECT_EQ(hook.take(79).size(), 79U);
+}
+
+TEST_F(HttpAnswers, ASuccessWhoseBodyNeverEndsCountsInBoundedMemory) {
+  Process& relay = start({"--confirm-timeout", "1h"});
+  hook.answer_with({200, kEndlessBody});
+  insert(200);
+  EXPECT_EQ(numbers(hook.take(200)), range(1, 200));
+  hook.answer_with({200, kStalledBody});
+  insert(2);
+  wait_until_confirmed();
+
+  EXPECT_EQ(numbers(hook.take_all()), range(201, 202));
+  EXPECT_LT(relay.peak_rss_bytes(), 48U << 20);
+}
+
+TEST_F(HttpAnswers, ConcurrentRequestsKeepTheOrderOfEachKeyThroughFailures) {
+  std::atomic<int> running = 0;
+  std::atomic<bool> was_full = false;
+  std::atomic<bool> was_over = false;
+  std::atomic<int> count = 0;
+  hook.answer_with([&](const WebRequest&) {
+    const int now_running = ++running;
+    if (now_running > 8) was_over = true;
+    if (now_running == 8) was_full = true;
+    wait_until("eight requests are running", [&] { return was_full.load(); });
+    --running;
+    const int number = ++count;
+    return WebReply{number % 50 == 0 ? 500 + number / 50 % 4 : 200};
+  });
+  sql(kInsertEvents + "SELECT 'order', n * n % 37, 'placed', to_jsonb(n) FROM generate_series(1, 500) n");
+
+  std::map<int, Numbers> by_key;
+  Numbers all = numbers(posted({"--http-concurrency", "8"}));
+  for (const int number : all) by_key[number * number % 37].push_back(number);
+
+  for (const auto& [key, own] : by_key) EXPECT_TRUE(std::ranges::is_sorted(own)) << key;
+  std::ranges::sort(all);
+  EXPECT_EQ(all, range(1, 500));
+  EXPECT_FALSE(was_over);
+}
+
+TEST_F(HttpAnswers, AStopAmidConcurrentRequestsRepeatsNothing) {
+  sql(kInsertEvents + "SELECT 'order', n * n % 37, 'placed', to_jsonb(n) FROM generate_series(1, 3000) n");
+  Process& relay = start({"--http-concurrency", "8", "--grace-period", "5s"});
+  Numbers all = numbers(hook.take(20));
+  ASSERT_TRUE(exits(0, relay.stop()));
+
+  for (const int number : numbers(posted(kBatches))) all.push_back(number);
+  std::ranges::sort(all);
+  EXPECT_EQ(all, range(1, 3000));
+}
+
+class HangingEndpoint : public WebhookTest {
+ protected:
+  HangingEndpoint() : WebhookTest({.postgres = Tenancy::kPrivate}) {}
+};
+
+TEST_F(HangingEndpoint, HoldsUpNeitherTheProbesNorAShutdownOfPostgres) {
+  const Monitor monitor;
+  hook.answer_with({500, kSilent});
+  Process& relay = start(monitor.flags() + Strings{"--confirm-timeout", "1h", "--grace-period", "1s"});
+  insert(3);
+  wait_until("the request has come", [&] { return hook.request_count() == 1; });
+
+  postgres.stop();
+
+  monitor.wait_for_state("connecting");
+  EXPECT_EQ(monitor.get("/healthz").status, 200);
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+}  // namespace
+}  // namespace outbox::test

@@ -1,0 +1,124 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "publisher/http/attributes.h"
+#include "publisher/http/endpoint_supervisor.h"
+
+namespace outbox {
+namespace {
+
+std::string extensions_of(const Message& message) {
+  std::string all;
+  for_each_extension(message, [&](std::string_view name, const HeaderValue& value) {
+    all.append(name).append("=").append(header_json(value)) += ' ';
+  });
+  return all;
+}
+
+TEST(Extensions, KeepTheTypesThatCloudEventsHasAndSpellOutTheRest) {
+  EXPECT_EQ(extensions_of({.headers = {{"Tenant-ID", {std::int64_t{7}}},
+                                       {"big", {std::int64_t{1} << 31}},
+                                       {"on", {true}},
+                                       {"rate", {0.5}},
+                                       {"to", {HeaderValue::Array{{true}}}}}}),
+            R"(tenantid=7 big="2147483648" on=true rate="0.5" to="[true]" )");
+  EXPECT_EQ(extensions_of({.correlation_id = "c", .app_id = "a", .headers = {{"correlation_id", {"c"}}}}),
+            R"(correlationid="c" appid="a" )");
+}
+
+TEST(Extensions, WhatCannotBeOneKeepsItsNameAndValue) {
+  const std::vector<Header> unfit = {{"id", {"x"}},
+                                     {"Data", {"x"}},
+                                     {"größe", {"x"}},
+                                     {"--", {"x"}},
+                                     {"null", {}},
+                                     {"empty", {""}},
+                                     {"line", {"a\nb"}},
+                                     {"next", {"\xC2\x85"}},
+                                     {"a_b", {"x"}},
+                                     {"outboxlsn", {"x"}},
+                                     {"AggregateId", {"x"}},
+                                     {"traceparent", {true}},
+                                     {std::string(21, 'n'), {"x"}}};
+  for (const auto& header : unfit) {
+    EXPECT_EQ(extensions_of({.headers = {{"ab", {true}}, header}}),
+              "ab=true outboxheaders=" + header_json({header_json({HeaderTable{header}})}) + " ");
+  }
+}
+
+/// The pipeline's part, and an endpoint that answers as it likes.
+class Posting {
+ public:
+  explicit Posting(EndpointConfig config)
+      : config_(std::move(config)),
+        keys_(*rc::gen::container<std::vector<std::uint64_t>>(rc::gen::inRange<std::uint64_t>(0, 4))) {
+    for (Ticket ticket = 0; ticket < keys_.size(); ++ticket) waiting_.insert(ticket);
+  }
+
+  [[nodiscard]] bool is_done() const { return accepted_.size() == keys_.size(); }
+
+  void step() {
+    for (; !waiting_.empty() && queue_.has_room(); waiting_.erase(waiting_.begin()))
+      queue_.add({*waiting_.begin(), keys_[*waiting_.begin()], "", {}, "0123456789"});
+    while (const auto id = queue_.start()) running_.push_back(*id);
+    RC_ASSERT(!running_.empty() && running_.size() <= config_.concurrency);
+    const auto id = *rc::gen::elementOf(running_);
+    std::erase(running_, id);
+    std::vector<Outcome> outcomes;
+    answer(id, outcomes);
+    if (*rc::gen::inRange(0, 10) == 9) queue_.take_back(outcomes);
+    for (const auto& outcome : outcomes)
+      RC_ASSERT((outcome.verdict == Verdict::confirmed ? accepted_ : waiting_).insert(outcome.ticket).second);
+  }
+
+ private:
+  void answer(RequestQueue::RequestId id, std::vector<Outcome>& outcomes) {
+    const auto parcels = queue_.parcels_of(id);
+    RC_ASSERT(parcels.size() <= config_.batch &&
+              make_request(parcels, config_).body.size() <= config_.max_request_size.count);
+    // Even a request that fails may have been taken in, so none may ever be ahead of an earlier event.
+    auto seen = accepted_;
+    for (const auto& parcel : parcels) {
+      for (Ticket earlier = 0; earlier < parcel.ticket; ++earlier)
+        RC_ASSERT(seen.contains(earlier) || (config_.concurrency > 1 && keys_[earlier] != parcel.key));
+      seen.insert(parcel.ticket);
+    }
+    const int choice = *rc::gen::inRange(0, 6);
+    if (choice == 5) return queue_.failed(id, Verdict::unknown, "", outcomes);
+    choice == 4 && parcels.size() > 1 ? queue_.split(id) : queue_.accepted(id, outcomes);
+  }
+
+  EndpointConfig config_;
+  RequestQueue queue_{config_};
+  std::vector<std::uint64_t> keys_;
+  std::set<Ticket> waiting_;
+  std::set<Ticket> accepted_;
+  std::vector<RequestQueue::RequestId> running_;
+};
+
+RC_GTEST_PROP(RequestQueue, KeepsItsLimitsAndTheOrderWhateverTheAnswers, ()) {
+  Posting posting{{.batch = *rc::gen::inRange<std::size_t>(1, 9),
+                   .concurrency = *rc::gen::inRange<std::size_t>(1, 5),
+                   .max_request_size = {56}}};
+  while (!posting.is_done()) posting.step();
+}
+
+TEST(EndpointSupervisor, RestsAsLongAsItIsAskedToUpToItsCap) {
+  const Instant now = Instant{} + 1h;
+  for (const auto& [asked, granted] : {std::pair<Duration, Duration>{30s, 30s}, {24h, 5min}}) {
+    EndpointSupervisor supervisor{{}};
+    RequestQueue queue{{}};
+    std::vector<Outcome> outcomes;
+    supervisor.connected({}, now);
+    queue.add({});
+    supervisor.answered({.id = queue.start().value(), .status = 429, .retry_after = asked}, now, queue, outcomes);
+
+    EXPECT_FALSE(supervisor.may_post(now + granted - 1ms));
+    EXPECT_TRUE(supervisor.may_post(now + granted));
+    EXPECT_THAT(supervisor.trouble(), testing::HasSubstr("429"));
+  }
+}
+
+}  // namespace
+}  // namespace outbox
