@@ -75,10 +75,9 @@ class Endpoint final : public Destination {
     HttpRequest request{config_.url, "OPTIONS"};
     credentials.add_to(request, {}, wall_clock());
     const auto response = client.perform(std::move(request));
-    if (response.reach == HttpResponse::Reach::untrusted || response.status == 401 || response.status / 100 == 3)
+    if (response.status == 0 || response.status == 401 || response.status / 100 == 3)
       throw explain(response, config_.origin);
-    return fmt::format("only an event can prove them; OPTIONS got {}",
-                       response.status == 0 ? "no answer" : fmt::format("status {}", response.status));
+    return fmt::format("only an event can prove them; OPTIONS got status {}", response.status);
   }
 
   EndpointConfig config_;

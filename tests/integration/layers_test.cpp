@@ -18,7 +18,7 @@ Outcome check_layers(const std::string& folder, const std::string& header) {
 TEST(Layers, AllowIncludesFromBelow) {
   EXPECT_TRUE(exits(0, check_layers("cdc/store", R"("cdc/slot/slots.h")")));
   EXPECT_TRUE(exits(0, check_layers("cdc/pg", "<libpq-fe.h>")));
-  EXPECT_TRUE(exits(0, check_layers("cli/verbs", R"("publisher/amqp/check.h")")));
+  EXPECT_TRUE(exits(0, check_layers("cli/verbs", R"("publisher/destination.h")")));
 }
 
 TEST(Layers, RefuseIncludesFromAboveOrBeside) {
@@ -29,6 +29,7 @@ TEST(Layers, RefuseIncludesFromAboveOrBeside) {
                                                         {"relay", R"("publisher/amqp/confirms.h")"},
                                                         {"relay/mapping", R"("relay/ledger.h")"},
                                                         {"publisher/amqp", R"("cdc/pg/names.h")"},
+                                                        {"cli/verbs", R"("publisher/amqp/check.h")"},
                                                         {"base", R"("telemetry/log.h")"},
                                                         {"telemetry", R"("cli/loop.h")"},
                                                         {"relay", "<libpq-fe.h>"},
