@@ -1,4 +1,5 @@
 # A demonstration: `docker compose up`, then insert a row as docs/deployment.md shows.
+# With `--profile stream`, a second relay also stores each event in a stream, as docs/streams.md shows.
 # The passwords are public, so every port is published on loopback only.
 x-relay: &relay
   build: .
@@ -30,7 +31,7 @@ services:
       RABBITMQ_DEFAULT_USER: admin
       RABBITMQ_DEFAULT_PASS: demo
     ports: ["127.0.0.1:5672:5672", "127.0.0.1:15672:15672"]
-    volumes: ["rabbitmq:/var/lib/rabbitmq"]
+    volumes: ["rabbitmq:/var/lib/rabbitmq", "./deploy/compose/enabled_plugins:/etc/rabbitmq/enabled_plugins:ro"]
     healthcheck:
       # Not rabbitmq-diagnostics: run as root before the broker is up, it writes a cookie that the broker cannot read.
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/5672"]
@@ -53,6 +54,28 @@ services:
     stop_grace_period: 15s # A little more than the relay's --grace-period.
     depends_on:
       init: {condition: service_completed_successfully}
+
+  init-stream:
+    <<: *relay
+    profiles: [stream]
+    environment: &stream
+      OUTBOX_RELAY_POSTGRES: postgresql://admin:demo@postgres/shop
+      OUTBOX_RELAY_STREAM_URL: rabbitmq-stream://admin:demo@rabbitmq
+      OUTBOX_RELAY_SLOT: outbox_stream
+    command: [init, --plugin, wal2json]
+    healthcheck:
+      disable: true
+    depends_on:
+      init: {condition: service_completed_successfully}
+
+  relay-stream:
+    <<: *relay
+    profiles: [stream]
+    environment: *stream
+    restart: on-failure:5
+    stop_grace_period: 15s
+    depends_on:
+      init-stream: {condition: service_completed_successfully}
 
 volumes:
   postgres:

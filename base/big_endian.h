@@ -2,6 +2,7 @@
 
 #include <array>
 #include <concepts>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -16,10 +17,17 @@ void append_big_endian(std::string& out, Integer value) {
   out.append(bytes.data(), bytes.size());
 }
 
-/// Reads the fields of a replication frame. Throws Error rather than read past the end. Views point into the frame.
-class FrameReader {
+/// Overwrites what append_big_endian() left at `offset`, for a length that is known only later.
+inline void patch_big_endian(std::string& out, std::size_t offset, std::uint32_t value) {
+  for (unsigned shift = 32; shift > 0;) out[offset++] = static_cast<char>(value >> (shift -= 8));
+}
+
+/// Reads the fields of a frame. Throws Error rather than read past the end. Views point into the frame.
+/// `Peer` names the sender, and the software whose versions a report needs.
+template <typename Peer>
+class FieldReader {
  public:
-  explicit FrameReader(std::string_view frame) : rest_(frame) {}
+  explicit FieldReader(std::string_view frame) : rest_(frame) {}
 
   std::string_view bytes(std::size_t count) {
     if (count > rest_.size()) damaged("it ends too early");
@@ -48,12 +56,18 @@ class FrameReader {
 
   /// Kept out of line, so that the readers above stay small enough to be inlined for every field.
   [[noreturn, gnu::cold, gnu::noinline]] static void damaged(std::string_view why) {
-    throw Error{Fault::temporary, "cannot read a frame of the replication stream: " + std::string{why},
-                "nothing was skipped; if it recurs, report it with the versions of PostgreSQL and the plugin"};
+    throw Error{Fault::temporary, std::string{"cannot read a frame of "}.append(Peer::kName).append(": ").append(why),
+                std::string{"nothing was skipped; if it recurs, report it with the versions of "} + Peer::kSoftware};
   }
 
  private:
   std::string_view rest_;
 };
+
+struct WalSender {
+  static constexpr const char* kName = "the replication stream";
+  static constexpr const char* kSoftware = "PostgreSQL and the plugin";
+};
+using FrameReader = FieldReader<WalSender>;
 
 }  // namespace outbox

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,13 @@ struct Finding {
 };
 
 using Findings = std::vector<Finding>;
+
+/// Turns failures into warnings.
+inline void soften(std::span<Finding> findings) {
+  for (auto& finding : findings) {
+    if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;
+  }
+}
 
 /// Adds the finding of `test`, which describes what it found or throws Error. True if it passed.
 template <typename Test>

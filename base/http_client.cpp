@@ -22,9 +22,12 @@ constexpr Duration kLongestBody = 1s;
 
 const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
+/// Only OpenSSL's wording tells that the peer has refused our certificate. Other failures quote the host's name.
 bool is_about_trust(CURLcode code, std::string_view detail) {
+  const bool is_from_tls = code == CURLE_SSL_CONNECT_ERROR || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CACERT_BADFILE ||
-         detail.find("alert") != std::string_view::npos || detail.find("private key") != std::string_view::npos;
+         (is_from_tls && detail.find(" alert ") != std::string_view::npos) ||
+         detail.find("private key") != std::string_view::npos;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/message.h"
+#include "base/origin.h"
 #include "base/wait.h"
 
 namespace outbox {
@@ -65,6 +66,13 @@ class Sink {
 
   /// Whether it reads Message::ordering_key.
   [[nodiscard]] virtual bool needs_ordering_keys() const { return false; }
+
+  /// Whether it can store each event of a live slot once, if follow() tells it where they come from.
+  [[nodiscard]] virtual bool stores_once() const { return false; }
+
+  /// From now on it is given an unbroken run: all of the slot's events from `origin.resume` on, in commit order. One is
+  /// left out only if it is confirmed or safely set aside. Second-hand messages are no part of the run.
+  virtual void follow(const Origin& /*origin*/) {}
 
   [[nodiscard]] virtual std::vector<SinkCounter> counters() const { return {}; }
 

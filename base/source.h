@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/event.h"
+#include "base/origin.h"
 #include "base/position.h"
 #include "base/wait.h"
 
@@ -50,6 +51,9 @@ class Source {
   [[nodiscard]] virtual bool mid_transaction() const = 0;
 
   [[nodiscard]] virtual Recording recording() const { return {}; }
+
+  /// Null unless the source was asked to find it. It is known and changes as tables() does.
+  [[nodiscard]] virtual const Origin* origin() const { return nullptr; }
 
   /// Whether the slot had deferred events when the stream began.
   [[nodiscard]] virtual bool has_deferred_events() const { return false; }

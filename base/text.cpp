@@ -51,6 +51,8 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 bool is_utf8(std::string_view text) {
+  // The library takes a call for each letter, which was a third of the cost of a CloudEvent.
+  text = {std::ranges::find_if(text, [](unsigned char byte) { return byte >= 0x80; }), text.end()};
   // With no destination this only validates. Like PostgreSQL and JSON parsers, it refuses surrogates and long forms.
   return text.empty() || ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()),
                                             static_cast<int>(text.size()), MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
@@ -149,12 +151,17 @@ std::string shell_word(std::string_view text) {
   return plain ? std::string{text} : "'" + replace_all(text, "'", R"('\'')") + "'";
 }
 
-std::string read_secret(const std::string& path) {
+std::string read_secret(const std::string& path, std::string_view setting) {
   constexpr std::size_t kLargest = 65536;
   std::ifstream file{path, std::ios::binary};
   // One bounded read: the path may be a pipe, or by mistake a huge file.
   std::string secret(kLargest, '\0');
   file.read(secret.data(), kLargest);
+  // What does not look like a path may be the secret itself.
+  if (!file.is_open() && errno != EACCES && !path.starts_with('/') && !path.starts_with('.')) {
+    throw Error{Fault::login, fmt::format("the file that {} names does not exist", setting),
+                "give the path of a file that holds the secret, and not the secret itself"};
+  }
   if (!file.eof()) {
     throw Error{Fault::login,
                 fmt::format("cannot read the secret in {}: {}", cite(path),

@@ -48,6 +48,6 @@ void append_json_string(std::string& out, std::string_view text);
 [[nodiscard]] std::string shell_word(std::string_view text);
 
 /// The content of a file that holds one secret, without the line ending that editors add. Throws Error.
-[[nodiscard]] std::string read_secret(const std::string& path);
+[[nodiscard]] std::string read_secret(const std::string& path, std::string_view setting);
 
 }  // namespace outbox

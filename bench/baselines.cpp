@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bench/amqp_link.h"
+#include "bench/stream_link.h"
 
 namespace outbox::bench {
 namespace {
@@ -32,20 +33,27 @@ std::string options_for(const std::string& plugin) {
          R"("include-types" 'false', "include-type-oids" 'true', "actions" 'insert', "add-tables" 'public.outbox')";
 }
 
-}  // namespace
-
-Cost bare_publisher(Stage& stage) {
+template <typename Link>
+Cost publish_from_memory(Stage& stage, const std::string& url) {
   constexpr std::size_t kWindow = 4096;
   const auto rows =
       execute(connect(stage.postgres_url), "SELECT id, aggregate_id, payload FROM outbox ORDER BY created_at");
   return measure([&] {
-    AmqpLink link{stage.broker.url(stage.name)};
+    Link link{url};
     for (const auto& row : rows) {
       link.await_confirms(kWindow - 1);
       link.publish(row);
     }
     link.await_confirms(0);
   });
+}
+
+}  // namespace
+
+Cost bare_publisher(Stage& stage) { return publish_from_memory<AmqpLink>(stage, stage.broker.url(stage.name)); }
+
+Cost bare_stream_publisher(Stage& stage) {
+  return publish_from_memory<StreamLink>(stage, stage.broker.stream_url(stage.name));
 }
 
 Cost bare_reader(Stage& stage, const std::string& plugin) {

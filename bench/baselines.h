@@ -8,6 +8,9 @@ namespace outbox::bench {
 /// (a) Publishes the backlog from memory, with 4,096 confirms outstanding.
 [[nodiscard]] Cost bare_publisher(Stage& stage);
 
+/// (s) The same into a stream, over its own protocol.
+[[nodiscard]] Cost bare_stream_publisher(Stage& stage);
+
 /// (b) Reads the backlog from a slot, with the relay's plugin options, and throws it away.
 [[nodiscard]] Cost bare_reader(Stage& stage, const std::string& plugin);
 

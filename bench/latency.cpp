@@ -6,6 +6,7 @@
 
 #include "bench/amqp_link.h"
 #include "bench/scenarios.h"
+#include "bench/stream_link.h"
 
 namespace outbox::bench {
 namespace {
@@ -23,8 +24,10 @@ struct Percentiles {
 std::int64_t microseconds_now() { return test::Clock::now().time_since_epoch() / 1us; }
 
 /// Milliseconds from sending each event's one-statement transaction to its arrival, at 1,000 events a second.
-Percentiles write_and_consume(Stage& stage, const std::function<void(const EventRow&)>& after_commit) {
-  AmqpLink consumer{stage.broker.url(stage.name)};
+template <typename Link>
+Percentiles write_and_consume(Stage& stage, const std::string& url,
+                              const std::function<void(const EventRow&)>& after_commit) {
+  Link consumer{url};
   consumer.subscribe("bench");
   auto arrivals = std::async(std::launch::async, [&] {
     std::vector<double> delays;
@@ -50,41 +53,63 @@ Percentiles write_and_consume(Stage& stage, const std::function<void(const Event
   return {delays[kEvents / 2], delays[kEvents * 99 / 100], kEvents / writing.count()};
 }
 
-Percentiles through(Stage& stage, const std::string& way) {
+template <typename Link>
+Percentiles through(Stage& stage, const std::string& url, const std::string& way) {
   stage.write({});
-  stage.reset_queue("classic");
-  stage.amqp_url = stage.broker.url(stage.name);
   if (way == "direct") {
-    AmqpLink publisher{stage.amqp_url};
-    return write_and_consume(stage, [&](const EventRow& row) {
+    Link publisher{url};
+    return write_and_consume<Link>(stage, url, [&](const EventRow& row) {
       publisher.publish(row);
       publisher.await_confirms(1000);
     });
   }
   stage.rewind(way);
   auto& relay = stage.start();
-  const auto percentiles = write_and_consume(stage, [](const EventRow&) {});
+  const auto percentiles = write_and_consume<Link>(stage, url, [](const EventRow&) {});
   relay.stop();
   return percentiles;
 }
 
-}  // namespace
+Percentiles through_queue(Stage& stage, const std::string& way) {
+  stage.reset_queue("classic");
+  stage.amqp_url = stage.broker.url(stage.name);
+  return through<AmqpLink>(stage, stage.amqp_url, way);
+}
 
-double median_latency(Stage& stage, const std::string& plugin) { return through(stage, plugin).p50; }
+Percentiles through_stream(Stage& stage, const std::string& way) {
+  stage.reset_queue("stream");
+  stage.destination = stage.stream_flags();
+  const auto percentiles = through<StreamLink>(stage, stage.broker.stream_url(stage.name), way);
+  stage.destination.clear();
+  return percentiles;
+}
 
-void latency(Stage& stage, Report& report, int rounds) {
+void compare_ways(Stage& stage, Report& report, int rounds, const std::string& title,
+                  Percentiles (*through)(Stage&, const std::string&)) {
   Strings ways{"direct", "pgoutput", "wal2json"};
   for (int round = 0; round < rounds; ++round, std::ranges::rotate(ways, ways.begin() + 1)) {
     std::map<std::string, Percentiles> results;
     for (const auto& way : ways) results[way] = through(stage, way);
     for (const auto& [way, result] : results) {
-      report.add("Latency p50, " + way, "ms", result.p50);
-      if (way != "direct")
-        report.add("Latency p50, " + way, "× direct", result.p50 / results["direct"].p50, {.at_most = 1.5});
-      report.add("Latency p99, " + way, "ms", result.p99);
-      report.add("Latency, rate that the writer reached", "a second", result.events_a_second);
+      const auto median = fmt::format("{} p50, {}", title, way);
+      report.add(median, "ms", result.p50);
+      if (way != "direct") report.add(median, "× direct", result.p50 / results["direct"].p50, {.at_most = 1.5});
+      report.add(fmt::format("{} p99, {}", title, way), "ms", result.p99);
+      report.add(title + ", rate that the writer reached", "a second", result.events_a_second);
     }
   }
+}
+
+}  // namespace
+
+double median_latency(Stage& stage, const std::string& plugin) { return through_queue(stage, plugin).p50; }
+
+void latency(Stage& stage, Report& report, int rounds) {
+  compare_ways(stage, report, rounds, "Latency", through_queue);
+}
+
+void stream_latency(Stage& stage, Report& report, int rounds) {
+  compare_ways(stage, report, rounds, "Stream latency", through_stream);
 }
 
 }  // namespace outbox::bench

@@ -11,10 +11,12 @@ inline const std::string kDrainUnit = "events/s";
 void drain_into_queues(Stage& stage, Report& report, int rounds);
 void drain_into_stand_in(Stage& stage, Report& report, int rounds);
 void drain_into_endpoints(Stage& stage, Report& report, int rounds);
+void drain_into_stream(Stage& stage, Report& report, int rounds);
 void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
 void drain_variants(Stage& stage, Report& report, int rounds);
 void floods(Stage& stage, Report& report, int rounds);
 void latency(Stage& stage, Report& report, int rounds);
+void stream_latency(Stage& stage, Report& report, int rounds);
 /// The current binary beside the one that OUTBOX_TEST_RELEASED_BINARY names.
 void beside_the_release(Stage& stage, Report& report, int rounds);
 void memory_and_scaling(Stage& stage, Report& report, int rounds);

@@ -43,6 +43,8 @@ class Stage : public test::Sandbox {
 
   /// Replaces the queue "bench" with an empty one of this type.
   void reset_queue(const std::string& type);
+  /// What sends to "bench" when that is a stream.
+  [[nodiscard]] Strings stream_flags() const { return {"--stream-url", broker.stream_url(name), "--stream", "bench"}; }
   /// Empties it. Throws unless it held the backlog, each event once and in order.
   void verify_queue();
 

@@ -13,7 +13,7 @@ namespace {
 
 // clang-format off
 constexpr auto kPages = std::to_array<HelpPage>({
-  {"init", "Create what is missing: table, slots, publication, exchange",
+  {"init", "Create what is missing: table, slots, publication, exchange or stream",
    "It says what it finds and what it makes, and is safe to repeat. If events may have been missed,\n"
    "it makes nothing and exits 3. It needs an administrator's logins.",
    "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
@@ -22,12 +22,14 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "table an outbox table, with * as a wildcard; repeatable; '' for none (default: outbox, made if missing)\n"
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
+   "stream-max-age\nstream-max-size\nstream-segment-size\n"
    "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
    "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
    "retain with --print-sql: also grant deleting marked rows\n"
    "timeout how long to wait for open transactions, which hold up a new slot (default: 30s)",
-   "General PostgreSQL RabbitMQ http-url routing-key column header property envelope id-prefix format skip-dispatched"},
+   "General PostgreSQL RabbitMQ Streams http-url routing-key column header property envelope id-prefix format "
+   "skip-dispatched"},
 
   {"check", "Test the database, slot, table and destination, and print each fix",
    "Give it the settings of `run`. It changes nothing, and works beside a running relay.\n"
@@ -35,17 +37,19 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ HTTP exchange routing-key column header property envelope id-prefix format "
+   "General PostgreSQL RabbitMQ Streams HTTP exchange routing-key column header property envelope id-prefix format "
    "skip-dispatched on-unroutable on-nack on-invalid after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
    "It publishes each committed insert, and moves the slot only after the destination's confirm. It waits out\n"
    "an outage of either server, and stands by while another relay holds the slot. SIGTERM stops it cleanly.\n"
-   "By default, one event that no queue is bound for holds all later ones.",
+   "By default, one event that cannot be delivered, as when no queue is bound for it, holds all later ones.",
    "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
+   "outbox-relay run --stream-url rabbitmq-stream://relay@mq --stream orders\n"
+   "outbox-relay run --http-url https://billing.example.com/events\n"
    "outbox-relay run --config relay.toml --drain",
-   "postgres\namqp\nhttp-url\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
-   "General PostgreSQL RabbitMQ HTTP Messages Policies Tuning"},
+   "postgres\namqp\nstream-url\nhttp-url\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
+   "General PostgreSQL RabbitMQ Streams HTTP Messages Policies Tuning"},
 
   {"status", "Show the slot's position and lag, and what holds events up",
    "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost\n"
@@ -70,7 +74,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay replay --since 90m --match aggregate_type=order --to-queue 'billing=order.*'",
    "from-lsn\nto-lsn\nsince\nuntil\nmatch\nto-queue\ndry-run\nrate\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General PostgreSQL RabbitMQ HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "General PostgreSQL RabbitMQ Streams HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
    "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"backfill", "Publish rows that are in the table",
@@ -84,7 +88,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "table a table to read, with * as a wildcard; repeatable (default: outbox)\n"
    "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General postgres postgres-password-file trust-proxy publication RabbitMQ HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size "
+   "General postgres postgres-password-file trust-proxy publication RabbitMQ Streams HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size "
    "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
@@ -100,7 +104,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
    "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
-   "General postgres postgres-password-file trust-proxy table RabbitMQ HTTP Messages max-message-size strict-order"},
+   "General postgres postgres-password-file trust-proxy table RabbitMQ Streams HTTP Messages max-message-size strict-order"},
 
   {"prepare-upgrade", "Make the slots ready for a major upgrade of PostgreSQL",
    "Stop the application's writes and drain the relay first. It drops the history slot, and keeps parked events.\n"
@@ -170,7 +174,7 @@ std::string overview() {
     verbs += fmt::format("  {:<16} {}\n", verb.name, page.summary);
     examples += indented(split(page.examples, '\n').front());
   }
-  return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to RabbitMQ or an HTTP endpoint.
+  return fmt::format(R"(Relays inserts into a PostgreSQL outbox table to a RabbitMQ exchange or stream, or to HTTP.
 
 Usage: outbox-relay VERB [FLAGS]
        outbox-relay VERB --help

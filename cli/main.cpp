@@ -40,6 +40,10 @@ bool answer_question(const CommandLine& command) {
   if (command.help) return true;
   if (verb == nullptr) throw Error{Fault::config, "no verb was given"};
   if (verb->operands.empty() && command.words.size() > 1) {
+    if (command.flags.given.contains("http-header") || command.flags.given.contains("http-header-file")) {
+      throw Error{Fault::config, "a word is not a flag, and is not shown since it may be part of a header's value",
+                  "put a value with spaces in quotes"};
+    }
     values::refuse(command.words[1],
                    fmt::format("a flag, and {} takes nothing else; put a value with spaces in quotes", verb->name));
   }

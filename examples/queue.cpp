@@ -8,6 +8,7 @@
 #include <amqp_tcp_socket.h>
 #endif
 
+#include <span>
 #include <stdexcept>
 
 namespace shop {
@@ -17,6 +18,8 @@ constexpr amqp_channel_t kChannel = 1;
 constexpr int kHeartbeatSeconds = 60;
 // A crash counts as a delivery of every open message. With one, a message that crashes us takes no others with it.
 constexpr std::uint16_t kPrefetch = 1;
+// Of the argument that says where to start in a stream, and of the header that gives a message's place in it.
+constexpr const char* kOffsetName = "x-stream-offset";
 
 void require(int status, const std::string& action) {
   if (status != AMQP_STATUS_OK) throw std::runtime_error("cannot " + action + ": " + amqp_error_string2(status));
@@ -26,7 +29,8 @@ std::string text(amqp_bytes_t bytes) { return {static_cast<const char*>(bytes.by
 
 }  // namespace
 
-Queue::Queue(std::string url, const std::string& name) : connection_(amqp_new_connection(), amqp_destroy_connection) {
+Queue::Queue(std::string url, const std::string& name, std::optional<std::int64_t> offset)
+    : connection_(amqp_new_connection(), amqp_destroy_connection) {
   auto* connection = connection_.get();
   amqp_connection_info broker{};
   require(amqp_parse_url(url.data(), &broker), "read the broker's URL");
@@ -40,8 +44,9 @@ Queue::Queue(std::string url, const std::string& name) : connection_(amqp_new_co
   require_reply("open a channel");
   amqp_basic_qos(connection, kChannel, 0, kPrefetch, /*global=*/0);
   require_reply("set the prefetch");
+  amqp_table_entry_t start{amqp_cstring_bytes(kOffsetName), {AMQP_FIELD_KIND_I64, {.i64 = offset.value_or(0)}}};
   amqp_basic_consume(connection, kChannel, amqp_cstring_bytes(name.c_str()), amqp_empty_bytes, /*no_local=*/0,
-                     /*no_ack=*/0, /*exclusive=*/0, amqp_empty_table);
+                     /*no_ack=*/0, /*exclusive=*/0, {offset ? 1 : 0, &start});
   require_reply("consume from the queue " + name);
 }
 
@@ -59,6 +64,10 @@ std::optional<Delivery> Queue::next(std::chrono::microseconds timeout) {
   Delivery delivery{envelope.delivery_tag, "", "", text(envelope.message.body)};
   if ((properties._flags & AMQP_BASIC_MESSAGE_ID_FLAG) != 0) delivery.id = text(properties.message_id);
   if ((properties._flags & AMQP_BASIC_TYPE_FLAG) != 0) delivery.type = text(properties.type);
+  const int headers = (properties._flags & AMQP_BASIC_HEADERS_FLAG) != 0 ? properties.headers.num_entries : 0;
+  for (const auto& header : std::span{properties.headers.entries, static_cast<std::size_t>(headers)}) {
+    if (text(header.key) == kOffsetName) delivery.offset = header.value.value.i64;
+  }
   return delivery;
 }
 

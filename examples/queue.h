@@ -15,13 +15,15 @@ struct Delivery {
   std::string id;  // empty if the message has none, as is the type
   std::string type;
   std::string body;
+  std::int64_t offset = 0;  // its place, if it is from a stream
 };
 
 // A subscription to one RabbitMQ queue. Errors are thrown, and leave it unusable. The broker takes back any delivery
 // that is still open when the connection ends.
 class Queue {
  public:
-  Queue(std::string url, const std::string& name);
+  // With an `offset`, the queue is a stream, and is read from there on.
+  Queue(std::string url, const std::string& name, std::optional<std::int64_t> offset = {});
 
   // Nothing if `timeout` passes first.
   std::optional<Delivery> next(std::chrono::microseconds timeout);

@@ -35,6 +35,9 @@ class Destination {
   /// Delivers nothing and changes nothing. Blocks.
   virtual void check(Findings& findings) const = 0;
 
+  /// What an operator has to know before sending events again, if anything.
+  [[nodiscard]] virtual std::string caveat_of_resending() const { return {}; }
+
   /// Throws InvalidEvent if the sink would. It asks no server, and shows no secret.
   [[nodiscard]] virtual Rehearsal rehearse(const Message& message) = 0;
 

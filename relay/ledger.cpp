@@ -39,6 +39,7 @@ void Ledger::add(Lsn checkpoint) {
 void Ledger::restart() {
   entries_.clear();
   bytes_ = 0;
+  setting_aside_ = 0;
   // After a restore the old position could lie beyond events that are new.
   position_ = {};
   last_transaction_.reset();
@@ -62,6 +63,9 @@ Ledger::Entry* Ledger::first_waiting() {
 
 void Ledger::move(Entry& entry, Stage stage) {
   invariant(entry.stage != Stage::settled);
+  const auto sets_aside = [](Stage each) { return each == Stage::parking || each == Stage::deferring; };
+  if (sets_aside(entry.stage)) --setting_aside_;
+  if (sets_aside(stage)) ++setting_aside_;
   entry.stage = stage;
   if (stage == Stage::waiting) waiting_from_ = std::min(waiting_from_, entry.ticket);
   if (stage == Stage::settled) retire_settled();

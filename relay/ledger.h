@@ -42,6 +42,8 @@ class Ledger {
 
   [[nodiscard]] bool has_room() const { return entries_.size() < limits_.events && bytes_ < limits_.bytes.count; }
   [[nodiscard]] bool empty() const { return entries_.empty(); }
+  /// Whether an event is on its way to the table of parked or deferred events.
+  [[nodiscard]] bool is_setting_aside() const { return setting_aside_ > 0; }
   [[nodiscard]] const Position& position() const { return position_; }
 
   /// Leaves out an event that was already settled before a restart().
@@ -51,6 +53,8 @@ class Ledger {
   /// For a new source connection, which hands out again whatever the slot has not passed. Forgets the unsettled
   /// events and the position. Tickets are never reused.
   void restart();
+  /// After this, add() leaves nothing out that was settled before.
+  void forget_settled() { recent_ = {}; }
 
   /// These give null if there is no such entry. An entry stays in place until it is retired.
   [[nodiscard]] Entry* find(Ticket ticket);
@@ -70,6 +74,7 @@ class Ledger {
   Ticket next_ticket_ = 1;
   Ticket waiting_from_ = 1;  ///< No earlier entry is waiting.
   std::uint64_t bytes_ = 0;
+  std::size_t setting_aside_ = 0;
   Position position_;
   std::optional<Transaction> last_transaction_;
   RecentlySettled recent_;

@@ -78,6 +78,10 @@ void Pipeline::follow_source(Instant now) {
   // A new stream starts again from the slot, and a standby's unsettled events are now another relay's.
   sink_.take_back();
   ledger_.restart();
+  if (const auto* origin = source_.origin()) {
+    ledger_.forget_settled();  // the sink knows better what is stored, and would take a missing event for a restore
+    sink_.follow(*origin);
+  }
   window_.restart();
   settler_.restart();
   const bool defers = source_state_ == SourceState::streaming && (config_.may_defer() || source_.has_deferred_events());
@@ -242,6 +246,8 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
     dispose(*entry, Policy::park, now);
     return true;
   }
+  // A gap in an unbroken run makes the destination drop that event if another relay sends it, so it must be safe first.
+  if (ledger_.is_setting_aside() && source_.origin() != nullptr && mapping_.is_valid(entry->event)) return false;
   const bool needs_solitude = entry->refusal == Verdict::suspect;
   if (needs_solitude ? retrier_.in_flight() > 0 : retrier_.needs_solitude()) return false;
   if (!sink_takes_more(now)) return false;

@@ -33,8 +33,9 @@ target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_
 file(GLOB integration_sources CONFIGURE_DEPENDS integration/*.cpp)
 add_executable(integration_tests ${integration_sources})
 target_link_libraries(integration_tests PRIVATE test_support GTest::gtest_main)
-add_dependencies(integration_tests payment fulfilment reference-files)
-target_compile_definitions(integration_tests PRIVATE OUTBOX_REFERENCE_DIR="${PROJECT_BINARY_DIR}/reference")
+add_dependencies(integration_tests payment fulfilment revenue reference-files)
+target_compile_definitions(integration_tests PRIVATE OUTBOX_REFERENCE_DIR="${PROJECT_BINARY_DIR}/reference"
+                                                     OUTBOX_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/examples")
 
 # OUTBOX_TEST_PLUGINS decides which tests exist. Naming it here makes CTest list them again when it changes.
 function(discover_integration_tests label filter timeout)
@@ -88,6 +89,10 @@ foreach(concurrency 1 4)
   add_test(NAME Chaos.EachFaultOnceOverHttp/${concurrency} COMMAND chaos --seed 5 --to http --http-concurrency ${concurrency})
   set_tests_properties(Chaos.EachFaultOnceOverHttp/${concurrency} PROPERTIES LABELS slow TIMEOUT 1800)
 endforeach()
+add_test(NAME Chaos.EachFaultOnceIntoAStream COMMAND chaos --seed 6 --to stream --tables)
+add_test(NAME Chaos.EachFaultOnceIntoAReplicatedStream COMMAND chaos --seed 7 --to stream --cluster)
+set_tests_properties(Chaos.EachFaultOnceIntoAStream Chaos.EachFaultOnceIntoAReplicatedStream
+                     PROPERTIES LABELS slow TIMEOUT 1800)
 foreach(plugin pgoutput wal2json)
   if("$ENV{OUTBOX_TEST_PLUGINS}" MATCHES "^$|${plugin}")
     add_test(NAME Chaos.EachFaultOnceOverSeveralTables/${plugin} COMMAND chaos --seed 4 --tables --plugin ${plugin})

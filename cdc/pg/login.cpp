@@ -15,7 +15,7 @@ namespace {
 class Parameters {
  public:
   Parameters(const PostgresAddress& address, bool replication)
-      : password_(address.password_file.empty() ? "" : read_secret(address.password_file)),
+      : password_(address.password_file.empty() ? "" : read_secret(address.password_file, "--postgres-password-file")),
         name_(address.client_name.substr(0, 63)) {  // the server would cut it too, with a notice on stderr
     add("fallback_application_name", name_.c_str());
     // Even a default of ours would beat the user's variable.

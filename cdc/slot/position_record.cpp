@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cdc/slot/bookkeeping.h"
+#include "cdc/slot/timelines.h"
 
 namespace outbox {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 std::optional<Lsn> find_fork(const PgConnection& sql, std::int64_t recorded, std::int64_t current) {
   if (recorded > current) return std::nullopt;
   PgConnection replication{sql.server(), PgConnection::Mode::replication};
-  return end_of_timeline(replication.query(fmt::format("TIMELINE_HISTORY {}", current)).text("content"), recorded);
+  const auto ends = earlier_timelines(replication, current);
+  return ends.contains(recorded) ? std::optional{ends.at(recorded)} : std::nullopt;
 }
 
 }  // namespace
@@ -53,15 +55,6 @@ std::optional<PositionRecord> find_position(PgConnection& sql, const std::string
 // A new row filter gives the table a new membership.
 std::string counting_of(const CaptureIdentity& capture) {
   return fmt::format("{} {} {}", capture.table_oid, capture.membership_oid, capture.message_prefix);
-}
-
-// Each line is a timeline, the LSN at which it was left, and a reason, with tabs between them.
-std::optional<Lsn> end_of_timeline(std::string_view history, std::int64_t timeline) {
-  for (const auto line : split(history, '\n')) {
-    const auto fields = split(trim(line), '\t');
-    if (fields.size() >= 2 && parse_integer<std::int64_t>(fields[0]) == timeline) return Lsn::parse(fields[1]);
-  }
-  return std::nullopt;
 }
 
 }  // namespace outbox

@@ -39,7 +39,4 @@ inline constexpr std::string_view kWrittenHere = "(p.origin = outbox_relay.origi
 /// What decides which changes of a transaction are events. An ordinal means the same only while this does.
 [[nodiscard]] std::string counting_of(const CaptureIdentity& capture);
 
-/// Where a timeline ended, by the text of a later timeline's history file. Nothing if it is no ancestor.
-[[nodiscard]] std::optional<Lsn> end_of_timeline(std::string_view history, std::int64_t timeline);
-
 }  // namespace outbox

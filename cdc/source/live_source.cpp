@@ -9,6 +9,7 @@
 #include "cdc/slot/requirements.h"
 #include "cdc/slot/roster.h"
 #include "cdc/slot/standing.h"
+#include "cdc/slot/timelines.h"
 #include "cdc/slot/warnings.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
@@ -53,11 +54,11 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
     StreamRange range{.start = found.confirmed};
     if (barrier_) range.end = *barrier_;
-    SessionParts parts{.reader = std::make_unique<SlotReader>(
-                           std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication), found.name,
-                           capture.plugin, decoder_config(sql, capture, types), range),
-                       .slot = found.name,
-                       .tables = tables_};
+    auto replication = std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication);
+    SessionParts parts{.slot = found.name, .tables = tables_};
+    if (config_.finds_origin) parts.origin = identify_origin(*replication, found.name);
+    parts.reader = std::make_unique<SlotReader>(std::move(replication), found.name, capture.plugin,
+                                                decoder_config(sql, capture, types), range);
     parts.reader->pause_at_new_tables(found.name, horizon);
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
@@ -66,6 +67,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.has_deferred_events = find_record(sql, slot.name).value_or(SlotRecord{}).has_deferred_events;
     if (parts.has_deferred_events) require_shelf(sql, Shelf::deferred, slot.name);
     parts.reader->resume(slot.confirmed, {});
+    if (parts.origin) parts.origin->resume = {slot.confirmed};
     if (records) resume_from_record(sql, slot, shared, stamp, types, parts);
 
     log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
@@ -146,6 +148,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (comparison.concern) log::warning("{}", comparison.concern->what());
     const auto resume = comparison.resume_point(slot.confirmed, capture.identity);
     parts.reader->resume(slot.confirmed, resume);
+    if (parts.origin) parts.origin->resume = resume;
     if (resume.lsn > slot.confirmed || resume.is_inside_transaction()) {
       log::info("resuming from the recorded LSN {}{}", resume.lsn.str(),
                 resume.is_inside_transaction()

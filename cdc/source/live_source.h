@@ -14,6 +14,7 @@ struct LiveConfig {
   Bytes history;
   /// The source is exhausted after the transactions that were committed before it first connected.
   bool drain = false;
+  bool finds_origin = false;  ///< See Source::origin().
   /// If set, it is called at each check, on another thread.
   std::function<void(const SlotFigures&)> observer;
   /// The same, but called whenever the slot and the table have been looked at, by a standby too.

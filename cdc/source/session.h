@@ -28,6 +28,7 @@ struct SessionParts {
   std::function<void(PgConnection&, const Slot&, const Stall&)> upkeep;
 
   bool has_deferred_events = false;
+  std::optional<Origin> origin;
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::map<TableNumber, std::vector<std::string>> needed_columns;

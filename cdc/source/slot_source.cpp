@@ -52,6 +52,9 @@ class SlotSource final : public Source {
   }
 
   [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
+  [[nodiscard]] const Origin* origin() const override {
+    return session_ && session_->parts().origin ? &*session_->parts().origin : nullptr;
+  }
   [[nodiscard]] bool has_deferred_events() const override { return session_ && session_->parts().has_deferred_events; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }

@@ -7,13 +7,14 @@
 #include "base/text.h"
 #include "publisher/amqp/exchanges.h"
 #include "publisher/http/endpoint.h"
+#include "publisher/stream/stream.h"
 
 namespace outbox {
 namespace {
 
 bool is_among(std::string_view name, std::string_view names) { return std::ranges::count(split(names, ' '), name) > 0; }
 
-void refuse_if(bool clash, const std::string& cause, const char* remedy) {
+void refuse_if(bool clash, const std::string& cause, const std::string& remedy) {
   if (clash) throw Error{Fault::config, cause, remedy};
 }
 
@@ -26,16 +27,23 @@ ExchangesConfig exchanges_of(const Settings& settings) {
   return config;
 }
 
+stream::Config stream_of(const Settings& settings) {
+  auto config = settings.stream;
+  config.broker = settings.broker;
+  config.broker.addresses = settings.stream.broker.addresses;
+  return config;
+}
+
 // Whoever names a certificate believes that the connection is encrypted.
 void refuse_broker_clashes(const BrokerConfig& general) {
   for (const auto& address : general.addresses) {
     const auto broker = general.at(address);
     refuse_if(!(broker.ca_file + broker.cert_file + broker.key_file).empty() && !address.tls,
               "--amqp-ca, --amqp-cert or --amqp-key is set, but a URL would connect without TLS",
-              "start it with amqps://");
+              fmt::format("start it with {}://", address.protocol.tls_scheme));
     refuse_if(!broker.key_file.empty() && broker.cert_file.empty(), "--amqp-key needs --amqp-cert", "add it");
     refuse_if(address.options.login == BrokerAddress::Login::certificate && broker.cert_file.empty(),
-              "auth_mechanism=external in --amqp needs --amqp-cert", "add it");
+              "auth_mechanism=external in the broker's URL needs --amqp-cert", "add it");
   }
 }
 
@@ -63,7 +71,8 @@ void refuse_endpoint_clashes(const Settings& settings) {
 }  // namespace
 
 DestinationKind Settings::destination_kind() const {
-  return endpoint.url.empty() ? DestinationKind::exchanges : DestinationKind::endpoint;
+  if (!endpoint.url.empty()) return DestinationKind::endpoint;
+  return stream.broker.addresses.empty() ? DestinationKind::exchanges : DestinationKind::stream;
 }
 
 std::string Settings::kind_of_server() const {
@@ -71,8 +80,9 @@ std::string Settings::kind_of_server() const {
 }
 
 std::unique_ptr<Destination> Settings::make_destination() const {
-  return destination_kind() == DestinationKind::endpoint ? make_endpoint(endpoint)
-                                                         : make_exchanges(exchanges_of(*this));
+  const auto kind = destination_kind();
+  if (kind == DestinationKind::stream) return stream::make_stream(stream_of(*this));
+  return kind == DestinationKind::endpoint ? make_endpoint(endpoint) : make_exchanges(exchanges_of(*this));
 }
 
 void require_applicable(std::string_view setting, const std::string& origin, const Settings& settings) {
@@ -81,19 +91,29 @@ void require_applicable(std::string_view setting, const std::string& origin, con
       "max-message-size";
   constexpr std::string_view kOfQueues =
       "on-unroutable allow-unroutable on-nack max-deferred max-deferred-bytes queue bind to-queue";
-  if (settings.destination_kind() != DestinationKind::endpoint) {
-    return refuse_if(setting.starts_with("http-") && setting != "http-url", origin + " is for an HTTP endpoint",
-                     "add --http-url, or leave it out");
-  }
-  refuse_if(setting == "amqp", origin + " and --http-url name two destinations",
+  using enum DestinationKind;
+  const auto kind = settings.destination_kind();
+  const std::string chooser = kind == endpoint ? "--http-url" : "--stream-url";
+  refuse_if((kind != exchanges && setting == "amqp") ||
+                (kind == endpoint && setting == "stream-url" && !settings.stream.broker.addresses.empty()),
+            fmt::format("{} and {} name two destinations", origin, chooser),
             "leave one out; for both, run two relays, each with its own --slot");
-  refuse_if(is_among(setting, kOfBrokers) || is_among(setting, kOfQueues), origin + " does not apply to --http-url",
+  if (setting.ends_with("-url")) return;
+  refuse_if(kind != endpoint && setting.starts_with("http-"), origin + " is for an HTTP endpoint",
+            "add --http-url, or leave it out");
+  refuse_if(kind != stream && setting.starts_with("stream"), origin + " is for a stream",
+            "add --stream-url, or leave it out");
+  refuse_if((kind == endpoint && is_among(setting, kOfBrokers)) || (kind != exchanges && is_among(setting, kOfQueues)),
+            fmt::format("{} does not apply to {}", origin, chooser),
             setting == "max-message-size" ? "use --http-max-request-size" : "leave it out");
 }
 
 void refuse_destination_clashes(const Settings& settings) {
-  settings.destination_kind() == DestinationKind::endpoint ? refuse_endpoint_clashes(settings)
-                                                           : refuse_broker_clashes(settings.broker);
+  const auto kind = settings.destination_kind();
+  refuse_if(kind != DestinationKind::stream && settings.init.servers == InitSettings::Servers::only_stream,
+            "--only stream needs --stream-url", "add it");
+  if (kind == DestinationKind::endpoint) return refuse_endpoint_clashes(settings);
+  refuse_broker_clashes(kind == DestinationKind::stream ? stream_of(settings).broker : settings.broker);
 }
 
 }  // namespace outbox

@@ -11,6 +11,7 @@
 #include "publisher/amqp/topology.h"
 #include "publisher/destination.h"
 #include "publisher/http/config.h"
+#include "publisher/stream/config.h"
 #include "relay/pipeline.h"
 #include "telemetry/monitor.h"
 
@@ -20,10 +21,10 @@ inline constexpr std::string_view kDefaultSlot = "outbox_relay";
 inline constexpr std::string_view kDefaultTable = "outbox";
 inline constexpr std::size_t kLongestAmqpName = 255;
 
-enum class DestinationKind { exchanges, endpoint };
+enum class DestinationKind { exchanges, endpoint, stream };
 
 struct InitSettings {
-  enum class Servers { both, postgres, destination };
+  enum class Servers { both, postgres, destination, only_stream };
 
   SetupOptions setup;
   Servers servers = Servers::both;
@@ -76,6 +77,7 @@ struct Settings {
 
   BrokerConfig broker;
   EndpointConfig endpoint;
+  stream::Config stream;  ///< Of its broker, only the addresses are set here.
   MappingConfig mapping;
   PipelineConfig pipeline;
 

@@ -52,7 +52,8 @@ void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolve
 }
 
 bool may_hold_secret(std::string_view name, std::string_view value) {
-  if (name != "postgres" && name != "amqp") return name == "header" || name == "http-header" || name == "http-url";
+  if (name != "postgres" && name != "amqp" && name != "stream-url")
+    return name == "header" || name == "http-header" || name == "http-url";
   const auto login = value.substr(0, value.rfind('@') + 1);
   return std::ranges::count(login, ':') > 1 || value.find_first_of("%?") != std::string_view::npos ||
          value.find("password") != std::string_view::npos || value.find("secret") != std::string_view::npos;
@@ -87,7 +88,7 @@ std::vector<GivenFlag> flags_to_repeat(const CommandLine& command) {
   }
   // The addresses are long and say the least, so they go last.
   const auto is_address = [](const GivenFlag& flag) {
-    return flag.name == "postgres" || flag.name == "amqp" || flag.name == "http-url";
+    return flag.name == "postgres" || flag.name == "amqp" || flag.name.ends_with("-url");
   };
   std::vector<GivenFlag> addresses;
   std::ranges::copy_if(flags, std::back_inserter(addresses), is_address);

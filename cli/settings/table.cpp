@@ -58,6 +58,13 @@ void add_http_header(Settings& s, Text text) {
     throw Error{Fault::config, "the value of header " + name + " is not one line of ASCII text", "percent-encode it"};
 }
 
+void add_broker(Settings& s, BrokerConfig& broker, std::string_view flag, BrokerAddress address) {
+  if (address.options.heartbeat == 0s)
+    s.warnings.push_back(std::string{flag} +
+                         " has heartbeat=0, but the relay needs heartbeats; it goes by --heartbeat");
+  broker.addresses.push_back(std::move(address));
+}
+
 // clang-format off
 constexpr auto kGeneralSettings = std::to_array<Setting>({
   {"config", single, "FILE", "", "TOML file of settings",
@@ -84,19 +91,24 @@ constexpr auto kDatabaseSettings = std::to_array<Setting>({
 
 constexpr auto kBrokerSettings = std::to_array<Setting>({
   {"amqp", urls, "URL", "", "broker; repeat for several, tried in turn (default: amqp://localhost)",
-   [](Settings& s, Text v) {
-     s.broker.addresses.push_back(BrokerAddress::parse(v));
-     if (s.broker.addresses.back().options.heartbeat == 0s)
-       s.warnings.emplace_back("--amqp has heartbeat=0, but the relay needs heartbeats; it goes by --heartbeat");
-   }},
+   [](Settings& s, Text v) { add_broker(s, s.broker, "--amqp", BrokerAddress::parse(v)); }},
   {"amqp-password-file", single, "FILE", "", "the broker password; read for each connection",
    [](Settings& s, Text v) { s.broker.password_file = v; }},
-  {"amqp-ca", single, "FILE", "", "CA certificates for amqps (default: the system's)",
+  {"amqp-ca", single, "FILE", "", "CA certificates for TLS to the broker (default: the system's)",
    [](Settings& s, Text v) { s.broker.ca_file = v; }},
-  {"amqp-cert", single, "FILE", "", "client certificate for amqps",
+  {"amqp-cert", single, "FILE", "", "client certificate for TLS to the broker",
    [](Settings& s, Text v) { s.broker.cert_file = v; }},
   {"amqp-key", single, "FILE", "", "its key (default: in the same file)",
    [](Settings& s, Text v) { s.broker.key_file = v; }},
+});
+
+constexpr auto kStreamSettings = std::to_array<Setting>({
+  {"stream-url", urls, "URL", "", "store events once in a stream of this broker, in place of --amqp; repeatable",
+   [](Settings& s, Text v) {
+     add_broker(s, s.stream.broker, "--stream-url", BrokerAddress::parse(v, kStreamProtocol));
+   }},
+  {"stream", single, "NAME", "", "the stream (default: outbox)",
+   [](Settings& s, Text v) { s.stream.name = values::name(trim(v), kLongestAmqpName); }},
 });
 
 constexpr auto kEndpointSettings = std::to_array<Setting>({
@@ -208,17 +220,18 @@ constexpr auto kTuningSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.postgres.timeout = values::duration(v); }},
   {"confirm-timeout", single, "TIME", "", "how long the destination may take to confirm (default: 30s)",
    [](Settings& s, Text v) { s.broker.confirm_timeout = s.endpoint.timeout = values::duration(v, 100ms); }},
-  {"heartbeat", single, "TIME", "", "AMQP heartbeat; a broker silent for two is gone (default: 10s)",
+  {"heartbeat", single, "TIME", "", "the broker's heartbeat; one silent for two is gone (default: 10s)",
    [](Settings& s, Text v) { s.broker.heartbeat = values::duration(v, 1s, 1h); }},
   {"check-interval", single, "TIME", "", "how often the slot and the table are checked (default: 5s)",
    [](Settings& s, Text v) { s.check_interval = values::duration(v, 10ms); }},
 });
 
 constexpr auto kVerbSettings = std::to_array<Setting>({
-  {"only", single, "postgres|amqp", "init", "set up just one of the servers",
+  {"only", single, "postgres|amqp|stream", "init", "set up just one of the servers",
    [](Settings& s, Text v) {
      using enum InitSettings::Servers;
-     s.init.servers = values::choice<InitSettings::Servers>(v, {{"postgres", postgres}, {"amqp", destination}});
+     s.init.servers = values::choice<InitSettings::Servers>(
+         v, {{"postgres", postgres}, {"amqp", destination}, {"stream", only_stream}});
    }},
   {"plugin", single, "wal2json|pgoutput", "init", "plugin of a new slot (default: wal2json if it can serve)",
    [](Settings& s, Text v) {
@@ -229,6 +242,12 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::relay)); }},
   {"bind", pairs, "NAME=PATTERN", "init", "bind a queue that its consumer has declared; repeatable",
    [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::consumer)); }},
+  {"stream-max-age", single, "TIME", "init", "how long a new stream keeps events; 0 for no limit (default: 7d)",
+   [](Settings& s, Text v) { s.stream.retention.age = values::duration(v, 0s, 36500 * 24h); }},
+  {"stream-max-size", single, "SIZE", "init", "how much a new stream keeps; 0 for no limit (default: 20GB)",
+   [](Settings& s, Text v) { s.stream.retention.size = values::size(v, {0}); }},
+  {"stream-segment-size", single, "SIZE", "init", "how much of a new stream is removed at a time (default: 100MB)",
+   [](Settings& s, Text v) { s.stream.retention.segment_size = values::size(v); }},
   {"create-table", flag, "", "init", "create the table although its name is not outbox",
    [](Settings& s, Text v) { s.init.create_table = values::flag(v); }},
   {"no-create-table", flag, "", "init", "never create the table, because migrations do",
@@ -295,6 +314,7 @@ constexpr auto kResendSettings = std::to_array<Setting>({
 constexpr auto kGroups = std::to_array<SettingGroup>({{"General", kGeneralSettings},
                                                       {"PostgreSQL", kDatabaseSettings},
                                                       {"RabbitMQ", kBrokerSettings},
+                                                      {"Streams", kStreamSettings},
                                                       {"HTTP", kEndpointSettings},
                                                       {"Messages", kMessageSettings},
                                                       {"Policies", kPolicySettings},

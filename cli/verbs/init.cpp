@@ -39,7 +39,7 @@ int init(const Settings& settings) {
   const auto target = settings.make_destination();
   if (settings.init.servers != postgres) target->require_declarable();  // so that the database is not left half set up
 
-  if (settings.init.servers != destination) {
+  if (settings.init.servers == both || settings.init.servers == postgres) {
     auto options = settings.init.setup;
     options.table = table_creation(settings);
     options.parks = settings.store_needs().sets_aside();

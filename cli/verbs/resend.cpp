@@ -76,6 +76,8 @@ Counts resend(const Settings& settings, const Resend& job) {
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
   const auto destination = settings.make_destination();
+  if (const auto caveat = destination->caveat_of_resending(); !dry_run && !caveat.empty())
+    log::warning("{}: {}", job.verb, caveat);
   const auto sink = dry_run ? make_dry_run_sink(*destination, job.whereabouts) : destination->open_sink();
   const auto store = make_postgres_store(settings.postgres, settings.capture(job.tables), settings.cleanup);
   auto mapping = settings.make_mapping();

@@ -60,13 +60,14 @@ void relay(const Settings& settings, Monitor* monitor) {
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
   if (settings.run.drain) config.patience = settings.timeout();
   config.park_command = suggested_command("parked add");
-  LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain};
+  const auto sink = destination->open_sink();
+  LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain,
+                  sink->stores_once()};
   if (monitor != nullptr) {
     live.observer = monitor->slot_observer();
     live.on_identified = monitor->subject_observer();
   }
   const auto source = make_live_source(settings.postgres, settings.check_interval, std::move(live));
-  const auto sink = destination->open_sink();
   const auto store = make_postgres_store(settings.postgres, settings.capture(TableChoice::some), settings.cleanup);
   Pipeline pipeline{*source, *sink, *store, mapping, config};
 

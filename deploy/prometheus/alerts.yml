@@ -67,6 +67,13 @@ groups:
         annotations:
           summary: Events were set aside. See `outbox-relay parked list`.
 
+      # Not increase(): a relay that starts on a restored database has counted it before its first scrape.
+      - alert: OutboxRelayDatabaseRestored
+        expr: max by (job) (outbox_relay_restores_total > 0 unless outbox_relay_restores_total == outbox_relay_restores_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: The stream has events that the database has lost. Reconcile its consumers.
+
       # A short spell is what deferring is for.
       - alert: OutboxRelayDeferredMessages
         expr: max by (job) (outbox_relay_oldest_deferred_age_seconds) > 600

@@ -116,6 +116,15 @@ tests:
       - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="OutboxRelayParkedMessages"}', value: 1}]}
       - {expr: *firing, eval_time: 33m, exp_samples: []}
 
+  - name: a restore alerts for an hour, also if it was counted before the first scrape
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_restores_total{job="shop"}', values: 1x70}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OutboxRelayDatabaseRestored"}', value: 1}]}
+      - {expr: 'ALERTS{alertname="OutboxRelayDatabaseRestored"}', eval_time: 65m, exp_samples: []}
+
   - name: deferred messages alert only when one has waited long
     interval: 1m
     input_series:

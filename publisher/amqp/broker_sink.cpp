@@ -1,8 +1,8 @@
 #include "publisher/amqp/broker_sink.h"
 
 #include "base/job.h"
-#include "publisher/amqp/broker_supervisor.h"
 #include "publisher/amqp/channel.h"
+#include "publisher/broker/supervisor.h"
 
 namespace outbox {
 namespace {

@@ -7,10 +7,10 @@
 
 #include "base/sink.h"
 #include "publisher/amqp/blame.h"
-#include "publisher/amqp/broker_supervisor.h"
 #include "publisher/amqp/confirms.h"
 #include "publisher/amqp/connection.h"
 #include "publisher/amqp/frames.h"
+#include "publisher/broker/supervisor.h"
 
 namespace outbox {
 

@@ -37,9 +37,7 @@ void check_broker(const BrokerConfig& config, const std::set<std::optional<std::
   }
   // Every address has failed, and the findings say why.
   if (!broker) return;
-  for (auto& finding : std::span{findings}.subspan(first)) {  // one node is enough to run
-    if (finding.status == Finding::Status::failed) finding.status = Finding::Status::warning;
-  }
+  soften(std::span{findings}.subspan(first));  // one node is enough to run
   for (const auto& exchange : exchanges) {
     examine(findings, "exchange", [&] {
       if (!exchange) return std::string{"not tried, since rows choose theirs"};

@@ -19,6 +19,16 @@ namespace {
 constexpr timeval kAnswerTimeout{.tv_sec = 10};
 constexpr timeval kGoodbyeTimeout{.tv_usec = 200'000};
 
+amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAddress& address,
+                              const BrokerConfig& config, TlsSession& session) {
+  auto* socket = amqp_ssl_socket_new(connection);
+  if (socket == nullptr) throw Error{Fault::temporary, "cannot set up TLS"};
+  // OpenSSL checks the name during the handshake. The library's own check comes later and cannot match an IP address.
+  amqp_ssl_socket_set_verify_hostname(socket, 0);
+  configure_tls(static_cast<SSL_CTX*>(amqp_ssl_socket_get_context(socket)), address, config, session);
+  return socket;
+}
+
 }  // namespace
 
 std::optional<Closure> Closure::from(const amqp_method_t& method) {
@@ -36,16 +46,9 @@ std::optional<Closure> Closure::from(const amqp_method_t& method) {
 BrokerConnection::BrokerConnection(const BrokerAddress& address, const BrokerConfig& general)
     : name_(address.str()), state_(nullptr, amqp_destroy_connection) {
   const auto config = general.at(address);
-  // A certificate can serve for TLS alone, so it is the login only where no user is named, or no password is taken.
-  std::vector mechanisms{AMQP_SASL_METHOD_PLAIN};
-  if (address.options.login == BrokerAddress::Login::certificate) {
-    mechanisms.front() = AMQP_SASL_METHOD_EXTERNAL;
-  } else if (address.options.login == BrokerAddress::Login::any && !config.cert_file.empty()) {
-    const bool has_password = address.names_user || !config.password_file.empty();
-    mechanisms.insert(has_password ? mechanisms.end() : mechanisms.begin(), AMQP_SASL_METHOD_EXTERNAL);
-  }
   std::optional<Error> first_refusal;
-  for (const auto mechanism : mechanisms) {
+  for (const auto way : config.logins(address)) {
+    const auto mechanism = way == BrokerAddress::Login::password ? AMQP_SASL_METHOD_PLAIN : AMQP_SASL_METHOD_EXTERNAL;
     // The library does not tell which mechanisms the broker offers, and each attempt uses up a connection.
     open_socket(address, config);
     const auto login = log_in(address, config, mechanism);
@@ -70,19 +73,11 @@ BrokerConnection::~BrokerConnection() {
 }
 
 std::unique_ptr<BrokerConnection> BrokerConnection::open(const BrokerConfig& config, std::size_t first) {
-  std::optional<Error> failure;
-  for (std::size_t tried = 0; tried < config.addresses.size(); ++tried) {
-    const auto index = (first + tried) % config.addresses.size();
-    try {
-      auto connection = std::make_unique<BrokerConnection>(config.addresses[index], config);
-      connection->index_ = index;
-      return connection;
-    } catch (const Error& error) {
-      // One node that refuses the login must not stop the relay while another is merely down.
-      if (!failure || failure->fault() != Fault::temporary) failure = error;
-    }
-  }
-  throw Error{*failure};
+  return try_in_turn(config, first, [&](std::size_t index) {
+    auto connection = std::make_unique<BrokerConnection>(config.addresses[index], config);
+    connection->index_ = index;
+    return connection;
+  });
 }
 
 void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerConfig& config) {
@@ -101,15 +96,16 @@ void BrokerConnection::open_socket(const BrokerAddress& address, const BrokerCon
 BrokerConnection::Login BrokerConnection::log_in(const BrokerAddress& address, const BrokerConfig& config,
                                                  amqp_sasl_method_enum mechanism) {
   const bool by_certificate = mechanism == AMQP_SASL_METHOD_EXTERNAL;
-  const auto password = config.password_file.empty() ? address.password : read_secret(config.password_file);
+  const auto password = config.password(address);
   // The broker announces an alarm only to a client that has this capability.
   const HeaderTable about_us{{"connection_name", {config.client_name}},
                              {"capabilities", {HeaderTable{{"connection.blocked", {true}}}}}};
   // With EXTERNAL the library needs some user name, which the broker ignores.
-  const auto reply = amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS,
-                                                static_cast<int>(address.options.frame_size.count),
-                                                static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(),
-                                                mechanism, address.user.c_str(), password.c_str());
+  const auto reply =
+      amqp_login_with_properties(get(), address.vhost.c_str(), AMQP_DEFAULT_MAX_CHANNELS,
+                                 static_cast<int>(address.options.frame_size.value_or(kPreferredFrameSize).count),
+                                 static_cast<int>(config.heartbeat / 1s), &AmqpTable{about_us}.get(), mechanism,
+                                 address.user.c_str(), password.c_str());
   if (reply.reply_type == AMQP_RESPONSE_NORMAL) return {.accepted = true};
   if (reply.library_error == AMQP_STATUS_BROKER_UNSUPPORTED_SASL_METHOD) return {};
   if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));
@@ -130,10 +126,7 @@ void BrokerConnection::open_channel() {
 
 void BrokerConnection::fail(std::string_view cause) {
   polite_ = false;
-  if (!tls_.objection.empty()) {
-    throw Error{Fault::login, fmt::format("no TLS connection to RabbitMQ at {}: {}", name_, tls_.objection),
-                "use a host name that its certificate lists, and check --amqp-ca, --amqp-cert and --amqp-key"};
-  }
+  tls_.require_no_objection(name_);
   throw Error{Fault::temporary, fmt::format("no connection to RabbitMQ at {}: {}", name_, cause),
               name_.starts_with("amqps") ? "check --amqp, and that the broker is running and has TLS on that port"
                                          : "check --amqp and that the broker is running"};

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "publisher/amqp/rabbitmq.h"
-#include "publisher/amqp/tls.h"
 #include "publisher/broker/address.h"
+#include "publisher/broker/tls.h"
 
 namespace outbox {
 
@@ -32,7 +32,7 @@ class BrokerConnection {
   BrokerConnection(const BrokerConnection&) = delete;
   BrokerConnection& operator=(const BrokerConnection&) = delete;
 
-  /// Tries each address once, from index `first` on. If all fail, throws the failure most likely to pass.
+  /// See try_in_turn().
   [[nodiscard]] static std::unique_ptr<BrokerConnection> open(const BrokerConfig& config, std::size_t first = 0);
 
   [[nodiscard]] amqp_connection_state_t get() const { return state_.get(); }

@@ -5,6 +5,7 @@
 #include "base/big_endian.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "publisher/broker/appearance.h"
 
 namespace outbox {
 namespace {
@@ -87,10 +88,7 @@ FrameEncoder::FrameEncoder(Bytes frame_size, Bytes max_message_size)
     : frame_size_(frame_size.count), max_message_size_(max_message_size), scratch_(frame_size_ * 2, '\0') {}
 
 void FrameEncoder::append_publish(const Message& message, std::string& out) {
-  if (message.body.size() > max_message_size_.count) {
-    throw InvalidEvent{fmt::format("its body has {} bytes, and --max-message-size allows {}", message.body.size(),
-                                   max_message_size_.count)};
-  }
+  require_body_within(max_message_size_, message);
   amqp_basic_publish_t publish{.exchange = short_string("exchange", message.route.target),
                                .routing_key = short_string("routing key", message.route.topic),
                                // Or the broker would confirm and discard a message that no queue matches.

@@ -11,10 +11,12 @@
 namespace outbox {
 namespace {
 
-[[noreturn]] void refuse(const std::string& cause) {
-  throw Error{Fault::config, "the URL " + cause,
-              "write amqp://user:password@host:5672/vhost, and percent-encode special characters (% as %25, / as %2F)"};
-}
+class MalformedUrl : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] void refuse(const std::string& cause) { throw MalformedUrl{"the URL " + cause}; }
 
 std::string unescape(std::string_view text) {
   auto decoded = percent_decoded(text);
@@ -54,7 +56,8 @@ void read_tls_parameter(const std::string& name, const std::string& value, Broke
   const std::map<std::string, std::string*> files{
       {"cacertfile", &options.ca_file}, {"certfile", &options.cert_file}, {"keyfile", &options.key_file}};
   if (files.contains(name)) {
-    if (!address.tls) refuse_parameter(name, "is for TLS", "start the URL with amqps://");
+    if (!address.tls)
+      refuse_parameter(name, "is for TLS", fmt::format("start the URL with {}://", address.protocol.tls_scheme));
     *files.at(name) = value;
   } else if (name == "verify" || name == "server_name_indication") {
     if (value == (name == "verify" ? "verify_peer" : address.host)) return;
@@ -80,7 +83,8 @@ void read_parameter(const std::string& name, const std::string& value, BrokerAdd
   } else if (name == "channel_max") {
     whole_number(name, value, 65'535, "channels");  // the relay opens one, so it is within any limit
   } else if (name == "frame_max") {
-    if (const auto size = whole_number(name, value, 128 << 20, "bytes")) options.frame_size = {std::max(size, 8192U)};
+    if (const auto size = whole_number(name, value, 128 << 20, "bytes"))
+      options.frame_size = Bytes{std::max(size, 8192U)};
   } else if (name == "auth_mechanism") {
     const auto mechanism = lowercase(value);
     if (mechanism != "plain" && mechanism != "external")
@@ -95,19 +99,18 @@ void read_parameter(const std::string& name, const std::string& value, BrokerAdd
 
 }  // namespace
 
-BrokerAddress BrokerAddress::parse(std::string_view url) {
+BrokerAddress BrokerAddress::parse(std::string_view url, const BrokerProtocol& protocol) try {
   url = trim(url);
   const auto scheme_end = url.find("://");
   const auto scheme = lowercase(url.substr(0, scheme_end));
-  if (scheme_end == std::string_view::npos || (scheme != "amqp" && scheme != "amqps")) {
-    refuse("does not start with amqp:// or amqps://");
+  if (scheme_end == std::string_view::npos || (scheme != protocol.scheme && scheme != protocol.tls_scheme)) {
+    refuse(fmt::format("does not start with {}:// or {}://", protocol.scheme, protocol.tls_scheme));
   }
   url.remove_prefix(scheme_end + 3);
   if (url.find("://") != std::string_view::npos) refuse("holds a second URL (repeat the setting instead)");
 
-  BrokerAddress address;
-  address.tls = scheme == "amqps";
-  if (address.tls) address.port = 5671;
+  BrokerAddress address{.protocol = protocol, .tls = scheme == protocol.tls_scheme};
+  address.port = address.tls ? protocol.tls_port : protocol.port;
   // The last @ ends the credentials, so that no part of a password is ever taken for a host and logged.
   if (const auto at = url.rfind('@'); at != std::string_view::npos) {
     const auto credentials = url.substr(0, at);
@@ -131,6 +134,11 @@ BrokerAddress BrokerAddress::parse(std::string_view url) {
                    unescape(parameter.substr(std::min(equals + 1, parameter.size()))), address);
   }
   return address;
+} catch (const MalformedUrl& malformed) {
+  throw Error{
+      Fault::config, malformed.what(),
+      fmt::format("write {}://user:password@host:{}/vhost, and percent-encode special characters (% as %25, / as %2F)",
+                  protocol.scheme, protocol.port)};
 }
 
 BrokerConfig BrokerConfig::at(const BrokerAddress& address) const {
@@ -143,9 +151,22 @@ BrokerConfig BrokerConfig::at(const BrokerAddress& address) const {
   return config;
 }
 
+// A certificate can serve for TLS alone, so it is the login only where no user is named, or no password is taken.
+std::vector<BrokerAddress::Login> BrokerConfig::logins(const BrokerAddress& address) const {
+  using Login = BrokerAddress::Login;
+  if (address.options.login != Login::any) return {address.options.login};
+  if (cert_file.empty()) return {Login::password};
+  if (address.names_user || !password_file.empty()) return {Login::password, Login::certificate};
+  return {Login::certificate, Login::password};
+}
+
+std::string BrokerConfig::password(const BrokerAddress& address) const {
+  return password_file.empty() ? address.password : read_secret(password_file, "--amqp-password-file");
+}
+
 std::string BrokerAddress::str() const {
   const bool ipv6 = host.find(':') != std::string::npos;
-  return fmt::format("{}://{}:{}/{}", tls ? "amqps" : "amqp", ipv6 ? "[" + host + "]" : host, port,
+  return fmt::format("{}://{}:{}/{}", tls ? protocol.tls_scheme : protocol.scheme, ipv6 ? "[" + host + "]" : host, port,
                      vhost == "/" ? "" : vhost);
 }
 

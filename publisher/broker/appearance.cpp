@@ -1,5 +1,7 @@
 #include "publisher/broker/appearance.h"
 
+#include <fmt/core.h>
+
 #include "base/text.h"
 
 namespace outbox {
@@ -19,6 +21,12 @@ Rehearsal as_consumers_see(const Message& message) {
   if (const auto priority = parse_integer<std::int64_t>(message.priority)) fields.push_back({"priority", {*priority}});
   if (message.time) fields.push_back({"timestamp", {message.time->time_since_epoch() / 1s}});
   return {std::move(fields), message.headers, std::string{message.body}};
+}
+
+void require_body_within(Bytes limit, const Message& message) {
+  if (message.body.size() <= limit.count) return;
+  throw InvalidEvent{
+      fmt::format("its body has {} bytes, and --max-message-size allows {}", message.body.size(), limit.count)};
 }
 
 }  // namespace outbox

@@ -19,7 +19,9 @@ const char* remedy_for(int status) {
     case 413: return "raise the endpoint's limit, and set --http-max-request-size to it";
     case 415: return "choose a --format and an --http-batch that the endpoint takes";
     case 431: return "raise the endpoint's limit for headers, or use --format cloudevents, which has them in the body";
-    default: return status >= 500 || status == 408 || status == 429 ? "trying again" : "see the endpoint's log";
+    case 429: return "it may pass, or else raise the endpoint's rate limit";
+    default:
+      return status >= 500 || status == 408 ? "it may pass, or else see the endpoint's log" : "see the endpoint's log";
   }
 }
 
@@ -43,14 +45,17 @@ Error explain(const HttpResponse& response, const HttpOrigin& endpoint) {
   }
   if (response.reach == HttpResponse::Reach::unreachable)
     return {Fault::temporary, fmt::format("cannot reach {}: {}", name, response.failure),
-            "check --http-url and the network"};
+            endpoint.tls ? "check --http-url, that its port serves TLS, and the network"
+                         : "check --http-url and the network"};
   if (response.status == 0) {
     return {Fault::temporary, fmt::format("{} gave no answer: {}", name, response.failure),
-            "trying again; a request may take as long as --confirm-timeout"};
+            "it may pass; a request may take as long as --confirm-timeout"};
   }
   const auto answer = answer_of(response);
   return {answer == Answer::failed || answer == Answer::overloaded ? Fault::temporary : Fault::config,
-          fmt::format("{} answered with status {}", name, response.status), remedy_for(response.status)};
+          fmt::format("{} answered with status {}{}", name, response.status,
+                      response.retry_after > 0s ? ", and asks for a pause of " + describe(response.retry_after) : ""),
+          remedy_for(response.status)};
 }
 
 }  // namespace outbox

@@ -27,7 +27,7 @@ std::vector<std::string> read_signing_keys(const std::string& path) {
       Fault::login, fmt::format("{} does not hold signing keys", cite(path)),
       "each is whsec_ and the base64 of at least 24 bytes, as from: echo whsec_$(openssl rand -base64 32)"};
   std::vector<std::string> keys;
-  std::istringstream words{read_secret(path)};
+  std::istringstream words{read_secret(path, "--http-signing-key-file")};
   for (std::string word; words >> word;) {
     auto key = from_base64(word.substr(word.starts_with(kPrefix) ? kPrefix.size() : 0));
     if (!key || key->size() < kShortestKey) throw Error{unfit};
@@ -51,7 +51,7 @@ std::string webhook_id(std::span<const Parcel> parcels) {
 Credentials Credentials::read(const EndpointConfig& config) {
   Credentials credentials{config.headers};
   for (const auto& [name, path] : config.header_files) {
-    const auto& header = credentials.headers.emplace_back(name, trim(read_secret(path)));
+    const auto& header = credentials.headers.emplace_back(name, trim(read_secret(path, "--http-header-file " + name)));
     if (is_header_value(header.second)) continue;
     throw Error{Fault::login, fmt::format("{} does not hold a value for header {}", cite(path), name),
                 "it must be one line of ASCII text"};

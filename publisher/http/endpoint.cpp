@@ -30,7 +30,7 @@ class Endpoint final : public Destination {
     });
     examine(findings, "http_credentials", [&] {
       const auto credentials = Credentials::read(config_);
-      if (!is_reached) return std::string{"not tried, since the endpoint was not reached"};
+      if (!is_reached) return std::string{"their files can be read; they are tried only once the endpoint is reached"};
       return takes_batches() ? try_empty_batch(client, credentials) : ask_for_options(client, credentials);
     });
   }

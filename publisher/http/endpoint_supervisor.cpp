@@ -37,6 +37,7 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
   if (answer == Answer::accepted) {
     backoff_.reset();
     rejected_.clear();
+    overloads_ = 0;
     return queue.accepted(response.id, outcomes);
   }
 
@@ -50,20 +51,36 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
     lose_touch(error, now);
     first.verdict = Verdict::unknown;
   } else if (answer == Answer::overloaded) {
-    if (may_post(now)) rest(backoff_.next(), now);
-    if (state_ == State::posting) trouble_.report(error.what());
-    first.verdict = Verdict::unknown;
+    first.verdict = judge_overload(response, error, now);
   } else if (answer == Answer::failed) {
     first.verdict = Verdict::unanswered;  // held, so that an operator can park an event that is the cause
   } else if (answer == Answer::bad_request) {
-    first = judge_rejection(parcels.front().ticket, error);
+    first = judge_rejection(parcels.front(), error);
   }
   if (answer != Answer::bad_request) rest(std::min(response.retry_after, kLongestRetryAfter), now);
   queue.failed(response.id, first.verdict, first.reason, outcomes);
 }
 
-Outcome EndpointSupervisor::judge_rejection(Ticket ticket, const Error& error) {
-  if (std::ranges::count(rejected_, ticket) == 0) {
+// One that lasts is a hold: the event is named and can be parked, since it may be the cause, and a stop does not wait.
+Verdict EndpointSupervisor::judge_overload(const HttpResponse& response, const Error& error, Instant now) {
+  constexpr int kMostPassingOverloads = 3;
+  constexpr Duration kLongestPassingRest = 2s;
+  if (may_post(now)) {
+    ++overloads_;
+    rest(backoff_.next(), now);
+  }
+  if (overloads_ > kMostPassingOverloads || response.retry_after > kLongestPassingRest) {
+    forget_overload();
+    return Verdict::unanswered;
+  }
+  if (state_ == State::posting) trouble_.report(error.what());
+  return Verdict::unknown;
+}
+
+// Parked events are expected to fail in a row, and those behind them must still get their turn.
+Outcome EndpointSupervisor::judge_rejection(const Parcel& parcel, const Error& error) {
+  const auto ticket = parcel.ticket;
+  if (!parcel.is_second_hand && std::ranges::count(rejected_, ticket) == 0) {
     if (rejected_.size() == kMostRejectedInARow) {
       return {ticket, Verdict::denied,
               fmt::format("{}, as it did for the {} events before; check that it takes this --format and --http-batch, "

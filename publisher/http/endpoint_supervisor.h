@@ -46,7 +46,8 @@ class EndpointSupervisor {
 
   void lose_touch(const Error& error, Instant now);
   void rest(Duration length, Instant now);
-  [[nodiscard]] Outcome judge_rejection(Ticket ticket, const Error& error);
+  [[nodiscard]] Outcome judge_rejection(const Parcel& parcel, const Error& error);
+  [[nodiscard]] Verdict judge_overload(const HttpResponse& response, const Error& error, Instant now);
 
   HttpOrigin endpoint_;
   Backoff backoff_;
@@ -55,6 +56,7 @@ class EndpointSupervisor {
   Phase phase_ = Phase::never_connected;  ///< With TLS 1.3, only an answer shows that our certificate was accepted.
   Instant rests_until_;
   std::vector<Ticket> rejected_;  ///< Since the last event was accepted.
+  int overloads_ = 0;             ///< The same. Concurrent ones count once.
   log::Trouble trouble_;
 };
 

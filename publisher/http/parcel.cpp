@@ -68,8 +68,13 @@ Parcel make_parcel(Ticket ticket, const Message& message, const EndpointConfig& 
   };
   require_room(message.body.size());
   if (message.format != Format::cloudevents)
-    return {ticket, message.ordering_key, message.id, headers_of(message), std::string{message.body}};
-  Parcel parcel{ticket, message.ordering_key, message.id, {}, structured_body(message)};
+    return {ticket,
+            message.ordering_key,
+            message.id,
+            headers_of(message),
+            std::string{message.body},
+            message.is_second_hand};
+  Parcel parcel{ticket, message.ordering_key, message.id, {}, structured_body(message), message.is_second_hand};
   require_room(parcel.body.size() + (config.batch > 1 ? 2 : 0));
   return parcel;
 }

@@ -16,6 +16,7 @@ struct Parcel {
   std::string id;
   HttpHeaders headers;  ///< None for a structured CloudEvent.
   std::string body;
+  bool is_second_hand = false;
 };
 
 /// Throws InvalidEvent if the message cannot be encoded, or would not fit a request even alone.

@@ -14,11 +14,26 @@ bool RequestQueue::has_room() const {
   // Concurrent requests need a look past the keys that are busy.
   constexpr std::size_t kRequestsAhead = 4;
   const auto requests = concurrency_ == 1 || is_wary_ ? 1 : concurrency_ * kRequestsAhead;
+  // Those of one key go one after another, so this is how many round trips a stop can take.
+  constexpr std::size_t kRequestsOfOneKey = 16;
+  const auto crowd = waiting_by_key_.find(last_key_);
+  if (crowd != waiting_by_key_.end() && crowd->second >= kRequestsOfOneKey * batch_now_) return false;
   return waiting_.size() < requests * batch_now_ && waiting_bytes_ < requests * request_size_.count;
 }
 
-void RequestQueue::add(Parcel parcel) {
+void RequestQueue::count_in(const Parcel& parcel) {
   waiting_bytes_ += parcel.body.size();
+  ++waiting_by_key_[parcel.key];
+}
+
+void RequestQueue::count_out(const Parcel& parcel) {
+  waiting_bytes_ -= parcel.body.size();
+  if (--waiting_by_key_[parcel.key] == 0) waiting_by_key_.erase(parcel.key);
+}
+
+void RequestQueue::add(Parcel parcel) {
+  count_in(parcel);
+  last_key_ = parcel.key;
   waiting_.push_back({std::move(parcel), ++last_place_, batch_});
 }
 
@@ -37,7 +52,7 @@ std::optional<RequestQueue::RequestId> RequestQueue::start() {
     most = std::min(most, next->largest_batch);
     size += next->parcel.body.size() + 1;
     if (!request.parcels.empty() && (request.parcels.size() >= most || size > request_size_.count)) break;
-    waiting_bytes_ -= next->parcel.body.size();
+    count_out(next->parcel);
     furthest_place_ = std::max(furthest_place_, next->place);
     request.parcels.push_back(std::move(next->parcel));
     request.places.push_back(next->place);
@@ -66,7 +81,7 @@ void RequestQueue::accepted(RequestId request, std::vector<Outcome>& outcomes) {
 void RequestQueue::split(RequestId request) {
   auto [parcels, places] = end(request);
   for (std::size_t index = parcels.size(); index-- > 0;) {
-    waiting_bytes_ += parcels[index].body.size();
+    count_in(parcels[index]);
     waiting_.push_front({std::move(parcels[index]), places[index], (parcels.size() + 1) / 2});
   }
 }
@@ -86,7 +101,7 @@ void RequestQueue::take_back(std::vector<Outcome>& outcomes) { give_back_after(f
 void RequestQueue::give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes) {
   std::erase_if(waiting_, [&](const Waiting& each) {
     if (each.place <= place) return false;
-    waiting_bytes_ -= each.parcel.body.size();
+    count_out(each.parcel);
     outcomes.push_back({each.parcel.ticket, Verdict::unsent});
     return true;
   });

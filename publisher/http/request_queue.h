@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <span>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -52,6 +53,8 @@ class RequestQueue {
     std::vector<std::uint64_t> places;
   };
 
+  void count_in(const Parcel& parcel);
+  void count_out(const Parcel& parcel);
   Running end(RequestId request);
   void give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes);
 
@@ -60,6 +63,8 @@ class RequestQueue {
   Bytes request_size_;
   std::deque<Waiting> waiting_;
   std::size_t waiting_bytes_ = 0;
+  std::unordered_map<std::uint64_t, std::size_t> waiting_by_key_;
+  std::uint64_t last_key_ = 0;  ///< Of the last event that came.
   std::map<RequestId, Running> running_;
   std::unordered_set<std::uint64_t> busy_keys_;
   std::uint64_t last_place_ = 0;

@@ -133,6 +133,19 @@ std::vector<Fault> endpoint_faults() {
        }}};
 }
 
+// They reach the broker just before or after its successor looks at the stream, or while that sends the same events.
+void deliver_late(Stage& stage) {
+  Proxy& link = broker_link(stage);
+  link.strand();
+  const std::size_t before = link.bytes_from_clients();
+  stage.checker->witness_fault("messages are on their way", [&] { return link.bytes_from_clients() > before + 2000; });
+  stage.end_relay(SIGKILL, 128 + SIGKILL);
+  stage.relay = &stage.spawn_relay();
+  stage.relay->wait_for_log("streaming from slot");
+  std::this_thread::sleep_for(Duration(stage.draw(3) == 0 ? 0 : stage.draw(300)));
+  link.release_stranded();
+}
+
 template <SlotMove move, Absence absence>
 void administer(Stage& stage, const Action& /*meanwhile*/) {
   move_slot(stage, move, absence);
@@ -171,6 +184,14 @@ const std::vector<Fault>& fault_kinds(const std::string& destination) {
                          [](const Fault& kind) { return !kind.name.ends_with(" broker"); });
     return all;
   }();
+  static const std::vector<Fault> with_stream = [] {
+    std::vector<Fault> all = kinds;
+    all.push_back({"kill leader", 2, kBroker,
+                   [](Stage& s, Then t) { restart(s, s.cluster.node(s.node_in_use), &Server::kill, t); }});
+    all.push_back({"deliver a dead relay's messages late", 4, kSlot, [](Stage& s, Then) { deliver_late(s); }});
+    return all;
+  }();
+  if (destination == "stream") return with_stream;
   return destination == "http" ? with_endpoint : kinds;
 }
 

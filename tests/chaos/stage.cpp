@@ -36,7 +36,7 @@ Stage::Stage(const Setup& setup)
       policy_flags(table_flags + Strings{"--on-invalid", setup.on_invalid}) {
   sql("ALTER SYSTEM SET fsync = on");
   sql("SELECT pg_reload_conf()");
-  init();
+  init(kind == "stream" ? Strings{"--stream-segment-size", "20kB"} : Strings{});
   if (setup.several_tables) {
     sql(kCreateBilling);
     create_tenant(*this, "0");
@@ -59,11 +59,24 @@ void Stage::link_to_destination(const Setup& setup) {
     return;
   }
   relay_flags_ = relay_flags_ + Strings{"--heartbeat", "1s"};
+  if (kind == "stream") return link_to_stream();
   cluster.use_quorum_queue();
   BrokerControl{broker}.save_topology();
   for (std::size_t node = 0; node < setup.nodes; ++node) {
     if (node > 0) relay_flags_ = relay_flags_ + Strings{"--amqp", amqp_url};
     amqp_url = broker.url(name, {.port = to_nodes.emplace_back(cluster.node(node).port()).port()});
+  }
+}
+
+// Each node advertises its proxy, or the relay would go round one that has a fault.
+void Stage::link_to_stream() {
+  destination.clear();
+  for (std::size_t index = 0; index < cluster.size(); ++index) {
+    const Broker& node = cluster.node(index);
+    const int port = to_nodes.emplace_back(node.stream_port()).port();
+    BrokerControl{node}.advertise_for_streams("127.0.0.1", port);
+    BrokerControl{node}.save_topology();
+    destination = destination + recipient->flags(port);
   }
 }
 
@@ -127,7 +140,7 @@ void Stage::replace_tenant() {
 
 void Stage::find_node_in_use() {
   if (to_nodes.size() == 1) return;
-  constexpr std::size_t kMoreThanHeartbeats = 1000;
+  constexpr std::size_t kMoreThanHeartbeats = 3000;  // or logins in search of a leader
   std::vector<std::size_t> before;
   before.reserve(to_nodes.size());
   for (const Proxy& link : to_nodes) before.push_back(link.bytes_from_clients());

@@ -71,6 +71,7 @@ class Stage : public Sandbox {
 
  private:
   void link_to_destination(const Setup& setup);
+  void link_to_stream();
   void wait_until_passed(const std::string& lsn);
 
   int tenant_ = 0;

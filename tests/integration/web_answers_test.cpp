@@ -113,13 +113,52 @@ TEST_F(HttpAnswers, AnyOtherStatusHoldsAndSaysWhatToMend) {
 }
 
 TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {
-  hook.answer_with(refusing({41}, 500));
-  insert(80);
-  Process& relay = start(kBatches);
-  relay.wait_for_log("holding message " + id_of(41));
+  Process& relay = start({"--http-batch", "4"});
+  for (const auto& [culprit, status] : std::map<int, int>{{3, 500}, {8, 503}}) {
+    hook.answer_with(refusing({culprit}, status));
+    insert(5);
+    relay.wait_for_log("holding message " + id_of(culprit));
 
-  EXPECT_TRUE(exits(0, command({"parked", "add", id_of(41)})));
-  EXPECT_EQ(hook.take(79).size(), 79U);
+    EXPECT_TRUE(exits(0, command({"parked", "add", id_of(culprit)})));
+    EXPECT_EQ(hook.take(4).size(), 4U);
+  }
+}
+
+TEST_F(HttpAnswers, AStopDoesNotWaitOutALongRetryAfter) {
+  hook.answer_with({.status = 429, .header_lines = "Retry-After: 120\r\n"});
+  insert(3);
+  Process& relay = start({"--grace-period", "1h"});
+  relay.wait_for_log("asks for a pause of 2");
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+TEST_F(HttpAnswers, ARetryOfParkedEventsGetsPastAnyNumberThatStillFail) {
+  hook.answer_with({400});
+  for (int round = 0; round < 2; ++round) {
+    insert(8);
+    ASSERT_EQ(posted(kParkInvalid), Messages{});
+  }
+  const Numbers still_bad = range(1, 15);
+  hook.answer_with(refusing({still_bad.begin(), still_bad.end()}, 400));
+
+  EXPECT_TRUE(exits(1, command({"parked", "retry", "--all"}), {"15 messages are still parked"}));
+  EXPECT_EQ(numbers(hook.take_all()), Numbers{16});
+}
+
+TEST_F(HttpAnswers, TheNameOfAHostThatIsAwayDoesNotMakeItAFailureOfTls) {
+  destination = {"--http-url", "http://alerts.localhost:" + std::to_string(free_port())};
+  const Outcome outcome = command({"check"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(mentions(outcome.out, {"cannot reach"}));
+}
+
+TEST_F(HttpAnswers, ASecretThatIsGivenInThePlaceOfItsFileIsNotShown) {
+  for (const char* flags : {"--http-header-file 'Authorization=Bearer hidden'", "--http-signing-key-file whsec_hidden",
+                            "--http-header Authorization=Bearer hidden", "--postgres-password-file hidden"}) {
+    const Outcome outcome = run_drain(shell_words(flags));
+    EXPECT_EQ(outcome.status, 2) << flags;
+    EXPECT_FALSE(mentions(outcome.err, {"hidden"}));
+  }
 }
 
 TEST_F(HttpAnswers, ASuccessWhoseBodyNeverEndsCountsInBoundedMemory) {

@@ -51,10 +51,8 @@ class SimulatedChannel {
 };
 
 /// Opens the channels that the real BrokerSupervisor asks for, as BrokerSink does.
-class SimulatedSink final : public Sink {
+class SimulatedSink final : public WatchedSink {
  public:
-  static constexpr int kSocket = 3;
-
   explicit SimulatedSink(World& world)
       : world_(world), supervisor_(500ms, static_cast<std::uint32_t>(world.random())) {}
 
@@ -66,7 +64,9 @@ class SimulatedSink final : public Sink {
   [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
 
-  [[nodiscard]] bool is_readable(int socket) const { return socket == kSocket && channel_ && channel_->is_readable(); }
+  [[nodiscard]] bool is_readable(int socket) const override {
+    return socket == kSocket && channel_ && channel_->is_readable();
+  }
 
  private:
   World& world_;

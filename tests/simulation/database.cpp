@@ -20,6 +20,8 @@ std::shared_ptr<Stream> open_stream(World& world) {
   require(!world.records || world.slot <= world.recorded.lsn, "the slot is ahead of the record, which is a false gap");
   stream->resume = world.records ? world.recorded : Position{world.slot};
   if (stream->resume.lsn > world.slot) world.count("resumed from the record");
+  stream->origin = world.origin;
+  stream->origin.resume = stream->resume;
   stream->received = stream->resume.lsn;
   stream->commit = static_cast<std::size_t>(
       std::ranges::count_if(world.wal, [&](const Commit& commit) { return commit.end <= stream->received; }));

@@ -20,6 +20,9 @@ class SimulatedSource final : public Source {
   std::optional<Lsn> close(Instant now, const Position& settled, Instant deadline, Wait& wait) override;
   void watch(Wait& wait, bool wants_more) const override;
   [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
+  [[nodiscard]] const Origin* origin() const override {
+    return world_.has_stream && stream_ ? &stream_->origin : nullptr;
+  }
   [[nodiscard]] bool mid_transaction() const override { return stream_ && stream_->event > 0; }
   [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
 

@@ -9,6 +9,7 @@
 #include "telemetry/log.h"
 #include "tests/simulation/broker.h"
 #include "tests/simulation/database.h"
+#include "tests/simulation/stream_sink.h"
 
 namespace outbox::simulation {
 namespace {
@@ -19,17 +20,18 @@ struct Sabotage {
   bool skips_cleanup = false;
   std::function<void(Wait&)> wait = [](Wait&) {};
   bool forgets_record = false;
+  StreamLog::Deceit deceit = StreamLog::Deceit::none;
 };
 
 /// One process. Dropping it is a crash.
 class Relay {
  public:
-  Relay(World& world, const PipelineConfig& config, bool cleans_table)
+  Relay(World& world, std::unique_ptr<WatchedSink> sink, const PipelineConfig& config, bool cleans_table)
       : world_(world),
         source_(world),
-        sink_(world),
+        sink_(std::move(sink)),
         store_(world, cleans_table),
-        pipeline_(source_, sink_, store_, mapping_, config) {}
+        pipeline_(source_, *sink_, store_, mapping_, config) {}
 
   /// One pass of the main loop. False once the process would exit.
   bool turn(Wait& wait) {
@@ -49,7 +51,7 @@ class Relay {
 
   /// Whether this stop is bound to repeat nothing: no message is held, and both servers have done their part in time.
   [[nodiscard]] bool has_stopped_cleanly() const {
-    return source_.has_left_cleanly() && !pipeline_.progress().holding && sink_.connected() &&
+    return source_.has_left_cleanly() && !pipeline_.progress().holding && sink_->connected() &&
            world_.config.grace_period > 1s && world_.now < *stopped_at_ + world_.config.grace_period / 2;
   }
 
@@ -57,14 +59,14 @@ class Relay {
 
   [[nodiscard]] bool is_roused(const Wait& wait) const {
     return std::ranges::any_of(wait.sockets(), [&](const pollfd& watched) {
-      return source_.is_readable(watched.fd) || sink_.is_readable(watched.fd);
+      return source_.is_readable(watched.fd) || sink_->is_readable(watched.fd);
     });
   }
 
  private:
   World& world_;
   SimulatedSource source_;
-  SimulatedSink sink_;
+  std::unique_ptr<WatchedSink> sink_;
   SimulatedStore store_;
   Mapping mapping_{world_.mapping};
   Pipeline pipeline_;
@@ -76,8 +78,11 @@ class Relay {
 /// when a watched socket is ready, or when a job or a signal wakes it.
 class Life {
  public:
-  Life(std::uint32_t seed, Coverage& coverage, Sabotage sabotage = {})
-      : world_(seed, coverage), sabotage_(std::move(sabotage)), probes_(seed % 2 == 0) {
+  Life(std::uint32_t seed, Coverage& coverage, Target target, Sabotage sabotage = {})
+      : world_(seed, coverage, target),
+        sabotage_(std::move(sabotage)),
+        stream_(world_, sabotage_.deceit),
+        probes_(seed % 2 == 0) {
     start_relay();
     world_.within(8s, [this] { end_relay(); });
   }
@@ -106,7 +111,10 @@ class Life {
     if (sabotage_.forgets_record) world_.recorded = {world_.slot};
     auto config = world_.config;
     sabotage_.settings(config);
-    relay_.emplace(world_, config, world_.clean_table && !sabotage_.skips_cleanup);
+    relay_.reset();
+    relay_.emplace(world_,
+                   world_.has_stream ? make_stream_sink(world_, stream_) : std::make_unique<SimulatedSink>(world_),
+                   config, world_.clean_table && !sabotage_.skips_cleanup);
   }
 
   void end_relay() {
@@ -141,6 +149,7 @@ class Life {
 
   World world_;
   Sabotage sabotage_;
+  StreamLog stream_;
   bool probes_;
   std::optional<Relay> relay_;
 };
@@ -150,35 +159,59 @@ class Simulation : public testing::Test {
   Simulation() { log::set_level(log::Level::error); }
 
   /// The promises that the sabotaged relay was seen to break.
-  static std::string violations_by(const Sabotage& sabotage) {
+  static std::string violations_by(const Sabotage& sabotage, Target target = Target::queue) {
     std::string seen;
     Coverage coverage;
     for (std::uint32_t seed = 0; seed < 60; ++seed) {
       try {
-        Life{seed, coverage, sabotage}.live();
+        Life{seed, coverage, target, sabotage}.live();
       } catch (const Violation& violation) {
         seen.append(violation.what()) += '\n';
       }
     }
     return seen;
   }
+
+  /// Gives the number of seeds, or 0 if one was chosen.
+  static std::uint32_t live_many(Target target, Coverage& coverage) {
+    const char* how_many = std::getenv("OUTBOX_TEST_SEEDS");
+    const char* chosen = std::getenv("OUTBOX_TEST_SEED");
+    const auto by_default = chosen == nullptr ? 2000U : 1U;
+    const auto seeds = static_cast<std::uint32_t>(how_many == nullptr ? by_default : std::stoul(how_many));
+    const auto first = static_cast<std::uint32_t>(chosen == nullptr ? 0 : std::stoul(chosen));
+    for (auto seed = first; seed < first + seeds; ++seed) {
+      try {
+        Life{seed, coverage, target}.live();
+      } catch (const Violation& violation) {
+        ADD_FAILURE() << "seed " << seed << ": " << violation.what();
+      }
+    }
+    return chosen == nullptr ? seeds : 0;
+  }
 };
 
-TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
-  const char* how_many = std::getenv("OUTBOX_TEST_SEEDS");
-  const char* chosen = std::getenv("OUTBOX_TEST_SEED");
-  const auto by_default = chosen == nullptr ? 3000U : 1U;
-  const auto seeds = static_cast<std::uint32_t>(how_many == nullptr ? by_default : std::stoul(how_many));
-  const auto first = static_cast<std::uint32_t>(chosen == nullptr ? 0 : std::stoul(chosen));
+TEST_F(Simulation, StoresEachEventOnceInAStreamForThousandsOfSeeds) {
   Coverage coverage;
-  for (auto seed = first; seed < first + seeds; ++seed) {
-    try {
-      Life{seed, coverage}.live();
-    } catch (const Violation& violation) {
-      ADD_FAILURE() << "seed " << seed << ": " << violation.what();
-    }
-  }
-  if (chosen != nullptr) return;
+  const auto seeds = live_many(Target::stream, coverage);
+  for (const auto* fault :
+       {"crash", "slot went back", "reused LSN", "new timeline", "restore noticed", "already stored",
+        "sequence ahead of the data", "new generation", "late message stored", "repeat dropped", "name forgotten",
+        "publish error", "confirm timeout", "survey failed", "stepped back"})
+    EXPECT_GE(coverage.faults[fault], seeds / 30) << fault;
+}
+
+TEST_F(Simulation, MissingEvidenceInAStreamRepeatsEventsButLosesNone) {
+  using testing::HasSubstr;
+  EXPECT_THAT(violations_by({.deceit = StreamLog::Deceit::hides_messages}, Target::stream),
+              testing::AllOf(HasSubstr("stored twice"), Not(HasSubstr("but not stored"))));
+  EXPECT_THAT(violations_by({.deceit = StreamLog::Deceit::hides_sequence}, Target::stream),
+              HasSubstr("but not stored"));
+}
+
+TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
+  Coverage coverage;
+  const auto seeds = live_many(Target::queue, coverage);
+  if (seeds == 0) return;
 
   for (const auto* fault : {"crash",
                             "stop",

@@ -25,8 +25,13 @@ bool is_among(const Position::Events& settled, const Event& event) {
          event.ordinal < settled.events;
 }
 
-World::World(std::uint32_t seed, Coverage& totals)
-    : random(seed), coverage(totals), clean_table(chance(2)), records(!chance(5)), table(kOldTable) {
+World::World(std::uint32_t seed, Coverage& totals, Target target)
+    : random(seed),
+      coverage(totals),
+      has_stream(target == Target::stream),
+      clean_table(chance(2)),
+      records(!chance(5)),
+      table(kOldTable) {
   config.limits.events = 1 + random() % 20;
   config.window = {.strict_order = chance(3), .jitter_seed = seed};
   config.grace_period = chance(4) ? 200ms : 10s;
@@ -36,7 +41,7 @@ World::World(std::uint32_t seed, Coverage& totals)
     config.on_unroutable = static_cast<Policy>(random() % 3);
     config.on_invalid = chance(2) ? Policy::park : Policy::hold;
   }
-  if (records && chance(2)) {
+  if (records && !has_stream && chance(2)) {
     config.on_nack = Policy::defer;
     if (chance(2)) config.on_unroutable = Policy::defer;
     if (chance(3)) config.deferred_limits.events = 3;
@@ -63,7 +68,7 @@ void World::run_next_event() {
 void World::write_transaction() {
   const Transaction transaction{wal.back().end,
                                 Timestamp{std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch())}};
-  wal.push_back({Lsn{transaction.commit_lsn.offset() + 10}});
+  wal.push_back({Lsn{transaction.commit_lsn.offset() + 40}});
   if (now >= heals_at) return;  // the last commit has no events, so only a keepalive lets the slot reach the end
   for (auto events = chance(4) ? 0 : 1 + random() % 4; events > 0; --events) append_event(transaction);
   if (!wal.back().events.empty() && undone_and_stored_.erase(transaction.commit_lsn) > 0) count("reused LSN");
@@ -73,7 +78,7 @@ void World::write_transaction() {
 
 void World::append_event(const Transaction& transaction) {
   if (facts.size() == kEventsInOldTable) table = kNewTable;
-  Fact fact{.key = static_cast<int>(random() % 4), .invalid = chance(50), .poison = chance(50)};
+  Fact fact{.key = static_cast<int>(random() % 4), .invalid = chance(50), .poison = !has_stream && chance(50)};
   const auto id = std::to_string(facts.size());
   const auto key = std::to_string(fact.key);
   const auto type = "type " + id;
@@ -114,7 +119,7 @@ void World::restart_database() {
 }
 
 void World::back_up() {
-  backup_ = {wal.size(), saved_slot_, recorded, {}, deferred, last_entry};
+  backup_ = {wal.size(), saved_slot_, recorded, {}, deferred, last_entry, origin};
   for (int number = 0; const auto& fact : facts) {
     if (fact.parked) backup_.parked.insert(number);
     ++number;
@@ -138,6 +143,8 @@ void World::restore() {
   if (last_entry > backup_.last_entry) count("deferring undone");
   deferred = backup_.deferred;
   last_entry = backup_.last_entry;  // so entries are reused
+  origin = backup_.origin;
+  if (has_stream && chance(2)) origin.ancestors[origin.timeline++] = wal.back().end;  // as a failover does
   saved_slot_ = backup_.slot;
   recorded = backup_.recorded;
   restart_database();
@@ -206,12 +213,19 @@ void World::require_settled(const Position& position) const {
 
 void World::store(int number) {
   auto& fact = facts[static_cast<std::size_t>(number)];
-  require(!fact.must_not_repeat, "an event came again that had been settled for a second, or before a clean stop",
-          number);
+  if (has_stream) {
+    require(!fact.stored || fact.overtook, "an event was stored twice", number);
+  } else {
+    require(!fact.must_not_repeat, "an event came again that had been settled for a second, or before a clean stop",
+            number);
+  }
   if (std::exchange(fact.stored, true)) return count("duplicate");
   if (fact.undone) return;
   std::set<int> troubled_keys;
   for (const auto& earlier : std::span{facts}.first(static_cast<std::size_t>(number))) {
+    require(!has_stream || !earlier.invalid || earlier.was_parked || earlier.undone,
+            "an event passed one that was not yet parked", number);
+    fact.overtook = fact.overtook || (earlier.refused && !earlier.stored);
     if (earlier.refused || earlier.was_deferred) troubled_keys.insert(earlier.key);
     if (earlier.stored || earlier.undone || earlier.was_parked || earlier.invalid || earlier.poison) continue;
     const bool waits_for_its_key =

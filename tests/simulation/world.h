@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cdc/source/slot_supervisor.h"
-#include "publisher/amqp/broker_supervisor.h"
+#include "publisher/broker/supervisor.h"
 #include "relay/pipeline.h"
 
 namespace outbox::simulation {
@@ -46,7 +46,8 @@ struct Fact {
   /// When the relay last said that this event and all before it were settled.
   std::optional<Instant> settled_at;
   bool must_not_repeat = false;
-  bool sent = false;  ///< Since the stream was last opened. What an earlier one left unsettled may come again.
+  bool overtook = false;  ///< It was stored in a stream behind a message that the broker refused.
+  bool sent = false;      ///< Since the stream was last opened. What an earlier one left unsettled may come again.
 };
 
 /// A transaction in the WAL. One without events is of another table, and reaches the relay as a keepalive.
@@ -76,10 +77,13 @@ struct Stream {
   Instant arrives_at;
   Lsn received;
   Position resume;
+  Origin origin;
 };
 
+enum class Target { queue, stream };
+
 struct World {
-  World(std::uint32_t seed, Coverage& totals);
+  World(std::uint32_t seed, Coverage& totals, Target target);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
@@ -103,13 +107,14 @@ struct World {
   /// The relay's process is gone. After a clean stop nothing that a queue has may come again, and after any other end
   /// nothing that has been settled for a second.
   void note_end(bool clean);
-  /// A queue takes the event.
+  /// A queue or the stream takes the event.
   void store(int number);
   [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end && deferred.empty(); }
   [[nodiscard]] bool is_deferred(int number) const;
 
   std::mt19937 random;
   Coverage& coverage;
+  const bool has_stream;
   PipelineConfig config;
   bool clean_table;
   MappingConfig mapping;
@@ -122,7 +127,8 @@ struct World {
   int actions = 0;     ///< Counts whatever the relay does to the world or takes from it.
 
   std::vector<Fact> facts;
-  std::vector<Commit> wal{{Lsn{100}}};
+  std::vector<Commit> wal{{Lsn{(1ULL << 37U) - 400}}};  ///< Just before a stream's publisher changes its name.
+  Origin origin{"simulation"};
   std::shared_ptr<const Layout> table;
   Lsn slot = wal.back().end;
   Position recorded{slot};
@@ -148,6 +154,7 @@ struct World {
     std::set<int> parked;
     std::map<std::int64_t, DeferredRow> deferred;
     std::int64_t last_entry = 0;
+    Origin origin;
   };
 
   void require_settled(const Position& position) const;
@@ -161,8 +168,16 @@ struct World {
   void restore();
 
   Lsn saved_slot_ = slot;  ///< Where a restart goes back to, since PostgreSQL saves a slot lazily.
-  Backup backup_{.slot = slot, .recorded = recorded};
+  Backup backup_{.slot = slot, .recorded = recorded, .origin = origin};
   std::set<Lsn> undone_and_stored_;
+};
+
+/// A sink whose sockets the world can rouse.
+class WatchedSink : public Sink {
+ public:
+  static constexpr int kSocket = 3;
+
+  [[nodiscard]] virtual bool is_readable(int socket) const = 0;
 };
 
 /// Stands for a Job: its work is done some time later, even if the relay is gone by then, and its end wakes the loop.

@@ -43,6 +43,7 @@ std::string json(const amqp_field_value_t& field) {
     case AMQP_FIELD_KIND_I64: return std::to_string(value.i64);
     case AMQP_FIELD_KIND_TIMESTAMP: return std::to_string(value.u64);
     case AMQP_FIELD_KIND_UTF8: return json_string(text(value.bytes));
+    case AMQP_FIELD_KIND_BYTES: return text(value.bytes);
     case AMQP_FIELD_KIND_F64: {
       std::array<char, 32> digits{};
       return {digits.data(), std::to_chars(digits.begin(), digits.end(), value.f64).ptr};
@@ -87,8 +88,8 @@ Message to_message(const amqp_envelope_t& envelope) {
 
 }  // namespace
 
-Consumer::Consumer(std::string url, std::string queue)
-    : connection_(amqp_new_connection(), amqp_destroy_connection), queue_(std::move(queue)) {
+Consumer::Consumer(std::string url, std::string queue, std::optional<StreamStart> start)
+    : connection_(amqp_new_connection(), amqp_destroy_connection), queue_(std::move(queue)), start_(std::move(start)) {
   auto* connection = connection_.get();
   const timeval patience = to_timeval(kPatience);
   amqp_connection_info info{};
@@ -122,8 +123,15 @@ std::optional<Message> Consumer::next(Duration timeout) {
   auto* connection = connection_.get();
   if (!std::exchange(consuming_, true)) {
     amqp_basic_qos(connection, kChannel, 0, kPrefetch, 0);
+    std::vector<amqp_table_entry_t> arguments;
+    if (start_)
+      arguments.push_back({amqp_cstring_bytes("x-stream-offset"), {AMQP_FIELD_KIND_I64, {.i64 = start_->offset}}});
+    if (start_ && !start_->filter.empty()) {
+      arguments.push_back({amqp_cstring_bytes("x-stream-filter"),
+                           {AMQP_FIELD_KIND_UTF8, {.bytes = amqp_cstring_bytes(start_->filter.c_str())}}});
+    }
     amqp_basic_consume(connection, kChannel, amqp_cstring_bytes(queue_.c_str()), amqp_empty_bytes, 0, 0, 0,
-                       amqp_empty_table);
+                       {static_cast<int>(arguments.size()), arguments.data()});
     check("consume from");
   }
   amqp_maybe_release_buffers(connection);

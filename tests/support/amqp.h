@@ -13,11 +13,17 @@ struct amqp_connection_state_t_;
 
 namespace outbox::test {
 
+// Where to start in a queue that is a stream.
+struct StreamStart {
+  std::int64_t offset = 0;
+  std::string filter;  // with one, only the chunks that may have that filter value are sent
+};
+
 // A connection that reads one existing queue, for one thread. It removes only the messages that it hands out.
 // Errors are thrown, and leave it unusable.
 class Consumer {
  public:
-  Consumer(std::string url, std::string queue);
+  Consumer(std::string url, std::string queue, std::optional<StreamStart> start = {});
   Consumer(const Consumer&) = delete;
   ~Consumer();
 
@@ -33,6 +39,7 @@ class Consumer {
 
   std::unique_ptr<amqp_connection_state_t_, int (*)(amqp_connection_state_t_*)> connection_;
   std::string queue_;
+  std::optional<StreamStart> start_;
   bool consuming_ = false;
   std::uint64_t last_tag_ = 0;
 };

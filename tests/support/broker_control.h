@@ -23,6 +23,15 @@ class BrokerControl {
   // Opens a TLS listener on loopback and returns its port. With `client_ca`, clients need a certificate from that CA.
   int listen_with_tls(const std::string& certificate, const std::string& key, const std::string& client_ca = "") const;
 
+  // The same for the stream protocol, whose connections it ends.
+  int listen_for_streams_with_tls(const std::string& certificate, const std::string& key,
+                                  const std::string& client_ca) const;
+  // What the node tells stream clients, also after a restart.
+  void advertise_for_streams(const std::string& host, int port) const;
+  // Leaves a stream as a crash at the end of a segment can: a publisher's sequence counts messages that it lacks.
+  void raise_sequence(const std::string& vhost, const std::string& stream, const std::string& publisher,
+                      std::uint64_t sequence) const;
+
   void enable_plugin(const std::string& plugin) const;
   // `value` is an Erlang term.
   void set(const std::string& application, const std::string& key, const std::string& value) const;
@@ -33,6 +42,7 @@ class BrokerControl {
  private:
   void tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const;
 
+  std::string dir_;
   Strings environment_;
 };
 

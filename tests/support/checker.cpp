@@ -84,6 +84,7 @@ Verdict Checker::verdict() {
   if (options_.recipient == nullptr) {
     read_queue();
   } else {
+    observations_.stored_once = options_.recipient->stores_once();
     for (const Message& message : options_.recipient->take_all()) record(message);
   }
   if (observations_.horizons.size() != horizons_drawn_)

@@ -80,7 +80,7 @@ Strings suggested_words(const std::string& text) {
   std::string kept = text;
   for (const std::string withheld :
        {R"( --postgres "${same_postgres:?}")", R"( --amqp "${same_amqp:?}")", R"( --header "${same_header:?}")",
-        R"( --http-url "${same_http_url:?}")"}) {
+        R"( --http-url "${same_http_url:?}")", R"( --stream-url "${same_stream_url:?}")"}) {
     for (auto at = kept.find(withheld); at != std::string::npos; at = kept.find(withheld))
       kept.erase(at, withheld.size());
   }

@@ -58,8 +58,10 @@ struct Proxy::Link {
   bool stranded = false;
 };
 
-Proxy::Proxy(int target_port)
-    : target_port_(target_port), listener_(tcp_socket(SOCK_NONBLOCK)), port_(listen_on_free_port(listener_)) {
+Proxy::Proxy(std::vector<int> target_ports)
+    : target_ports_(std::move(target_ports)),
+      listener_(tcp_socket(SOCK_NONBLOCK)),
+      port_(listen_on_free_port(listener_)) {
   thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       wait_for_traffic();
@@ -98,6 +100,11 @@ void Proxy::strand(int client_port) {
   }
 }
 
+void Proxy::release_stranded() {
+  const std::scoped_lock lock(mutex_);
+  for (Link& link : links_) link.stranded = false;
+}
+
 void Proxy::wait_for_traffic() {
   std::vector<pollfd> inputs = {{listener_.get(), POLLIN, 0}};
   {
@@ -115,9 +122,8 @@ void Proxy::accept_client() {
   const int fd = accept(listener_.get(), nullptr, nullptr);
   if (fd < 0) return;
   Descriptor client = without_delay(fd);
-  ++connections_;
+  const sockaddr_in target = loopback(target_ports_[connections_++ % target_ports_.size()]);
   Descriptor server = tcp_socket();
-  const sockaddr_in target = loopback(target_port_);
   if (refusing_ || connect(server.get(), reinterpret_cast<const sockaddr*>(&target), sizeof target) != 0) return;
   links_.push_back({std::move(client), std::move(server)});
 }

@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "tests/support/system.h"
 #include "tests/support/wait.h"
@@ -14,7 +15,9 @@ namespace outbox::test {
 // Forwards TCP connections from a free loopback port to another loopback port, with faults. Safe for any thread.
 class Proxy {
  public:
-  explicit Proxy(int target_port);
+  explicit Proxy(int target_port) : Proxy(std::vector{target_port}) {}
+  // As a load balancer, it gives each connection to the next of these.
+  explicit Proxy(std::vector<int> target_ports);
   ~Proxy();
 
   int port() const { return port_; }
@@ -27,6 +30,8 @@ class Proxy {
   // Makes the current connections half-open for good: both ends stay open and hear nothing. New ones work.
   // A `client_port` selects the one that the server sees coming from that port.
   void strand(int client_port = 0);
+  // What they have read meanwhile is passed on after all.
+  void release_stranded();
   // While refusing, new connections are closed at once.
   void refuse(bool refusing) { refusing_ = refusing; }
   // Both apply to each direction of each connection. Zero turns them off.
@@ -49,7 +54,7 @@ class Proxy {
   void accept_client();
   std::size_t receive(Flow& flow) const;
 
-  int target_port_;
+  std::vector<int> target_ports_;
   Descriptor listener_;
   int port_;
   std::atomic<bool> refusing_ = false;

@@ -1,6 +1,7 @@
 #include "tests/support/recipient.h"
 
 #include "tests/support/sandbox.h"
+#include "tests/support/stream_reader.h"
 #include "tests/support/webhook.h"
 
 namespace outbox::test {
@@ -37,6 +38,7 @@ std::unique_ptr<Recipient> make_recipient(const std::string& kind, Sandbox& sand
   std::unique_ptr<Recipient> recipient;
   if (kind == "exchange") recipient = std::make_unique<BoundQueue>(sandbox);
   if (kind == "http") recipient = std::make_unique<Webhook>();
+  if (kind == "stream") recipient = std::make_unique<StreamReader>(sandbox);
   sandbox.destination = recipient->flags(recipient->port());
   return recipient;
 }

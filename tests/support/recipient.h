@@ -21,6 +21,8 @@ class Recipient {
   virtual Strings flags(int via) const = 0;
   // What makes an event of over 2,000 bytes invalid.
   virtual Strings small_limit() const = 0;
+  // Whether an event that `run` has sent twice is a failure.
+  virtual bool stores_once() const { return false; }
   // After `init`.
   virtual void subscribe() {}
 
@@ -33,7 +35,7 @@ class Recipient {
   Messages take(std::size_t count);
 };
 
-inline const Strings kDestinations = {"exchange", "http"};
+inline const Strings kDestinations = {"exchange", "http", "stream"};
 
 // For one of kDestinations. It also points the sandbox's commands at it.
 std::unique_ptr<Recipient> make_recipient(const std::string& kind, Sandbox& sandbox);

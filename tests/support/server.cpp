@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "tests/support/http.h"
+#include "tests/support/json.h"
 #include "tests/support/sql.h"
 
 namespace outbox::test {
@@ -105,6 +106,15 @@ Broker::Broker(Tenancy tenancy, const Broker* first) : Server("rabbitmq", tenanc
 
 std::string Broker::url(const std::string& vhost, const Route& route) const {
   return "amqp://" + authority(route, admin(), port()) + "/" + vhost;
+}
+
+std::string Broker::stream_url(const std::string& vhost, const Route& route) const {
+  return "rabbitmq-stream://" + authority(route, admin(), stream_port()) + "/" + vhost;
+}
+
+std::pair<int, int> Broker::version() const {
+  const std::string text = json_at(api("GET", "overview"), "/rabbitmq_version");
+  return {std::stoi(text), std::stoi(text.substr(text.find('.') + 1))};
 }
 
 std::string Broker::api(const std::string& method, const std::string& path, const std::string& json) const {

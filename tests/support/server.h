@@ -87,6 +87,10 @@ class Broker final : public Server {
   explicit Broker(Tenancy tenancy, const Broker* first = nullptr);
 
   std::string url(const std::string& vhost, const Route& route = {}) const;
+  int stream_port() const { return std::stoi(fact("stream_port")); }
+  std::string stream_url(const std::string& vhost, const Route& route = {}) const;
+  // Such as {3, 10}.
+  std::pair<int, int> version() const;
   // Calls the management API at /api/`path`. Returns the response's body, or throws if the call failed.
   std::string api(const std::string& method, const std::string& path, const std::string& json = "") const;
 

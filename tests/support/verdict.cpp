@@ -68,6 +68,13 @@ void judge_repeats(const Observations& observations, const Index& index, Verdict
   }
 }
 
+void judge_storing_once(const std::vector<Receipt>& receipts, Verdict& verdict) {
+  std::unordered_set<std::string_view> seen;
+  for (const Receipt& receipt : receipts) {
+    if (!receipt.replayed && !seen.insert(receipt.id).second) verdict.stored_twice.push_back(receipt.id);
+  }
+}
+
 void judge_parked(const std::vector<std::string>& parked, Index& index, Verdict& verdict) {
   for (const std::string& id : parked) {
     const auto found = index.find(id);
@@ -120,9 +127,9 @@ std::string complaint(const std::string& what, const std::vector<std::string>& i
 std::string Verdict::failures() const {
   return complaint("lost", lost) + complaint("invented", invented) + complaint("changed", changed) +
          complaint("out of order", out_of_order) + complaint("repeated late", repeated_late) +
-         complaint("wrongly parked", wrongly_parked) + complaint("not cleaned up", not_cleaned) +
-         complaint("wrongly cleaned up", wrongly_cleaned) + (committed == 0 ? "no traffic\n" : "") +
-         (faults == 0 ? "no fault\n" : "");
+         complaint("stored twice", stored_twice) + complaint("wrongly parked", wrongly_parked) +
+         complaint("not cleaned up", not_cleaned) + complaint("wrongly cleaned up", wrongly_cleaned) +
+         (committed == 0 ? "no traffic\n" : "") + (faults == 0 ? "no fault\n" : "");
 }
 
 std::string Verdict::summary() const {
@@ -139,6 +146,7 @@ Verdict judge(const Observations& observations, Order order) {
   Index index = index_events(observations.transactions);
   judge_receipts(observations.receipts, order, index, verdict);
   judge_repeats(observations, index, verdict);
+  if (observations.stored_once) judge_storing_once(observations.receipts, verdict);
   judge_parked(observations.parked, index, verdict);
   judge_clean_up(observations, index, verdict);
   for (const Transaction& transaction : observations.transactions) judge_transaction(transaction, index, verdict);

@@ -42,6 +42,7 @@ struct Horizon {
 struct Observations {
   std::vector<Transaction> transactions;  // in commit order
   std::vector<Receipt> receipts;          // in queue order
+  bool stored_once = false;               // was promised, except in a replay
   std::size_t faults = 0;
   std::vector<Horizon> horizons;    // in queue order
   std::vector<std::string> parked;  // the id of each parked entry
@@ -72,6 +73,7 @@ struct Verdict {
   std::vector<std::string> changed;
   std::vector<std::string> out_of_order;    // first delivered after an event that was committed later
   std::vector<std::string> repeated_late;   // delivered again across a horizon
+  std::vector<std::string> stored_twice;    // where once was promised
   std::vector<std::string> wrongly_parked;  // parked twice, or not an invalid event that may have been committed
   std::vector<std::string> not_cleaned;
   std::vector<std::string> wrongly_cleaned;  // parked, so its row had to stay

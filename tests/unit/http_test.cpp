@@ -104,6 +104,16 @@ RC_GTEST_PROP(RequestQueue, KeepsItsLimitsAndTheOrderWhateverTheAnswers, ()) {
   while (!posting.is_done()) posting.step();
 }
 
+TEST(RequestQueue, LetsFewEventsOfABusyKeyBeOvertaken) {
+  RequestQueue queue{{.concurrency = 64}};
+  Ticket added = 0;
+  for (; queue.has_room(); ++added) {
+    queue.add({added, added % 2 == 0 ? 0 : added});
+    std::ignore = queue.start();
+  }
+  EXPECT_EQ(added, 33);  // one of that key is running, and 16 wait
+}
+
 TEST(EndpointSupervisor, RestsAsLongAsItIsAskedToUpToItsCap) {
   const Instant now = Instant{} + 1h;
   for (const auto& [asked, granted] : {std::pair<Duration, Duration>{30s, 30s}, {24h, 5min}}) {
@@ -116,7 +126,8 @@ TEST(EndpointSupervisor, RestsAsLongAsItIsAskedToUpToItsCap) {
 
     EXPECT_FALSE(supervisor.may_post(now + granted - 1ms));
     EXPECT_TRUE(supervisor.may_post(now + granted));
-    EXPECT_THAT(supervisor.trouble(), testing::HasSubstr("429"));
+    EXPECT_EQ(outcomes.at(0).verdict, Verdict::unanswered);
+    EXPECT_THAT(outcomes.at(0).reason, testing::HasSubstr("429, and asks for a pause of " + describe(asked)));
   }
 }
 

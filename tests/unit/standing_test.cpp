@@ -1,4 +1,5 @@
 #include "cdc/slot/standing.h"
+#include "cdc/slot/timelines.h"
 
 #include "tests/unit/events.h"
 
@@ -46,9 +47,7 @@ TEST(Standing, NothingIsSkippedOnTheWordOfAForeignRecordOrAnotherCount) {
 
 TEST(Timelines, EndWhereTheHistoryFileSays) {
   const auto* history = "1\t0/3000158\tno recovery target specified\n\n3\t1/A0\tbefore 2026-01-31 08:00:00+00\n";
-  EXPECT_EQ(end_of_timeline(history, 1), Lsn{0x3000158});
-  EXPECT_EQ(end_of_timeline(history, 3), Lsn{0x1000000A0});
-  EXPECT_EQ(end_of_timeline(history, 2), std::nullopt);
+  EXPECT_EQ(parse_timeline_history(history), (TimelineEnds{{1, Lsn{0x3000158}}, {3, Lsn{0x1000000A0}}}));
 }
 
 }  // namespace

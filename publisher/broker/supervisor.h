@@ -33,7 +33,7 @@ struct ChannelReport {
 
 /// Every decision about the link to the broker: when to connect and to which node, when to back off, and when a channel
 /// has to be replaced. It touches no server and takes the time as an argument. Its owner opens the channels that it
-/// asks for, one at a time, and says how that went.
+/// asks for, one at a time, and says how that went. For a stream, the channel is a whole connection.
 ///
 ///     backing_off ─► connecting ─► publishing ◄─► blocked
 ///                                    ▲     │

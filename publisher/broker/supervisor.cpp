@@ -1,4 +1,4 @@
-#include "publisher/amqp/broker_supervisor.h"
+#include "publisher/broker/supervisor.h"
 
 #include <algorithm>
 

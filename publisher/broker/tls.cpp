@@ -1,4 +1,4 @@
-#include "publisher/amqp/tls.h"
+#include "publisher/broker/tls.h"
 
 #include <fmt/core.h>
 #include <openssl/err.h>
@@ -11,7 +11,7 @@
 namespace outbox {
 namespace {
 
-/// The library reports every TLS failure alike. Only here can a bad certificate be told from a broker that is away.
+/// rabbitmq-c reports every TLS failure alike. Only here can a bad certificate be told from a broker that is away.
 void note_handshake(const SSL* ssl, int event, int alert) {
   auto& session = *static_cast<TlsSession*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl)));
   session.ssl = const_cast<SSL*>(ssl);
@@ -33,11 +33,13 @@ void require_loaded(int result, std::string_view setting, const std::string& pat
 
 }  // namespace
 
-amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAddress& address,
-                              const BrokerConfig& config, TlsSession& session) {
-  auto* socket = amqp_ssl_socket_new(connection);
-  if (socket == nullptr) throw Error{Fault::temporary, "cannot set up TLS"};
-  auto* context = static_cast<SSL_CTX*>(amqp_ssl_socket_get_context(socket));
+void TlsSession::require_no_objection(const std::string& broker) const {
+  if (objection.empty()) return;
+  throw Error{Fault::login, fmt::format("no TLS connection to RabbitMQ at {}: {}", broker, objection),
+              "use a host name that its certificate lists, and check --amqp-ca, --amqp-cert and --amqp-key"};
+}
+
+void configure_tls(SSL_CTX* context, const BrokerAddress& address, const BrokerConfig& config, TlsSession& session) {
   SSL_CTX_set_app_data(context, &session);
   SSL_CTX_set_info_callback(context, note_handshake);
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -45,15 +47,12 @@ amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAd
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });  // never prompt
 
-  // OpenSSL checks the name during the handshake. The library's own check comes later and cannot match an IP address.
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-  amqp_ssl_socket_set_verify_hostname(socket, 0);
   auto* expected = SSL_CTX_get0_param(context);
   invariant(X509_VERIFY_PARAM_set1_ip_asc(expected, address.host.c_str()) == 1 ||
             X509_VERIFY_PARAM_set1_host(expected, address.host.c_str(), 0) == 1);
   ERR_clear_error();
 
-  // The library loads no roots by itself.
   require_loaded(config.ca_file.empty() ? SSL_CTX_set_default_verify_paths(context)
                                         : SSL_CTX_load_verify_file(context, config.ca_file.c_str()),
                  "--amqp-ca", config.ca_file);
@@ -63,7 +62,6 @@ amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAd
                    config.cert_file);
     require_loaded(SSL_CTX_use_PrivateKey_file(context, key_file.c_str(), SSL_FILETYPE_PEM), "--amqp-key", key_file);
   }
-  return socket;
 }
 
 }  // namespace outbox

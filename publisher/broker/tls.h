@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "publisher/amqp/rabbitmq.h"
+#include "base/error.h"
 #include "publisher/broker/address.h"
 
 namespace outbox {
@@ -13,10 +13,12 @@ namespace outbox {
 struct TlsSession {
   SSL* ssl = nullptr;     ///< Owned by the connection, and valid once the socket is open.
   std::string objection;  ///< Why either side refused the other's certificate.
+
+  /// Throws Error if there is an objection. `broker` is its name.
+  void require_no_objection(const std::string& broker) const;
 };
 
-/// Gives `connection` a TLS socket that verifies the broker's certificate and name. `session` must outlive it.
-amqp_socket_t* new_tls_socket(amqp_connection_state_t connection, const BrokerAddress& address,
-                              const BrokerConfig& config, TlsSession& session);
+/// Makes `context` verify the broker's certificate and name, for one connection. `session` must outlive it.
+void configure_tls(SSL_CTX* context, const BrokerAddress& address, const BrokerConfig& config, TlsSession& session);
 
 }  // namespace outbox

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "publisher/stream/config.h"
+#include "publisher/stream/connection.h"
+
+// Finding a stream in a cluster. All of it blocks, and throws Error.
+namespace outbox::stream {
+
+/// See try_in_turn().
+[[nodiscard]] std::unique_ptr<Connection> connect_to_any(const BrokerConfig& broker, std::size_t first = 0);
+
+[[nodiscard]] Members find_members(Connection& connection, const std::string& stream);
+
+/// The same, but there is a leader, and it can be told from the replicas.
+[[nodiscard]] Members require_leader(Connection& connection, const std::string& stream);
+
+/// A connection to that node: through one of the addresses, or at the one that it advertises. `known` is a connection
+/// to another node.
+[[nodiscard]] std::unique_ptr<Connection> connect_to_node(const Node& node, const BrokerConfig& broker,
+                                                          const Connection& known);
+
+/// Throws unless `code`, the broker's answer to a request that needs that `permission`, is ok.
+void require_ok(Code code, const Connection& connection, const std::string& stream, std::string_view permission);
+
+/// For `check` the set-up is wrong, but a sink waits for the stream.
+class MissingStream : public Error {
+ public:
+  MissingStream(const Connection& connection, const std::string& stream);
+};
+
+}  // namespace outbox::stream

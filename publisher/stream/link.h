@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/job.h"
+#include "publisher/stream/publisher.h"
+
+namespace outbox::stream {
+
+/// Owns the connection, and lends it to a thread for whatever has to block. No call blocks.
+class Link {
+ public:
+  explicit Link(Config config) : config_(std::move(config)) {}
+
+  /// Null while there is no connection, and during a survey.
+  [[nodiscard]] Publisher* publisher() const { return publisher_.get(); }
+  void hang_up() { publisher_.reset(); }
+
+  /// One of these runs at a time, and wakes the loop when it ends. A survey needs an idle publisher.
+  void connect(const BrokerSupervisor::Order& order);
+  void start_survey(const Question& question);
+
+  /// Each gives its result once, or throws its Error. There is then no connection.
+  [[nodiscard]] std::optional<BrokerSupervisor::Opened> take_connection();
+  [[nodiscard]] std::optional<Survey> take_survey();
+
+ private:
+  Config config_;
+  std::size_t first_address_ = 0;
+  std::unique_ptr<Publisher> publisher_;
+  Job<std::unique_ptr<Publisher>> connecting_;
+  Job<std::pair<std::unique_ptr<Publisher>, Survey>> surveying_;
+};
+
+}  // namespace outbox::stream

@@ -1,0 +1,77 @@
+#include "publisher/stream/publisher.h"
+
+#include <fmt/core.h>
+
+namespace outbox::stream {
+
+Publisher::Publisher(const Config& config, const BrokerSupervisor::Order& order)
+    : leader_(config, order.first_address), confirm_timeout_(order.confirm_timeout) {
+  leader_.connection().patience = confirm_timeout_;
+}
+
+ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
+  using enum ChannelEnd::Kind;
+  auto& connection = leader_.connection();
+  ChannelReport report;
+  try {
+    // Reading comes first: a broker that hung up has often said why.
+    while (const auto frame = connection.receive()) {
+      const auto* confirms = std::get_if<Confirms>(&*frame);
+      if (confirms == nullptr || confirms->publisher >= unconfirmed_.size()) continue;
+      for (const auto id : confirms->ids) unconfirmed_[confirms->publisher].confirm(id, outcomes);
+      report.confirmed = true;
+      progress_at_ = now;
+    }
+    connection.keep_alive(now);
+  } catch (const Error& error) {
+    report.end = end(connection_lost, error.what(), outcomes);
+    return report;
+  }
+  if (write_failure_) {
+    report.end = end(connection_lost, *write_failure_, outcomes);
+  } else if (!idle() && now >= progress_at_ + confirm_timeout_) {
+    report.end = end(unanswered,
+                     fmt::format("RabbitMQ at {} sent no confirm for {}; look for a disk alarm, or a stream without a "
+                                 "majority of its replicas",
+                                 connection.name(), describe(confirm_timeout_)),
+                     outcomes);
+  }
+  return report;
+}
+
+ChannelEnd Publisher::end(ChannelEnd::Kind kind, const std::string& reason, std::vector<Outcome>& outcomes) {
+  for (auto& messages : unconfirmed_)
+    messages.abandon(kind == ChannelEnd::Kind::unanswered ? Verdict::unanswered : Verdict::unknown, reason, outcomes);
+  return {kind, reason};
+}
+
+// The pipeline holds rows, so there is no need to hold many of their frames as well.
+bool Publisher::ready() const {
+  constexpr std::size_t kMostUnsent = 128 << 10;
+  return leader_.connection().unsent() < kMostUnsent && !write_failure_;
+}
+
+void Publisher::publish(Ticket ticket, std::optional<PublishingId> id, const Entry& entry) {
+  if (idle()) progress_at_ = Clock::now();
+  const auto publisher = id ? RemoteLeader::kNamed : RemoteLeader::kUnnamed;
+  if (!id) id = ++last_unnamed_id_;
+  auto& connection = leader_.connection();
+  connection.outgoing().add(publisher, *id, entry, connection.dialect().frame_size);
+  unconfirmed_[publisher].add(*id, ticket);
+}
+
+void Publisher::flush() {
+  try {
+    if (!write_failure_) leader_.connection().flush();
+  } catch (const Error& error) {
+    write_failure_ = error.what();  // tend() reports it, after reading what the broker said last
+  }
+}
+
+void Publisher::watch(Wait& wait) const {
+  leader_.connection().watch(wait);
+  if (!idle()) wait.until(progress_at_ + confirm_timeout_);
+  if (write_failure_) wait.not_at_all();
+}
+
+}  // namespace outbox::stream

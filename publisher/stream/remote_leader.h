@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "publisher/stream/config.h"
+#include "publisher/stream/connection.h"
+#include "publisher/stream/survey.h"
+
+namespace outbox::stream {
+
+/// A connection to the node that leads the stream, with the right to read it and to publish to it. It can be used for
+/// a survey only while no message is unconfirmed.
+class RemoteLeader final : public Leader {
+ public:
+  /// Its messages are all stored, whatever their ids.
+  static constexpr PublisherId kUnnamed = 0;
+  /// See publish_as().
+  static constexpr PublisherId kNamed = 1;
+
+  /// Asks the address with index `first` first. Blocks; throws Error.
+  RemoteLeader(const Config& config, std::size_t first);
+
+  [[nodiscard]] Connection& connection() { return *connection_; }
+  [[nodiscard]] const Connection& connection() const { return *connection_; }
+
+  [[nodiscard]] PublishingId sequence_of(const std::string& name) override;
+  void publish_as(const std::string& name) override;
+  void await_replication() override;
+  [[nodiscard]] std::optional<Offset> first_offset() override;
+  [[nodiscard]] Page last_page() override;
+  void read(Offset from, Offset end, const std::function<void(const Page&)>& on_page) override;
+
+ private:
+  template <typename... Arguments>
+  Fields require(std::string_view permission, Command command, const Arguments&... arguments);
+
+  std::string stream_;
+  std::unique_ptr<Connection> connection_;
+  bool has_name_ = false;
+};
+
+}  // namespace outbox::stream

@@ -1,0 +1,95 @@
+#include "publisher/stream/socket.h"
+
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/wait.h"
+
+namespace outbox::stream {
+namespace {
+
+/// Or an earlier failure of this thread would be taken for that of the next call.
+void clear_errors() {
+  ERR_clear_error();
+  errno = 0;
+}
+
+/// Gives an errno.
+int connect_by(int descriptor, const addrinfo& target, Instant deadline) {
+  if (connect(descriptor, target.ai_addr, target.ai_addrlen) == 0) return 0;
+  if (errno != EINPROGRESS) return errno;
+  return await_socket(descriptor, POLLOUT, deadline) ? BIO_sock_error(descriptor) : ETIMEDOUT;
+}
+
+}  // namespace
+
+Socket::Socket(const BrokerAddress& address, const BrokerConfig& config) : name_(address.str()) {
+  connect_to(address);
+  if (address.tls) start_tls(address, config);
+}
+
+void Socket::connect_to(const BrokerAddress& address) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int status = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &first))
+    fail(gai_strerror(status));
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> targets{first, freeaddrinfo};
+  int error = 0;
+  for (const auto* target = first; target != nullptr; target = target->ai_next) {
+    descriptor_ = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    error =
+        descriptor_ < 0 ? errno : connect_by(descriptor_, *target, Clock::now() + address.options.connection_timeout);
+    if (descriptor_ >= 0) bio_.reset(BIO_new_socket(descriptor_, BIO_CLOSE));
+    if (error == 0) break;
+  }
+  if (error != 0) fail(std::strerror(error));
+  BIO_set_tcp_ndelay(descriptor_, 1);
+}
+
+void Socket::start_tls(const BrokerAddress& address, const BrokerConfig& config) {
+  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
+  configure_tls(context.get(), address, config, tls_);
+  bio_.reset(BIO_push(BIO_new_ssl(context.get(), 1), bio_.release()));
+  BIO_get_ssl(bio_.get(), &tls_.ssl);
+  SSL_set_tlsext_host_name(tls_.ssl, address.host.c_str());
+  const auto deadline = Clock::now() + address.options.connection_timeout;
+  for (clear_errors(); BIO_do_handshake(bio_.get()) != 1; clear_errors()) {
+    require_retry();
+    if (!await_socket(descriptor_, BIO_should_read(bio_.get()) != 0 ? POLLIN : POLLOUT, deadline))
+      fail("the TLS handshake timed out");
+  }
+}
+
+std::size_t Socket::write_some(std::string_view bytes) {
+  clear_errors();
+  std::size_t count = 0;
+  if (BIO_write_ex(bio_.get(), bytes.data(), bytes.size(), &count) != 1) require_retry();
+  return count;
+}
+
+std::size_t Socket::read_some(std::span<char> room) {
+  clear_errors();
+  std::size_t count = 0;
+  if (BIO_read_ex(bio_.get(), room.data(), room.size(), &count) != 1) require_retry();
+  return count;
+}
+
+void Socket::require_retry() const {
+  if (BIO_should_retry(bio_.get()) != 0) return;
+  if (const char* reason = ERR_reason_error_string(ERR_peek_error())) fail(reason);
+  fail(errno == 0 ? "it closed the connection" : std::strerror(errno));
+}
+
+void Socket::fail(std::string_view cause) const {
+  tls_.require_no_objection(name_);
+  throw Error{Fault::temporary, fmt::format("no connection to RabbitMQ at {}: {}", name_, cause),
+              "check that the broker is running, that --stream-url has its port for streams, and that it has run "
+              "`rabbitmq-plugins enable rabbitmq_stream`"};
+}
+
+}  // namespace outbox::stream

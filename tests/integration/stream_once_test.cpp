@@ -1,0 +1,219 @@
+// A stream has each event once, whatever the relay or the database has forgotten.
+#include <csignal>
+
+#include "tests/support/broker_control.h"
+#include "tests/support/monitor.h"
+#include "tests/support/parking.h"
+#include "tests/support/proxy.h"
+#include "tests/support/stream_fixture.h"
+#include "tests/support/tenants.h"
+
+namespace outbox::test {
+namespace {
+
+const std::string kRestored = "the database was restored";
+
+class StoredOnce : public testing::WithParamInterface<std::string>, public StreamTest {
+ protected:
+  explicit StoredOnce(const SandboxOptions& options = {}) : StreamTest(options, GetParam()) {}
+  void SetUp() override { init(); }
+};
+FOR_EACH_PLUGIN(StoredOnce);
+
+TEST_P(StoredOnce, EventsThatComeAgainAreRecognisedAmongOtherMessagesAndCleanedUp) {
+  save_slot();
+  for (int round = 0; round < 4; ++round) {
+    insert(100);
+    insert_separately(3);
+    ASSERT_EQ(stored_by(kDrain).size(), 103);
+  }
+  for (int other = 0; other < 80; ++other) stream.mark("another publisher's");
+  ASSERT_EQ(stream.take_all().size(), 80);
+  rewind_slot();
+  insert(2);
+
+  const Monitor monitor;
+  Process& relay = start(monitor.flags() + kMark);
+  wait_until_confirmed();
+
+  EXPECT_EQ(numbers(stream.take_all()), range(413, 414));
+  monitor.wait_for("already_stored_total", 412);
+  EXPECT_EQ(monitor["restores_total"], 0);
+  EXPECT_EQ(relay.count_logged("new publisher name"), 0);
+  EXPECT_EQ(rows("dispatched_at IS NULL"), Numbers{});
+}
+
+TEST_P(StoredOnce, AZombiesMessagesAreDroppedWhenTheyArriveAfterItsSuccessors) {
+  Proxy link{stream.port()};
+  const Strings direct = std::exchange(destination, stream.flags(link.port()));
+  Process& zombie = start();
+  insert();
+  stream.take(1);
+  link.freeze();
+  const std::size_t before = link.bytes_from_clients();
+  sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) "
+      "VALUES ('order', 1, 'placed', jsonb_build_array(repeat('x', 5000)))");
+  wait_until("the message is in the link", [&] { return link.bytes_from_clients() > before + 5000; });
+  zombie.signal(SIGSTOP);
+  sql(slot_query("pg_terminate_backend(active_pid)"));
+  destination = direct;
+  ASSERT_EQ(stored_by(kDrain).size(), 1);
+
+  link.thaw();
+  zombie.signal(SIGCONT);
+  insert();  // it follows the late message on the same connection
+
+  EXPECT_EQ(stream.take(1).at(0).body, "2");
+  wait_until_confirmed();
+  EXPECT_EQ(stream.take_all(), Messages{});
+}
+
+TEST_P(StoredOnce, NothingPassesAnEventUntilItsParkingIsCommitted) {
+  init(kParkInvalid);
+  require_frequent_reports();
+  start(kParkInvalid);
+  Sql locker(postgres.url(name));
+  locker("BEGIN; LOCK outbox_relay.parked");
+  insert_event(*this, 1);
+  const std::string invalid = insert_event(*this, 2, kForbiddenHeader);
+  insert_event(*this, 3);
+  wait_until_reported();
+
+  EXPECT_EQ(numbers(stream.take(1)), Numbers{1});
+  locker("COMMIT");
+  EXPECT_EQ(numbers(stream.take(1)), Numbers{3});
+  EXPECT_EQ(parked(*this), Strings{invalid});
+}
+
+TEST_P(StoredOnce, AnEventThatWasParkedAndIsNowValidIsNotTakenForARepeat) {
+  save_slot();
+  insert_event(*this, 1, {{"payload", "jsonb_build_array(1, repeat('x', 3000))"}});
+  insert_event(*this, 2);
+  ASSERT_EQ(numbers(stored_by(kDrain + kParkInvalid + stream.small_limit())), Numbers{2});
+  rewind_slot();
+  insert_event(*this, 3);
+
+  const Messages messages = stored_by(kDrain);
+
+  ASSERT_EQ(messages.size(), 2);
+  EXPECT_TRUE(messages[0].body.starts_with("[1,"));
+  EXPECT_EQ(messages[1].body, "3");
+}
+
+TEST_P(StoredOnce, ATableThatJoinsShiftsNothing) {
+  create_tenant(*this, "a");
+  const Strings tables = kTenants + Strings{"--table", "outbox"};
+  init(tables);
+  save_slot();
+  sql(into_tenant("a", 1) + kInsertEvents + "VALUES ('order', 1, 'placed', '2')");
+  create_tenant(*this, "b");
+  sql(into_tenant("b", 0) + into_tenant("a", 3));
+  ASSERT_EQ(numbers(stored_by(kDrain + tables)), range(1, 3));
+  init(tables);
+  sql(into_tenant("b", 4) + into_tenant("a", 5));
+  rewind_slot();
+
+  EXPECT_EQ(numbers(stored_by(kDrain + tables)), range(4, 5));
+}
+
+TEST_P(StoredOnce, TwoSlotsShareAStreamWithoutTakingEachOthersEventsForTheirOwn) {
+  const std::string first = std::exchange(slot, slot + "_2");
+  init();
+  insert(2);
+  EXPECT_EQ(numbers(stored_by(kDrain)), range(1, 2));
+  slot = first;
+  EXPECT_EQ(numbers(stored_by(kDrain)), range(1, 2));
+}
+
+TEST_P(StoredOnce, TheVerbsThatSendAgainSaySoAndDoNotDisturbRun) {
+  insert_separately(3);
+  EXPECT_TRUE(exits(0, command({"backfill", "--all"}), {"at least once"}));
+  ASSERT_EQ(numbers(stream.take_all()), range(1, 3));
+  save_slot();
+  EXPECT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  EXPECT_TRUE(exits(0, command({"replay", "--from-lsn", "earliest", "--match", "aggregate_id=1"}), {"at least once"}));
+  ASSERT_EQ(numbers(stream.take_all()), Numbers{1});
+  rewind_slot();
+  EXPECT_EQ(stored_by(kDrain), Messages{});
+}
+
+class RestoredUnderAStream : public StoredOnce {
+ protected:
+  RestoredUnderAStream() : StoredOnce({.postgres = Tenancy::kPrivate}) {}
+
+  void while_stopped(const Strings& program) {
+    postgres.stop();
+    ASSERT_TRUE(exits(0, Process(program + Strings{postgres.dir()}).wait()));
+    postgres.start();
+    sql = Sql(postgres.url(name));
+  }
+  void take_snapshot() { while_stopped({"/bin/sh", "-c", R"(cp -a "$0/data" "$0/snapshot")"}); }
+  void restore() { while_stopped({"/bin/sh", "-c", R"(rm -r "$0/data" && cp -a "$0/snapshot" "$0/data")"}); }
+};
+FOR_EACH_PLUGIN(RestoredUnderAStream);
+
+TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) {
+  insert_separately(2);
+  take_snapshot();
+  const Monitor monitor;
+  Process& relay = start(monitor.flags());
+  insert_separately(20);
+  ASSERT_EQ(numbers(stream.take(22)), range(1, 22));
+
+  restore();  // the new events have the LSNs of those that are lost
+  insert_separately(3);
+  EXPECT_EQ(numbers(stream.take(3)), range(23, 25));
+  monitor.wait_for("restores_total", 1);
+  ASSERT_TRUE(exits(0, relay.stop(), {kRestored}));
+
+  restore();  // and now they lie beyond them
+  write_wal(1);
+  insert();
+  EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
+  EXPECT_EQ(numbers(stream.take_all()), Numbers{26});
+  insert();
+  EXPECT_FALSE(mentions(command(kDrain).err, {kRestored}));
+  EXPECT_EQ(numbers(stream.take_all()), Numbers{27});
+}
+
+TEST_P(RestoredUnderAStream, EventsFromBeforeAPromotionAreRecognisedOnTheNewTimeline) {
+  insert_separately(3);
+  while_stopped({"/bin/sh", "-c", R"(cp -a "$0/data/pg_replslot" "$0/slots")"});
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  forget_position();
+  while_stopped({"/bin/sh", "-c", R"(cp -a "$0/slots/." "$0/data/pg_replslot" && touch "$0/data/standby.signal")"});
+  sql("SELECT pg_promote()");
+  insert_separately(2);
+
+  const Outcome outcome = command(kDrain);
+
+  EXPECT_TRUE(exits(0, outcome, {"after 5 confirmed"}));
+  EXPECT_FALSE(mentions(outcome.err, {kRestored}));
+  EXPECT_EQ(numbers(stream.take_all()), range(4, 5));
+}
+
+class CrashedStream : public StreamTest {
+ protected:
+  CrashedStream() : StreamTest({.broker = Tenancy::kPrivate}) {}
+};
+
+TEST_F(CrashedStream, ASequenceThatIsAheadOfTheDataLosesNothing) {
+  init();
+  save_slot();
+  insert_separately(2);
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 2));
+  insert_separately(2);
+  const std::string publisher =
+      "outbox-relay/" + sql.value("SELECT system_identifier FROM pg_control_system()") + "/" + slot + "/1/0.0/0";
+  BrokerControl{broker}.raise_sequence(name, StreamReader::kStream, publisher, parse_lsn(wal_lsn()) >> 5U << 30U);
+  insert_separately(2);
+
+  EXPECT_TRUE(exits(0, command(kDrain), {"the stream lacks it"}));
+  EXPECT_EQ(numbers(stream.take_all()), range(3, 6));
+  rewind_slot();
+  insert();
+  EXPECT_EQ(numbers(stored_by(kDrain)), Numbers{7});
+}
+
+}  // namespace
+}  // namespace outbox::test
