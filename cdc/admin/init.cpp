@@ -105,9 +105,8 @@ class Setup {
     return plugin;
   }
 
-  /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
-  void deal_with_gap(const std::optional<Slot>& slot) {
-    // A slot that is about to get more tables is examined as it is.
+  /// Throws unless the settings fit the tables that the slot has. One that is about to get more is examined as it is.
+  void choose_tables_to_examine() {
     as_recorded_ = record_ && goes_to_several()
                        ? as_before_joining(sql_, config_, record_->capture, options_.accept_gap)
                        : config_;
@@ -115,6 +114,11 @@ class Setup {
     if (record_ && !options_.accept_gap) require_same_names(sql_, as_recorded_, record_->capture);
     if (has_roster() && !options_.accept_gap) std::ignore = list_tables(sql_, config_);  // none may be left out
     if (options_.accept_gap) as_recorded_.choice = TableChoice::some;
+  }
+
+  /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
+  void deal_with_gap(const std::optional<Slot>& slot) {
+    choose_tables_to_examine();
     if (is_after_upgrade() && !(slot && slot->lost)) return deal_with_upgrade(slot);
     const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
     auto evidence = examine_capture(slot);

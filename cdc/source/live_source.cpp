@@ -78,6 +78,12 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
+    add_periodic_work(shared, records, parts);
+    return parts;
+  }
+
+ private:
+  void add_periodic_work(const std::shared_ptr<const Capture>& shared, bool records, SessionParts& parts) {
     parts.verify = [self = shared_from_this(), shared, records, checks = std::make_shared<int>()](
                        PgConnection& connection, const Slot& current, bool is_thorough) {
       // Looking at hundreds of tables at every check would be most of an idle relay's cost. No position is recorded
@@ -94,10 +100,8 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
                                                                          const Stall& stall) {
       upkeep->perform(connection, current, stall);
     };
-    return parts;
   }
 
- private:
   /// A standby looks at the slot every second, which is too often to read hundreds of tables.
   [[nodiscard]] bool is_still_standing_by(const Slot& slot) const {
     return slot.holder_pid != 0 && Clock::now() < tested_until_;

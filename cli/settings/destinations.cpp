@@ -47,6 +47,16 @@ void refuse_broker_clashes(const BrokerConfig& general) {
   }
 }
 
+// The broker would accept a bare number that was meant as gigabytes, and then keep next to nothing.
+void refuse_retention_clashes(const stream::Retention& retention) {
+  refuse_if(retention.segment_size > stream::kLargestSegment, "--stream-segment-size is more than the broker allows",
+            "give at most 2GB");
+  refuse_if(retention.size > Bytes{} && retention.size < retention.segment_size,
+            fmt::format("--stream-max-size is {}, which is less than one segment of {}", describe(retention.size),
+                        describe(retention.segment_size)),
+            "give it a unit, as in 20GB, or lower --stream-segment-size");
+}
+
 void refuse_endpoint_clashes(const Settings& settings) {
   const auto& endpoint = settings.endpoint;
   refuse_if(!(endpoint.ca_file + endpoint.cert_file + endpoint.key_file).empty() && !endpoint.origin.tls,
@@ -112,6 +122,7 @@ void refuse_destination_clashes(const Settings& settings) {
   const auto kind = settings.destination_kind();
   refuse_if(kind != DestinationKind::stream && settings.init.servers == InitSettings::Servers::only_stream,
             "--only stream needs --stream-url", "add it");
+  refuse_retention_clashes(settings.stream.retention);
   if (kind == DestinationKind::endpoint) return refuse_endpoint_clashes(settings);
   refuse_broker_clashes(kind == DestinationKind::stream ? stream_of(settings).broker : settings.broker);
 }

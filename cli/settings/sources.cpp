@@ -52,8 +52,9 @@ void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolve
 }
 
 bool may_hold_secret(std::string_view name, std::string_view value) {
-  if (name != "postgres" && name != "amqp" && name != "stream-url")
-    return name == "header" || name == "http-header" || name == "http-url";
+  if (name == "header" || name == "http-header" || name == "http-url") return true;
+  const bool is_url = value.find("://") != std::string_view::npos;  // perhaps given to the wrong flag
+  if (name != "postgres" && name != "amqp" && name != "stream-url" && !is_url) return false;
   const auto login = value.substr(0, value.rfind('@') + 1);
   return std::ranges::count(login, ':') > 1 || value.find_first_of("%?") != std::string_view::npos ||
          value.find("password") != std::string_view::npos || value.find("secret") != std::string_view::npos;

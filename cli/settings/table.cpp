@@ -65,6 +65,12 @@ void add_broker(Settings& s, BrokerConfig& broker, std::string_view flag, Broker
   broker.addresses.push_back(std::move(address));
 }
 
+std::string_view warn_of_months(Settings& s, std::string_view flag, std::string_view text) {
+  if (values::may_mean_months(text))
+    s.warnings.push_back(std::string{flag} + " takes M for minutes; if you mean months, give days, as in 30d");
+  return text;
+}
+
 // clang-format off
 constexpr auto kGeneralSettings = std::to_array<Setting>({
   {"config", single, "FILE", "", "TOML file of settings",
@@ -108,7 +114,10 @@ constexpr auto kStreamSettings = std::to_array<Setting>({
      add_broker(s, s.stream.broker, "--stream-url", BrokerAddress::parse(v, kStreamProtocol));
    }},
   {"stream", single, "NAME", "", "the stream (default: outbox)",
-   [](Settings& s, Text v) { s.stream.name = values::name(trim(v), kLongestAmqpName); }},
+   [](Settings& s, Text v) {
+     if (v.find("://") != std::string::npos) throw Error{Fault::config, "it takes a name", "give the URL in --stream-url"};
+     s.stream.name = values::name(trim(v), kLongestAmqpName);
+   }},
 });
 
 constexpr auto kEndpointSettings = std::to_array<Setting>({
@@ -204,7 +213,7 @@ constexpr auto kPolicySettings = std::to_array<Setting>({
          v, {{"keep", AfterConfirm::keep}, {"delete", AfterConfirm::remove}, {"mark", AfterConfirm::mark}});
    }},
   {"retain", single, "TIME", "", "with mark: delete rows this long after",
-   [](Settings& s, Text v) { s.cleanup.retain = values::duration(v, 0s, 36500 * 24h); }},
+   [](Settings& s, Text v) { s.cleanup.retain = values::duration(warn_of_months(s, "--retain", v), 0s, 36500 * 24h); }},
   {"history", single, "SIZE", "", "WAL kept for replay; 0 for none (default: 1GB)",
    [](Settings& s, Text v) { s.history = values::size(v, {0}); }},
 });
@@ -243,7 +252,10 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
   {"bind", pairs, "NAME=PATTERN", "init", "bind a queue that its consumer has declared; repeatable",
    [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::consumer)); }},
   {"stream-max-age", single, "TIME", "init", "how long a new stream keeps events; 0 for no limit (default: 7d)",
-   [](Settings& s, Text v) { s.stream.retention.age = values::duration(v, 0s, 36500 * 24h); }},
+   [](Settings& s, Text v) {
+     if (values::may_mean_months(v)) values::refuse(v, "clear, since M can be minutes or months; write min or d");
+     s.stream.retention.age = values::duration(v, 0s, 36500 * 24h);
+   }},
   {"stream-max-size", single, "SIZE", "init", "how much a new stream keeps; 0 for no limit (default: 20GB)",
    [](Settings& s, Text v) { s.stream.retention.size = values::size(v, {0}); }},
   {"stream-segment-size", single, "SIZE", "init", "how much of a new stream is removed at a time (default: 100MB)",
@@ -287,9 +299,9 @@ constexpr auto kResendSettings = std::to_array<Setting>({
   {"to-lsn", single, "LSN", "replay", "the last commit LSN to send",
    [](Settings& s, Text v) { s.resend.replay.to = values::lsn(v); }},
   {"since", single, "TIME", "replay", "the first commit time: ISO 8601 with a zone, or a span such as 90m",
-   [](Settings& s, Text v) { s.resend.replay.since = values::moment(v); }},
+   [](Settings& s, Text v) { s.resend.replay.since = values::moment(warn_of_months(s, "--since", v)); }},
   {"until", single, "TIME", "replay", "the last commit time",
-   [](Settings& s, Text v) { s.resend.replay.until = values::moment(v); }},
+   [](Settings& s, Text v) { s.resend.replay.until = values::moment(warn_of_months(s, "--until", v)); }},
   {"where", single, "SQL", "backfill", "send the rows that meet this condition",
    [](Settings& s, Text v) { s.resend.backfill.condition = trim(v); }},
   {"all", flag, "", "backfill parked", "every row, or every parked message",

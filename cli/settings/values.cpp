@@ -46,6 +46,8 @@ Duration duration(std::string_view text, Duration least, Duration most) {
   return *value;
 }
 
+bool may_mean_months(std::string_view text) { return trim(text).ends_with('M') && parse_duration(text); }
+
 std::string name(std::string_view text, std::size_t longest) {
   if (text.empty() || text.size() > longest) refuse(text, fmt::format("a name of 1 to {} bytes", longest));
   return std::string{text};

@@ -22,6 +22,8 @@ inline constexpr std::string_view kGivenTwice = " is given twice, and only the l
 [[nodiscard]] std::uint64_t number(std::string_view text, std::uint64_t least, std::uint64_t most);
 [[nodiscard]] Bytes size(std::string_view text, Bytes least = {1});
 [[nodiscard]] Duration duration(std::string_view text, Duration least = 1ms, Duration most = 24h);
+/// As 1M does to RabbitMQ. duration() takes it for a minute.
+[[nodiscard]] bool may_mean_months(std::string_view text);
 [[nodiscard]] std::string name(std::string_view text, std::size_t longest);
 /// ASCII letters, digits and `punctuation`.
 [[nodiscard]] std::string word(std::string_view text, std::string_view punctuation, std::string_view wanted);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "publisher/amqp/connection.h"
+#include "publisher/broker/permission.h"
 
 namespace outbox {
 namespace {
@@ -18,9 +19,7 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
   // Topic permissions go by routing key, and this one was made up.
   if (!refused || refused->text.find("access to topic") != std::string::npos) return;
   if (refused->code == AMQP_NOT_FOUND) throw broker.no_such_exchange(exchange);
-  throw Error{Fault::config, refused->text,
-              fmt::format("rabbitmqctl set_permissions -p VHOST USER '^$' {} '^$'",
-                          shell_word("^" + (exchange.empty() ? "amq.default" : exchange) + "$"))};
+  throw Error{Fault::config, refused->text, Permission{}.command("VHOST", exchange.empty() ? "amq.default" : exchange)};
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
     backoff_.reset();
     rejected_.clear();
     overloads_ = 0;
-    return queue.accepted(response.id, outcomes);
+    queue.accepted(response.id, outcomes);
+    return;
   }
 
   const auto parcels = queue.parcels_of(response.id);

@@ -6,6 +6,7 @@
 
 #include "base/suggestion.h"
 #include "base/text.h"
+#include "publisher/broker/permission.h"
 
 namespace outbox::stream {
 namespace {
@@ -85,14 +86,12 @@ std::unique_ptr<Connection> connect_to_node(const Node& node, const BrokerConfig
 void require_ok(Code code, const Connection& connection, const std::string& stream, std::string_view permission) {
   if (code == Code::ok) return;
   if (code == Code::no_such_stream) throw MissingStream{connection, stream};
-  const auto& address = connection.address();
   if (code == Code::access_refused) {
-    const auto pattern = shell_word("^" + stream + "$");
+    const Permission needed{.configure = permission == "configure", .read = true};
     throw Error{Fault::config,
                 fmt::format("RabbitMQ at {} gives the user no {} permission on stream {}", connection.name(),
                             permission, cite(stream)),
-                fmt::format("rabbitmqctl set_permissions -p {} USER {} {} {}", shell_word(address.vhost),
-                            permission == "configure" ? pattern : "'^$'", pattern, pattern)};
+                needed.command(connection.address().vhost, stream)};
   }
   throw Error{Fault::temporary,
               fmt::format("RabbitMQ at {} cannot serve stream {} now: {}", connection.name(), cite(stream),

@@ -13,6 +13,8 @@ struct Retention {
   Bytes segment_size = mebibytes(100);
 };
 
+inline constexpr Bytes kLargestSegment{3'000'000'000};  ///< The broker refuses more.
+
 struct Config {
   BrokerConfig broker;
   std::string name = "outbox";

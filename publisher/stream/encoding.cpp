@@ -179,6 +179,16 @@ void append_headers(const Message& message, const Dialect& dialect, std::string&
   map.end();
 }
 
+// A consumer of AMQP 0-9-1 gets all but the body in one frame, and is stuck for good at a message where that is too
+// much.
+void require_one_header_frame(std::size_t bytes, std::size_t headers) {
+  constexpr std::size_t kFrameSize = 128UL * 1024;
+  constexpr std::size_t kAddedByTheBroker = 256;
+  constexpr std::size_t kMostGrowthOfAHeader = 2;
+  if (bytes + headers * kMostGrowthOfAHeader + kAddedByTheBroker > kFrameSize)
+    throw InvalidEvent{fmt::format("its headers do not fit a consumer's frame size of {} bytes", kFrameSize)};
+}
+
 }  // namespace
 
 void encode(const Message& message, const std::optional<Stamp>& stamp, const Dialect& dialect, Bytes largest_body,
@@ -189,6 +199,7 @@ void encode(const Message& message, const std::optional<Stamp>& stamp, const Dia
   append_annotations(message, stamp, out);
   append_properties(message, out);
   append_headers(message, dialect, out);
+  require_one_header_frame(out.size(), message.headers.size());
   append_text(out.append(kData), Tag::binary, message.body);  // also an empty one, which the broker cannot do without
   entry.filter = dialect.has_filters ? std::string_view{message.type} : "";
   entry.require_fit(dialect.frame_size);

@@ -4,25 +4,7 @@
 
 #include "telemetry/log.h"
 
-// Relays of different releases have to give an event the same name and id, so none of these numbers can change.
 namespace outbox::stream {
-namespace {
-
-/// A commit record is longer than 32 bytes, so the rest of its LSN still tells it from the next.
-constexpr unsigned kUnusedLsnBits = 5;
-/// Together they leave the sign bit free, since Java's client shows ids as signed.
-constexpr unsigned kLsnBits = 32;
-constexpr unsigned kOrdinalBits = 30;
-
-std::uint64_t low_bits(std::uint64_t value, unsigned count) { return value & ((std::uint64_t{1} << count) - 1); }
-
-/// Never 0, which the broker also gives for a name that it does not know.
-PublishingId id_of(const Stamp& stamp) {
-  return 1 + (low_bits(stamp.commit_lsn.offset() >> kUnusedLsnBits, kLsnBits) << kOrdinalBits |
-              low_bits(stamp.ordinal, kOrdinalBits));
-}
-
-}  // namespace
 
 void Sequencer::follow(const Origin& origin) {
   interrupt();
@@ -43,13 +25,12 @@ std::optional<Stamp> Sequencer::stamp(const Message& message) const {
   return Stamp{slot_, transaction.commit_lsn, message.ordinal, transaction.commit_time, stable_hash(message.id)};
 }
 
-Sequencer::Era Sequencer::era_of(const Stamp& stamp) const {
-  return {origin_->timeline_of(stamp.commit_lsn), stamp.commit_lsn.offset() >> (kUnusedLsnBits + kLsnBits),
-          stamp.ordinal >> kOrdinalBits};
+Era Sequencer::era_of(Lsn commit_lsn, std::uint64_t ordinal) const {
+  return Era::of(origin_->timeline_of(commit_lsn), commit_lsn, ordinal);
 }
 
 Sequencer::Decision Sequencer::decide(const Stamp& stamp) {
-  if (!survey_ || era_of(stamp) != era_) return ask(stamp, 0);
+  if (!survey_ || era_of(stamp.commit_lsn, stamp.ordinal) != era_) return ask(stamp, 0);
   const auto id = id_of(stamp);
   invariant(id > last_id_);  // or the broker would drop it
   const bool is_stored = survey_->stored.contains(stamp);
@@ -75,15 +56,22 @@ Sequencer::Decision Sequencer::decide(const Stamp& stamp) {
 Question Sequencer::ask(const Stamp& stamp, unsigned least_generation) {
   survey_.reset();
   has_asked_ = true;
-  era_ = era_of(stamp);
-  return {stamp, id_of(stamp),
-          fmt::format("outbox-relay/{}/{}/{}.{}/", origin_->slot, era_.timeline, era_.of_lsns, era_.of_ordinals),
-          least_generation};
+  era_ = era_of(stamp.commit_lsn, stamp.ordinal);
+  Question question{stamp, era_.name_prefix(origin_->slot), least_generation};
+  if (era_of(reached_, 0) == era_) question.reached_id = id_of(reached_, kLastOrdinalOfAnEra);
+  // A fork in an earlier era was looked at then.
+  for (const auto& [timeline, end] : origin_->ancestors) {
+    if (timeline >= era_.timeline || Era::of(era_.timeline, end, 0) != era_) continue;
+    question.forks.insert(question.forks.begin(),
+                          {Era::of(timeline, end, 0).name_prefix(origin_->slot), id_of(end, 0) - 1});
+  }
+  return question;
 }
 
 void Sequencer::surveyed(Survey survey) {
   if (!std::exchange(has_asked_, false)) return;
-  if (survey.tail && survey.tail->commit_lsn > reached_ && survey.tail != disowned_) awaited_ = survey.tail;
+  if (survey.tail && (survey.tail->commit_lsn > reached_ || survey.goes_past_a_fork) && survey.tail != disowned_)
+    awaited_ = survey.tail;
   survey_ = std::move(survey);
   last_id_ = 0;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/sink.h"
+#include "publisher/stream/numbering.h"
 #include "publisher/stream/survey.h"
 
 namespace outbox::stream {
@@ -34,15 +35,7 @@ class Sequencer {
   [[nodiscard]] std::vector<SinkCounter> counters() const;
 
  private:
-  /// The part of an event's place that does not fit an id, and so goes in the publisher's name.
-  struct Era {
-    std::int64_t timeline = 0;
-    std::uint64_t of_lsns = 0;
-    std::uint64_t of_ordinals = 0;
-    friend bool operator==(const Era&, const Era&) = default;
-  };
-
-  [[nodiscard]] Era era_of(const Stamp& stamp) const;
+  [[nodiscard]] Era era_of(Lsn commit_lsn, std::uint64_t ordinal) const;
   [[nodiscard]] Question ask(const Stamp& stamp, unsigned least_generation);
   [[nodiscard]] bool reveals_restore(const Stamp& stamp, bool is_stored);
 

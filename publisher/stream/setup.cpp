@@ -65,7 +65,7 @@ void check_stream(const Config& config, Findings& findings) {
   Members members;
   const auto find = [&] {
     members = require_leader(*connection, config.name);
-    return fmt::format("{} exists, with {} members", cite(config.name), members.replicas.size() + 1);
+    return fmt::format("{} exists, on {} of the broker's nodes", cite(config.name), members.replicas.size() + 1);
   };
   if (!connection || !examine(findings, "stream_exists", find)) return;
 

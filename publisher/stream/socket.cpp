@@ -88,8 +88,8 @@ void Socket::require_retry() const {
 void Socket::fail(std::string_view cause) const {
   tls_.require_no_objection(name_);
   throw Error{Fault::temporary, fmt::format("no connection to RabbitMQ at {}: {}", name_, cause),
-              "check that the broker is running, that --stream-url has its port for streams, and that it has run "
-              "`rabbitmq-plugins enable rabbitmq_stream`"};
+              "check that the broker is running, that --stream-url has its port for streams (usually 5552, or 5551 "
+              "with +tls), and that it has run `rabbitmq-plugins enable rabbitmq_stream`"};
 }
 
 }  // namespace outbox::stream

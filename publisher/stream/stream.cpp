@@ -23,8 +23,7 @@ class SingleStream final : public Destination {
 
   [[nodiscard]] std::string caveat_of_resending() const override {
     return "this stores its events at least once: the stream does not recognise those that it already has, so "
-           "consumers "
-           "have to, by the message id";
+           "consumers have to, by the message id";
   }
 
   [[nodiscard]] Rehearsal rehearse(const Message& message) override {

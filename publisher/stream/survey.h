@@ -53,18 +53,26 @@ class Evidence {
   std::pair<Lsn, std::uint64_t> furthest_;
 };
 
+/// Where the database left a timeline, at a failover or a recovery.
+struct Fork {
+  std::string name_prefix;
+  PublishingId last_id = 0;  ///< The database does not have the events with higher ids.
+};
+
 struct Question {
-  Stamp first;  ///< The event that the run starts with.
-  PublishingId first_id = 0;
+  Stamp first;              ///< The event that the run starts with.
   std::string name_prefix;  ///< A publisher's name is this and a generation.
   unsigned least_generation = 0;
+  PublishingId reached_id = 0;  ///< The run has yet to meet the events with higher ids.
+  std::vector<Fork> forks;      ///< The newest first.
 };
 
 struct Survey {
-  unsigned generation = 0;    ///< Of the name that was taken.
-  PublishingId sequence = 0;  ///< The broker would drop an id up to this, whether or not it has the message.
-  Evidence stored;            ///< From the run's first event on.
-  std::optional<Stamp> tail;  ///< The slot's last message, unless that lies too far back to matter.
+  unsigned generation = 0;        ///< Of the name that was taken.
+  PublishingId sequence = 0;      ///< The broker would drop an id up to this, whether or not it has the message.
+  Evidence stored;                ///< From the run's first event on.
+  std::optional<Stamp> tail;      ///< The slot's last message, unless that lies too far back to matter.
+  bool goes_past_a_fork = false;  ///< Then the database lacks the tail, wherever the run starts.
 };
 
 /// Takes the newest generation of the name, and reads the stream backwards as far as the run's first event.

@@ -165,7 +165,7 @@ TEST_F(Check, Exchange) {
   broker.api("PUT", "permissions/" + name + "/" + name, R"({"configure": "^$", "write": "^$", "read": "^$"})");
   const Strings fix = shell_words(expect_finding(2, "exchange", {"set_permissions"}));
   broker.api("PUT", "permissions/" + name + "/" + name,
-             R"({"configure": "^$", "read": "^$", "write": )" + json_string(fix.at(fix.size() - 2)) + "}");
+             R"({"configure": "^$", "read": "^$", "write": )" + json_string(fix.at(6)) + "}");
   expect_ok("exchange");
 }
 

@@ -103,7 +103,10 @@ TEST_P(EverydaySettings, ASecretFileMayEndInANewline) {
     const std::string file = dir.write("secret", content);
     EXPECT_EQ(delivered_with({"--postgres-password-file", file, "--amqp-password-file", file}), 1U);
   }
-  EXPECT_TRUE(exits(2, command(kDrain + Strings{"--postgres-password-file", dir.path() + "/absent"}), {"absent"}));
+  // The two logins race, so only one may be wrong.
+  const Strings files = {"--postgres-password-file", dir.path() + "/absent", "--amqp-password-file",
+                         dir.path() + "/secret"};
+  EXPECT_TRUE(exits(2, command(kDrain + files), {"absent"}));
 }
 
 }  // namespace

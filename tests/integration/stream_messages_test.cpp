@@ -67,15 +67,18 @@ TEST_F(StreamMessages, ThatWouldBreakAConsumerOrAFrameAreInvalid) {
   insert_event(*this, 2, {{"headers", "jsonb_build_object(repeat('k', 256), 1)"}});
   insert_event(*this, 3, {{"aggregate_type", "repeat('r', 255)"}});
   insert_event(*this, 4, {{"payload", "to_jsonb(repeat('x', 1048576))"}});
-  insert_event(*this, 5);
+  insert_event(*this, 5, {{"headers", "jsonb_build_object('trace', repeat('x', 131000))"}});
+  insert_event(*this, 6, {{"headers", "(SELECT jsonb_object_agg(n, '') FROM generate_series(10000, 22000) n)"}});
+  insert_event(*this, 7, {{"headers", "jsonb_build_object('trace', repeat('x', 130000))"}});
 
-  EXPECT_EQ(numbers(stored_by(kDrain + kParkInvalid)), Numbers{5});
+  EXPECT_EQ(numbers(stored_by(kDrain + kParkInvalid)), Numbers{7});
   const Strings reasons = parked(*this, "reason");
-  ASSERT_EQ(reasons.size(), 4);
+  ASSERT_EQ(reasons.size(), 6);
   EXPECT_TRUE(mentions(reasons[0], {"x-basic-type", "reserved"}));
   EXPECT_TRUE(mentions(reasons[1], {"header name has 256 bytes"}));
   EXPECT_TRUE(mentions(reasons[2], {"routing key"}));
   EXPECT_TRUE(mentions(reasons[3], {"stream.frame_max", "1048576"}));
+  for (const auto& reason : {reasons[4], reasons[5]}) EXPECT_TRUE(mentions(reason, {"headers do not fit"}));
 }
 
 TEST_F(StreamMessages, HaveTheirTypeAsFilterValueWhereTheBrokerHasFilters) {

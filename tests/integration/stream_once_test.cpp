@@ -147,8 +147,12 @@ class RestoredUnderAStream : public StoredOnce {
     postgres.start();
     sql = Sql(postgres.url(name));
   }
-  void take_snapshot() { while_stopped({"/bin/sh", "-c", R"(cp -a "$0/data" "$0/snapshot")"}); }
-  void restore() { while_stopped({"/bin/sh", "-c", R"(rm -r "$0/data" && cp -a "$0/snapshot" "$0/data")"}); }
+  void take_snapshot(const std::string& copy = "snapshot") {
+    while_stopped({"/bin/sh", "-c", R"(cp -a "$0/data" "$0"/)" + copy});
+  }
+  void restore(const std::string& copy = "snapshot") {
+    while_stopped({"/bin/sh", "-c", R"(rm -r "$0/data" && cp -a "$0"/)" + copy + R"( "$0/data")"});
+  }
 };
 FOR_EACH_PLUGIN(RestoredUnderAStream);
 
@@ -168,12 +172,49 @@ TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) 
 
   restore();  // and now they lie beyond them
   write_wal(1);
+  stream.mark("another publisher's");
+  ASSERT_EQ(stream.take_all().size(), 1);
   insert();
   EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), Numbers{26});
   insert();
   EXPECT_FALSE(mentions(command(kDrain).err, {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), Numbers{27});
+}
+
+TEST_P(RestoredUnderAStream, EventsAreRecognisedBehindThoseOfAWrongRestore) {
+  take_snapshot("early");
+  write_wal(1);
+  insert_separately(3);
+  take_snapshot("late");
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  restore("early");
+  insert_separately(2);
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(4, 5));
+
+  restore("late");
+  insert();
+
+  EXPECT_EQ(numbers(stored_by(kDrain)), Numbers{6});
+}
+
+TEST_P(RestoredUnderAStream, ARecoveryIsSaidAlthoughTheNewSlotStartsBeyondWhatWasLost) {
+  take_snapshot();
+  insert_separately(3);
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  while_stopped({"/bin/sh", "-c",
+                 R"(cd "$0" && rm -r data snapshot/pg_replslot/* && mv snapshot data && touch data/standby.signal)"});
+  sql("SELECT pg_promote()");
+  write_wal(1);
+  init({"--accept-gap"});
+  stream.mark("a backfill's");
+  ASSERT_EQ(stream.take_all().size(), 1);
+
+  insert();
+  EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
+  insert();
+  EXPECT_FALSE(mentions(command(kDrain).err, {kRestored}));
+  EXPECT_EQ(numbers(stream.take_all()), range(4, 5));
 }
 
 TEST_P(RestoredUnderAStream, EventsFromBeforeAPromotionAreRecognisedOnTheNewTimeline) {

@@ -54,7 +54,7 @@ TEST_F(StreamSetup, CheckNamesThePluginTheLoginTheStreamAndEachPermission) {
   destination = {"--stream-url", broker.stream_url(name, {.login = login})};
   EXPECT_TRUE(check_says(2, {"no read permission", "set_permissions"}));
   EXPECT_TRUE(exits(2, command({"run"}), {"no read permission"}));
-  EXPECT_TRUE(exits(2, command({"init", "--stream", "other"}), {"no configure permission"}));
+  EXPECT_TRUE(exits(2, command({"init", "--stream", "a.b+c"}), {"no configure permission", R"(^a\.b\+c$)"}));
   permit("^$", "^outbox$");
   EXPECT_TRUE(check_says(2, {"no write permission"}));
   permit("^outbox$", "^outbox$");
@@ -84,6 +84,10 @@ TEST_F(StreamSetup, RefusesSettingsThatDoNotGoWithIt) {
            {"run --on-nack defer", "does not apply to --stream-url"},
            {"init --queue a=b", "does not apply to --stream-url"},
            {"run --http-batch 2", "is for an HTTP endpoint"},
+           {"init --stream-max-age 1M", "minutes or months"},
+           {"init --stream-max-size 20", "20 B, which is less than one segment"},
+           {"init --stream-segment-size 5GB", "more than the broker allows"},
+           {"init --stream rabbitmq-stream://user:hidden@127.0.0.1:1", "give the URL in --stream-url"},
            {"run --amqp-ca ca.pem", "rabbitmq-stream+tls://"},
            {"run --stream-url amqp://user:hidden@127.0.0.1:1", "does not start with rabbitmq-stream://"}}) {
     const Outcome outcome = command(shell_words(flags));
@@ -176,7 +180,7 @@ class SlowStreamCluster : public SlowStreamBroker {
 
 TEST_F(SlowStreamCluster, TheLeaderIsFoundAtItsAdvertisedAddressAndFollowed) {
   destination = stream.flags(cluster.node(1).stream_port());
-  EXPECT_TRUE(check_says(0, {"with 3 members", "a replica advertises"}));
+  EXPECT_TRUE(check_says(0, {"on 3 of the broker's nodes", "a replica advertises"}));
   Process& relay = start();
   EXPECT_EQ(relay.count_logged(std::to_string(stream.port()) + "/" + name + ", the leader"), 1);
   Checker checker(*this, {.recipient = &stream});

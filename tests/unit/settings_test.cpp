@@ -70,6 +70,13 @@ TEST(Settings, AMistakeInASectionIsNamedWithItsLine) {
   }
 }
 
+TEST(Settings, ASpanThatMayMeanMonthsWarnsWhereTheReleaseTookItForMinutes) {
+  const auto settings = resolve({"run", "--after-confirm", "mark", "--retain", "1M"});
+  EXPECT_EQ(settings.cleanup.retain, 1min);
+  EXPECT_THAT(settings.warnings, ElementsAre(HasSubstr("--retain takes M for minutes")));
+  EXPECT_THAT(resolve({"replay", "--since", "2M", "--until", "1m"}).warnings, ElementsAre(HasSubstr("--since")));
+}
+
 TEST(Settings, AFlagThatTakesOneValueWarnsWhenItIsGivenTwice) {
   const auto settings = resolve({"run", "--slot", "a", "--table", "a", "--slot", "b", "--table", "b"});
   EXPECT_EQ(settings.slot, "b");

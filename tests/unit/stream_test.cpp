@@ -1,6 +1,8 @@
 // The parts of the stream sink that later releases have to keep, and the edges that no server is made to reach.
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "base/text.h"
 #include "publisher/stream/encoding.h"
 #include "publisher/stream/sequencer.h"
@@ -26,7 +28,58 @@ TEST(StreamNumbers, DependOnlyOnTheEventsPlaceAndTheTimelineThatWroteIt) {
            {kEra, kOrdinals, "3/1.1/", 1}}) {
     const auto question = question_for(Lsn{lsn}, ordinal);
     EXPECT_EQ(question.name_prefix, "outbox-relay/77/shop/" + name);
-    EXPECT_EQ(question.first_id, id);
+    EXPECT_EQ(id_of(question.first), id);
+  }
+}
+
+Stamp event(int number) { return {.commit_lsn = Lsn{64ULL * number}, .commit_time = Timestamp{48h + 1s * number}}; }
+
+/// A stream with one event on each page, all written when the backlog had been committed.
+class StoredBacklog final : public Leader {
+ public:
+  StoredBacklog(std::vector<int> events, std::map<std::string, int> last_events)
+      : events_(std::move(events)), last_events_(std::move(last_events)) {}
+
+  PublishingId sequence_of(const std::string& name) override {
+    return last_events_.contains(name) ? id_of(event(last_events_.at(name))) : 0;
+  }
+  void publish_as(const std::string& /*name*/) override {}
+  void await_replication() override {}
+  std::optional<Offset> first_offset() override { return 0; }
+  Page last_page() override { return page(events_.size() - 1); }
+  void read(Offset from, Offset end, const std::function<void(const Page&)>& on_page) override {
+    while (from < end) on_page(page(from++));
+  }
+
+  [[nodiscard]] int pages_read() const { return pages_read_; }
+
+ private:
+  Page page(Offset offset) {
+    ++pages_read_;
+    return {offset, Timestamp{50h}, {event(events_.at(offset))}};
+  }
+
+  std::vector<int> events_;
+  std::map<std::string, int> last_events_;
+  int pages_read_ = 0;
+};
+
+TEST(StreamSurveys, FindEventsBehindAnEarlierOneThatWasStoredLate) {
+  for (const auto& [first, last_events] : std::vector<std::pair<int, std::map<std::string, int>>>{
+           {2, {{"0", 3}}}, {2, {{"0", 3}, {"1", 1}}}, {1, {{"0", 3}, {"1", 1}}}}) {
+    StoredBacklog stream{{2, 3, 1}, last_events};
+    const auto found = survey(stream, {event(first)});
+    for (int number = first; number <= 3; ++number) EXPECT_TRUE(found.stored.contains(event(number))) << number;
+  }
+}
+
+TEST(StreamSurveys, ReadOnlyTheEndOfALongBacklog) {
+  std::vector<int> events(5000);
+  std::iota(events.begin(), events.end(), 1);
+  for (const auto& [first, pages] : {std::pair{5001, 1}, {5000, 1}, {4990, 65}}) {
+    StoredBacklog stream{events, {{"0", 5000}}};
+    EXPECT_EQ(survey(stream, {event(first)}).stored.contains(event(5000)), first <= 5000);
+    EXPECT_EQ(stream.pages_read(), pages);
   }
 }
 
