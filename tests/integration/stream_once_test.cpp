@@ -17,6 +17,12 @@ class StoredOnce : public testing::WithParamInterface<std::string>, public Strea
  protected:
   explicit StoredOnce(const SandboxOptions& options = {}) : StreamTest(options, GetParam()) {}
   void SetUp() override { init(); }
+
+  // With more than a survey reads in its first stride.
+  void bury_under_other_messages() {
+    for (int other = 0; other < 80; ++other) stream.mark("another publisher's");
+    ASSERT_EQ(stream.take_all().size(), 80);
+  }
 };
 FOR_EACH_PLUGIN(StoredOnce);
 
@@ -27,8 +33,7 @@ TEST_P(StoredOnce, EventsThatComeAgainAreRecognisedAmongOtherMessagesAndCleanedU
     insert_separately(3);
     ASSERT_EQ(stored_by(kDrain).size(), 103);
   }
-  for (int other = 0; other < 80; ++other) stream.mark("another publisher's");
-  ASSERT_EQ(stream.take_all().size(), 80);
+  bury_under_other_messages();
   rewind_slot();
   insert(2);
 
@@ -172,8 +177,6 @@ TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) 
 
   restore();  // and now they lie beyond them
   write_wal(1);
-  stream.mark("another publisher's");
-  ASSERT_EQ(stream.take_all().size(), 1);
   insert();
   EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), Numbers{26});
@@ -182,12 +185,26 @@ TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) 
   EXPECT_EQ(numbers(stream.take_all()), Numbers{27});
 }
 
+TEST_P(RestoredUnderAStream, ItIsSaidAlthoughOthersHaveWrittenToTheStreamSince) {
+  take_snapshot();
+  insert_separately(3);
+  ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  bury_under_other_messages();
+  restore();
+  write_wal(1);  // so that the new event's id is above the broker's sequence
+  insert();
+
+  EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
+  EXPECT_EQ(numbers(stream.take_all()), Numbers{4});
+}
+
 TEST_P(RestoredUnderAStream, EventsAreRecognisedBehindThoseOfAWrongRestore) {
   take_snapshot("early");
   write_wal(1);
   insert_separately(3);
   take_snapshot("late");
   ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 3));
+  bury_under_other_messages();
   restore("early");
   insert_separately(2);
   ASSERT_EQ(numbers(stored_by(kDrain)), range(4, 5));
@@ -207,8 +224,7 @@ TEST_P(RestoredUnderAStream, ARecoveryIsSaidAlthoughTheNewSlotStartsBeyondWhatWa
   sql("SELECT pg_promote()");
   write_wal(1);
   init({"--accept-gap"});
-  stream.mark("a backfill's");
-  ASSERT_EQ(stream.take_all().size(), 1);
+  bury_under_other_messages();  // as the runbook's backfill does
 
   insert();
   EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
