@@ -21,6 +21,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-
 if(OUTBOX_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${OUTBOX_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${OUTBOX_SANITIZE})
+  if(OUTBOX_SANITIZE MATCHES address)
+    add_compile_definitions(OUTBOX_CHECKS_LEAKS)
+  endif()
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <future>
 #include <thread>
 #include <utility>
@@ -8,9 +7,6 @@
 #include "base/wait.h"
 
 namespace outbox {
-
-/// How many jobs have not finished. The process must not run static destructors under them.
-inline std::atomic<int> running_jobs;
 
 /// Blocking work, such as a login or a query, kept off the main loop, which is woken when it ends.
 /// A Job can be dropped while it runs, so the work must own everything that it touches.
@@ -21,12 +17,10 @@ class Job {
   void start(Work work) {
     std::packaged_task<Result()> task{std::move(work)};
     result_ = task.get_future();
-    ++running_jobs;
     std::thread{[task = std::move(task)]() mutable {
       task();
       task = {};
       Wait::wake();
-      --running_jobs;
     }}.detach();
   }
 

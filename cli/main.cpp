@@ -4,7 +4,10 @@
 
 #include <csignal>
 
-#include "base/job.h"
+#ifdef OUTBOX_CHECKS_LEAKS
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "cli/help.h"
 #include "cli/settings/sources.h"
 #include "cli/settings/values.h"
@@ -119,7 +122,10 @@ int main(int, char** argv) {
     status = 1;
   }
   outbox::log::flush();
-  // A job that is stuck on a dead server is not waited for, and must not see the libraries torn down.
-  if (outbox::running_jobs > 0) _exit(status);
-  return status;
+#ifdef OUTBOX_CHECKS_LEAKS
+  __lsan_do_leak_check();
+#endif
+  // No job's thread is waited for, since it may be stuck on a dead server. So the libraries are not torn down: even a
+  // thread that is just ending would race with that over OpenSSL's state, and abort the process.
+  _exit(status);
 }
