@@ -155,6 +155,7 @@ TEST_P(Tenants, ARunningRelayDoesNotSendThemEither) {
   Process& relay = start(kTenants + Strings{"--check-interval", "1h"});
   sql(into_tenant("a", 1));
   EXPECT_EQ(numbers(take(1)), Numbers{1});
+  wait_until_confirmed();  // or the gap would repeat it
   sql("BEGIN; DROP SCHEMA tenant_a CASCADE");
   create_tenant(*this, "a");
   sql(into_tenant("a", 2) + "COMMIT");
