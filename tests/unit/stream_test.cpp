@@ -32,7 +32,9 @@ TEST(StreamNumbers, DependOnlyOnTheEventsPlaceAndTheTimelineThatWroteIt) {
   }
 }
 
-Stamp event(int number) { return {.commit_lsn = Lsn{64ULL * number}, .commit_time = Timestamp{48h + 1s * number}}; }
+Stamp event(int number) {
+  return {.commit_lsn = Lsn{64 * static_cast<std::uint64_t>(number)}, .commit_time = Timestamp{48h + 1s * number}};
+}
 
 /// A stream with one event on each page, all written when the backlog had been committed.
 class StoredBacklog final : public Leader {
