@@ -173,6 +173,12 @@ void PgConnection::await_answer(Instant deadline) {
   }
 }
 
+void PgConnection::begin_locking(const std::string& statements) {
+  // The second setting is for a server that is stuck in sending a large result.
+  query(fmt::format("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {0}; SET LOCAL tcp_user_timeout = {0}; {1}",
+                    address_.timeout.count(), statements));
+}
+
 void PgConnection::stream_query(const std::string& sql) {
   // The extended protocol takes one statement only, whatever a user's condition in it may hold.
   if (PQsendQueryParams(get(), sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr, 0) == 0) throw lost_connection();

@@ -60,6 +60,10 @@ class PgConnection {
   /// Polls it. False if it is still false after `patience`.
   [[nodiscard]] bool comes_true(std::string_view condition, Duration patience);
 
+  /// Opens a transaction that will take locks, and runs `statements` in it. The server ends the session if this process
+  /// then keeps it waiting for --timeout, since a frozen or vanished relay would otherwise block its successor.
+  void begin_locking(const std::string& statements);
+
   /// Starts one statement whose rows come one at a time from next_row().
   void stream_query(const std::string& sql);
   /// Never blocks. Gives nothing if no row has arrived, and an empty Result after the last.

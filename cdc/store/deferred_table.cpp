@@ -37,8 +37,8 @@ std::string has_key_sql(std::string_view key) {
 
 DeferredAnswer DeferredTable::perform(std::span<const std::int64_t> entries, const DeferredWork& work) {
   // The lock keeps an operator from removing an entry just as another is told to wait for it.
-  sql_.query(
-      fmt::format("BEGIN; SET LOCAL jit = off; SET LOCAL synchronous_commit = {}; "
+  sql_.begin_locking(
+      fmt::format("SET LOCAL jit = off; SET LOCAL synchronous_commit = {}; "
                   "SELECT pg_advisory_xact_lock(hashtext('outbox_relay deferred'), hashtext({}))",
                   work.additions.empty() ? "local" : "on", quote_text(slot_)));
   if (work.reload) arrange(work.in_key_order);

@@ -11,7 +11,7 @@ namespace outbox {
 
 void ParkedTable::park(std::span<const Parking> parkings) const {
   // Once the slot has moved on, this is the event's only copy, so it has to be as safe as the application's commits.
-  sql_.query("BEGIN; SET LOCAL synchronous_commit = on");
+  sql_.begin_locking("SET LOCAL synchronous_commit = on");
   in_small_stretches(parkings, [&](std::span<const Parking> stretch) {
     ShelfColumns columns;
     for (const auto& [event, message_id, reason] : stretch) columns.add(event, message_id, reason);

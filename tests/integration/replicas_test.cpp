@@ -85,6 +85,29 @@ TEST_P(Replicas, AVanishedHostIsReplacedAfterWalSenderTimeoutAndReturnsAsAStandb
   EXPECT_EQ(checker.finish().failures(), "");
 }
 
+TEST_P(Replicas, ARelayThatFreezesWhileSettingAnEventAsideDoesNotBlockItsSuccessor) {
+  for (const auto& [policy, table] : {std::pair{"park", "outbox_relay.parked"}, {"defer", "outbox_relay.deferred"}}) {
+    const Strings flags = {"--on-unroutable", policy, "--exchange", "amq.topic", "--timeout", "3s"};
+    Process& frozen = start(flags);
+    wait_until_confirmed();
+    Sql locker(postgres.url(name));
+    locker("BEGIN; LOCK " + std::string{table} + " IN SHARE MODE");
+    insert();
+    sql.wait_until("EXISTS (SELECT FROM pg_locks WHERE relation = '" + std::string{table} +
+                   "'::regclass AND NOT granted)");
+    frozen.signal(SIGSTOP);
+    locker("COMMIT");
+    sql(slot_query("pg_terminate_backend(active_pid)"));
+
+    Process& successor = start(flags);
+    wait_until_confirmed();
+
+    EXPECT_EQ(sql.number("SELECT count(*) FROM " + std::string{table}), 1);
+    frozen.signal(SIGKILL);
+    successor.stop();
+  }
+}
+
 class RowFilters : public SandboxTest {
  protected:
   RowFilters() : SandboxTest({}, "pgoutput") {}
