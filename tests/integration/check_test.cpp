@@ -29,12 +29,11 @@ TEST_F(Check, PrintsTheSameFindingsAsTextAndAsJson) {
     if (!warns) continue;
     EXPECT_TRUE(mentions(*line++, {"fix:", json_at(finding, "/fix")}));
   }
-  EXPECT_EQ(
-      names,
-      shell_words(
-          "postgres wal_level replication slot position stream parked deferred plugin table publication privileges ids "
-          "free_slots retention idle_timeout history move_detection row_filter failover synchronous_standby "
-          "standbys amqp exchange"));
+  EXPECT_EQ(names, shell_words("postgres wal_level replication slot position stream parked deferred plugin table "
+                               "publication " +
+                               std::string{plugin == "pgoutput" ? "other_outboxes" : ""} +
+                               " privileges ids free_slots retention idle_timeout history move_detection row_filter "
+                               "failover synchronous_standby standbys amqp exchange"));
   EXPECT_TRUE(mentions(command({"check", "--table", "absent"}).out, {"FAILED"}));
 }
 

@@ -161,9 +161,12 @@ Messages Consumer::take(std::size_t count) {
 }
 
 void Consumer::check(const std::string& action) {
-  if (amqp_get_rpc_reply(connection_.get()).reply_type != AMQP_RESPONSE_NORMAL) {
-    throw std::runtime_error("cannot " + action + " queue " + queue_);
-  }
+  const amqp_rpc_reply_t reply = amqp_get_rpc_reply(connection_.get());
+  if (reply.reply_type == AMQP_RESPONSE_NORMAL) return;
+  std::string failure = "cannot " + action + " queue " + queue_;
+  if (reply.reply_type == AMQP_RESPONSE_SERVER_EXCEPTION && reply.reply.id == AMQP_CHANNEL_CLOSE_METHOD)
+    failure += ": " + text(static_cast<const amqp_channel_close_t*>(reply.reply.decoded)->reply_text);
+  throw std::runtime_error(failure);
 }
 
 }  // namespace outbox::test

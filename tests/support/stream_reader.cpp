@@ -14,9 +14,20 @@ Strings StreamReader::flags(int via) const {
 Messages StreamReader::take_all() {
   const std::string end = "end " + unique_name();
   mark(end);
-  Consumer consumer(sandbox_.broker.url(sandbox_.name), kStream, StreamStart{next_offset_});
-  for (Messages messages;;) {
-    Message message = consumer.take(1).front();
+  std::optional<Consumer> consumer;
+  Message message;
+  // A node of a cluster takes connections before it has started its replica again.
+  wait_until("the node's replica of the stream runs", [&] {
+    try {
+      consumer.emplace(sandbox_.broker.url(sandbox_.name), kStream, StreamStart{next_offset_});
+      message = consumer->take(1).front();
+      return true;
+    } catch (const std::runtime_error& error) {
+      if (std::string_view{error.what()}.find("a running replica") == std::string_view::npos) throw;
+      return false;
+    }
+  });
+  for (Messages messages;; message = consumer->take(1).front()) {
     next_offset_ = std::stoll(message.headers.extract("x-stream-offset").mapped().text) + 1;
     if (message.id() == end) return messages;
     if (!message.id().starts_with("end ")) messages.push_back(std::move(message));
