@@ -179,6 +179,7 @@ class SlowStreamCluster : public SlowStreamBroker {
 };
 
 TEST_F(SlowStreamCluster, TheLeaderIsFoundAtItsAdvertisedAddressAndFollowed) {
+  BrokerControl{broker}.save_topology();
   destination = stream.flags(cluster.node(1).stream_port());
   EXPECT_TRUE(check_says(0, {"on 3 of the broker's nodes", "a replica advertises"}));
   Process& relay = start();

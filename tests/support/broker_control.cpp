@@ -61,8 +61,10 @@ void BrokerControl::set(const std::string& application, const std::string& key, 
   run({"eval", "ok = application:set_env(" + application + ", " + key + ", " + value + ")."});
 }
 
-// A broker without Mnesia has nothing to flush.
-void BrokerControl::save_topology() const { run({"eval", "catch mnesia:sync_log()."}); }
+// Not every broker has Mnesia. The DETS tables list the node's Raft members, such as the coordinator of its streams.
+void BrokerControl::save_topology() const {
+  run({"eval", "catch mnesia:sync_log(), lists:foreach(fun dets:sync/1, dets:all())."});
+}
 
 void BrokerControl::tell_queue(const std::string& verb, const std::string& vhost, const std::string& queue) const {
   run({"eval", "{ok, Queue} = rabbit_amqqueue:lookup({resource, <<\"" + vhost + "\">>, queue, <<\"" + queue +
