@@ -6,14 +6,13 @@
 
 #include "base/signals.h"
 #include "base/text.h"
-#include "cdc/admin/diagnosis.h"
+#include "cdc/admin/gap_search.h"
 #include "cdc/admin/joining.h"
-#include "cdc/admin/major_upgrade.h"
 #include "cdc/admin/setup_steps.h"
 #include "cdc/slot/audit.h"
-#include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
-#include "cdc/slot/standing.h"
+#include "cdc/slot/position_record.h"
+#include "cdc/slot/requirements.h"
 #include "cdc/slot/warnings.h"
 #include "telemetry/log.h"
 
@@ -25,7 +24,7 @@ struct PluginRefused : Error {
   explicit PluginRefused(const Error& refusal) : Error(refusal) {}
 };
 
-/// Runs the set-up steps. It adds what a printed script cannot do: looking for a gap, choosing the plugin, and testing
+/// Runs the set-up steps. It adds what a printed script cannot do: stopping at a gap, choosing the plugin, and testing
 /// each object before the next is built on it.
 class Setup {
  public:
@@ -110,7 +109,7 @@ class Setup {
     as_recorded_ = record_ && goes_to_several()
                        ? as_before_joining(sql_, config_, record_->capture, options_.accept_gap)
                        : config_;
-    if (has_roster() && (options_.accept_gap || is_after_upgrade())) roster_.require_some_to_stay();
+    if (has_roster() && (options_.accept_gap || gaps_.is_after_upgrade())) roster_.require_some_to_stay();
     if (record_ && !options_.accept_gap) require_same_names(sql_, as_recorded_, record_->capture);
     if (has_roster() && !options_.accept_gap) std::ignore = list_tables(sql_, config_);  // none may be left out
     if (options_.accept_gap) as_recorded_.choice = TableChoice::some;
@@ -119,84 +118,10 @@ class Setup {
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
     choose_tables_to_examine();
-    if (is_after_upgrade() && !(slot && slot->lost)) return deal_with_upgrade(slot);
-    const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
-    auto evidence = examine_capture(slot);
-    // Arming forgets a position that the slot is past, and with it the events that are still to be sent again.
-    if (comparison.standing == Standing::resend && options_.detect_moves)
-      throw Error{Fault::temporary, comparison.concern->cause(), "let a relay send those events again first"};
-    if (comparison.standing == Standing::moved) {
-      evidence.moved_slot = comparison.concern->cause();
-    } else if (comparison.concern) {
-      log::warning("{}", comparison.concern->what());
-    }
-    // Someone else's slot, whose publication more likely has another name than is gone.
-    if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
-      throw Error{
-          Fault::config,
-          fmt::format("slot {} uses pgoutput, but there is no publication {}", config_.slot, cite(config_.publication)),
-          "name its publication with --publication, or give up what it holds with --accept-gap"};
-    }
-
-    const auto diagnosis = diagnose(config_.slot, evidence);
-    // The error for a move has the exact commands.
-    if (diagnosis.gap && !options_.accept_gap)
-      throw diagnosis.gap == evidence.moved_slot ? Error{*comparison.concern} : gap_error(*diagnosis.gap);
-    if (diagnosis.gap)
-      report_("accepted a gap: " + *diagnosis.gap +
-              "; unless that is done, send what was missed with replay or backfill");
-    if (diagnosis.slot_is_useless()) {
-      drop_slot(sql_, config_.slot);
-      report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
-    }
-    found_ = diagnosis;
-  }
-
-  Evidence examine_capture(const std::optional<Slot>& slot) {
-    const bool has_pgoutput = slot && plugin_of(*slot) == Plugin::pgoutput;
-    Evidence evidence{.slot = slot,
-                      .has_record = record_.has_value(),
-                      .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
-                      .lacks_publication = has_pgoutput && !find_publication(sql_, config_.publication, {})};
-    const bool seems_readable = slot && !slot->lost && !evidence.lacks_publication;
-    if (seems_readable && !evidence.broken_capture) evidence.broken_capture = missed_rows(*slot);
-    if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
-    // A publication that was renamed and renamed back is as bad for the slot as one that is gone.
-    if (options_.accept_gap && seems_readable && has_pgoutput &&
-        outlived_publication(sql_, slot->name, config_.publication)) {
-      evidence.lacks_publication = true;
-      evidence.broken_capture = evidence.broken_capture.value_or(
-          fmt::format("publication {} did not exist for a time", cite(config_.publication)));
-    }
-    return evidence;
-  }
-
-  [[nodiscard]] bool is_after_upgrade() const { return record_ && record_->rows_when_prepared; }
-
-  /// Nothing was undelivered when the record was set aside, so only what has happened since can be a gap.
-  void deal_with_upgrade(const std::optional<Slot>& slot) {
-    auto cause = slot ? audit(sql_, describe_capture(sql_, as_recorded_, plugin_of(*slot)), slot->name) : std::nullopt;
-    if (!cause) cause = rows_since_preparation(sql_, as_recorded_, *record_);
-    if (cause) stop_unless_accepted(*cause);
-    found_ = {slot ? SlotCondition::readable : SlotCondition::never_made,
-              cause ? Coverage::has_holes : Coverage::complete};
-  }
-
-  void stop_unless_accepted(const std::string& gap) {
-    note_break(sql_, config_.slot, gap);
-    if (!options_.accept_gap) throw gap_error(gap);
-    report_("accepted a gap: " + gap + "; send what was missed with backfill");
-  }
-
-  std::optional<std::string> missed_rows(const Slot& slot) {
-    std::optional<Capture> capture;
-    try {
-      capture = require_capture(sql_, as_recorded_, plugin_of(slot));
-    } catch (const Error& error) {
-      // The settings name another capture, or one that is still to be made. The steps mend or refuse that.
-      if (error.fault() != Fault::config) throw;
-    }
-    return capture ? audit_if_changed(sql_, *capture, slot.name, slot.name) : std::nullopt;
+    found_ = gaps_.examine(slot);
+    if (!found_.slot_is_useless()) return;
+    drop_slot(sql_, config_.slot);
+    report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
   }
 
   void ensure_table() {
@@ -364,16 +289,12 @@ class Setup {
       throw;
     }
     report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
-    // The application may have written while the slot was being made.
-    if (const auto cause = is_after_upgrade() && !options_.accept_gap
-                               ? rows_since_preparation(sql_, as_recorded_, *record_)
-                               : std::nullopt)
-      stop_unless_accepted(*cause);
+    gaps_.examine_new_slot();
   }
 
   /// Whatever differs from the old record has been accepted by now, so it is replaced, with any break noted in it.
   void renew_record(const SetupStep& step, Plugin plugin) {
-    if (has_several_tables() && record_ && (options_.accept_gap || is_after_upgrade())) {
+    if (has_several_tables() && record_ && (options_.accept_gap || gaps_.is_after_upgrade())) {
       roster_.record_afresh(plugin == Plugin::pgoutput ? config_.publication : "");
     } else if (has_several_tables() && record_) {
       roster_.follow_catalog();
@@ -387,13 +308,13 @@ class Setup {
     Lsn complete_from;
     if (found_.coverage == Coverage::has_holes) {
       complete_from = emit_marker(sql_);
-    } else if (record_ && !is_after_upgrade() && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
+    } else if (record_ && !gaps_.is_after_upgrade() && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
       // Without either slot this may be a restored database, whose new slot lies before what the record says.
       complete_from = record_->complete_from;
     }
     auto statements = fmt::format("{}; UPDATE outbox_relay.slots SET complete_from = '{}' WHERE slot = {}", step.create,
                                   complete_from.str(), quote_text(config_.slot));
-    if (is_after_upgrade() && records_positions(sql_)) {
+    if (gaps_.is_after_upgrade() && records_positions(sql_)) {
       // The row stays as armed as it was, and the next step gives it the slot's position.
       statements += fmt::format(
           "; UPDATE outbox_relay.positions SET settled_lsn = NULL, capture_stamp = {}, origin = outbox_relay.origin(), "
@@ -446,6 +367,7 @@ class Setup {
   Diagnosis found_{};                 ///< Its coverage can still turn out worse.
   CaptureConfig as_recorded_;
   CapturedTables tables_;
+  GapSearch gaps_{sql_, as_recorded_, record_, options_, report_};
   RosterKeeper roster_{sql_, config_, report_};
   std::set<Kind> done_;
   bool has_other_readers_ = false;

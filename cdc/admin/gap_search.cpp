@@ -1,0 +1,94 @@
+#include "cdc/admin/gap_search.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cdc/admin/major_upgrade.h"
+#include "cdc/slot/audit.h"
+#include "cdc/slot/gaps.h"
+#include "cdc/slot/requirements.h"
+#include "cdc/slot/standing.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+
+Diagnosis GapSearch::examine(const std::optional<Slot>& slot) {
+  if (is_after_upgrade() && !(slot && slot->lost)) return examine_upgrade(slot);
+  const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
+  auto evidence = examine_capture(slot);
+  // Arming forgets a position that the slot is past, and with it the events that are still to be sent again.
+  if (comparison.standing == Standing::resend && options_.detect_moves)
+    throw Error{Fault::temporary, comparison.concern->cause(), "let a relay send those events again first"};
+  if (comparison.standing == Standing::moved) {
+    evidence.moved_slot = comparison.concern->cause();
+  } else if (comparison.concern) {
+    log::warning("{}", comparison.concern->what());
+  }
+  // Someone else's slot, whose publication more likely has another name than is gone.
+  if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
+    throw Error{
+        Fault::config,
+        fmt::format("slot {} uses pgoutput, but there is no publication {}", config_.slot, cite(config_.publication)),
+        "name its publication with --publication, or give up what it holds with --accept-gap"};
+  }
+
+  auto diagnosis = diagnose(config_.slot, evidence);
+  // The error for a move has the exact commands.
+  if (diagnosis.gap && !options_.accept_gap)
+    throw diagnosis.gap == evidence.moved_slot ? Error{*comparison.concern} : gap_error(*diagnosis.gap);
+  if (diagnosis.gap)
+    report_("accepted a gap: " + *diagnosis.gap +
+            "; unless that is done, send what was missed with replay or backfill");
+  return diagnosis;
+}
+
+void GapSearch::examine_new_slot() {
+  if (!is_after_upgrade() || options_.accept_gap) return;
+  if (const auto cause = rows_since_preparation(sql_, config_, *record_)) stop_unless_accepted(*cause);
+}
+
+Evidence GapSearch::examine_capture(const std::optional<Slot>& slot) {
+  const bool has_pgoutput = slot && plugin_of(*slot) == Plugin::pgoutput;
+  Evidence evidence{.slot = slot,
+                    .has_record = record_.has_value(),
+                    .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
+                    .lacks_publication = has_pgoutput && !find_publication(sql_, config_.publication, {})};
+  const bool seems_readable = slot && !slot->lost && !evidence.lacks_publication;
+  if (seems_readable && !evidence.broken_capture) evidence.broken_capture = missed_rows(*slot);
+  if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
+  // A publication that was renamed and renamed back is as bad for the slot as one that is gone.
+  if (options_.accept_gap && seems_readable && has_pgoutput &&
+      outlived_publication(sql_, slot->name, config_.publication)) {
+    evidence.lacks_publication = true;
+    evidence.broken_capture = evidence.broken_capture.value_or(
+        fmt::format("publication {} did not exist for a time", cite(config_.publication)));
+  }
+  return evidence;
+}
+
+// Nothing was undelivered when the record was set aside, so only what has happened since can be a gap.
+Diagnosis GapSearch::examine_upgrade(const std::optional<Slot>& slot) {
+  auto cause = slot ? audit(sql_, describe_capture(sql_, config_, plugin_of(*slot)), slot->name) : std::nullopt;
+  if (!cause) cause = rows_since_preparation(sql_, config_, *record_);
+  if (cause) stop_unless_accepted(*cause);
+  return {slot ? SlotCondition::readable : SlotCondition::never_made, cause ? Coverage::has_holes : Coverage::complete};
+}
+
+void GapSearch::stop_unless_accepted(const std::string& gap) {
+  note_break(sql_, config_.slot, gap);
+  if (!options_.accept_gap) throw gap_error(gap);
+  report_("accepted a gap: " + gap + "; send what was missed with backfill");
+}
+
+std::optional<std::string> GapSearch::missed_rows(const Slot& slot) {
+  std::optional<Capture> capture;
+  try {
+    capture = require_capture(sql_, config_, plugin_of(slot));
+  } catch (const Error& error) {
+    // The settings name another capture, or one that is still to be made. The steps mend or refuse that.
+    if (error.fault() != Fault::config) throw;
+  }
+  return capture ? audit_if_changed(sql_, *capture, slot.name, slot.name) : std::nullopt;
+}
+
+}  // namespace outbox
