@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/position.h"
 #include "cdc/slot/requirements.h"
 
 namespace outbox {

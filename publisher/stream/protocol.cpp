@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/units.h"
+
 namespace outbox::stream {
 namespace {
 
