@@ -93,6 +93,8 @@ add_test(NAME Chaos.EachFaultOnceIntoAStream COMMAND chaos --seed 6 --to stream 
 add_test(NAME Chaos.EachFaultOnceIntoAReplicatedStream COMMAND chaos --seed 7 --to stream --cluster)
 set_tests_properties(Chaos.EachFaultOnceIntoAStream Chaos.EachFaultOnceIntoAReplicatedStream
                      PROPERTIES LABELS slow TIMEOUT 1800)
+# Its writers go on while a node restarts, so the busier the machine, the more segments three nodes have to copy.
+set_tests_properties(Chaos.EachFaultOnceIntoAReplicatedStream PROPERTIES RUN_SERIAL ON)
 foreach(plugin pgoutput wal2json)
   if("$ENV{OUTBOX_TEST_PLUGINS}" MATCHES "^$|${plugin}")
     add_test(NAME Chaos.EachFaultOnceOverSeveralTables/${plugin} COMMAND chaos --seed 4 --tables --plugin ${plugin})

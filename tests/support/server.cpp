@@ -10,6 +10,9 @@
 namespace outbox::test {
 namespace {
 
+// Beside other tests, a broker can take over ten times as long to start as it does on an idle machine.
+constexpr Duration kStartPatience = 5 * kPatience;
+
 std::string authority(const Route& route, const std::string& admin, int port) {
   return (route.login.empty() ? admin : route.login) +
          "@127.0.0.1:" + std::to_string(route.port != 0 ? route.port : port);
@@ -53,10 +56,14 @@ void Server::start() {
   if (!owned_dir_ || (process_ && process_->running())) throw std::logic_error(kind_ + " is running already");
   process_.emplace(command_);
   const auto has_started = [this] {
-    if (!process_->running()) throw std::runtime_error(kind_ + " did not start:\n" + process_->report());
+    if (!process_->running()) throw std::runtime_error(kind_ + " did not start");
     return ready();
   };
-  wait_until(kind_ + " is ready", has_started, 2 * kPatience);
+  try {
+    wait_until(kind_ + " is ready", has_started, kStartPatience);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(std::string(error.what()) + ":\n" + process_->report());
+  }
 }
 
 void Server::stop() {
