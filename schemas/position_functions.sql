@@ -47,6 +47,14 @@ BEGIN
 END
 $$;
 
+-- PostgreSQL 14 notices that a table has become a partition only when its streams meet a change of some publication.
+CREATE OR REPLACE FUNCTION outbox_relay.refresh_streams() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE PUBLICATION %1$I; DROP PUBLICATION %1$I', 'outbox_relay_refresh_' || pg_backend_pid());
+END
+$$;
+
 -- An empty cause ends the stall.
 CREATE OR REPLACE FUNCTION outbox_relay.record_stall(
     slot text, sender_pid integer, cause text, held_id text, since timestamptz
@@ -69,7 +77,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 GRANT EXECUTE ON FUNCTION outbox_relay.origin, outbox_relay.timeline, outbox_relay.record_position,
-    outbox_relay.record_stall, outbox_relay.stall_of TO PUBLIC;
+    outbox_relay.refresh_streams, outbox_relay.record_stall, outbox_relay.stall_of TO PUBLIC;
 
 -- The teardown of release 0.1.0 does not know this table. A row that it left would be a gap for the next slot.
 CREATE OR REPLACE FUNCTION outbox_relay.forget_position() RETURNS trigger

@@ -15,7 +15,13 @@ RETURNS TABLE (number integer, recorded text, actual text, replaced_by xid[]) LA
       JOIN pg_catalog.pg_type y ON y.oid = c.reltype JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
      WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 = ''
  UNION ALL
-    SELECT t.number, t.stamp, pg_catalog.concat(c.relpersistence, p.xmin, ' ', r.oid), ARRAY[p.xmax, r.xmax]
+    SELECT t.number, t.stamp, pg_catalog.concat(c.relpersistence, p.xmin, ' ', r.oid,
+           -- PostgreSQL 14 can overlook a new partition. See refresh_streams().
+           CASE WHEN c.relkind = 'p' AND pg_catalog.current_setting('server_version_num')::integer < 150000 THEN (
+               WITH RECURSIVE tree (member, version) AS (
+                   SELECT c.oid, '' UNION SELECT inhrelid, ' ' || xmin FROM pg_catalog.pg_inherits, tree WHERE inhparent = member)
+               SELECT pg_catalog.md5(pg_catalog.string_agg(version, '' ORDER BY member)) FROM tree) END),
+           ARRAY[p.xmax, r.xmax]
       FROM outbox_relay.tables t JOIN pg_catalog.pg_class c ON c.oid = t.table_oid
       LEFT JOIN pg_catalog.pg_publication p ON p.pubname = $2
       LEFT JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = t.table_oid

@@ -9,6 +9,7 @@
 #include "cdc/admin/gap_search.h"
 #include "cdc/admin/joining.h"
 #include "cdc/admin/setup_steps.h"
+#include "cdc/slot/attachments.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/position_record.h"
@@ -307,6 +308,7 @@ class Setup {
       found_.coverage = Coverage::has_holes;
     Lsn complete_from;
     if (found_.coverage == Coverage::has_holes) {
+      announce_attachments(sql_, capture);
       complete_from = emit_marker(sql_);
     } else if (record_ && !gaps_.is_after_upgrade() && (found_.keeps_slot() || find_history(sql_, config_.slot))) {
       // Without either slot this may be a restored database, whose new slot lies before what the record says.

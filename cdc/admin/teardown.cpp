@@ -97,7 +97,7 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
              "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of, "
              "outbox_relay.mark_deferred, outbox_relay.touch_slots, outbox_relay.home, outbox_relay.table_stamps, "
              "outbox_relay.publish_table, outbox_relay.change_tables, outbox_relay.add_table, "
-             "outbox_relay.keep_several;"
+             "outbox_relay.keep_several, outbox_relay.refresh_streams;"
              "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
        }});
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "cdc/slot/attachments.h"
 #include "cdc/slot/position_record.h"
 #include "cdc/slot/requirements.h"
 #include "cdc/slot/roster.h"
@@ -17,10 +18,10 @@ namespace {
 /// A query for the catalog rows that decide what the stream carries, each with a text that changes when it does.
 /// With wal2json: the table's name and its schema's. With pgoutput: the publication's options and the table's place in
 /// it. If the table is not listed by name, that place depends on the publication's other entries, on whose partition
-/// the table is, and on the schemas of all its ancestors.
+/// the table is, and on the schemas of all its ancestors. On PostgreSQL 14 its partitions count too: see attachments.h.
 std::string deciding_rows_sql(std::string_view table_oid, std::string_view publication) {
   return fmt::format(R"(
-          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence FROM pg_class WHERE oid = {0}),
+          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence, relkind FROM pg_class WHERE oid = {0}),
                pub AS (SELECT p.oid, puballtables, xmin, xmax FROM c, pg_publication p WHERE pubname = {1}),
                listed AS (SELECT r.oid, r.xmax FROM c, pub, pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = c.oid),
                line (member) AS (SELECT oid FROM c UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
@@ -29,11 +30,13 @@ std::string deciding_rows_sql(std::string_view table_oid, std::string_view publi
           UNION ALL SELECT 'n' || xmin, xmax FROM c, pg_namespace n WHERE {1} = '' AND n.oid = relnamespace
           UNION ALL SELECT 'p' || xmin, xmax FROM pub
           UNION ALL SELECT 'l' || oid, xmax FROM listed
+          UNION ALL SELECT 'i' || xmin, xmax FROM pg_inherits
+                     WHERE {1} <> '' AND current_setting('server_version_num')::int < 150000 AND inhparent IN ({2})
           UNION ALL SELECT 'd' || xmin, xmax FROM pg_depend
                      WHERE EXISTS (SELECT FROM pub WHERE NOT puballtables) AND NOT EXISTS (SELECT FROM listed)
                        AND (refclassid = 'pg_publication'::regclass AND refobjid = (SELECT oid FROM pub)
                             OR classid = 'pg_class'::regclass AND objid = ANY (ARRAY(TABLE line)) AND objsubid = 0))",
-                     table_oid, publication);
+                     table_oid, publication, with_partitions_sql("(SELECT oid FROM c WHERE relkind = 'p')"));
 }
 
 std::string table_stamps_sql(const CaptureIdentity& capture) {
@@ -307,7 +310,11 @@ std::optional<std::string> audit(PgConnection& sql, const Capture& capture, cons
                          ? find_rows_under_another_name(wal, suspects)
                          : find_unpublished_rows(wal, suspects, capture.identity.publication);
   if (!cause) return std::nullopt;
-  return fmt::format("{} after LSN {}, the last position known to be good", *cause, wal.from().str());
+  const std::string_view other_cause =
+      overlooks_attachments(sql, capture)
+          ? " (or a table took rows and was then attached as a partition, which PostgreSQL 14 overlooks)"
+          : "";
+  return fmt::format("{}{} after LSN {}, the last position known to be good", *cause, other_cause, wal.from().str());
 }
 
 std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture, const std::string& slot,

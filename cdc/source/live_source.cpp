@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/text.h"
+#include "cdc/slot/attachments.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
@@ -176,11 +177,18 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
         sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside(),
         capture.identity, record ? record->capture_stamp.value_or(stamp) : stamp,
-        [self = shared_from_this(), shared](PgConnection& connection) {
-          self->verify(connection, require_slot(connection, self->config_.capture.slot), *shared);
-          if (const auto cause = audit(connection, *shared, self->config_.capture.slot))
-            self->stop_at_gap(connection, *cause);
+        [self = shared_from_this(), shared, attachments = read_attachments(sql, capture)](PgConnection& connection) {
+          self->examine(connection, *shared, attachments);
         }});
+  }
+
+  /// Before a position is recorded under a new stamp. `attachments` is from before the stream recorded any.
+  void examine(PgConnection& sql, const Capture& capture, const std::string& attachments) {
+    verify(sql, require_slot(sql, config_.capture.slot), capture);
+    if (read_attachments(sql, capture) != attachments)
+      throw Error{Fault::outdated, "a partition was attached or removed, which a stream of PostgreSQL 14 overlooks"};
+    announce_attachments(sql, capture);
+    if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
   }
 
   /// Compares with our own last stream too, since a slot that `init` did not make has no record.

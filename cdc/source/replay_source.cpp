@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cdc/slot/attachments.h"
+#include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/roster.h"
@@ -66,6 +68,11 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   if (const auto count = std::ranges::count_if(capture.tables, is_left_out); count > 0 && !plan.resolved)
     log::info("--table leaves out {} of the slot's tables", count);
   require_no_missed_rows(sql, capture, config.slot, original.name);
+  // The relay's own stream may have begun later, and so have had rows that this one overlooks.
+  if (!request.follows && !plan.resolved && !read_attachments(sql, capture).empty()) {
+    if (const auto cause = audit(sql, capture, original.name))
+      log::warning("this replay may leave out events, which backfill can send: {}", *cause);
+  }
   require_store(sql, store, config.slot, capture.tables);
   SlotCopy copy{sql, original.name};
   // History may have advanced since it was looked at, so only the copy's own position counts.

@@ -50,7 +50,7 @@ const std::vector<Change> kLossy = {
      "ALTER PUBLICATION other RENAME TO @"},
     {"NotViaTheRoot", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish_via_partition_root = false)",
      "app.outbox", "ALTER PUBLICATION @ SET (publish_via_partition_root = true)"},
-    {"ParentOutOfThePublication", "pgoutput",
+    {"Since15ParentOutOfThePublication", "pgoutput",
      "CREATE TABLE app.parent " + kColumns +
          " PARTITION BY HASH (id); CREATE TABLE app.outbox PARTITION OF app.parent "
          "FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE PUBLICATION @ FOR TABLE app.parent",
