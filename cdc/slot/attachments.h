@@ -6,9 +6,10 @@
 
 // On PostgreSQL 14, pgoutput decides whether a table is published at the first change to it that a stream decodes, and
 // decides again only when some publication changes. So a stream that saw a table written to before it was attached as a
-// partition goes on leaving out its rows, while a stream that began later sends them. Three things prevent a loss: a
-// new partition calls for an audit, the streams are made to decide again before that audit, and a stream that is older
-// than the audited WAL is replaced, since the audit does not speak for it. Everything here blocks and throws Error.
+// partition goes on leaving out its rows, while a stream that began later sends them. Three things guard against that:
+// a new partition calls for an audit, the streams are made to decide again before that audit, and a stream that is
+// older than the audited WAL is replaced, since the audit does not speak for it. docs/guarantees.md lists what they
+// miss. Everything here blocks and throws Error.
 namespace outbox {
 
 /// Whether this server's streams can overlook that one of the capture's tables has been attached, or been attached to.
