@@ -16,11 +16,15 @@ RETURNS TABLE (number integer, recorded text, actual text, replaced_by xid[]) LA
      WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 = ''
  UNION ALL
     SELECT t.number, t.stamp, pg_catalog.concat(c.relpersistence, p.xmin, ' ', r.oid,
-           -- PostgreSQL 14 can overlook a new partition. See refresh_streams().
+           -- PostgreSQL 14 can overlook a new partition. See refresh_streams(). One with a column that is as it was made
+           -- has never been attached.
            CASE WHEN c.relkind = 'p' AND pg_catalog.current_setting('server_version_num')::integer < 150000 THEN (
                WITH RECURSIVE tree (member, version) AS (
                    SELECT c.oid, '' UNION SELECT inhrelid, ' ' || xmin FROM pg_catalog.pg_inherits, tree WHERE inhparent = member)
-               SELECT pg_catalog.md5(pg_catalog.string_agg(version, '' ORDER BY member)) FROM tree) END),
+               SELECT pg_catalog.md5(pg_catalog.string_agg(version, '' ORDER BY member)) FROM tree
+                WHERE member = c.oid OR NOT EXISTS (
+                    SELECT FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_attribute ctid USING (attrelid) WHERE attrelid = member
+                       AND a.attnum > 0 AND ctid.attname = 'ctid' AND a.xmin = ctid.xmin AND a.cmin = ctid.cmin)) END),
            ARRAY[p.xmax, r.xmax]
       FROM outbox_relay.tables t JOIN pg_catalog.pg_class c ON c.oid = t.table_oid
       LEFT JOIN pg_catalog.pg_publication p ON p.pubname = $2
@@ -90,6 +94,11 @@ BEGIN
     INSERT INTO outbox_relay.tables
     VALUES ($1, added, member, full_name, '{}', '{}', $3, $4, prefix, $5, joined, NULL, has_rows,
             outbox_relay.publish_table(publication, member), '', outbox_relay.home());
+    -- A publication that had the table already is unchanged, so a stream may still overlook one of its partitions.
+    IF publication <> '' AND current_setting('server_version_num')::integer < 150000
+       AND EXISTS (SELECT FROM pg_partition_tree(member)) THEN
+        PERFORM outbox_relay.refresh_streams();
+    END IF;
     UPDATE outbox_relay.tables t
        SET stamp = (SELECT actual FROM outbox_relay.table_stamps($1, publication) s WHERE s.number = added)
      WHERE t.slot = $1 AND t.number = added;

@@ -1,8 +1,11 @@
 #include "cdc/slot/attachments.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "cdc/slot/position_record.h"
+#include "cdc/slot/roster.h"
 
 namespace outbox {
 
@@ -12,19 +15,44 @@ bool overlooks_attachments(const PgConnection& sql, const Capture& capture) {
              capture.tables, [](const auto& one) { return one.table.partitioned || one.table.is_partition; });
 }
 
-// Nothing rewrites the catalog row of a system column, so it shows which transaction made its table.
-std::string read_attachments(PgConnection& sql, const Capture& capture) {
-  if (!overlooks_attachments(sql, capture)) return "";
-  const auto row = sql.query(R"(
-    SELECT md5(string_agg(inhrelid || '/' || i.xmin, ' ' ORDER BY inhrelid, inhseqno)) AS attachments
-      FROM pg_inherits i JOIN pg_attribute a ON attrelid = inhrelid AND attname = 'ctid' WHERE a.xmin <> i.xmin)");
-  return row.text("attachments");
+// ATTACH rewrites the catalog row of every column but the system's. So a table was never attached if one of those rows
+// is still from the command that wrote the row of ctid. outbox_relay.table_stamps() has the same test.
+std::string attachments_sql(std::string_view table_oids) {
+  return fmt::format(R"(SELECT xmin, xmax FROM pg_inherits WHERE inhrelid IN ({})
+       AND NOT EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute ctid USING (attrelid) WHERE attrelid = inhrelid
+                          AND a.attnum > 0 AND ctid.attname = 'ctid' AND a.xmin = ctid.xmin AND a.cmin = ctid.cmin))",
+                     with_partitions_sql(table_oids));
+}
+
+bool has_attachments(PgConnection& sql, const Capture& capture) {
+  return overlooks_attachments(sql, capture) && !sql.query(attachments_sql(table_oids_sql(capture.identity))).empty();
+}
+
+// ANALYZE takes the same lock on the parent, but no exclusive one.
+void await_attachments(PgConnection& sql, const CaptureIdentity& capture) {
+  const auto none_is_open = fmt::format(R"(NOT EXISTS (
+    WITH held AS (SELECT virtualtransaction, relation, mode FROM pg_locks
+                   WHERE granted AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')
+                     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+    SELECT FROM held parent JOIN pg_class ON oid = parent.relation JOIN held child USING (virtualtransaction)
+     WHERE relkind = 'p' AND child.mode = 'AccessExclusiveLock' AND parent.relation IN ({})))",
+                                        with_partitions_sql(table_oids_sql(capture)));
+  if (sql.comes_true(none_is_open, 1s)) return;
+  throw Error{Fault::temporary, "a transaction that may attach a partition to the table has not ended",
+              "let it finish; it may be waiting for a synchronous standby"};
 }
 
 // An audit reads only the WAL that is flushed, and has to reach this commit.
 void announce_attachments(PgConnection& sql, const Capture& capture) {
-  if (overlooks_attachments(sql, capture) && records_positions(sql))
+  if (!overlooks_attachments(sql, capture) || !records_positions(sql)) return;
+  try {
     sql.query("SELECT set_config('synchronous_commit', 'local', true), outbox_relay.refresh_streams()");
+  } catch (const Error& error) {
+    if (error.sqlstate() != "42501") throw;
+    throw Error{Fault::config,
+                "outbox_relay.refresh_streams() cannot make PostgreSQL 14 notice a new partition: " + error.cause(),
+                "grant CREATE on the database to that function's owner, the role that ran init"};
+  }
 }
 
 }  // namespace outbox

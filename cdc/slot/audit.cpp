@@ -18,10 +18,10 @@ namespace {
 /// A query for the catalog rows that decide what the stream carries, each with a text that changes when it does.
 /// With wal2json: the table's name and its schema's. With pgoutput: the publication's options and the table's place in
 /// it. If the table is not listed by name, that place depends on the publication's other entries, on whose partition
-/// the table is, and on the schemas of all its ancestors. On PostgreSQL 14 its partitions count too: see attachments.h.
+/// the table is, and on the schemas of all its ancestors. On PostgreSQL 14 attachments count too: see attachments.h.
 std::string deciding_rows_sql(std::string_view table_oid, std::string_view publication) {
   return fmt::format(R"(
-          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence, relkind FROM pg_class WHERE oid = {0}),
+          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence FROM pg_class WHERE oid = {0}),
                pub AS (SELECT p.oid, puballtables, xmin, xmax FROM c, pg_publication p WHERE pubname = {1}),
                listed AS (SELECT r.oid, r.xmax FROM c, pub, pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = c.oid),
                line (member) AS (SELECT oid FROM c UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
@@ -30,13 +30,13 @@ std::string deciding_rows_sql(std::string_view table_oid, std::string_view publi
           UNION ALL SELECT 'n' || xmin, xmax FROM c, pg_namespace n WHERE {1} = '' AND n.oid = relnamespace
           UNION ALL SELECT 'p' || xmin, xmax FROM pub
           UNION ALL SELECT 'l' || oid, xmax FROM listed
-          UNION ALL SELECT 'i' || xmin, xmax FROM pg_inherits
-                     WHERE {1} <> '' AND current_setting('server_version_num')::int < 150000 AND inhparent IN ({2})
+          UNION ALL SELECT 'i' || xmin, xmax FROM ({2}) attached
+                     WHERE {1} <> '' AND current_setting('server_version_num')::int < 150000
           UNION ALL SELECT 'd' || xmin, xmax FROM pg_depend
                      WHERE EXISTS (SELECT FROM pub WHERE NOT puballtables) AND NOT EXISTS (SELECT FROM listed)
                        AND (refclassid = 'pg_publication'::regclass AND refobjid = (SELECT oid FROM pub)
                             OR classid = 'pg_class'::regclass AND objid = ANY (ARRAY(TABLE line)) AND objsubid = 0))",
-                     table_oid, publication, with_partitions_sql("(SELECT oid FROM c WHERE relkind = 'p')"));
+                     table_oid, publication, attachments_sql("(SELECT oid FROM c)"));
 }
 
 std::string table_stamps_sql(const CaptureIdentity& capture) {
@@ -317,18 +317,18 @@ std::optional<std::string> audit(PgConnection& sql, const Capture& capture, cons
   return fmt::format("{}{} after LSN {}, the last position known to be good", *cause, other_cause, wal.from().str());
 }
 
+bool is_audit_due(PgConnection& sql, const Capture& capture, const std::string& slot) {
+  if (!records_positions(sql)) return false;
+  const auto position = find_position(sql, slot);
+  if (position && position->capture_stamp) return read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
+  // The name stamp is all that release 0.1.0 kept.
+  const auto record = find_record(sql, slot);
+  return record && (capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp);
+}
+
 std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture, const std::string& slot,
                                             const std::string& readable_slot) {
-  if (!records_positions(sql)) return std::nullopt;
-  const auto position = find_position(sql, slot);
-  bool changed = false;
-  if (position && position->capture_stamp) {
-    changed = read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
-  } else if (const auto record = find_record(sql, slot)) {
-    // The name stamp is all that release 0.1.0 kept.
-    changed = capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp;
-  }
-  return changed ? audit(sql, capture, readable_slot) : std::nullopt;
+  return is_audit_due(sql, capture, slot) ? audit(sql, capture, readable_slot) : std::nullopt;
 }
 
 bool outlived_publication(const PgConnection& sql, const std::string& slot, const std::string& publication) {
@@ -357,10 +357,9 @@ std::optional<Lsn> find_naming(PgConnection& sql, const std::string& slot, Oid t
 }
 
 void await_writers(PgConnection& sql, const CaptureIdentity& capture) {
-  const auto tables = capture.has_several_tables() ? roster_oids_sql(capture.slot) : std::to_string(capture.table_oid);
   const auto writers = sql.query(R"(
     SELECT coalesce(array_agg(virtualtransaction), '{}') AS transactions, min(pid) AS pid FROM pg_locks
-     WHERE relation IN ()" + with_partitions_sql(tables) +
+     WHERE relation IN ()" + with_partitions_sql(table_oids_sql(capture)) +
                                  R"() AND mode = 'RowExclusiveLock'
        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
   const auto have_ended = fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY ({}))",

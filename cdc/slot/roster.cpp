@@ -113,9 +113,10 @@ std::vector<std::string> patterns_of(PgConnection& sql, const std::string& slot)
   return patterns;
 }
 
-std::string roster_oids_sql(const std::string& slot) {
+std::string table_oids_sql(const CaptureIdentity& capture) {
+  if (!capture.has_several_tables()) return std::to_string(capture.table_oid);
   return fmt::format("unnest(ARRAY(SELECT table_oid FROM outbox_relay.tables WHERE slot = {} AND left_lsn IS NULL))",
-                     quote_text(slot));
+                     quote_text(capture.slot));
 }
 
 }  // namespace outbox

@@ -23,7 +23,7 @@ namespace outbox {
 /// The values of --table that select the tables which have not left.
 [[nodiscard]] std::vector<std::string> patterns_of(PgConnection& sql, const std::string& slot);
 
-/// An SQL expression for the set of the OIDs of those tables.
-[[nodiscard]] std::string roster_oids_sql(const std::string& slot);
+/// An SQL expression for the OID of the capture's table, or for the set of those that are in its roster now.
+[[nodiscard]] std::string table_oids_sql(const CaptureIdentity& capture);
 
 }  // namespace outbox

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cdc/slot/attachments.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
@@ -143,6 +144,7 @@ void Backfill::record_take_over(PgConnection& sql) const {
   const int sender = holder->sender_pid();
   PositionWriter writer{{sql.server(), slot_, sender, slot.failover, false, capture_->identity, capture_stamp_,
                          [&](PgConnection& connection) {
+                           announce_attachments(connection, *capture_);
                            if (const auto cause = audit(connection, *capture_, slot_)) throw gap_error(*cause);
                          }}};
   const auto deadline = Clock::now() + sql.timeout();

@@ -75,7 +75,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
               describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
     take_on_tables(slot, capture, parts);
-    if (has_several && capture.plugin == Plugin::wal2json) guard_names(sql, shared, parts);
+    guard_catalog(sql, shared, stamp, parts);
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
@@ -119,11 +119,23 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     }
   }
 
-  void guard_names(PgConnection& sql, const std::shared_ptr<const Capture>& capture, SessionParts& parts) {
-    const auto verify_names = [self = shared_from_this(), capture](PgConnection& connection) {
-      if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
-    };
-    parts.name_guard.emplace(sql.server(), verify_names, !counts_as_synchronous_standby(sql));
+  void guard_catalog(PgConnection& sql, const std::shared_ptr<const Capture>& capture, const std::string& stamp,
+                     SessionParts& parts) {
+    std::function<void(PgConnection&)> look;
+    if (capture->identity.has_several_tables() && capture->plugin == Plugin::wal2json) {
+      look = [self = shared_from_this(), capture](PgConnection& connection) {
+        if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
+      };
+    } else if (overlooks_attachments(sql, *capture)) {
+      look = [capture, stamp](PgConnection& connection) { require_stamp(connection, *capture, stamp); };
+    }
+    if (look) parts.catalog_guard.emplace(sql.server(), std::move(look), !counts_as_synchronous_standby(sql));
+  }
+
+  /// For a server that overlooks attachments.
+  static void require_stamp(PgConnection& sql, const Capture& capture, const std::string& stamp) {
+    if (read_capture_stamp(sql, capture.identity) != stamp)
+      throw Error{Fault::outdated, "the partitions or the publication have changed, which PostgreSQL 14 may overlook"};
   }
 
   static std::string describe_tables(const Capture& capture) {
@@ -132,14 +144,15 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// The stamp under which no row was found to be left out. Empty if there is no free slot for an audit: delivery need
-  /// not wait for one, since the position is not recorded until an audit has passed.
+  /// not wait for one, since the position is not recorded until an audit has passed. But see attachments.h.
   std::string audited_stamp(PgConnection& sql, const Capture& capture) const {
     auto stamp = read_capture_stamp(sql, capture.identity);
+    if (!is_audit_due(sql, capture, config_.capture.slot)) return stamp;
+    announce_attachments(sql, capture);
     try {
-      const auto& slot = config_.capture.slot;
-      if (const auto cause = audit_if_changed(sql, capture, slot, slot)) stop_at_gap(sql, *cause);
+      if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
     } catch (const Error& error) {
-      if (error.sqlstate() != "53400") throw;
+      if (error.sqlstate() != "53400" || overlooks_attachments(sql, capture)) throw;
       stamp.clear();
     }
     return stamp;
@@ -170,24 +183,24 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
     RecordPacer::Start pace{resume, slot.confirmed, std::min<Duration>(check_interval_, 1s)};
     // `check` warns of this, but the application's commits must not wait a minute for it.
-    if (counts_as_synchronous_standby(sql)) pace.after_much_wal = pace.after_little_wal = {};
+    const bool holds_commits = counts_as_synchronous_standby(sql);
+    if (holds_commits) pace.after_much_wal = pace.after_little_wal = {};
     parts.pacer.emplace(pace);
     // The audit above could not see transactions that are still open, so a new stamp is not yet known to be good.
     const auto& record = comparison.record;
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
         sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside(),
         capture.identity, record ? record->capture_stamp.value_or(stamp) : stamp,
-        [self = shared_from_this(), shared, attachments = read_attachments(sql, capture)](PgConnection& connection) {
-          self->examine(connection, *shared, attachments);
-        }});
+        [self = shared_from_this(), shared, stamp](PgConnection& connection) {
+          self->examine(connection, *shared, stamp);
+        },
+        overlooks_attachments(sql, capture) && !holds_commits});
   }
 
-  /// Before a position is recorded under a new stamp. `attachments` is from before the stream recorded any.
-  void examine(PgConnection& sql, const Capture& capture, const std::string& attachments) {
+  /// Before a position is recorded under a new stamp.
+  void examine(PgConnection& sql, const Capture& capture, const std::string& opening_stamp) {
     verify(sql, require_slot(sql, config_.capture.slot), capture);
-    if (read_attachments(sql, capture) != attachments)
-      throw Error{Fault::outdated, "a partition was attached or removed, which a stream of PostgreSQL 14 overlooks"};
-    announce_attachments(sql, capture);
+    if (overlooks_attachments(sql, capture)) require_stamp(sql, capture, opening_stamp);
     if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
   }
 

@@ -69,7 +69,7 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
     log::info("--table leaves out {} of the slot's tables", count);
   require_no_missed_rows(sql, capture, config.slot, original.name);
   // The relay's own stream may have begun later, and so have had rows that this one overlooks.
-  if (!request.follows && !plan.resolved && !read_attachments(sql, capture).empty()) {
+  if (!request.follows && !plan.resolved && has_attachments(sql, capture)) {
     if (const auto cause = audit(sql, capture, original.name))
       log::warning("this replay may leave out events, which backfill can send: {}", *cause);
   }

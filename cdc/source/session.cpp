@@ -6,7 +6,7 @@ namespace outbox {
 
 SourceItem Session::next() {
   if (!withheld_) return next_unless_doubted();
-  const bool is_free = parts_.name_guard ? is_trusted(*withheld_) : !doubted_transaction();
+  const bool is_free = parts_.catalog_guard ? is_trusted(*withheld_) : !doubted_transaction();
   return is_free ? *std::exchange(withheld_, {}) : SourceItem{};
 }
 
@@ -30,9 +30,9 @@ SourceItem Session::next_from_history() {
 }
 
 bool Session::is_trusted(const Event& event) {
-  if (!event.from_table) return true;
-  if (parts_.name_guard) return parts_.name_guard->admits(event.transaction->xid);
-  return parts_.needed_columns.empty() || has_needed_columns(event.row);
+  // A logical message waits too: a row that is left out before it would change its place in the transaction.
+  if (parts_.catalog_guard) return parts_.catalog_guard->admits(event.transaction->xid);
+  return !event.from_table || parts_.needed_columns.empty() || has_needed_columns(event.row);
 }
 
 // In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
@@ -48,7 +48,7 @@ bool Session::has_needed_columns(const Row& row) {
 }
 
 std::optional<std::uint32_t> Session::doubted_transaction() const {
-  if (!withheld_ || parts_.name_guard || withheld_->row.layout == trusted_layouts_.at(withheld_->row.table))
+  if (!withheld_ || parts_.catalog_guard || withheld_->row.layout == trusted_layouts_.at(withheld_->row.table))
     return std::nullopt;
   return withheld_->transaction->xid;
 }
@@ -87,7 +87,8 @@ bool Session::report_finally(Instant now, const Position& settled) {
 
 void Session::watch(Wait& wait, bool wants_more) const {
   if (parts_.pacer) parts_.pacer->watch(wait);
-  const bool reads = wants_more && !doubted_transaction() && !(parts_.name_guard && parts_.name_guard->is_looking());
+  const bool reads =
+      wants_more && !doubted_transaction() && !(parts_.catalog_guard && parts_.catalog_guard->is_looking());
   if (reads && withheld_) wait.not_at_all();
   if (parts_.catch_up) parts_.catch_up->watch(wait, reads);
   parts_.reader->watch(wait, reads && !parts_.catch_up);

@@ -10,7 +10,7 @@
 #include "base/job.h"
 #include "cdc/slot/slots.h"
 #include "cdc/slot/stall_record.h"
-#include "cdc/source/name_guard.h"
+#include "cdc/source/catalog_guard.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
 
@@ -32,7 +32,7 @@ struct SessionParts {
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::map<TableNumber, std::vector<std::string>> needed_columns;
-  std::optional<NameGuard> name_guard;  ///< For wal2json, which needs no columns.
+  std::optional<CatalogGuard> catalog_guard;  ///< Only where there are no column lists.
   /// Events from history that come before those of `reader`, which starts where this one ends.
   std::unique_ptr<SlotReader> catch_up;
   /// Both are set if the position is recorded before it is reported.

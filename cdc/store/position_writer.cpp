@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "cdc/slot/attachments.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/obstacles.h"
 #include "cdc/slot/position_record.h"
@@ -20,6 +21,7 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
   try {
     if (!sql_) sql_.emplace(config_.server);
     if (recorded_ != position) {
+      if (config_.awaits_attachments) await_attachments(*sql_, config_.capture);
       while (!record_unless_stamp_changed(position)) adopt_new_stamp();
       if (config_.is_failover_slot)
         newest_ = {position.lsn, sql_->query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn")};

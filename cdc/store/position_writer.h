@@ -23,6 +23,7 @@ class PositionWriter {
     std::string good_stamp;  ///< See capture_stamp_sql(). Empty if there is none that is known to be good.
     /// Called before any position is written under another stamp. It throws a gap if rows were left out.
     std::function<void(PgConnection&)> examine;
+    bool awaits_attachments = false;  ///< See await_attachments().
   };
 
   explicit PositionWriter(Config config) : config_(std::move(config)) {}

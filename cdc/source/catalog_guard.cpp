@@ -1,20 +1,20 @@
-#include "cdc/source/name_guard.h"
+#include "cdc/source/catalog_guard.h"
 
 #include "cdc/slot/audit.h"
 
 namespace outbox {
 
-NameGuard::NameGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits)
+CatalogGuard::CatalogGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits)
     : looker_(new Looker{std::move(server), std::move(verify), awaits_commits}) {}
 
-bool NameGuard::admits(std::uint32_t xid) {
+bool CatalogGuard::admits(std::uint32_t xid) {
   if (looking_.finished()) verified_ = looking_.take();
   if (verified_ && verified_->covers(xid)) return true;
   if (!looking_.started()) looking_.start([looker = looker_, xid] { return looker->look(xid); });
   return false;
 }
 
-NameGuard::Snapshot NameGuard::Looker::look(std::uint32_t xid) {
+CatalogGuard::Snapshot CatalogGuard::Looker::look(std::uint32_t xid) {
   // Under steady traffic, this keeps the looks to a fifth of one of the server's cores.
   constexpr int kRestForEachLook = 4;
   constexpr Duration kLongestRest = 250ms;

@@ -11,14 +11,17 @@
 
 namespace outbox {
 
-/// wal2json gives only the name of a row's table. If that name had passed to another table, the row would go out with
-/// the first one's ids. So in a slot with several tables, a row waits until the names have been verified at a moment
-/// when its transaction was visible. One look covers a whole backlog. No call blocks.
-class NameGuard {
+/// Makes an event wait until the catalog has been verified at a moment when its transaction was visible. One look
+/// covers a whole backlog. No call blocks. Two kinds of stream need that:
+/// - wal2json gives only the name of a row's table. If, in a slot with several tables, that name had passed to another
+///   one, the row would go out with the first one's ids.
+/// - PostgreSQL 14 can leave out the rows of a new partition, and later events must not overtake them. See
+///   cdc/slot/attachments.h.
+class CatalogGuard {
  public:
-  /// `verify` throws if a name has changed hands. Without `awaits_commits`, a transaction that is not visible yet is
-  /// let through: a relay that counts as a synchronous standby would wait for a commit that waits for the relay.
-  NameGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits);
+  /// `verify` throws if the stream is not to be trusted. Without `awaits_commits`, a transaction that is not visible
+  /// yet is let through: a relay that counts as a synchronous standby would wait for a commit that waits for the relay.
+  CatalogGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits);
 
   /// While this is false, the main loop will be woken to ask again. Throws what a look threw.
   [[nodiscard]] bool admits(std::uint32_t xid);
