@@ -28,18 +28,12 @@ bool has_attachments(PgConnection& sql, const Capture& capture) {
   return overlooks_attachments(sql, capture) && !sql.query(attachments_sql(table_oids_sql(capture.identity))).empty();
 }
 
-// ANALYZE takes the same lock on the parent, but no exclusive one.
-void await_attachments(PgConnection& sql, const CaptureIdentity& capture) {
-  const auto none_is_open = fmt::format(R"(NOT EXISTS (
-    WITH held AS (SELECT virtualtransaction, relation, mode FROM pg_locks
-                   WHERE granted AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')
-                     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
-    SELECT FROM held parent JOIN pg_class ON oid = parent.relation JOIN held child USING (virtualtransaction)
-     WHERE relkind = 'p' AND child.mode = 'AccessExclusiveLock' AND parent.relation IN ({})))",
-                                        with_partitions_sql(table_oids_sql(capture)));
-  if (sql.comes_true(none_is_open, 1s)) return;
-  throw Error{Fault::temporary, "a transaction that may attach a partition to the table has not ended",
-              "let it finish; it may be waiting for a synchronous standby"};
+std::string read_partitions(PgConnection& sql, const CaptureIdentity& capture) {
+  const auto row = sql.query(fmt::format(
+      "SELECT md5(string_agg(inhrelid || '/' || xmin, ' ' ORDER BY inhrelid)) AS partitions FROM pg_inherits "
+      "WHERE inhrelid IN ({})",
+      with_partitions_sql(table_oids_sql(capture))));
+  return row.text("partitions");
 }
 
 // An audit reads only the WAL that is flushed, and has to reach this commit.

@@ -310,25 +310,25 @@ std::optional<std::string> audit(PgConnection& sql, const Capture& capture, cons
                          ? find_rows_under_another_name(wal, suspects)
                          : find_unpublished_rows(wal, suspects, capture.identity.publication);
   if (!cause) return std::nullopt;
-  const std::string_view other_cause =
-      overlooks_attachments(sql, capture)
-          ? " (or a table took rows and was then attached as a partition, which PostgreSQL 14 overlooks)"
+  const std::string_view likelier_cause =
+      has_attachments(sql, capture)
+          ? "a table was written to and then attached as a partition, which PostgreSQL 14 overlooks, or "
           : "";
-  return fmt::format("{}{} after LSN {}, the last position known to be good", *cause, other_cause, wal.from().str());
-}
-
-bool is_audit_due(PgConnection& sql, const Capture& capture, const std::string& slot) {
-  if (!records_positions(sql)) return false;
-  const auto position = find_position(sql, slot);
-  if (position && position->capture_stamp) return read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
-  // The name stamp is all that release 0.1.0 kept.
-  const auto record = find_record(sql, slot);
-  return record && (capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp);
+  return fmt::format("{}{} after LSN {}, the last position known to be good", likelier_cause, *cause, wal.from().str());
 }
 
 std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture, const std::string& slot,
                                             const std::string& readable_slot) {
-  return is_audit_due(sql, capture, slot) ? audit(sql, capture, readable_slot) : std::nullopt;
+  if (!records_positions(sql)) return std::nullopt;
+  const auto position = find_position(sql, slot);
+  bool changed = false;
+  if (position && position->capture_stamp) {
+    changed = read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
+  } else if (const auto record = find_record(sql, slot)) {
+    // The name stamp is all that release 0.1.0 kept.
+    changed = capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp;
+  }
+  return changed ? audit(sql, capture, readable_slot) : std::nullopt;
 }
 
 bool outlived_publication(const PgConnection& sql, const std::string& slot, const std::string& publication) {
@@ -380,8 +380,7 @@ void await_visibility(PgConnection& sql, std::uint32_t xid) {
   if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
     return;
   throw Error{Fault::temporary,
-              "a transaction that changed the table's columns is not visible yet, as its commit waits for a "
-              "synchronous standby"};
+              "a transaction in the stream is not visible yet, as its commit waits for a synchronous standby"};
 }
 
 }  // namespace outbox

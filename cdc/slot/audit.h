@@ -28,10 +28,8 @@ namespace outbox {
 /// Looks through all that `slot` has not passed, on a temporary copy. Says what was left out, or may have been.
 [[nodiscard]] std::optional<std::string> audit(PgConnection& sql, const Capture& capture, const std::string& slot);
 
-/// Whether the stamp differs from the one that was last known to be good for `slot`.
-[[nodiscard]] bool is_audit_due(PgConnection& sql, const Capture& capture, const std::string& slot);
-
-/// An audit, if one is due for `slot`. `readable_slot` is that slot, or its history.
+/// The same, but only if the stamp differs from the one that was last known to be good for `slot`. `readable_slot` is
+/// that slot, or its history.
 [[nodiscard]] std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture,
                                                           const std::string& slot, const std::string& readable_slot);
 

@@ -15,8 +15,7 @@ namespace outbox {
 /// covers a whole backlog. No call blocks. Two kinds of stream need that:
 /// - wal2json gives only the name of a row's table. If, in a slot with several tables, that name had passed to another
 ///   one, the row would go out with the first one's ids.
-/// - PostgreSQL 14 can leave out the rows of a new partition, and later events must not overtake them. See
-///   cdc/slot/attachments.h.
+/// - PostgreSQL 14 can overlook that a partition has come or gone. See cdc/slot/attachments.h.
 class CatalogGuard {
  public:
   /// `verify` throws if the stream is not to be trusted. Without `awaits_commits`, a transaction that is not visible

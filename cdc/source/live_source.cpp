@@ -50,6 +50,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     may_replicate_ = true;
     tested_until_ = has_several ? Clock::now() + kTestsOfAStandby : Instant{};
     require_free(found);
+    const auto partitions = overlooks_attachments(sql, capture) ? read_partitions(sql, capture.identity) : "";
     // Before the slot is taken: this can take long, and the server ends a stream that is silent.
     const auto stamp = audited_stamp(sql, capture);
 
@@ -75,7 +76,8 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
               describe_tables(capture));
     if (!streamed_) announce(sql, slot, capture);
     take_on_tables(slot, capture, parts);
-    guard_catalog(sql, shared, stamp, parts);
+    if (has_several && capture.plugin == Plugin::wal2json) guard_names(sql, shared, parts);
+    if (overlooks_attachments(sql, capture)) guard_partitions(sql, capture.identity, stamp, partitions, parts);
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
@@ -119,23 +121,26 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     }
   }
 
-  void guard_catalog(PgConnection& sql, const std::shared_ptr<const Capture>& capture, const std::string& stamp,
-                     SessionParts& parts) {
-    std::function<void(PgConnection&)> look;
-    if (capture->identity.has_several_tables() && capture->plugin == Plugin::wal2json) {
-      look = [self = shared_from_this(), capture](PgConnection& connection) {
-        if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
-      };
-    } else if (overlooks_attachments(sql, *capture)) {
-      look = [capture, stamp](PgConnection& connection) { require_stamp(connection, *capture, stamp); };
-    }
-    if (look) parts.catalog_guard.emplace(sql.server(), std::move(look), !counts_as_synchronous_standby(sql));
+  void guard_names(PgConnection& sql, const std::shared_ptr<const Capture>& capture, SessionParts& parts) {
+    const auto verify_names = [self = shared_from_this(), capture](PgConnection& connection) {
+      if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
+    };
+    parts.catalog_guard.emplace(sql.server(), verify_names, !counts_as_synchronous_standby(sql));
   }
 
-  /// For a server that overlooks attachments.
-  static void require_stamp(PgConnection& sql, const Capture& capture, const std::string& stamp) {
-    if (read_capture_stamp(sql, capture.identity) != stamp)
-      throw Error{Fault::outdated, "the partitions or the publication have changed, which PostgreSQL 14 may overlook"};
+  /// See attachments.h. `stamp` and `partitions` are from before the server was made to decide again.
+  static void guard_partitions(PgConnection& sql, const CaptureIdentity& capture, const std::string& stamp,
+                               const std::string& partitions, SessionParts& parts) {
+    const auto verify_partitions = [capture, stamp, partitions](PgConnection& connection) {
+      if (read_partitions(connection, capture) != partitions || read_capture_stamp(connection, capture) != stamp)
+        throw changed_partitions();
+    };
+    parts.catalog_guard.emplace(sql.server(), verify_partitions, !counts_as_synchronous_standby(sql));
+    parts.guards_checkpoints = true;
+  }
+
+  static Error changed_partitions() {
+    return {Fault::outdated, "the partitions or the publication have changed, which PostgreSQL 14 may overlook"};
   }
 
   static std::string describe_tables(const Capture& capture) {
@@ -144,13 +149,14 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// The stamp under which no row was found to be left out. Empty if there is no free slot for an audit: delivery need
-  /// not wait for one, since the position is not recorded until an audit has passed. But see attachments.h.
+  /// not wait for one, since the position is not recorded until an audit has passed. Where attachments are
+  /// overlooked it does wait, since a later audit would not start where the stream did.
   std::string audited_stamp(PgConnection& sql, const Capture& capture) const {
     auto stamp = read_capture_stamp(sql, capture.identity);
-    if (!is_audit_due(sql, capture, config_.capture.slot)) return stamp;
     announce_attachments(sql, capture);
     try {
-      if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
+      const auto& slot = config_.capture.slot;
+      if (const auto cause = audit_if_changed(sql, capture, slot, slot)) stop_at_gap(sql, *cause);
     } catch (const Error& error) {
       if (error.sqlstate() != "53400" || overlooks_attachments(sql, capture)) throw;
       stamp.clear();
@@ -194,13 +200,14 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
         [self = shared_from_this(), shared, stamp](PgConnection& connection) {
           self->examine(connection, *shared, stamp);
         },
-        overlooks_attachments(sql, capture) && !holds_commits});
+        overlooks_attachments(sql, capture) && !holds_commits ? std::optional{stamp} : std::nullopt});
   }
 
   /// Before a position is recorded under a new stamp.
   void examine(PgConnection& sql, const Capture& capture, const std::string& opening_stamp) {
     verify(sql, require_slot(sql, config_.capture.slot), capture);
-    if (overlooks_attachments(sql, capture)) require_stamp(sql, capture, opening_stamp);
+    if (overlooks_attachments(sql, capture) && read_capture_stamp(sql, capture.identity) != opening_stamp)
+      throw changed_partitions();
     if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
   }
 

@@ -33,6 +33,7 @@ struct SessionParts {
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::map<TableNumber, std::vector<std::string>> needed_columns;
   std::optional<CatalogGuard> catalog_guard;  ///< Only where there are no column lists.
+  bool guards_checkpoints = false;            ///< Then the guard also hears of the transactions that have no events.
   /// Events from history that come before those of `reader`, which starts where this one ends.
   std::unique_ptr<SlotReader> catch_up;
   /// Both are set if the position is recorded before it is reported.
@@ -58,26 +59,31 @@ class Session {
   /// The transaction of a row that is withheld. A verify that starts now, and succeeds, has to be followed by
   /// release().
   [[nodiscard]] std::optional<std::uint32_t> doubted_transaction() const;
-  void release() { trusted_layouts_[withheld_->row.table] = withheld_->row.layout; }
-
-  [[nodiscard]] bool mid_transaction() const {
-    return (parts_.catch_up ? parts_.catch_up : parts_.reader)->mid_transaction();
+  void release() {
+    const auto& row = std::get<Event>(*withheld_).row;
+    trusted_layouts_[row.table] = row.layout;
   }
+
+  [[nodiscard]] bool mid_transaction() const { return current_reader().mid_transaction(); }
   [[nodiscard]] Recording recording() const;
   [[nodiscard]] SessionParts& parts() { return parts_; }
   [[nodiscard]] const SessionParts& parts() const { return parts_; }
 
  private:
-  [[nodiscard]] SourceItem next_unless_doubted();
+  [[nodiscard]] const SlotReader& current_reader() const { return parts_.catch_up ? *parts_.catch_up : *parts_.reader; }
+  [[nodiscard]] SourceItem take_next();
   [[nodiscard]] SourceItem next_from_history();
-  [[nodiscard]] bool is_trusted(const Event& event);
+  [[nodiscard]] bool is_trusted(const SourceItem& item);
+  [[nodiscard]] bool is_admitted(const SourceItem& item);
   [[nodiscard]] bool has_needed_columns(const Row& row);
   /// Gives the position that the slot may hear.
   [[nodiscard]] Lsn record(Instant now, const Position& settled);
 
   SessionParts parts_;
   Job<RecordPacer::Written> writing_;
-  std::optional<Event> withheld_;
+  std::optional<SourceItem> withheld_;
+  Lsn checkpoint_;                 ///< The last that was handed out.
+  std::optional<Error> outdated_;  ///< Why the guard has paused the stream.
   std::unordered_map<TableNumber, std::shared_ptr<const Layout>> trusted_layouts_;
 };
 

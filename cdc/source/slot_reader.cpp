@@ -177,6 +177,7 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   exhausted_ = transaction.commit_lsn >= range_.end;
   if (exhausted_) return std::nullopt;
   transaction_ = transaction;
+  latest_xid_ = transaction.xid;
   ordinal_ = 0;
   events_by_table_.clear();
   const auto& settled = range_.settled;

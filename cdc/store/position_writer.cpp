@@ -4,7 +4,6 @@
 
 #include <thread>
 
-#include "cdc/slot/attachments.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/obstacles.h"
 #include "cdc/slot/position_record.h"
@@ -21,7 +20,6 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
   try {
     if (!sql_) sql_.emplace(config_.server);
     if (recorded_ != position) {
-      if (config_.awaits_attachments) await_attachments(*sql_, config_.capture);
       while (!record_unless_stamp_changed(position)) adopt_new_stamp();
       if (config_.is_failover_slot)
         newest_ = {position.lsn, sql_->query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn")};
@@ -39,10 +37,12 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
 // before that was left out.
 bool PositionWriter::record_unless_stamp_changed(const Position& position) {
   const auto& latest = position.latest;
+  const auto is_good =
+      config_.verified_stamp == config_.good_stamp ? "true" : capture_has_stamp_sql(config_.capture, "$8");
   return !sql_->query(fmt::format(R"(
     SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
      WHERE {})",
-                                  kListedStandbys, capture_has_stamp_sql(config_.capture, "$8")),
+                                  kListedStandbys, is_good),
                       {config_.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
                        format_time(latest.commit_time), std::to_string(latest.events), counting_of(config_.capture),
                        config_.good_stamp, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})

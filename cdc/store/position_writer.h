@@ -23,7 +23,9 @@ class PositionWriter {
     std::string good_stamp;  ///< See capture_stamp_sql(). Empty if there is none that is known to be good.
     /// Called before any position is written under another stamp. It throws a gap if rows were left out.
     std::function<void(PgConnection&)> examine;
-    bool awaits_attachments = false;  ///< See await_attachments().
+    /// If set, the stream gives out only positions that it has seen to lie before any change of this stamp. So while it
+    /// is the good one, they are recorded even if the catalog has changed since.
+    std::optional<std::string> verified_stamp;
   };
 
   explicit PositionWriter(Config config) : config_(std::move(config)) {}

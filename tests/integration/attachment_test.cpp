@@ -1,4 +1,5 @@
-// PostgreSQL 14 goes on leaving out the rows of a table that was written to and then attached as a partition.
+// PostgreSQL 14 goes on leaving out the rows of a table that was written to and then attached as a partition,
+// and goes on sending those of one that was detached.
 #include <algorithm>
 
 #include "tests/support/fixture.h"
@@ -112,6 +113,32 @@ TEST_P(Attachment, LosesNoRowThatSharesItsTransactionWithALogicalMessage) {
   EXPECT_EQ(numbers(take_all()), (Numbers{100, 1, 101}));
 }
 
+// The stream has no event to show for it.
+TEST_P(Attachment, IsNoticedWhenOnlyTheNewPartitionTakesEvents) {
+  start_and_see_filled();
+  sql(attach + writing(1));
+  EXPECT_EQ(numbers(take(2)), (Numbers{100, 1}));
+}
+
+TEST_P(Attachment, ThatIsStillOpenLetsAStopRepeatNothing) {
+  Process& relay = start(table);
+  Sql migration(postgres_url);
+  migration("BEGIN;" + attach);
+  sql(writing(100));
+  EXPECT_EQ(numbers(take(1)), Numbers{100});
+  EXPECT_TRUE(exits(0, relay.stop()));
+  migration("COMMIT");
+  EXPECT_EQ(numbers(drain(table)), Numbers{});
+}
+
+TEST_P(Attachment, ThatIsUndoneMakesNoEventOfTheTablesLaterRows) {
+  sql("CREATE TABLE second PARTITION OF outbox FOR VALUES FROM (0) TO (100)");
+  start_and_see_filled();
+  sql("ALTER TABLE outbox DETACH PARTITION first_of_outbox;" + writing(101, "first_of_outbox") + writing(1));
+  wait_until_confirmed();
+  EXPECT_EQ(numbers(take_all()), (Numbers{100, 1}));
+}
+
 // The audit finds no insert that is left out, and yet the stream has decided against the table.
 TEST_P(Attachment, OfATableThatWasJustEmptiedLosesNothing) {
   sql("DELETE FROM spare;" + attach);
@@ -170,20 +197,20 @@ TEST_P(Attachment, ThatCannotBeAnnouncedNamesTheRightThatIsMissing) {
 }
 
 // While the commit waits for a synchronous standby, the stream has it and the catalog does not.
-TEST_P(InvisibleAttachment, LosesNothing) {
+TEST_P(InvisibleAttachment, LosesNothingAndIsNotOvertaken) {
   sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
   postgres.stop();
   postgres.start();
   sql("SET synchronous_commit = local; CREATE TABLE noise (filler text)");
-  Process& relay = start_and_see_filled();
+  Process& relay = start_and_see_filled({"--timeout", "2s"});
   Process migration({Postgres::program("psql"), "-X", "-c", attach + writing(1), postgres_url});
   sql.wait_until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')");
-  write_wal(1);
-  if (is_overlooked()) relay.wait_for_log("may attach a partition");
+  sql(writing(101));
+  if (is_overlooked()) relay.wait_for_log("is not visible yet");
   sql("ALTER SYSTEM RESET synchronous_standby_names");
   sql("SELECT pg_reload_conf()");
   wait_until_confirmed();
-  EXPECT_EQ(numbers(take_all()), (Numbers{100, 1}));
+  EXPECT_EQ(numbers(take_all()), (Numbers{100, 1, 101}));
 }
 
 // A table's joining does not change a publication of all tables.
