@@ -274,9 +274,10 @@ TEST_F(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
                "AND application_name LIKE 'outbox-relay/%' AND query LIKE '%virtualtransaction = ANY%')");
   });
   application("COMMIT");
-  // A row that the relay writes meanwhile has the same effect, as when it replaces its stream on PostgreSQL 14.
+  // On PostgreSQL 14 the relay replaces its stream meanwhile, and the row that it writes for that can make pgoutput
+  // send both events after all.
   wait_until("the relay has stopped, or got both rows", [&] { return !relay.running() || depth() >= 2; });
-  if (depth() >= 2) {
+  if (sql.number("SHOW server_version_num") < 150000 && depth() >= 2) {
     EXPECT_EQ(numbers(take_all()), (Numbers{1, 100}));
   } else {
     EXPECT_TRUE(exits(3, relay.wait(), {slot}));
