@@ -1,5 +1,6 @@
 // The faults and measurements that other tests rely on really happen.
 #include <csignal>
+#include <set>
 
 #include "tests/support/fixture.h"
 #include "tests/support/proxy.h"
@@ -12,6 +13,15 @@ TEST(Harness, ProcessCapturesOutputAndStatus) {
   EXPECT_TRUE(exits(7, outcome, {"two"}));
   EXPECT_EQ(outcome.out, "one\n");
   EXPECT_EQ(Process({"sleep", "60"}).stop().status, 128 + SIGTERM);
+}
+
+// Of this many ports drawn at random, two would nearly always be the same.
+TEST(Harness, NoPortIsHandedOutTwiceThoughNoneIsBound) {
+  const std::string script = OUTBOX_SOURCE_DIR "/scripts/free-port";
+  const Outcome outcome = Process({"sh", "-c", R"(seq 400 | xargs -P 4 -I {} "$0")", script}).wait();
+  ASSERT_TRUE(exits(0, outcome));
+  const Strings ports = lines(outcome.out);
+  EXPECT_EQ(std::set(ports.begin(), ports.end()).size(), 400U);
 }
 
 TEST(Harness, ProxyDelaysLimitsAndCuts) {

@@ -77,12 +77,11 @@ int BrokerControl::listen_with_tls(const std::string& certificate, const std::st
   if (!client_ca.empty()) {
     options += ", {verify, verify_peer}, {fail_if_no_peer_cert, true}, {cacertfile, " + json_string(client_ca) + "}";
   }
-  return std::stoi(run({"eval", R"({ok, _} = application:ensure_all_started(ssl),
-                                   {ok, Probe} = gen_tcp:listen(0, [{ip, loopback}]),
-                                   {ok, Port} = inet:port(Probe),
-                                   gen_tcp:close(Probe),
-                                   ok = rabbit_networking:start_ssl_listener({"127.0.0.1", Port}, [)" +
-                                    options + "], 1, 1), Port."}));
+  const int port = free_port();
+  run({"eval",
+       R"({ok, _} = application:ensure_all_started(ssl), ok = rabbit_networking:start_ssl_listener({"127.0.0.1", )" +
+           std::to_string(port) + "}, [" + options + "], 1, 1)."});
+  return port;
 }
 
 }  // namespace outbox::test

@@ -1,20 +1,11 @@
 #include "tests/support/monitor.h"
 
-#include <array>
-#include <cstdio>
-#include <random>
-
 namespace outbox::test {
 
 int free_port() {
-  std::random_device random;
-  const std::string sockets = read_file("/proc/net/tcp") + read_file("/proc/net/tcp6");
-  while (true) {
-    const unsigned port = 10000 + random() % 22000;
-    std::array<char, 8> listed{};
-    std::snprintf(listed.data(), listed.size(), ":%04X ", port);
-    if (sockets.find(listed.data()) == std::string::npos) return static_cast<int>(port);
-  }
+  Process chooser({OUTBOX_SOURCE_DIR "/scripts/free-port"});
+  if (chooser.wait().status != 0) throw std::runtime_error(chooser.report());
+  return std::stoi(chooser.out());
 }
 
 Monitor::Samples Monitor::samples() const {

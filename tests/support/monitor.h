@@ -8,7 +8,7 @@
 
 namespace outbox::test {
 
-// A loopback port that nothing uses now, below the range of outgoing connections.
+// A loopback port that nothing uses and that no other test or server was given.
 int free_port();
 
 // The listener of one relay, as Prometheus and a kubelet see it. Metrics are named without "outbox_relay_".
