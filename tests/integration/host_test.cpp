@@ -170,6 +170,7 @@ TEST_F(HostOfTheServer, AnInitThatIsEndedWhileItWaitsLeavesNoSlot) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGKILL}) {
     Process& waiting = spawn({"init"});
     waiting.wait_for_log("slot creation is waiting");
+    sql.wait_until("EXISTS (SELECT FROM pg_replication_slots)");  // the warning comes between two attempts
     waiting.signal(signal);
     if (signal == SIGKILL) {
       sql.wait_until("NOT EXISTS (SELECT FROM pg_replication_slots)");
