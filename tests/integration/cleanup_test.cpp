@@ -9,7 +9,7 @@ namespace {
 const Strings kDelete = {"--after-confirm", "delete"};
 
 class Cleanup : public RelayTest {};
-FOR_EACH_PLUGIN(Cleanup);
+FOR_ONE_PLUGIN(Cleanup);
 
 TEST_P(Cleanup, DeletesInBatches) {
   init();

@@ -43,7 +43,7 @@ class DatabaseRestart : public PrivatePostgresTest {
 
   Proxy to_broker_{broker.port()};
 };
-FOR_EACH_PLUGIN(DatabaseRestart);
+FOR_ONE_PLUGIN(DatabaseRestart);
 
 TEST_P(DatabaseRestart, LosesNothingInARestartOrACrash) {
   Process& relay = start();
@@ -110,7 +110,7 @@ class HalfOpenDatabaseLink : public RelayTest {
 
   Proxy to_postgres_{postgres.port()};
 };
-FOR_EACH_PLUGIN(HalfOpenDatabaseLink);
+FOR_ONE_PLUGIN(HalfOpenDatabaseLink);
 
 TEST_P(HalfOpenDatabaseLink, IsReplaced) { expect_reconnect_after_stranding(0); }
 

@@ -76,7 +76,7 @@ class DeferringTest : public RelayTest {
 };
 
 class Deferring : public DeferringTest {};
-FOR_EACH_PLUGIN(Deferring);
+FOR_ONE_PLUGIN(Deferring);
 
 TEST_P(Deferring, AHealthyQueueGetsEverythingOnTimeBesideAFullOneThroughAKill) {
   expect_healthy_queue_served_through_a_kill(10'000);
@@ -140,8 +140,7 @@ TEST_P(Deferring, BesideASlowConsumerAHealthyQueueGetsFewCopies) {
 }
 
 class DeferredEvents : public DeferringTest {};
-INSTANTIATE_TEST_SUITE_P(, DeferredEvents, testing::Values(plugins().back()),
-                         [](const auto& test) { return test.param; });
+FOR_ONE_PLUGIN(DeferredEvents);
 
 TEST_P(DeferredEvents, PastEitherLimitTheRelayHoldsAndSaysWhy) {
   insert(3, "paid");
@@ -291,8 +290,7 @@ TEST_P(DeferredEvents, ThoseThatNeedNoSubscriberAreCountedAndLetGo) {
 }
 
 class SlowDeferring : public DeferringTest {};
-INSTANTIATE_TEST_SUITE_P(, SlowDeferring, testing::Values(plugins().back()),
-                         [](const auto& test) { return test.param; });
+FOR_ONE_PLUGIN(SlowDeferring);
 
 TEST_P(SlowDeferring, AHealthyQueueGetsAHundredThousandEventsBesideAFullOneThroughAKill) {
   expect_healthy_queue_served_through_a_kill(100'000);

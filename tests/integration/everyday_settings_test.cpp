@@ -34,7 +34,7 @@ class EverydaySettings : public RelayTest {
 
   TempDir dir;
 };
-FOR_EACH_PLUGIN(EverydaySettings);
+FOR_ONE_PLUGIN(EverydaySettings);
 
 TEST_P(EverydaySettings, AFileFromWindowsWorks) {
   insert();

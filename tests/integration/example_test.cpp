@@ -99,7 +99,7 @@ class Example : public RelayTest {
   ShopService fulfilment{
       on_our_vhost(warehouse), "fulfilment", {"--queue", "fulfilment=payment.PaymentCompleted"}, {"200ms"}};
 };
-FOR_EACH_PLUGIN(Example);
+FOR_ONE_PLUGIN(Example);
 
 TEST_P(Example, ConvergesThroughKillsAndReplays) {
   const std::int64_t books = stock("book");

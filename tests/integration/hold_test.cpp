@@ -13,7 +13,7 @@ class Hold : public RelayTest {
     declare_queue(kQueue, "order.placed");
   }
 };
-FOR_EACH_PLUGIN(Hold);
+FOR_ONE_PLUGIN(Hold);
 
 TEST_P(Hold, AReturnedMessageWaitsForItsBinding) {
   init_with_a_narrow_binding();

@@ -5,7 +5,7 @@ namespace outbox::test {
 namespace {
 
 class PostgresOutage : public PrivatePostgresTest {};
-FOR_EACH_PLUGIN(PostgresOutage);
+FOR_ONE_PLUGIN(PostgresOutage);
 
 TEST_P(PostgresOutage, RunWaitsAtStartAndThroughRestarts) {
   init();
@@ -28,7 +28,7 @@ TEST_P(PostgresOutage, RunWaitsAtStartAndThroughRestarts) {
 }
 
 class BrokerOutage : public PrivateBrokerTest {};
-FOR_EACH_PLUGIN(BrokerOutage);
+FOR_ONE_PLUGIN(BrokerOutage);
 
 TEST_P(BrokerOutage, RunWaitsThroughARestart) {
   init();
@@ -54,7 +54,7 @@ class Reconnect : public RelayTest {
   Proxy to_postgres_{postgres.port()};
   Proxy to_broker_{broker.port()};
 };
-FOR_EACH_PLUGIN(Reconnect);
+FOR_ONE_PLUGIN(Reconnect);
 
 TEST_P(Reconnect, BacksOffWhileEitherServerIsAway) {
   for (Proxy* proxy : {&to_postgres_, &to_broker_}) {

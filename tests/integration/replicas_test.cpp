@@ -21,7 +21,7 @@ class Replicas : public RelayTest {
     return standby;
   }
 };
-FOR_EACH_PLUGIN(Replicas);
+FOR_ONE_PLUGIN(Replicas);
 
 TEST_P(Replicas, OneStandbyTakesOverFromEachKilledRelay) {
   Process& first = start();

@@ -184,7 +184,7 @@ class ServerRunbook : public RunbookTest {
  protected:
   ServerRunbook() : RunbookTest({.postgres = Tenancy::kPrivate}) {}
 };
-FOR_EACH_PLUGIN(ServerRunbook);
+FOR_ONE_PLUGIN(ServerRunbook);
 
 TEST_P(ServerRunbook, GrowingWal) {
   open("Growing WAL");

@@ -22,7 +22,7 @@ class Shutdown : public RelayTest {
 
   Proxy proxy_{broker.port()};
 };
-FOR_EACH_PLUGIN(Shutdown);
+FOR_ONE_PLUGIN(Shutdown);
 
 TEST_P(Shutdown, StoppingAndStartingInMidBacklogRepeatsNothing) {
   init();

@@ -8,7 +8,7 @@ namespace outbox::test {
 namespace {
 
 class FrozenBroker : public PrivateBrokerTest {};
-FOR_EACH_PLUGIN(FrozenBroker);
+FOR_ONE_PLUGIN(FrozenBroker);
 
 TEST_P(FrozenBroker, TheSlotWaitsAndTheRowSurvivesAKill) {
   init();
@@ -68,7 +68,7 @@ class BackPressure : public RelayTest {
  private:
   Proxy proxy_{broker.port()};
 };
-FOR_EACH_PLUGIN(BackPressure);
+FOR_ONE_PLUGIN(BackPressure);
 
 TEST_P(BackPressure, TheWindowIsBoundedInMessages) { EXPECT_EQ(rows_sent_unconfirmed({"--max-in-flight", "10"}), 10U); }
 

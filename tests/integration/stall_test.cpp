@@ -47,7 +47,7 @@ class StallTest : public testing::WithParamInterface<std::string>, public CheckT
 };
 
 class Stall : public StallTest {};
-FOR_EACH_PLUGIN(Stall);
+FOR_ONE_PLUGIN(Stall);
 
 TEST_P(Stall, BehindALockNamesItsHolder) {
   init();
@@ -105,7 +105,7 @@ TEST_P(Stall, IsForgottenWithTheRelayThatRecordedIt) {
 }
 
 class Since17Stall : public StallTest {};
-FOR_EACH_PLUGIN(Since17Stall);
+FOR_ONE_PLUGIN(Since17Stall);
 
 TEST_P(Since17Stall, ForAnAbsentOrStoppedStandbyNamesIt) {
   init({"--failover"});

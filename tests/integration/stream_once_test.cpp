@@ -159,7 +159,7 @@ class RestoredUnderAStream : public StoredOnce {
     while_stopped({"/bin/sh", "-c", R"(rm -r "$0/data" && cp -a "$0"/)" + copy + R"( "$0/data")"});
   }
 };
-FOR_EACH_PLUGIN(RestoredUnderAStream);
+FOR_ONE_PLUGIN(RestoredUnderAStream);
 
 TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) {
   insert_separately(2);

@@ -53,6 +53,11 @@ class PrivateBrokerTest : public RelayTest {
 #define FOR_EACH_PLUGIN(suite) \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(plugins()), [](const auto& test) { return test.param; })
 
+// For a suite in which the plugin plays no part. Its name decides which it gets, so that both have their share.
+#define FOR_ONE_PLUGIN(suite)                                                                        \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(plugins().at(sizeof #suite % plugins().size())), \
+                           [](const auto& test) { return test.param; })
+
 inline testing::AssertionResult mentions(const std::string& text, const Strings& parts) {
   for (const std::string& part : parts) {
     if (text.find(part) == std::string::npos) return testing::AssertionFailure() << "no '" << part << "' in:\n" << text;
