@@ -182,7 +182,7 @@ TEST_P(HarmlessChange, IsNoGapForARelayThatWasStopped) {
   change_and_change_back();
   EXPECT_TRUE(exits(0, command(Strings{"check"} + table)));
   EXPECT_EQ(numbers(drain(table)), range(1, 3));
-  EXPECT_FALSE(mentions(command(Strings{"run", "--drain"} + table).err, {"catalog has changed"}))
+  EXPECT_TRUE(exits_without(0, command(Strings{"run", "--drain"} + table), {"catalog has changed"}))
       << "one audit is enough";
   init(table);
 }

@@ -99,7 +99,7 @@ TEST_F(CleanupSettings, OnlyKeepWarnsThatTheTableWillGrow) {
     relay.wait_for_log("of history");
     insert();
     wait_until_confirmed();
-    relay.stop();
+    EXPECT_TRUE(exits(0, relay.stop()));
     EXPECT_EQ(relay.count_logged("the table will grow"), mode == "keep" ? 1U : 0U);
   }
   EXPECT_EQ(rows("dispatched_at IS NULL"), Numbers{1});

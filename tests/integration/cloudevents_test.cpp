@@ -102,6 +102,7 @@ TEST_P(CloudEvents, TextIsAStringUnlessItsTypeIsJson) {
   const Strings events = structured_bodies(kParkInvalid + Strings{"--content-type", "application/vnd.shop+json"});
   ASSERT_EQ(events.size(), 3U);
   EXPECT_TRUE(mentions(events[0], {R"("data":[1,  2])"}));
+  EXPECT_EQ(json_at(events[1], "/type"), "none");
   EXPECT_FALSE(mentions(events[1], {R"("data)"}));
   EXPECT_EQ(json_at(events[2], "/data"), "\"a\"\n\x01");
   EXPECT_EQ(json_at(events[2], "/datacontenttype"), "text/csv");

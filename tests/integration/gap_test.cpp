@@ -94,7 +94,7 @@ TEST_P(Teardown, RefusesToLoseEventsUnlessForced) {
   EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"--force"}));
   EXPECT_EQ(numbers(drain()), Numbers{1});
   insert();
-  command({"teardown", "--force"});
+  EXPECT_TRUE(exits(0, command({"teardown", "--force"}), {"--yes"}));
   EXPECT_EQ(slots().size(), 2U);
   EXPECT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
   EXPECT_EQ(slots(), Strings{});

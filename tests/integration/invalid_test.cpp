@@ -96,7 +96,7 @@ class Invalid : public SandboxTest {
     Process& relay = start(flags);
     relay.wait_for_log("holding message");
     EXPECT_TRUE(mentions(after_last("holding message", relay.err()), {id, cause}));
-    relay.stop();
+    EXPECT_TRUE(exits(0, relay.stop()));
     EXPECT_EQ(parked(*this), Strings{});
   }
 

@@ -168,7 +168,7 @@ class PartitionedOutbox : public CheckTest {
     EXPECT_TRUE(exits(0, command({"init"}), {"is partitioned by", "--skip-dispatched"}));
     const Strings flags = kMark + Strings{"--skip-dispatched"};
     expect_finding(0, "partitioning", {"sent again", "--skip-dispatched"});
-    EXPECT_EQ(command(Strings{"check"} + flags).out.find("partitioning"), std::string::npos);
+    EXPECT_TRUE(exits_without(0, command(Strings{"check"} + flags), {"partitioning"}));
     sql("INSERT INTO outbox (id, payload) VALUES (1, '1'), (2, '2')");
     EXPECT_EQ(numbers(drain(flags)), range(1, 2));
     EXPECT_EQ(sql.number("SELECT count(*) FROM sent"), 2);
@@ -186,7 +186,7 @@ TEST_F(PartitionedOutbox, ByTimeIsCleanedUp) {
       "CREATE TABLE new PARTITION OF outbox DEFAULT; INSERT INTO outbox VALUES (1, 'unsent', '0', '2020-01-01')");
   init();
   sql("INSERT INTO outbox SELECT n, 'placed', to_json(n), clock_timestamp() FROM generate_series(1, 3000) n");
-  EXPECT_EQ(command({"check"}).out.find("partitioning"), std::string::npos);
+  EXPECT_TRUE(exits_without(0, command({"check"}), {"partitioning"}));
   EXPECT_EQ(numbers(drain({"--after-confirm", "delete"})), range(1, 3000));
   EXPECT_EQ(rows(), Numbers{0});
 }
@@ -222,10 +222,8 @@ TEST_F(LikelyMistakes, AreNamedByInitCheckAndRunWithAFixThatWorks) {
   expect_finding(0, "routing_key", {"--routing-key '{topic}'"});
   const std::string fix = expect_finding(0, "unmapped_columns", {"CorrelationId", "traceparent"});
   const Strings flags = shell_words(after_last(" add ", fix)) + Strings{"--routing-key", "{topic}"};
-  const Outcome quiet = command(Strings{"check"} + flags);
-  for (const std::string check : {"routing_key", "unmapped_columns"})
-    EXPECT_EQ(quiet.out.find(check), std::string::npos);
-  EXPECT_EQ(command({"check", "--routing-key", ""}).out.find("empty routing key"), std::string::npos);
+  EXPECT_TRUE(exits_without(0, command(Strings{"check"} + flags), {"routing_key", "unmapped_columns"}));
+  EXPECT_TRUE(exits_without(0, command({"check", "--routing-key", ""}), {"empty routing key"}));
 
   const std::string uuid = "00000000-0000-0000-0000-000000000001";
   sql("INSERT INTO outbox VALUES (1, 'orders', NULL, '1', '" + uuid + "', NULL)");

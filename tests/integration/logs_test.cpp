@@ -21,7 +21,7 @@ class Logs : public SandboxTest {
     relay.wait_for_log("holding message");
     const Outcome outcome = relay.stop();
     EXPECT_EQ(outcome.out, "");
-    EXPECT_TRUE(mentions(outcome.err, {"forged"}));
+    EXPECT_TRUE(exits(0, outcome, {"forged"}));
     for (const std::string& unwanted :
          Strings{"\r", "\x1b", "\u2028", "confidential", password_of(postgres), password_of(broker)}) {
       EXPECT_FALSE(mentions(outcome.err, {unwanted}));

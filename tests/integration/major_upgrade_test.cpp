@@ -128,7 +128,7 @@ TEST_P(MajorUpgrade, AWarningAtLoginStaysOutOfTheJsonLog) {
   ASSERT_TRUE(mentions(Process({Postgres::program("psql"), "-X", postgres_url, "-c", ""}).wait().err, {"WARNING"}));
   const Outcome outcome = command({"run", "--drain", "--log-format", "json"});
   for (const std::string& line : lines(outcome.err)) EXPECT_TRUE(line.starts_with('{')) << line;
-  EXPECT_EQ(outcome.status, 0);
+  EXPECT_TRUE(exits(0, outcome, {"streaming from slot"}));
 }
 
 class Since17MajorUpgrade : public MajorUpgradeTest {};

@@ -91,6 +91,7 @@ TEST_F(Metrics, CountDroppedAndParkedMessagesWithoutQuotingThem) {
   EXPECT_EQ(monitor_["commit_to_confirm_seconds_count"], 1);
 
   const std::string text = whole_exposition();
+  EXPECT_TRUE(mentions(text, {"outbox_relay_dropped_total"}));
   for (const std::string& from_a_row : Strings{"telltale", "order", "placed", id}) {
     EXPECT_FALSE(mentions(text, {from_a_row}));
   }

@@ -164,7 +164,7 @@ TEST_P(MovedSlot, AForeignRecordSkipsNothingAndIsNoGap) {
     EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"another database"})) << forgery;
     EXPECT_EQ(numbers(take_all()), Numbers{++number}) << forgery;
   }
-  EXPECT_FALSE(mentions(command({"status"}).err, {"another database"}));
+  EXPECT_TRUE(exits_without(0, command({"status"}), {"another database"}));
 }
 
 TEST_P(MovedSlot, ATakeOverIsRecordedFirst) {

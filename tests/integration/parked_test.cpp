@@ -100,7 +100,9 @@ TEST_F(Parked, AnUnknownOrMissingIdChangesNothing) {
 TEST_F(Parked, EntriesOfAnotherSlotAreLeftAlone) {
   const Strings ids = park_three();
   sql("UPDATE outbox_relay.parked SET slot = 'another' WHERE message_id = '" + ids[0] + "'");
-  EXPECT_FALSE(mentions(command({"parked", "list"}).out, {ids[0]}));
+  const Outcome listed = command({"parked", "list"});
+  EXPECT_TRUE(exits_without(0, listed, {ids[0]}));
+  EXPECT_TRUE(mentions(listed.out, {ids[1], ids[2]}));
   EXPECT_TRUE(exits(0, command({"parked", "discard", "--all"})));
   EXPECT_EQ(parked(*this), Strings{ids[0]});
 }

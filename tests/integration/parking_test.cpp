@@ -89,8 +89,7 @@ TEST_F(Parking, AFailingInsertHoldsTheEventUntilItWorks) {
   sql("ALTER TABLE outbox_relay.parked ADD CONSTRAINT out_of_order CHECK (false)");
   const std::string id = insert_around_an_unroutable();
   const Outcome outcome = command(Strings{"run", "--drain", "--timeout", "1s"} + kParkUnroutable);
-  EXPECT_NE(outcome.status, 0);
-  EXPECT_TRUE(mentions(outcome.err, {"out_of_order"}));
+  EXPECT_TRUE(exits(1, outcome, {"out_of_order"}));
   sql("ALTER TABLE outbox_relay.parked DROP CONSTRAINT out_of_order");
   drain(kParkUnroutable);
   EXPECT_EQ(parked(*this), Strings{id});

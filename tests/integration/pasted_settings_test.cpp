@@ -54,8 +54,8 @@ TEST_F(PastedSettings, WhatLooksLikeASlipIsWarnedOfAndKept) {
   for (const std::string variable : {"EXCHANGE='outbox'", "HEADER=a=1,b=\"2\"", "PROPERTY=app_id='shop'"})
     EXPECT_TRUE(exits(0, dry_run({}, {"OUTBOX_RELAY_" + variable}), {"has quotes"})) << variable;
   EXPECT_TRUE(exits(2, dry_run({}, {"OUTBOX_RELAY_FORMAT=\"raw\""}), {"has quotes"}));
-  EXPECT_EQ(dry_run({}, {"OUTBOX_RELAY_TABLE=\"outbox\"", "OUTBOX_RELAY_COLUMN=id=\"id\""}).err.find("quotes"),
-            std::string::npos);
+  EXPECT_TRUE(
+      exits_without(0, dry_run({}, {"OUTBOX_RELAY_TABLE=\"outbox\"", "OUTBOX_RELAY_COLUMN=id=\"id\""}), {"quotes"}));
 
   EXPECT_TRUE(exits(0, dry_run({"--routing-key", "${event_type}"}), {"dollar sign", "$placed"}));
   EXPECT_TRUE(exits(0, dry_run({"--header", "a=1", "--header", "a=2"}), {"--header a is given twice", R"("a":"2")"}));
@@ -87,7 +87,7 @@ TEST_F(OtherOwners, InitLeavesTheTableToMigrationsIfAsked) {
   EXPECT_EQ(slots(), Strings{});
   const std::string creation = R"(CREATE TABLE IF NOT EXISTS "public"."outbox")";
   EXPECT_TRUE(mentions(command({"init", "--print-sql"}).out, {creation}));
-  EXPECT_FALSE(mentions(command({"init", "--print-sql", "--no-create-table"}).out, {creation}));
+  EXPECT_TRUE(exits_without(0, command({"init", "--print-sql", "--no-create-table"}), {creation}));
   EXPECT_TRUE(exits(2, command({"init", "--no-create-table", "--create-table"}), {"both"}));
   sql("CREATE TABLE outbox (type text, payload text)");
   EXPECT_TRUE(exits(0, command({"init", "--no-create-table"})));
@@ -95,9 +95,9 @@ TEST_F(OtherOwners, InitLeavesTheTableToMigrationsIfAsked) {
 
 TEST_F(OtherOwners, InitWarnsBeforeAnyMarkerReachesAnotherReader) {
   const std::string advice = "message.prefix.exclude.list=outbox_relay";
-  EXPECT_FALSE(mentions(command({"init"}).err, {advice}));
+  EXPECT_TRUE(exits_without(0, command({"init"}), {advice}));
   slot += "_second";
-  EXPECT_FALSE(mentions(command({"init"}).err, {advice}));
+  EXPECT_TRUE(exits_without(0, command({"init"}), {advice}));
   const std::string other = name + "_debezium";
   sql("SELECT pg_create_logical_replication_slot('" + other + "', 'test_decoding')");
   slot = name + "_third";

@@ -187,7 +187,7 @@ TEST_P(Record, IdsThatCouldCollideAreWarnedOfAndAPrefixSeparatesThem) {
   EXPECT_TRUE(exits(0, command(Strings{"init", "--plugin", plugin} + flags), {"no id column", "--id-prefix"}));
   declare_queue(kQueue, "#");
   EXPECT_TRUE(exits(0, command(Strings{"check"} + flags), {"no id column", "ADD id uuid"}));
-  EXPECT_FALSE(mentions(command(Strings{"check", "--id-prefix", "b:"} + flags).out, {"no id column"}));
+  EXPECT_TRUE(exits_without(0, command(Strings{"check", "--id-prefix", "b:"} + flags), {"no id column"}));
   sql("INSERT INTO outbox VALUES ('1')");
   const Message message = drain(flags + Strings{"--id-prefix", "b:"}).at(0);
   EXPECT_EQ(message.id(), "b:" + message.lsn() + "-0");

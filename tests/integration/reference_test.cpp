@@ -14,6 +14,7 @@ Strings offered_by_bash(const Strings& words) {
 
 TEST(Reference, TheManPageHasEveryFlagThatHelpShows) {
   const Outcome page = Process({"groff", "-ww", "-man", "-Tascii", "-P-cbou", kReference + "/outbox-relay.1"}).wait();
+  EXPECT_EQ(page.status, 0);
   EXPECT_EQ(page.err, "");
   std::size_t flags = 0;
   for (const std::string& verb : offered_by_bash({""})) {

@@ -126,7 +126,7 @@ TEST_F(RowFilters, WithoutAnIdColumnEachRelayIsToldToPrefixItsIds) {
   init_share(0);
   EXPECT_TRUE(exits(0, command({"init"}), {"another row filter", "--id-prefix"}));
   EXPECT_TRUE(exits(0, command({"check"}), {"another row filter", "--id-prefix"}));
-  EXPECT_FALSE(mentions(command({"check", "--id-prefix", "even:"}).out, {"--id-prefix"}));
+  EXPECT_TRUE(exits_without(0, command({"check", "--id-prefix", "even:"}), {"--id-prefix"}));
 }
 
 TEST_F(RowFilters, TwoRelaysShareATableAndKeepEachKeyInOrder) {

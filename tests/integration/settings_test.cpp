@@ -135,8 +135,7 @@ TEST_F(Settings, PasswordsStayOutOfLogs) {
   Process& relay = start();
   proxy.cut();
   relay.wait_for_log("connected to RabbitMQ", 2);
-  const Outcome outcome = relay.stop();
-  EXPECT_FALSE(mentions(outcome.out + outcome.err, {"-secret"}));
+  EXPECT_TRUE(exits_without(0, relay.stop(), {"-secret"}));
 }
 
 }  // namespace

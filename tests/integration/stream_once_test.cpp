@@ -181,7 +181,7 @@ TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) 
   EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), Numbers{26});
   insert();
-  EXPECT_FALSE(mentions(command(kDrain).err, {kRestored}));
+  EXPECT_TRUE(exits_without(0, command(kDrain), {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), Numbers{27});
 }
 
@@ -229,7 +229,7 @@ TEST_P(RestoredUnderAStream, ARecoveryIsSaidAlthoughTheNewSlotStartsBeyondWhatWa
   insert();
   EXPECT_TRUE(exits(0, command(kDrain), {kRestored}));
   insert();
-  EXPECT_FALSE(mentions(command(kDrain).err, {kRestored}));
+  EXPECT_TRUE(exits_without(0, command(kDrain), {kRestored}));
   EXPECT_EQ(numbers(stream.take_all()), range(4, 5));
 }
 

@@ -148,7 +148,7 @@ TEST_F(SlowStreamBroker, IsVerifiedOverTlsAndTakesAClientCertificate) {
   destination = url + identity;
   EXPECT_TRUE(exits(2, command({"init", "--only", "stream"}), {"certificate is not trusted"}));
   destination = url + trust;
-  EXPECT_NE(command({"init", "--only", "stream"}).status, 0);
+  EXPECT_TRUE(exits(2, command({"init", "--only", "stream"})));
   destination = url + trust + identity;
   init();
   save_slot();

@@ -180,7 +180,7 @@ class SecretFile : public SandboxTest {
     checker.witness_fault("the old password is refused", [&] { return relay.count_logged(refused) > 0; });
     dir_.write("password", new_password_);
     EXPECT_EQ(checker.finish().failures(), "");
-    EXPECT_FALSE(mentions(relay.err(), {"-secret"}));
+    EXPECT_TRUE(exits_without(0, relay.stop(), {"-secret"}));
   }
 
   const std::string new_password_ = "new p@ss/%-secret";

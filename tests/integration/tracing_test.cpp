@@ -195,12 +195,10 @@ TEST_F(Tracing, ASamplerThatIsOffIsHonouredAndWhatIsNotServedIsNamedOnce) {
                                   "OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "OTEL_COLLECTOR_SERVICE_HOST=10.0.0.1"});
   insert_traced(3);
   take(3);
-  const Outcome outcome = relay.stop();
+  EXPECT_TRUE(exits_without(0, relay.stop(), {"confidential", "SAMPLER", "SERVICE_HOST"}));
   EXPECT_EQ(collector_.requests().size(), 0U);
   EXPECT_EQ(relay.count_logged("OTEL_EXPORTER_OTLP_CLIENT_KEY"), 1U);
   EXPECT_EQ(relay.count_logged("OTEL_EXPORTER_OTLP_COMPRESSION"), 1U);
-  for (const char* unwanted : {"confidential", "SAMPLER", "SERVICE_HOST"})
-    EXPECT_FALSE(mentions(outcome.err, {unwanted}));
 }
 
 }  // namespace

@@ -155,9 +155,7 @@ TEST_F(HttpAnswers, TheNameOfAHostThatIsAwayDoesNotMakeItAFailureOfTls) {
 TEST_F(HttpAnswers, ASecretThatIsGivenInThePlaceOfItsFileIsNotShown) {
   for (const char* flags : {"--http-header-file 'Authorization=Bearer hidden'", "--http-signing-key-file whsec_hidden",
                             "--http-header Authorization=Bearer hidden", "--postgres-password-file hidden"}) {
-    const Outcome outcome = run_drain(shell_words(flags));
-    EXPECT_EQ(outcome.status, 2) << flags;
-    EXPECT_FALSE(mentions(outcome.err, {"hidden"}));
+    EXPECT_TRUE(exits_without(2, run_drain(shell_words(flags)), {"hidden"})) << flags;
   }
 }
 

@@ -122,7 +122,8 @@ TEST_F(HttpRequests, ASecretIsReadAgainWhenItsFileChangesAndIsNeverShown) {
   for (const int body : range(1, 3)) insert_event(*this, body, traced());
   relay.wait_for_log("holding message");
   monitor.wait_for_readiness(503, "status 401; check the key");
-  std::string shown = monitor.get("/readyz").body + command({"check"}).out;
+  std::string shown = monitor.get("/readyz").body;
+  EXPECT_TRUE(exits_without(2, command({"check"}), {"-secret"}));
 
   files.write("token", "Bearer new-secret\n");
 
@@ -131,9 +132,10 @@ TEST_F(HttpRequests, ASecretIsReadAgainWhenItsFileChangesAndIsNeverShown) {
   const std::string span = collector.wait_for_spans(1).at(0);
   EXPECT_EQ(attributes(span).at("messaging.destination.name"), hook.origin());
   wait_until_confirmed();
-  shown += span + parked(*this, "reason").at(0) + relay.err() + monitor.get("/metrics").body +
-           command({"backfill", "--all", "--dry-run"}).out;
+  shown += span + parked(*this, "reason").at(0) + relay.err() + monitor.get("/metrics").body;
+  EXPECT_TRUE(mentions(shown, {"status 401", "status 400", "http_requests_total"}));
   EXPECT_FALSE(mentions(shown, {"-secret"}));
+  EXPECT_TRUE(exits_without(0, command({"backfill", "--all", "--dry-run"}), {"-secret"}));
   monitor.wait_for(R"(http_requests_total{status="2xx"})", 2);
   EXPECT_EQ(monitor[R"(reconnects_total{server="http"})"], 0);
 }

@@ -71,4 +71,13 @@ inline testing::AssertionResult exits(int status, const Outcome& outcome, const 
   return mentions(status == 0 ? outcome.out + outcome.err : outcome.err, parts);
 }
 
+// Whether a command exited with `status` and named none of `parts`, on either stream. One that crashes names nothing.
+inline testing::AssertionResult exits_without(int status, const Outcome& outcome, const Strings& parts) {
+  for (const std::string& part : parts) {
+    if (const auto found = mentions(outcome.out + outcome.err, {part}))
+      return testing::AssertionFailure() << "'" << part << "' in:\n" << found.message();
+  }
+  return exits(status, outcome);
+}
+
 }  // namespace outbox::test
