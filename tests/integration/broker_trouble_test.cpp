@@ -25,10 +25,8 @@ class BrokerTrouble : public SandboxTest {
                                  "--max-in-flight-bytes", "1MiB"});
   }
 
-  // Waits until the relay has kept reporting to PostgreSQL for that long, and expects that to be on its first stream.
-  void expect_the_stream_to_last(Process& relay, const std::string& interval) {
-    const std::string end = sql.value("SELECT now() + interval '" + interval + "'");
-    sql.wait_until("coalesce((" + walsender_query("reply_time > '" + end + "'") + "), false)");
+  void expect_the_first_stream_to_last(Process& relay) {
+    outlast_a_silent_stream();
     EXPECT_EQ(relay.count_logged("streaming from slot"), 1U);
   }
 
@@ -38,15 +36,12 @@ class BrokerTrouble : public SandboxTest {
     checker.start_writing();
     checker.wait_for_commits(kBacklogEvents);
     checker.stop_writing();
-    expect_the_stream_to_last(relay, "5s");
+    outlast_a_silent_stream();  // two of these are longer than two heartbeat intervals
+    expect_the_first_stream_to_last(relay);
     EXPECT_LT(relay.peak_rss_bytes(), memory + kBacklogEvents * kLargeBody / 3);
   }
 
-  // The grace period, and slack for a loaded machine.
-  static void expect_a_timely_stop(Process& relay) {
-    relay.signal(SIGTERM);
-    EXPECT_TRUE(exits(0, relay.wait(8s), {"stopped"}));
-  }
+  static void expect_a_clean_stop(Process& relay) { EXPECT_TRUE(exits(0, relay.stop(), {"stopped"})); }
 
   static void witness(Checker& checker, const Process& relay, const std::string& text, std::size_t times = 1) {
     checker.witness_fault("the log has '" + text + "'", [&] { return relay.count_logged(text) >= times; });
@@ -68,7 +63,10 @@ class BrokerTrouble : public SandboxTest {
 
 TEST_F(BrokerTrouble, AnIdleConnectionIsKeptAlive) {
   Process& relay = start_impatient();
-  expect_the_stream_to_last(relay, "8s");  // the broker drops a client after three silent intervals at most
+  // A heartbeat has 8 bytes, and four go in each interval. The broker drops a client after three silent intervals.
+  const std::size_t enough = proxy_.bytes_from_clients() + 4UL * 4 * 8;
+  expect_the_first_stream_to_last(relay);
+  wait_until("the broker would have given up", [&] { return proxy_.bytes_from_clients() >= enough; });
   insert();
   EXPECT_EQ(numbers(take(1)), Numbers{1});
   EXPECT_EQ(proxy_.connections(), 1U);
@@ -99,10 +97,16 @@ TEST_F(BrokerTrouble, ADeadLinkLeadsToTheNextUrl) {
 TEST_F(BrokerTrouble, AStopDoesNotWaitForAHandshakeThatHangs) {
   proxy_.freeze();
   insert();
-  Process& relay = spawn({"run", "--grace-period", "1s"});
-  relay.wait_for_log("streaming from slot");
-  wait_until("the handshake has begun", [this] { return proxy_.bytes_from_clients() > 0; });
-  expect_a_timely_stop(relay);
+  const std::string plain = amqp_url;
+  // AMQP's handshake times out by itself. That of TLS can be made to outlast the test.
+  for (const std::string& url : {std::string(plain).insert(4, "s") + "?connection_timeout=600000", plain}) {
+    amqp_url = url;
+    const std::size_t before = proxy_.bytes_from_clients();
+    Process& relay = spawn({"run", "--grace-period", "1s"});
+    relay.wait_for_log("streaming from slot");
+    wait_until("the handshake has begun", [&] { return proxy_.bytes_from_clients() > before; });
+    expect_a_clean_stop(relay);
+  }
   proxy_.thaw();
   EXPECT_EQ(numbers(drain()), Numbers{1});
 }
@@ -124,11 +128,12 @@ TEST_F(BrokerTrouble, ACongestedLinkIsNotMistakenForAStuckQueue) {
   Checker checker(*this, {.padding = 5000});
   checker.wait_for_commits(100);
   checker.stop_writing();
-  proxy_.limit_bandwidth(checker.committed() * 1000);  // five seconds for the one window that holds them all
-  const auto began = Clock::now();
+  const std::size_t bytes_per_second = checker.committed() * 1000;  // one window holds them all
+  proxy_.limit_bandwidth(bytes_per_second);
   start({"--confirm-timeout", "2s"});
   wait_until_confirmed();
-  checker.witness_fault("the window outlasted the timeout", [took = Clock::now() - began] { return took > 4s; });
+  checker.witness_fault("the window outlasted the timeout",
+                        [&] { return proxy_.bytes_from_clients() > 4 * bytes_per_second; });
   const Verdict verdict = checker.finish();
   EXPECT_EQ(verdict.failures(), "");
   EXPECT_EQ(verdict.duplicates, 0U);
@@ -169,7 +174,8 @@ TEST_F(StalledBroker, AlarmsAreWaitedOutOnOneConnection) {
   amid_traffic(checker, [this] { control_.run({"set_disk_free_limit", "1000000GB"}); });
   witness(checker, relay, "disk");
   EXPECT_EQ(proxy_.connections(), 1U);
-  expect_a_timely_stop(relay);
+  expect_a_clean_stop(relay);
+  EXPECT_TRUE(mentions(relay.err(), {"the grace period of 1s ended"}));
   witness(checker, start_impatient(), kBlocked);
   control_.run({"set_disk_free_limit", "1MB"});
   EXPECT_EQ(checker.finish().failures(), "");
@@ -184,7 +190,7 @@ TEST_F(StalledBroker, AQueueThatNeverConfirmsAndAFrozenBrokerAreWaitedOut) {
   control_.resume_queue(name, kQueue);
   EXPECT_EQ(checker.finish().failures(), "");
 
-  expect_a_timely_stop(relay);
+  expect_a_clean_stop(relay);
   Process& successor = start({"--heartbeat", "1s"});
   amid_traffic(checker, [this] { broker.freeze(); });
   witness(checker, successor, "no heartbeat");

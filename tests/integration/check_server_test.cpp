@@ -12,7 +12,7 @@ class CheckServer : public CheckTest {
 
   // A reload reaches new sessions a moment after it is asked for.
   void wait_until_ok(const std::string& check) {
-    wait_until(check + " is ok", [&] { return json_at(find(check), "/status") == "ok"; }, 20s);
+    wait_until(check + " is ok", [&] { return json_at(find(check), "/status") == "ok"; });
   }
 
   // Every write to a table or a catalog takes a transaction id.

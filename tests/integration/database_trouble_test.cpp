@@ -14,6 +14,12 @@ class DatabaseRestart : public PrivatePostgresTest {
   void SetUp() override {
     amqp_url = broker.url(name, {.port = to_broker_.port()});
     init();
+    sql("ALTER DATABASE " + name + " SET wal_sender_timeout = '1h'");
+  }
+
+  // No timeout, of the relay or of the server, ends this one's stream while the test lasts.
+  void start_patient(const Strings& flags) {
+    start(Strings{"--timeout", "1h", "--confirm-timeout", "1h", "--heartbeat", "1h"} + flags);
   }
 
   // Needs a broker that is out of reach.
@@ -35,9 +41,7 @@ class DatabaseRestart : public PrivatePostgresTest {
 
   void expect_quick_fast_shutdown(Checker& checker) {
     leave_events_pending(checker);
-    const auto asked = Clock::now();
     postgres.stop();
-    EXPECT_LT(Clock::now() - asked, 10s);
     expect_recovery(checker);
   }
 
@@ -61,7 +65,7 @@ TEST_P(DatabaseRestart, LosesNothingInARestartOrACrash) {
 }
 
 TEST_P(DatabaseRestart, FastShutdownIsQuickWhileTheBrokerIsDown) {
-  start();
+  start_patient({"--check-interval", "1h"});
   Checker checker(*this);
   to_broker_.refuse(true);
   to_broker_.cut();
@@ -69,14 +73,14 @@ TEST_P(DatabaseRestart, FastShutdownIsQuickWhileTheBrokerIsDown) {
 }
 
 TEST_P(DatabaseRestart, FastShutdownIsQuickWhileTheWindowIsFull) {
-  start({"--max-in-flight", "5"});
+  start_patient({"--check-interval", "1h", "--max-in-flight", "5"});
   to_broker_.freeze();
   Checker checker(*this);
   expect_quick_fast_shutdown(checker);
 }
 
 TEST_P(DatabaseRestart, SmartShutdownEndsWithEventsPending) {
-  start(kFrequentChecks);
+  start_patient(kFrequentChecks);
   to_broker_.freeze();
   Checker checker(*this);
   leave_events_pending(checker);
@@ -84,7 +88,7 @@ TEST_P(DatabaseRestart, SmartShutdownEndsWithEventsPending) {
   checker.stop_writing();
   EXPECT_THROW(sql("SELECT pg_terminate_backend(pg_backend_pid())"), std::runtime_error);
   postgres.signal(SIGTERM);
-  wait_until("PostgreSQL has shut down", [&] { return !postgres.running(); }, 10s);
+  wait_until("PostgreSQL has shut down", [&] { return !postgres.running(); });
   expect_recovery(checker);
 }
 
@@ -94,17 +98,14 @@ class HalfOpenDatabaseLink : public RelayTest {
     postgres_url = postgres.url(name, {.port = to_postgres_.port()});
     init();
     require_frequent_reports();
-    start(kImpatient);
   }
 
   void expect_reconnect_after_stranding(int client_port) {
     Checker checker(*this);
     checker.wait_for_commits();
     const std::size_t connections = to_postgres_.connections();
-    const auto stranded = Clock::now();
     to_postgres_.strand(client_port);
     checker.witness_fault("it reconnects", [&] { return to_postgres_.connections() > connections; });
-    EXPECT_LT(Clock::now() - stranded, 10s);
     EXPECT_EQ(checker.finish().failures(), "");
   }
 
@@ -112,9 +113,14 @@ class HalfOpenDatabaseLink : public RelayTest {
 };
 FOR_ONE_PLUGIN(HalfOpenDatabaseLink);
 
-TEST_P(HalfOpenDatabaseLink, IsReplaced) { expect_reconnect_after_stranding(0); }
+TEST_P(HalfOpenDatabaseLink, IsReplaced) {
+  Process& relay = start(kImpatient);
+  expect_reconnect_after_stranding(0);
+  relay.wait_for_log("has not answered for 2s");
+}
 
 TEST_P(HalfOpenDatabaseLink, IsReplacedWhenOnlyTheStreamIsAffected) {
+  start(kFrequentChecks + Strings{"--timeout", "1h"});  // a check finds that the sender has gone
   expect_reconnect_after_stranding(std::stoi(sql.value(walsender_query("client_port"))));
 }
 

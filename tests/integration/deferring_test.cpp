@@ -302,10 +302,8 @@ TEST_P(SlowDeferring, MemoryStaysWithin64MiBAtTheBound) {
   for (int round = 0; round < 2; ++round) {
     Process& relay = start(flags);
     for (int count = 50'000; count <= 1'000'000; count += 50'000) {
-      wait_until("more are deferred", [&] {
-        std::this_thread::sleep_for(500ms);  // counting is costly
-        return sql.number("SELECT count(*) FROM outbox_relay.deferred") >= count;
-      });
+      // Counting the rows is costly.
+      sql.wait_until("SELECT coalesce(max(entry), 0) >= " + std::to_string(count) + " FROM outbox_relay.deferred");
     }
     relay.wait_for_log("--max-deferred (1000000) is reached");
     wait_until_deferred(1'000'000);

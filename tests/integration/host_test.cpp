@@ -148,6 +148,7 @@ class HostOfTheServer : public Host {
 TEST_F(HostOfTheServer, APagerIsWaitedForButHoldsUpNoShutdown) {
   init();
   insert(30'000);
+  sql("ALTER DATABASE " + name + " SET wal_sender_timeout = '1h'");  // or it would end the stream
   const Strings dry_run = {"replay", "--from-lsn", "earliest", "--dry-run", "--timeout", "1s"};
   Process patient = redirected(R"(>"$PIPE")", dry_run);
   {
@@ -160,7 +161,7 @@ TEST_F(HostOfTheServer, APagerIsWaitedForButHoldsUpNoShutdown) {
   const Descriptor pager = open_pipe();
   interrupted.wait_for_log("% read");
   postgres.signal(SIGINT);
-  wait_until("PostgreSQL has shut down", [&] { return !postgres.running(); }, 20s);  // wal_sender_timeout is 60 s
+  wait_until("PostgreSQL has shut down", [&] { return !postgres.running(); });
   EXPECT_TRUE(exits(1, interrupted.wait(), {"resume with"}));
 }
 

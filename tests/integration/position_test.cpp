@@ -67,15 +67,15 @@ TEST_P(Restarts, DoNotBringBackAnEventThatWasParkedOrDiscarded) {
 
 TEST_P(Restarts, AnIdleRelayDoesNotFeedOnItsOwnRecords) {
   init();
+  require_frequent_reports();
   start(kFrequentChecks + Strings{"--history", "0"});
   insert();
   wait_until_confirmed();
   sql.wait_until("SELECT settled_lsn + 65536 > pg_current_wal_lsn() FROM outbox_relay.positions");
   const std::string written = sql.value("SELECT xmin FROM outbox_relay.positions");
-  // Fifteen times the interval at which it records events.
-  sql.wait_until("SELECT query_start > '" + sql.value("SELECT now() + '3s'") +
-                 "' FROM pg_stat_activity WHERE application_name LIKE 'outbox-relay/%' AND datname = "
-                 "current_database() ORDER BY query_start DESC NULLS LAST LIMIT 1");
+  // The record's own WAL has reached the relay, which has then had many turns to record again.
+  wait_until_reported();
+  wait_for_reports(3);
   EXPECT_EQ(sql.value("SELECT xmin FROM outbox_relay.positions"), written);
 }
 

@@ -63,9 +63,11 @@ TEST_P(Reconnect, BacksOffWhileEitherServerIsAway) {
     const std::size_t before = proxy->connections();
     Process& relay = spawn({"run"});
     wait_until("it has tried", [&] { return proxy->connections() > before; });
-    const auto first_try = Clock::now();
-    wait_until("it has tried again", [&] { return proxy->connections() >= before + 5; });
-    EXPECT_GT(Clock::now() - first_try, 100ms);
+    // The clock is read before the attempts are counted, so a busy machine can only lengthen this.
+    const auto began = Clock::now();
+    const std::size_t tried = proxy->connections();
+    wait_until("it has tried again", [&] { return proxy->connections() >= tried + 4; });
+    EXPECT_GT(Clock::now() - began, 100ms);
     proxy->refuse(false);
     wait_until_confirmed();
     EXPECT_TRUE(exits(0, relay.stop()));

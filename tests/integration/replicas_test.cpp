@@ -7,8 +7,6 @@
 namespace outbox::test {
 namespace {
 
-constexpr Duration kTakeover = 5s;
-
 bool streams(const Process& relay) { return relay.count_logged("streaming from slot") > 0; }
 
 class Replicas : public RelayTest {
@@ -32,13 +30,13 @@ TEST_P(Replicas, OneStandbyTakesOverFromEachKilledRelay) {
   EXPECT_FALSE(streams(*second) || streams(*third));
 
   first.signal(SIGKILL);
-  wait_until("a standby takes over", [&] { return streams(*second) || streams(*third); }, kTakeover);
+  wait_until("a standby takes over", [&] { return streams(*second) || streams(*third); });
   if (streams(*third)) std::swap(second, third);
   checker.wait_for_commits(100);
   EXPECT_FALSE(streams(*third));
 
   second->signal(SIGKILL);
-  wait_until("the last standby takes over", [&] { return streams(*third); }, kTakeover);
+  wait_until("the last standby takes over", [&] { return streams(*third); });
   checker.witness_fault("two relays are dead", [&] { return !first.running() && !second->running(); });
   checker.wait_for_commits();
   EXPECT_EQ(checker.finish().failures(), "");
@@ -75,7 +73,7 @@ TEST_P(Replicas, AVanishedHostIsReplacedAfterWalSenderTimeoutAndReturnsAsAStandb
   to_broker.freeze();
   checker.wait_for_commits();
   to_postgres.freeze();
-  wait_until("the standby takes over", [&] { return streams(standby); }, 3s + kTakeover);
+  wait_until("the standby takes over", [&] { return streams(standby); });
   wait_until_confirmed();
 
   to_broker.thaw();

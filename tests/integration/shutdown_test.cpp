@@ -12,7 +12,7 @@ class Shutdown : public RelayTest {
   Process& start_with_events_in_flight(const std::string& grace_period) {
     init();
     amqp_url = broker.url(name, {.port = proxy_.port()});
-    Process& relay = start({"--grace-period", grace_period});
+    Process& relay = start({"--grace-period", grace_period, "--confirm-timeout", "1h", "--heartbeat", "1h"});
     proxy_.freeze();
     const std::size_t before = proxy_.bytes_from_clients();
     insert(3);
@@ -41,7 +41,7 @@ TEST_P(Shutdown, StoppingAndStartingInMidBacklogRepeatsNothing) {
 }
 
 TEST_P(Shutdown, FinishesWhatIsInFlightAndReportsThePosition) {
-  Process& relay = start_with_events_in_flight("50s");
+  Process& relay = start_with_events_in_flight("1h");
   relay.signal(SIGTERM);
   relay.wait_for_log("stopping");
   proxy_.thaw();
@@ -53,8 +53,7 @@ TEST_P(Shutdown, FinishesWhatIsInFlightAndReportsThePosition) {
 
 TEST_P(Shutdown, GivesUpAfterTheGracePeriodAndLosesNothing) {
   Process& relay = start_with_events_in_flight("500ms");
-  relay.signal(SIGTERM);
-  EXPECT_TRUE(exits(0, relay.wait(8s), {"stopped at"}));
+  EXPECT_TRUE(exits(0, relay.stop(), {"the grace period of 500ms ended", "stopped at"}));
   amqp_url = broker.url(name);
   EXPECT_EQ(numbers(drain()), range(1, 3));
 }
@@ -63,21 +62,20 @@ TEST_P(Shutdown, SaysSoIfAFrozenDatabaseCannotRecordThePosition) {
   init();
   Proxy database(postgres.port());
   postgres_url = postgres.url(name, {.port = database.port()});
-  Process& relay = start({"--grace-period", "500ms"});
+  Process& relay = start({"--grace-period", "500ms", "--timeout", "1h"});
   insert();
   ASSERT_EQ(numbers(take(1)), Numbers{1});  // so the session is open, with a position to record
   database.freeze();
-  relay.signal(SIGTERM);
-  EXPECT_TRUE(exits(0, relay.wait(8s), {"may not have recorded"}));
+  EXPECT_TRUE(exits(0, relay.stop(), {"may not have recorded"}));
 }
 
 TEST_P(Shutdown, ASecondSignalExitsAtOnce) {
-  Process& relay = start_with_events_in_flight("50s");
+  Process& relay = start_with_events_in_flight("1h");
   relay.signal(SIGINT);
   relay.wait_for_log("stopping");
   ASSERT_TRUE(relay.running());
   relay.signal(SIGINT);
-  relay.wait(8s);
+  EXPECT_EQ(relay.wait().status, 1);
   amqp_url = broker.url(name);
   EXPECT_EQ(numbers(drain()), range(1, 3));
 }

@@ -53,8 +53,8 @@ class BackPressure : public RelayTest {
         "SELECT 'order', n, 'placed', "
         "rpad(n::text, " +
         std::to_string(kRowBytes) + ") FROM generate_series(1, " + std::to_string(kRows) + ") n");
-    // Status updates keep the walsender alive past its timeout.
-    sql.wait_until(walsender_query("reply_time > '" + sql.value("SELECT now() + '4s'") + "'"));
+    wait_until("the relay sends", [&] { return proxy_.bytes_from_clients() > before + kRowBytes; });
+    outlast_a_silent_stream();
     const std::size_t sent = (proxy_.bytes_from_clients() - before) / kRowBytes;
     proxy_.thaw();
     wait_until_confirmed();

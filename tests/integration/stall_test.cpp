@@ -162,6 +162,7 @@ TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
   }
   sql("CREATE UNLOGGED TABLE scratch ()");
   init();
+  require_frequent_reports();
   const TempDir dir;
   const std::string file = dir.write("password", after_last(":", create_role("LOGIN REPLICATION")));
   postgres_url = postgres.url(name, {.login = name});
@@ -171,10 +172,9 @@ TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
   std::filesystem::remove(file);
   Sql locker(postgres.url(name));
   locker(plugin == "pgoutput" ? "BEGIN; LOCK idle" : "BEGIN; LOCK outbox IN SHARE UPDATE EXCLUSIVE MODE");
-  // Long enough for a check to time out, and for several pings.
+  wait_for_reports(5);  // enough for a check to time out, and for several pings
   const std::string rounds = "SELECT count(*) FROM pg_stat_activity WHERE usename = '" + name + "' AND query_start > '";
-  const std::string end = sql.value("SELECT now() + interval '3s'");
-  sql.wait_until("(" + rounds + end + "' AND query NOT LIKE '%record_position%') > 0");
+  sql.wait_until("(" + rounds + now() + "' AND query NOT LIKE '%record_position%') > 0");
   sql("INSERT INTO " + std::string(plugin == "pgoutput" ? "busy" : "outbox") +
       " (aggregate_type, aggregate_id, event_type, payload) VALUES ('order', 1, 'placed', '1')");
   EXPECT_EQ(numbers(take(1)), Numbers{1});

@@ -26,7 +26,7 @@ class Tls : public SandboxTest {
   }
 
   void expect_refusal(const Strings& causes, const Strings& flags = {}) {
-    EXPECT_TRUE(exits(2, spawn(Strings{"run"} + flags).wait(20s), causes));
+    EXPECT_TRUE(exits(2, command(Strings{"run"} + flags), causes));
   }
 
   const Authority authority_;

@@ -180,9 +180,21 @@ void Sandbox::forget_position() {
 
 void Sandbox::wait_until_reported() {
   sql.wait_until(walsender_query("sent_lsn >= '" + wal_lsn() + "'"));
-  for (int report = 0; report < 2; ++report) {
+  wait_for_reports(2);
+}
+
+void Sandbox::wait_for_reports(int count) {
+  for (int report = 0; report < count; ++report) {
     sql.wait_until(walsender_query("reply_time > '" + sql.value("SELECT now()") + "'"));
   }
+}
+
+void Sandbox::outlast_a_silent_stream() {
+  Sql silent(postgres.url(name) + "?replication=database");
+  const std::string pid = silent.value("SELECT pg_backend_pid()");
+  silent("START_REPLICATION " + sql.value("SELECT pg_current_wal_flush_lsn()"));
+  sql.wait_until("NOT EXISTS (SELECT FROM pg_stat_replication WHERE pid = " + pid + ")");
+  wait_for_reports(1);
 }
 
 void Sandbox::declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments) const {

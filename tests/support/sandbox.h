@@ -89,8 +89,12 @@ class Sandbox {
   void forget_position();
   // Waits until PostgreSQL has sent everything that is committed now, and the relay has reported twice since.
   void wait_until_reported();
-  // Shortens that wait: a relay started after this call has to report within every 3 seconds.
+  // Waits for that many more of the relay's reports to PostgreSQL.
+  void wait_for_reports(int count);
+  // Shortens those waits: a relay started after this call has to report within every 3 seconds.
   void require_frequent_reports() { sql("ALTER DATABASE " + name + " SET wal_sender_timeout = '3s'"); }
+  // After that call: waits until PostgreSQL has dropped a stream that never reports, and then for the relay's report.
+  void outlast_a_silent_stream();
 
   // Declares a durable queue with `arguments` in JSON, and binds it to the exchange "outbox".
   void declare_queue(const std::string& queue, const std::string& pattern, const std::string& arguments = "{}") const;

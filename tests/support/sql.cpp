@@ -36,7 +36,7 @@ std::vector<std::string> Sql::operator()(const std::string& statements) {
   if (PQtransactionStatus(connection) != PQTRANS_INTRANS && !is_alive(connection)) PQreset(connection);
   const std::unique_ptr<PGresult, decltype(&PQclear)> result(PQexec(connection, statements.c_str()), PQclear);
   const ExecStatusType status = PQresultStatus(result.get());
-  if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
+  if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK && status != PGRES_COPY_BOTH) {
     throw std::runtime_error(PQerrorMessage(connection) + ("in: " + statements));
   }
   std::vector<std::string> column;
