@@ -35,6 +35,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl>=7.87)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(rabbitmq REQUIRED IMPORTED_TARGET librabbitmq)
 
@@ -53,7 +54,7 @@ endfunction()
 
 outbox_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto PkgConfig::curl nlohmann_json::nlohmann_json)
 outbox_library(telemetry PUBLIC outbox_base
-                         PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
+                         PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus PkgConfig::microhttpd)
 outbox_library(cdc PUBLIC outbox_telemetry PRIVATE PkgConfig::libpq OpenSSL::SSL nlohmann_json::nlohmann_json)
 outbox_library(publisher PUBLIC outbox_telemetry PRIVATE PkgConfig::rabbitmq OpenSSL::SSL)
 outbox_library(relay PUBLIC outbox_telemetry PRIVATE nlohmann_json::nlohmann_json)

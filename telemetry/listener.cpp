@@ -1,136 +1,88 @@
 #include "telemetry/listener.h"
 
 #include <fmt/core.h>
+#include <microhttpd.h>
 #include <netdb.h>
-#include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include <array>
+#include <cerrno>
 #include <cstring>
 #include <list>
+#include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "base/units.h"
 
 namespace outbox {
 namespace {
 
 /// Far below the usual limit of 1,024 descriptors, which the connections to the servers need too.
-constexpr std::size_t kMostClients = 128;
-constexpr std::size_t kLongestRequest = 16 << 10;
-constexpr Duration kLongestVisit = 10s;
-
-/// Gives -1 and leaves the cause in `failure` if none of the host's addresses will do.
-int listen_on(const char* host, std::uint16_t port, std::string& failure) {
-  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host, std::to_string(port).c_str(), &wanted, &found); error != 0)
-    failure = gai_strerror(error);
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{found, freeaddrinfo};
-  for (const auto* address = found; address != nullptr; address = address->ai_next) {
-    const int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    const int on = 1;
-    const int off = 0;
-    if (listener >= 0) {
-      // Not SO_REUSEPORT, which would let two relays share a port and answer each other's probes.
-      setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-      if (address->ai_family == AF_INET6) setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-      if (bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0)
-        return listener;
-    }
-    failure = std::strerror(errno);
-    if (listener >= 0) close(listener);
-  }
-  return -1;
-}
-
-int open_listener(const ListenAddress& address) {
-  std::string failure;
-  // The first serves both families, but a kernel can be without IPv6.
-  for (const auto* host : address.host.empty() ? std::vector{"::", "0.0.0.0"} : std::vector{address.host.c_str()}) {
-    if (const int listener = listen_on(host, address.port, failure); listener >= 0) return listener;
-  }
-  throw Error{Fault::config, fmt::format("cannot listen on {}: {}", address.str(), failure),
-              "give --listen a free port on an address of this host"};
-}
-
-std::string response_to(std::string_view request, const Listener::Handler& handler) {
-  const auto words = split(request.substr(0, request.find('\n')), ' ');
-  const bool understood = words.size() == 3 && (words[0] == "GET" || words[0] == "HEAD");
-  const auto page = understood ? handler(words[1].substr(0, words[1].find('?'))) : Listener::Page{404, "use GET\n"};
-  return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
-                     page.status, page.status == 200 ? "OK" : "Not OK", page.content_type, page.body.size(),
-                     words[0] == "HEAD" ? "" : page.body);
-}
-
-/// One client, from its first byte to our last.
-class Visit {
- public:
-  explicit Visit(int socket) : socket_(socket) {}
-  ~Visit() { close(socket_); }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-
-  [[nodiscard]] pollfd awaited() const { return {socket_, static_cast<short>(unsent_.empty() ? POLLIN : POLLOUT)}; }
-
-  /// Does what can be done without waiting. False once the visit is over.
-  bool proceed(const Listener::Handler& handler) {
-    if (Clock::now() > deadline_) return false;
-    if (unsent_.empty()) {
-      std::array<char, 4096> buffer{};
-      const auto received = recv(socket_, buffer.data(), buffer.size(), 0);
-      if (received <= 0) return received < 0 && errno == EAGAIN;
-      request_.append(buffer.data(), static_cast<std::size_t>(received));
-      if (request_.find("\n\r\n") == std::string::npos && request_.find("\n\n") == std::string::npos)
-        return request_.size() < kLongestRequest;
-      unsent_ = response_to(request_, handler);
-    }
-    const auto sent = send(socket_, unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
-    if (sent < 0) return errno == EAGAIN;
-    return !unsent_.erase(0, static_cast<std::size_t>(sent)).empty();
-  }
-
- private:
-  int socket_;
-  Instant deadline_ = Clock::now() + kLongestVisit;
-  std::string request_;
-  std::string unsent_;
-};
-
-/// Returns once the listener is shut down.
-void serve_visits(int listener, const Listener::Handler& handler) {
-  std::list<Visit> visits;
-  while (true) {
-    std::vector<pollfd> sockets{{listener, POLLIN}};
-    for (const auto& visit : visits) sockets.push_back(visit.awaited());
-    poll(sockets.data(), sockets.size(), visits.empty() ? -1 : 1000);
-    if ((sockets.front().revents & POLLHUP) != 0) return;
-    if (const int client = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); client >= 0) {
-      if (visits.size() == kMostClients) visits.pop_front();
-      visits.emplace_back(client);
-    } else if (errno == EMFILE || errno == ENFILE) {
-      std::this_thread::sleep_for(100ms);  // the client stays in the queue, so the loop would spin
-    }
-    for (auto visit = visits.begin(); visit != visits.end();)
-      visit = visit->proceed(handler) ? ++visit : visits.erase(visit);
-  }
-}
+constexpr unsigned kMostClients = 128;
+constexpr unsigned kSecondsOfSilence = 10;
 
 }  // namespace
+
+struct Listener::Server {
+  static MHD_Result answer(void* self, MHD_Connection* client, const char* path, const char* method,
+                           const char* /*version*/, const char* /*upload*/, std::size_t* /*size*/, void** /*state*/) {
+    const bool understood = std::string_view{method} == "GET" || std::string_view{method} == "HEAD";
+    auto page = understood ? static_cast<Server*>(self)->handler(path) : Page{404, "use GET\n"};
+    const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response{
+        MHD_create_response_from_buffer(page.body.size(), page.body.data(), MHD_RESPMEM_MUST_COPY),
+        MHD_destroy_response};
+    if (!response) return MHD_NO;
+    MHD_add_response_header(response.get(), "Content-Type", std::string{page.content_type}.c_str());
+    MHD_add_response_header(response.get(), "Connection", "close");
+    return MHD_queue_response(client, static_cast<unsigned>(page.status), response.get());
+  }
+
+  /// At its own limit the library accepts nobody, so slow clients would fail the probes. Here the oldest makes room.
+  static void make_room(void* self, MHD_Connection* client, void** /*state*/, MHD_ConnectionNotificationCode event) {
+    auto& clients = static_cast<Server*>(self)->clients;
+    event == MHD_CONNECTION_NOTIFY_STARTED ? clients.push_back(client) : void(clients.remove(client));
+    if (clients.size() <= kMostClients) return;
+    shutdown(MHD_get_connection_info(clients.front(), MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
+    clients.pop_front();
+  }
+
+  /// Leaves the cause in `failure` if none of the host's addresses will do.
+  bool listen_on(const char* host, std::uint16_t port, std::string& failure) {
+    const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    if (const int error = getaddrinfo(host, std::to_string(port).c_str(), &wanted, &found); error != 0)
+      failure = gai_strerror(error);
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{found, freeaddrinfo};
+    for (const auto* address = found; address != nullptr; address = address->ai_next) {
+      const unsigned flags = MHD_USE_AUTO_INTERNAL_THREAD | (address->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
+      daemon.reset(MHD_start_daemon(flags, port, nullptr, nullptr, answer, this, MHD_OPTION_SOCK_ADDR, address->ai_addr,
+                                    MHD_OPTION_NOTIFY_CONNECTION, make_room, this, MHD_OPTION_CONNECTION_LIMIT,
+                                    2 * kMostClients, MHD_OPTION_CONNECTION_TIMEOUT, kSecondsOfSilence,
+                                    MHD_OPTION_END));
+      if (daemon) return true;
+      failure = std::strerror(errno);
+    }
+    return false;
+  }
+
+  Handler handler;
+  std::list<MHD_Connection*> clients;  ///< Oldest first.
+  std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)> daemon{nullptr, MHD_stop_daemon};
+};
 
 std::string ListenAddress::str() const {
   return fmt::format("{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", port);
 }
 
-Listener::Listener(const ListenAddress& address, Handler handler)
-    : socket_(open_listener(address)), thread_(serve_visits, socket_, std::move(handler)) {}
-
-Listener::~Listener() {
-  shutdown(socket_, SHUT_RDWR);
-  thread_.join();
-  close(socket_);
+Listener::Listener(const ListenAddress& address, Handler handler) : server_(std::make_unique<Server>()) {
+  server_->handler = std::move(handler);
+  std::string failure;
+  // The first serves both families, but a kernel can be without IPv6.
+  for (const auto* host : address.host.empty() ? std::vector{"::", "0.0.0.0"} : std::vector{address.host.c_str()}) {
+    if (server_->listen_on(host, address.port, failure)) return;
+  }
+  throw Error{Fault::config, fmt::format("cannot listen on {}: {}", address.str(), failure),
+              "give --listen a free port on an address of this host"};
 }
+
+Listener::~Listener() = default;
 
 }  // namespace outbox

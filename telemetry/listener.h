@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <thread>
 
 namespace outbox {
 
@@ -16,9 +16,6 @@ struct ListenAddress {
 };
 
 /// Answers GET and HEAD requests, one for each connection, on a thread of its own until it is destroyed.
-///
-/// cpp-httplib's server gives each connection a thread for as long as the client trickles, so a few slow clients
-/// would fail the liveness probe. Here a client costs only its socket, and the oldest makes room for a new one.
 class Listener {
  public:
   struct Page {
@@ -36,8 +33,8 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
 
  private:
-  int socket_;
-  std::thread thread_;
+  struct Server;
+  std::unique_ptr<Server> server_;
 };
 
 }  // namespace outbox

@@ -106,7 +106,7 @@ TEST_F(Probes, AStoppingRelayIsNotReadyAndAStoppedOneFailsTheHealthcheck) {
 
 TEST_F(Probes, APortIsNotSharedWithAnotherRelay) {
   start(monitor_.flags());
-  EXPECT_TRUE(exits(2, command(Strings{"run"} + monitor_.flags()), {monitor_.address(), "--listen"}));
+  EXPECT_TRUE(exits(2, command(Strings{"run"} + monitor_.flags()), {monitor_.address(), "in use", "--listen"}));
   EXPECT_EQ(monitor_.get("/elsewhere").status, 404);
 }
 
