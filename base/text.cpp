@@ -51,7 +51,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 bool is_utf8(std::string_view text) {
-  // The library takes a call for each letter, which was a third of the cost of a CloudEvent.
+  // The library takes a call for each letter, so it is spared the ASCII that most text consists of.
   text = {std::ranges::find_if(text, [](unsigned char byte) { return byte >= 0x80; }), text.end()};
   // With no destination this only validates. Like PostgreSQL and JSON parsers, it refuses surrogates and long forms.
   return text.empty() || ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()),
@@ -68,7 +68,7 @@ bool is_json(std::string_view text) {
 
 std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
-// A CloudEvent has a dozen short strings, and setting up the library for each took most of an event's time.
+// A CloudEvent has a dozen short strings, and the library sets up a document and a serializer for each.
 void append_json_string(std::string& out, std::string_view text) {
   const auto needs_escape = [](unsigned char letter) { return letter < 0x20 || letter == '"' || letter == '\\'; };
   if (std::ranges::any_of(text, needs_escape)) {

@@ -174,20 +174,12 @@ class Wal2jsonDecoder final : public Decoder {
   Change decode(std::string_view text) override {
     if (text.starts_with(R"({"action":"I")")) return read_insert(text);
     // Any role can emit a message of any bytes, and wal2json copies them into its JSON. That must not stall the slot.
-    const bool binary = text.starts_with(R"({"action":"M")") && !is_utf8(text);
-    auto frame = binary ? parse_frame(widened(text)) : parse_frame(text);
+    if (text.starts_with(R"({"action":"M")")) return read_message(parse_frame(widened(text)));
+    const auto frame = parse_frame(text);
     const auto action = required(frame.action, "action");
     if (action == "B") return read_begin(frame);
     if (action == "C") return Commit{required(Lsn::parse(frame.nextlsn.value_or("")), "end LSN")};
-    if (action == "M" && frame.transactional == "true" && frame.prefix == kMarkerPrefix)
-      return read_marker(frame.content.value_or(""));
-    if (action == "M" && frame.transactional == "true" && !config_.message_prefix.empty() &&
-        frame.prefix == config_.message_prefix) {
-      auto content = required(std::move(frame.content), "content");
-      return LogicalMessage{binary ? narrowed(content) : std::move(content)};
-    }
-    if (action != "M" && action != "U" && action != "D" && action != "T")
-      FrameReader::damaged("wal2json sent an unknown action");
+    if (action != "U" && action != "D" && action != "T") FrameReader::damaged("wal2json sent an unknown action");
     return Irrelevant{};
   }
 
@@ -202,6 +194,13 @@ class Wal2jsonDecoder final : public Decoder {
     commit_lsn_ = required(Lsn::parse(frame.lsn.value_or("")), "commit LSN");
     return Begin{{commit_lsn_, required(parse_time(frame.timestamp.value_or("")), "commit time").time,
                   required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
+  }
+
+  [[nodiscard]] Change read_message(Frame frame) const {
+    if (frame.transactional != "true") return Irrelevant{};
+    if (frame.prefix == kMarkerPrefix) return read_marker(narrowed(frame.content.value_or("")));
+    if (config_.message_prefix.empty() || frame.prefix != config_.message_prefix) return Irrelevant{};
+    return LogicalMessage{narrowed(required(std::move(frame.content), "content"))};
   }
 
   Change read_insert(std::string_view text) {

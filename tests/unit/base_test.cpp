@@ -67,6 +67,13 @@ TEST(Text, KnowsUtf8) {
     EXPECT_FALSE(is_utf8(text));
 }
 
+TEST(Text, KnowsJsonByItsGrammar) {
+  EXPECT_TRUE(is_json(R"(["\ud83d", "\uDE00"])"));
+  EXPECT_FALSE(is_json(R"(["\ud83d")"));
+  EXPECT_FALSE(is_json("\xEF\xBB\xBF{}"));
+  EXPECT_FALSE(is_json(std::string{"{}\0x", 4}));
+}
+
 TEST(Text, ShellWordsStayOneWord) {
   EXPECT_EQ(shell_word("0/16B3-2"), "0/16B3-2");
   EXPECT_EQ(shell_word("a b'; $(x)"), R"sh('a b'\''; $(x)')sh");
