@@ -12,7 +12,11 @@ namespace outbox::test {
 namespace {
 
 Sql create_database(const Postgres& postgres, const std::string& name, const std::string& encoding) {
-  Sql{postgres.url()}("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING '" + encoding + "'");
+  Sql admin(postgres.url());
+  // From 15 on, the default puts the whole template in the WAL, which every other test's stream then has to read.
+  const bool has_strategy = admin.number("SHOW server_version_num") >= 150000;
+  admin("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING '" + encoding + "'" +
+        (has_strategy ? " STRATEGY FILE_COPY" : ""));
   return Sql(postgres.url(name));
 }
 

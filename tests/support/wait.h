@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <stdexcept>
@@ -19,9 +20,10 @@ inline constexpr Duration kPatience = 60s;
 // Polls `condition` until it holds. Throws an error that names `what` once `timeout` has passed.
 inline void wait_until(const std::string& what, const std::function<bool()>& condition, Duration timeout = kPatience) {
   const auto deadline = Clock::now() + timeout;
-  while (!condition()) {
+  // Most conditions cost a server a query, so a long wait asks less often.
+  for (Duration pause = 5ms; !condition(); pause = std::min<Duration>(pause * 5 / 4, 80ms)) {
     if (Clock::now() > deadline) throw std::runtime_error("timed out waiting until " + what);
-    std::this_thread::sleep_for(Duration(10));
+    std::this_thread::sleep_for(pause);
   }
 }
 
