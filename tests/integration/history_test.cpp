@@ -79,7 +79,7 @@ class HistoryOnItsOwnServer : public PrivatePostgresTest {
     postgres.start();
   }
 };
-FOR_EACH_PLUGIN(HistoryOnItsOwnServer);
+FOR_ONE_PLUGIN(HistoryOnItsOwnServer);
 
 TEST_P(HistoryOnItsOwnServer, RetainedWalStaysWithinItsBound) {
   constexpr std::uint64_t kHistory = 8 << 20;

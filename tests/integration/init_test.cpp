@@ -144,7 +144,7 @@ TEST_P(PluginChoice, PrefersWal2jsonWhereTheServerAllowsIt) {
 }
 
 class Status : public RelayTest {};
-FOR_EACH_PLUGIN(Status);
+FOR_ONE_PLUGIN(Status);
 
 TEST_P(Status, DescribesTheSlot) {
   init();

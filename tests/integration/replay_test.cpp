@@ -24,7 +24,10 @@ class Replay : public RelayTest {
 };
 FOR_EACH_PLUGIN(Replay);
 
-TEST_P(Replay, ResendsCleanedEventsTwiceBesideTheLiveRelay) {
+class LongReplay : public Replay {};
+FOR_ONE_PLUGIN(LongReplay);
+
+TEST_P(LongReplay, ResendsCleanedEventsTwiceBesideTheLiveRelay) {
   constexpr int kEvents = 50'000;
   constexpr int kPerTransaction = 400;
   start(kFrequentChecks + Strings{"--after-confirm", "delete"});

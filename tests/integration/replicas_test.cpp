@@ -9,7 +9,8 @@ namespace {
 
 bool streams(const Process& relay) { return relay.count_logged("streaming from slot") > 0; }
 
-class Replicas : public RelayTest {
+// While a frozen relay has a transaction open, nobody can create a slot on its server.
+class Replicas : public PrivatePostgresTest {
  protected:
   void SetUp() override { init(); }
 

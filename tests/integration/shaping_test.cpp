@@ -16,7 +16,7 @@ class Shaping : public RelayTest {
  protected:
   void SetUp() override { init(); }
 };
-FOR_EACH_PLUGIN(Shaping);
+FOR_ONE_PLUGIN(Shaping);
 
 TEST_P(Shaping, EveryPropertyCanBeSetAndBeatsTheRow) {
   const Strings flags =

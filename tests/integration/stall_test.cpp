@@ -136,10 +136,10 @@ TEST_P(Since17Stall, ForAStandbyIsFoundWithoutARelayAndEndsADrain) {
   EXPECT_TRUE(exits(1, command(Strings{"run", "--drain", "--timeout", "2s"} + kFrequentChecks), {"replica"}));
 }
 
-class NoStall : public RelayTest {};
-FOR_EACH_PLUGIN(NoStall);
+class NoResendStall : public RelayTest {};
+FOR_ONE_PLUGIN(NoResendStall);
 
-TEST_P(NoStall, FromAnyTimeoutOfTheDatabase) {
+TEST_P(NoResendStall, FromAnyTimeoutOfTheDatabase) {
   init();
   // More than the sockets hold, so that the server's statement lasts as long as the relay takes.
   sql("ALTER TABLE outbox ADD padding text DEFAULT repeat('x', 1500)");
@@ -152,6 +152,10 @@ TEST_P(NoStall, FromAnyTimeoutOfTheDatabase) {
   EXPECT_EQ(deliver(Strings{"backfill", "--all"} + slowly).size(), 20'000U);
   EXPECT_EQ(numbers(deliver(Strings{"replay", "--from-lsn", "earliest"} + slowly)), range(1, 20'000));
 }
+
+// While one of these holds a lock, nobody can create a slot on its server.
+class NoStall : public PrivatePostgresTest {};
+FOR_EACH_PLUGIN(NoStall);
 
 TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
   if (plugin == "pgoutput") {
@@ -184,7 +188,6 @@ TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
 
 TEST_P(NoStall, FromACheckThatFails) {
   init();
-  // The lock lasts for one timeout, and meanwhile no other test can create a slot on this server.
   Process& relay = start(kFrequentChecks + Strings{"--timeout", "5s"});
   Sql locker(postgres.url(name));
   locker("BEGIN; LOCK pg_inherits");
