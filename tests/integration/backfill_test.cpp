@@ -99,7 +99,7 @@ TEST_P(BackfillAndSlot, ATakeOverMovesTheSlotOnlyWhenItIsFreeAndAllIsConfirmed) 
   const std::uint64_t position = confirmed_lsn();
   EXPECT_TRUE(exits(1, command(take_over + Strings{"--exchange", "", "--routing-key", "nowhere"}), {id_of(1)}));
   EXPECT_EQ(confirmed_lsn(), position);
-  EXPECT_TRUE(exits(0, command(take_over + Strings{"--dry-run"}), {id_of(2)}));
+  EXPECT_TRUE(exits(2, command(take_over + Strings{"--dry-run"}), {"cannot go with --dry-run"}));
   EXPECT_EQ(confirmed_lsn(), position);
   EXPECT_EQ(numbers(deliver({"backfill", "--all", "--take-over"})), range(1, 2));
   insert();

@@ -303,7 +303,8 @@ TEST_P(SlowDeferring, MemoryStaysWithin64MiBAtTheBound) {
     Process& relay = start(flags);
     for (int count = 50'000; count <= 1'000'000; count += 50'000) {
       // Counting the rows is costly.
-      sql.wait_until("SELECT coalesce(max(entry), 0) >= " + std::to_string(count) + " FROM outbox_relay.deferred");
+      sql.wait_until("SELECT coalesce(last_value, 0) >= " + std::to_string(count) +
+                     " FROM pg_sequences WHERE sequencename LIKE 'deferred%'");
     }
     relay.wait_for_log("--max-deferred (1000000) is reached");
     wait_until_deferred(1'000'000);
