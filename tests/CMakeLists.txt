@@ -12,10 +12,15 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 add_compile_definitions(OUTBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp simulation/*.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 if(unit_sources)
+  # The simulation waits for nothing, so it repays the optimiser.
+  file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
+  add_library(simulation OBJECT ${simulation_sources})
+  target_compile_options(simulation PRIVATE -O1)
+  target_link_libraries(simulation PRIVATE outbox_cli GTest::gtest nlohmann_json::nlohmann_json)
   add_executable(unit_tests ${unit_sources})
-  target_link_libraries(unit_tests PRIVATE outbox_cli GTest::gtest_main GTest::gmock rapidcheck
+  target_link_libraries(unit_tests PRIVATE simulation outbox_cli GTest::gtest_main GTest::gmock rapidcheck
                                            nlohmann_json::nlohmann_json)
   gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 600)
 endif()

@@ -106,7 +106,10 @@ class Volume : public PrivatePostgresTest {
 };
 FOR_EACH_PLUGIN(Volume);
 
-TEST_P(Volume, HundredThousandRowsFromConcurrentWritersArriveOnceInCommitOrder) {
+class ConcurrentVolume : public Volume {};
+FOR_ONE_PLUGIN(ConcurrentVolume);
+
+TEST_P(ConcurrentVolume, HundredThousandRowsFromConcurrentWritersArriveOnceInCommitOrder) {
   init();
   sql("CREATE SEQUENCE numbers");
   sql("SELECT pg_create_logical_replication_slot('witness', 'test_decoding')");

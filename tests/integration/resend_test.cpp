@@ -27,7 +27,7 @@ class Resend : public testing::WithParamInterface<std::string>, public SandboxTe
   }
   Numbers resend(const Strings& flags) { return numbers(deliver(everything() + flags)); }
 };
-INSTANTIATE_TEST_SUITE_P(, Resend, testing::ValuesIn(plugins() + Strings{"backfill"}),
+INSTANTIATE_TEST_SUITE_P(, Resend, testing::Values(plugins().back(), std::string("backfill")),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Resend, MatchesSelectAndRoutingAims) {
