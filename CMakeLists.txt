@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(outbox-relay VERSION 0.2.0 LANGUAGES CXX
+project(outbox-relay VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Relays PostgreSQL outbox inserts to RabbitMQ exchanges and streams, or to HTTP")
 
 option(BUILD_TESTING "Build the tests" ON)

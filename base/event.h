@@ -33,7 +33,7 @@ using TableNumber = std::uint32_t;
 struct OutboxTable {
   std::string schema;
   std::string name;
-  std::string label;                   ///< Both, as SQL spells them. Empty if the slot serves this table alone.
+  std::string label;                   ///< Both, as SQL spells them. Empty unless the slot's messages name their table.
   std::string id_prefix;               ///< Keeps its ids apart from those of the slot's other tables.
   bool has_uuids = false;              ///< Ids from its column do without that prefix.
   std::optional<std::size_t> section;  ///< Which [[outbox]] section of the settings is for it, if any.
@@ -69,10 +69,10 @@ struct Transaction {
 };
 
 /// The two tables in which an event can be set aside.
-enum class Shelf { parked, deferred };
+enum class SetAsideKind { parked, deferred };
 
-struct Shelved {
-  Shelf shelf;
+struct SetAsideRef {
+  SetAsideKind kind;
   std::int64_t entry;
 };
 
@@ -80,7 +80,7 @@ struct Event {
   Row row;
   std::optional<Transaction> transaction;  ///< Unknown for a row read from the table.
   std::uint64_t ordinal = 0;               ///< Among the events of its transaction, from 0.
-  std::optional<Shelved> shelved;          ///< Set if it was read from where it had been set aside.
+  std::optional<SetAsideRef> set_aside;    ///< Set if it was read from where it had been set aside.
   bool from_table = true;                  ///< False for a logical message, which leaves no row to clean up.
   std::optional<std::uint16_t> queue;      ///< Set if this is a copy for just one of the queues of --to-queue.
   std::uint64_t from_other_tables = 0;     ///< How many of the transaction's earlier events have another table number.

@@ -82,7 +82,7 @@ class Sink {
   virtual void watch(Wait& wait) const = 0;
 
   /// Why messages cannot flow; empty if they can.
-  [[nodiscard]] virtual std::string trouble() const = 0;
+  [[nodiscard]] virtual std::string stall_cause() const = 0;
 
   /// Whether outcomes can still be expected.
   [[nodiscard]] virtual bool connected() const = 0;

@@ -60,12 +60,12 @@ class Source {
 
   /// For every turn: why events cannot flow, whichever part is to blame, and the message that is held. Each is empty if
   /// there is none.
-  virtual void hear_of(const std::string& /*trouble*/, const std::string& /*held_id*/, Instant /*now*/) {}
+  virtual void hear_of(const std::string& /*stall_cause*/, const std::string& /*held_id*/, Instant /*now*/) {}
 
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 
   /// Why events cannot come; empty if they can.
-  [[nodiscard]] virtual std::string trouble() const = 0;
+  [[nodiscard]] virtual std::string stall_cause() const = 0;
 
   /// Reports the final position, and gives the server until `deadline` to record it. Call it on every turn, in place
   /// of all other calls, until it gives the position that was last reported. That is 0/0 if there was none.

@@ -14,7 +14,7 @@ namespace outbox {
 struct Receipt {
   std::string row_id;                ///< Empty if the table is to be left alone.
   std::optional<std::uint32_t> xid;  ///< The transaction that must be visible before the row can be found.
-  std::optional<Shelved> shelved;
+  std::optional<SetAsideRef> set_aside;
   Row row;  ///< With a row_id: the row without its payload and headers, for a key that has more columns than the id.
 };
 

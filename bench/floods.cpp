@@ -61,10 +61,6 @@ class Flood {
 
   void reset() {
     stage_.reset_queue("classic");
-    // A slot needs its record to set events aside, and the stage's slots are copies.
-    stage_.sql("TRUNCATE outbox_relay.parked, outbox_relay.deferred; DELETE FROM outbox_relay.slots");
-    stage_.rewind("pgoutput");
-    stage_.command({"init", "--only", "postgres", "--history", "0"});
     stage_.sql("CHECKPOINT");
   }
 
@@ -97,7 +93,6 @@ void floods(Stage& stage, Report& report, int rounds) {
     }
     report.add("A tenth deferred", "× ordinary rate", ordinary / large.with_a_tenth_deferred(), {.at_least = 0.8});
   }
-  stage.sql("TRUNCATE outbox_relay.parked, outbox_relay.deferred");
 }
 
 }  // namespace outbox::bench

@@ -51,10 +51,10 @@ void Stage::drop_slots(const std::string& condition) {
 
 void Stage::write(const Backlog& backlog) {
   events_ = backlog.events;
+  tables_.clear();
   drop_slots("true");
-  sql(fmt::format(
-      "TRUNCATE outbox, other; DELETE FROM outbox_relay.slots; ALTER TABLE outbox ALTER payload TYPE {} USING NULL",
-      backlog.bytea ? "bytea" : "jsonb"));
+  sql(fmt::format("TRUNCATE outbox, other; ALTER TABLE outbox ALTER payload TYPE {} USING NULL",
+                  backlog.bytea ? "bytea" : "jsonb"));
   for (const auto& each : kPlugins) sql(fmt::format("SELECT pg_create_logical_replication_slot('{0}', '{0}')", each));
   constexpr int kBytesBeforePadding = 150;
   const auto json = fmt::format(
@@ -73,19 +73,30 @@ void Stage::write(const Backlog& backlog) {
   sql("CHECKPOINT");  // so that no reader shares the machine with the writing of these pages
 }
 
+void Stage::init_without_schema(const Strings& flags) {
+  using test::operator+;
+  sql("SET client_min_messages = warning; DROP SCHEMA IF EXISTS outbox_relay CASCADE");
+  require_success(spawn(Strings{"init", "--only", "postgres"} + flags).wait(10 * test::kPatience));
+  // As autovacuum would. With statistics, the planner finds the relay's queries over many tables costly.
+  sql("ANALYZE pg_class, pg_type, pg_namespace, pg_publication_rel");
+  for (const auto& table : sql("SELECT tablename FROM pg_tables WHERE schemaname = 'outbox_relay'"))
+    sql("ANALYZE outbox_relay." + table);
+}
+
 void Stage::init_afresh(const std::string& plugin_name, const Strings& flags) {
   using test::operator+;
+  tables_ = flags;
   drop_slots("true");
-  sql("DELETE FROM outbox_relay.slots");
-  require_success(
-      spawn(Strings{"init", "--only", "postgres", "--plugin", plugin_name} + flags).wait(10 * test::kPatience));
+  init_without_schema(Strings{"--plugin", plugin_name} + flags);
   sql(fmt::format("SELECT pg_copy_logical_replication_slot('bench', '{}')", plugin_name));
 }
 
+// The binary that is to read the slot records it, since two releases cannot share a schema.
 void Stage::rewind(const std::string& plugin_name) {
+  using test::operator+;
   drop_slots("slot_name = 'bench'");
-  forget_position();
   sql(fmt::format("SELECT pg_copy_logical_replication_slot('{}', 'bench')", plugin_name));
+  init_without_schema(tables_.empty() ? Strings{"--history", "0"} : tables_);
 }
 
 void Stage::reset_queue(const std::string& type) {

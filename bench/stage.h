@@ -55,7 +55,9 @@ class Stage : public test::Sandbox {
 
  private:
   void drop_slots(const std::string& condition);
+  void init_without_schema(const Strings& flags);
 
+  Strings tables_;  ///< The flags of init_afresh(), until the next write().
   int events_ = 0;
   bool has_queue_ = false;
 };

@@ -32,11 +32,11 @@ struct ToJson {
   Json operator()(const auto& scalar) const { return scalar; }
 };
 
-Json to_json(const Message& message, const Rehearsal& rehearsal, const Whereabouts* whereabouts) {
+Json to_json(const Message& message, const Rehearsal& rehearsal, const DeliveryState* delivery) {
   auto line = ToJson{}(rehearsal.fields);
-  if (whereabouts != nullptr) {
-    line["settled"] = whereabouts->is_settled(message);
-    if (const auto shelf = whereabouts->shelf_of(message)) line["set_aside"] = *shelf;
+  if (delivery != nullptr) {
+    line["settled"] = delivery->is_settled(message);
+    if (const auto kind = delivery->set_aside_as(message)) line["set_aside"] = *kind;
   }
   line["headers"] = ToJson{}(rehearsal.headers);
   if (is_utf8(rehearsal.body)) {
@@ -49,11 +49,11 @@ Json to_json(const Message& message, const Rehearsal& rehearsal, const Whereabou
 
 class DryRunSink final : public Sink {
  public:
-  DryRunSink(Destination& destination, const Whereabouts* whereabouts)
-      : destination_(destination), whereabouts_(whereabouts) {}
+  DryRunSink(Destination& destination, const DeliveryState* delivery)
+      : destination_(destination), delivery_(delivery) {}
 
   void publish(Ticket ticket, const Message& message) override {
-    const auto line = to_json(message, destination_.rehearse(message), whereabouts_);
+    const auto line = to_json(message, destination_.rehearse(message), delivery_);
     unflushed_.append(line.dump(-1, ' ', false, Json::error_handler_t::replace)) += '\n';
     printing_.push_back({ticket, {seen_.taken.count + unflushed_.size()}});
   }
@@ -74,7 +74,7 @@ class DryRunSink final : public Sink {
   void watch(Wait&) const override {}  // the spool wakes the loop
   [[nodiscard]] bool ready() const override { return seen_.pending().count + unflushed_.size() < kMostUnprinted.count; }
   [[nodiscard]] bool connected() const override { return true; }
-  [[nodiscard]] std::string trouble() const override { return {}; }
+  [[nodiscard]] std::string stall_cause() const override { return {}; }
 
  private:
   static constexpr Bytes kMostUnprinted{256 << 10};
@@ -85,7 +85,7 @@ class DryRunSink final : public Sink {
   };
 
   Destination& destination_;
-  const Whereabouts* whereabouts_;
+  const DeliveryState* delivery_;
   Spool stdout_{STDOUT_FILENO, [] { Wait::wake(); }};
   Spool::Tally seen_;  ///< At the start of this turn, with what was added since.
   std::string unflushed_;
@@ -94,8 +94,8 @@ class DryRunSink final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_dry_run_sink(Destination& destination, const Whereabouts* whereabouts) {
-  return std::make_unique<DryRunSink>(destination, whereabouts);
+std::unique_ptr<Sink> make_dry_run_sink(Destination& destination, const DeliveryState* delivery) {
+  return std::make_unique<DryRunSink>(destination, delivery);
 }
 
 }  // namespace outbox

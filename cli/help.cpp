@@ -23,7 +23,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
    "stream-max-age\nstream-max-size\nstream-segment-size\n"
-   "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\ndetect-moves\nextend-schema\n"
+   "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\nextend-schema\n"
    "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
    "retain with --print-sql: also grant deleting marked rows\n"

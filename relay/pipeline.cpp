@@ -29,8 +29,8 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
                 if (config_.on_retired) config_.on_retired(event);
               }),
       window_(config_.window),
-      stock_(config_.deferred_limits, config_.window.strict_order, false),
-      settler_({store, ledger_, mapping, stock_, retrier_, flood_log_, counts_}, config_.window.jitter_seed),
+      summary_(config_.deferred_limits, config_.window.strict_order, false),
+      settler_({store, ledger_, mapping, summary_, retrier_, flood_log_, counts_}, config_.window.jitter_seed),
       hold_log_(config_.park_command) {}
 
 // Outcomes come first, so that the position which the source reports is fresh and the ledger has room to read into.
@@ -42,10 +42,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   if (const auto parked = settler_.collect(now)) give_up_on(ledger_.find(*parked), now);
 
   follow_source(now);
-  if (stop_deadline_ && !splitting_ && source_.recording().is_on) {
-    splitting_ = now >= split_at_;
-    splitting_ ? sink_.take_back() : wait.until(split_at_);
-  }
+  if (stop_deadline_ && source_.recording().is_on && !std::exchange(splitting_, true)) sink_.take_back();
   if (source_state_ == SourceState::streaming) {
     const auto reported = ledger_.position();
     advance(now, wait);
@@ -61,7 +58,7 @@ Pipeline::Status Pipeline::turn(Instant now, Wait& wait) {
   if (is_complete(now, wait)) return Status::complete;
   if (has_stopped(now, wait)) return Status::stopped;
   check_patience(now, wait);
-  source_.hear_of(trouble(), hold_log_.message_id(), now);
+  source_.hear_of(stall_cause(), hold_log_.message_id(), now);
   sink_.watch(wait);
   source_.watch(wait, wants_more());
   return Status::running;
@@ -85,7 +82,7 @@ void Pipeline::follow_source(Instant now) {
   window_.restart();
   settler_.restart();
   const bool defers = source_state_ == SourceState::streaming && (config_.may_defer() || source_.has_deferred_events());
-  stock_ = {config_.deferred_limits, config_.window.strict_order, defers};
+  summary_ = {config_.deferred_limits, config_.window.strict_order, defers};
   retrier_ = Retrier{++streams_};
   if (stop_deadline_) retrier_.wind_down();
   hold_log_ = HoldLog{config_.park_command};  // a held message is still undelivered, so no release is logged
@@ -166,8 +163,8 @@ void Pipeline::give_up_on(Ledger::Entry* parked, Instant now) {
 }
 
 void Pipeline::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
-  if (const auto obstacle = policy == Policy::defer ? stock_.obstacle(entry.event) : ""; !obstacle.empty()) {
-    entry.reason = fmt::format("{}, and {}", obstacle, entry.reason);
+  if (const auto refusal = policy == Policy::defer ? summary_.refusal_of(entry.event) : ""; !refusal.empty()) {
+    entry.reason = fmt::format("{}, and {}", refusal, entry.reason);
     policy = Policy::hold;
   }
   if (policy == Policy::hold) return window_.refused(entry, now);
@@ -236,10 +233,10 @@ void Pipeline::admit(Event event) {
 }
 
 bool Pipeline::publish_next(Instant now, Wait& wait) {
-  auto* entry = stock_.is_loaded() ? next_to_publish() : nullptr;
+  auto* entry = summary_.is_loaded() ? next_to_publish() : nullptr;
   const auto opens = entry == nullptr ? std::nullopt : window_.opens_for(*entry);
   if (!opens) return false;
-  if (stock_.must_wait(entry->ordering_key) && mapping_.is_valid(entry->event))
+  if (summary_.must_wait(entry->ordering_key) && mapping_.is_valid(entry->event))
     return defer_behind_its_key(*entry, now);
   if (keys_left_behind_.contains(entry->ordering_key)) {
     entry->reason = "an earlier event of its key has failed";
@@ -248,8 +245,8 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
   }
   // A gap in an unbroken run makes the destination drop that event if another relay sends it, so it must be safe first.
   if (ledger_.is_setting_aside() && source_.origin() != nullptr && mapping_.is_valid(entry->event)) return false;
-  const bool needs_solitude = entry->refusal == Verdict::suspect;
-  if (needs_solitude ? retrier_.in_flight() > 0 : retrier_.needs_solitude()) return false;
+  const bool must_go_alone = entry->refusal == Verdict::suspect;
+  if (must_go_alone ? retrier_.in_flight() > 0 : retrier_.must_go_alone()) return false;
   if (!sink_takes_more(now)) return false;
   if (*opens > now) {
     wait.until(*opens);
@@ -263,7 +260,7 @@ bool Pipeline::publish_next(Instant now, Wait& wait) {
 }
 
 bool Pipeline::defer_behind_its_key(Ledger::Entry& entry, Instant now) {
-  if (held() == &entry && !stock_.obstacle(entry.event).empty()) return false;
+  if (held() == &entry && !summary_.refusal_of(entry.event).empty()) return false;
   entry.reason = "an earlier event of its key is deferred";
   dispose(entry, Policy::defer, now);
   return entry.stage == Ledger::Stage::deferring;
@@ -273,7 +270,7 @@ bool Pipeline::defer_behind_its_key(Ledger::Entry& entry, Instant now) {
 bool Pipeline::retry_next(Instant now) {
   if (!retrier_.has_next() || window_.is_retrying()) return false;
   if (const auto* entry = ledger_.first_waiting(); entry != nullptr && entry->refusal == Verdict::suspect) return false;
-  if (retrier_.needs_solitude() && window_.in_flight() + retrier_.in_flight() > 0) return false;
+  if (retrier_.must_go_alone() && window_.in_flight() + retrier_.in_flight() > 0) return false;
   if (!sink_takes_more(now)) return false;
   const auto [ticket, event] = retrier_.take();
   send(ticket, event, false, now);
@@ -303,15 +300,14 @@ void Pipeline::send(Ticket ticket, const Event& event, bool is_first_attempt, In
 // Even with nothing to send, a wrong destination should not pass for success. Deferred events are settled, so a drain
 // delivers those that it can, and does not wait for the rest.
 bool Pipeline::is_complete(Instant now, Wait& wait) const {
-  if (!exhausted_ || !ledger_.empty() || !sink_link_.has_been_up || !stock_.is_loaded() || !settler_.idle())
+  if (!exhausted_ || !ledger_.empty() || !sink_link_.has_been_up || !summary_.is_loaded() || !settler_.idle())
     return false;
-  const auto at_rest = stock_.count() == 0 ? now : retrier_.comes_to_rest();
+  const auto at_rest = summary_.count() == 0 ? now : retrier_.comes_to_rest();
   wait.until(at_rest);
   return now >= at_rest;
 }
 
-// A stop begins no new transaction. It finishes the open one, because a slot cannot stand inside that and half of it
-// would come twice. Where the position is recorded too, it tries that only briefly.
+// A stop begins no new transaction. It finishes the open one only for a source that could not resume inside that.
 Ledger::Entry* Pipeline::next_to_publish() {
   auto* entry = ledger_.first_waiting();
   if (entry == nullptr || !stop_deadline_ || entry->attempted) return entry;
@@ -332,8 +328,6 @@ void Pipeline::stop(Instant now) {
   retrier_.wind_down();
   const auto for_closing = std::min(config_.grace_period / 4, kLongestClose);
   stop_deadline_ = now + config_.grace_period - for_closing;
-  // A short transaction is still finished, for the sake of a successor that is too old to read the record.
-  split_at_ = now + std::min<Duration>(config_.grace_period / 10, 1s);
   close_deadline_ = *stop_deadline_ + for_closing * 3 / 4;  // the rest is for the process to end
 }
 
@@ -347,7 +341,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
   const bool streaming = source_state_ == SourceState::streaming;
   const bool more_to_publish = streaming && (next_to_publish() != nullptr || wants_more());
   // Waiting out the grace period for a held message or an absent destination would only delay the stop.
-  const bool stuck = window_.held() || !sink_.connected() || !stock_.is_loaded();
+  const bool stuck = window_.held() || !sink_.connected() || !summary_.is_loaded();
   if (window_.in_flight() + retrier_.in_flight() == 0 && (settler_.idle() || !streaming) && (!more_to_publish || stuck))
     return true;
   if (now < *stop_deadline_) {
@@ -362,7 +356,7 @@ bool Pipeline::has_stopped(Instant now, Wait& wait) {
 // For verbs that end. `run` has no patience set, and waits for ever.
 void Pipeline::check_patience(Instant now, Wait& wait) {
   if (!config_.patience || stop_deadline_) return;
-  if (ledger_.empty() && !exhausted_ && source_.trouble().empty()) return last_progress_.reset();
+  if (ledger_.empty() && !exhausted_ && source_.stall_cause().empty()) return last_progress_.reset();
   if (config_.waits_for_sink && window_.in_flight() > 0) return last_progress_.reset();
   if (!last_progress_) last_progress_ = now;
   const auto* oldest = ledger_.oldest();
@@ -375,17 +369,17 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
   }
   const auto deadline = *last_progress_ + *config_.patience;
   if (now < deadline) return wait.until(deadline);
-  const auto why = trouble();
+  const auto why = stall_cause();
   throw Error{Fault::temporary, fmt::format("gave up after {} without progress", describe(*config_.patience)),
               why.empty() ? "a server is not answering; try again, or allow longer with --timeout" : why};
 }
 
 // In the order of the path, so that the cause is named and not what follows from it.
-std::string Pipeline::trouble() const {
-  if (auto from_source = source_.trouble(); !from_source.empty()) return from_source;
+std::string Pipeline::stall_cause() const {
+  if (auto from_source = source_.stall_cause(); !from_source.empty()) return from_source;
   if (!hold_log_.description().empty()) return hold_log_.description();
-  const auto from_sink = sink_.trouble();
-  return from_sink.empty() ? settler_.trouble() : from_sink;
+  const auto from_sink = sink_.stall_cause();
+  return from_sink.empty() ? settler_.stall_cause() : from_sink;
 }
 
 Progress Pipeline::progress() const {
@@ -397,14 +391,14 @@ Progress Pipeline::progress() const {
           .recording = source_.recording(),
           .in_flight = window_.in_flight() + retrier_.in_flight(),
           .oldest_unsettled = dated ? std::optional{oldest->event.transaction->commit_time} : std::nullopt,
-          .deferred = source_state_ == SourceState::streaming && stock_.is_loaded() ? std::optional{stock_.count()}
-                                                                                    : std::nullopt,
-          .oldest_deferred = stock_.count() > 0 ? retrier_.oldest() : std::nullopt,
+          .deferred = source_state_ == SourceState::streaming && summary_.is_loaded() ? std::optional{summary_.count()}
+                                                                                      : std::nullopt,
+          .oldest_deferred = summary_.count() > 0 ? retrier_.oldest() : std::nullopt,
           .sink_counters = sink_.counters(),
           .holding = window_.held().has_value(),
           .stopping = stop_deadline_.has_value(),
           // Standing by is no trouble, but a standby that cannot reach the destination could not take over.
-          .trouble = source_state_ == SourceState::standby ? sink_.trouble() : trouble()};
+          .stall_cause = source_state_ == SourceState::standby ? sink_.stall_cause() : stall_cause()};
 }
 
 }  // namespace outbox

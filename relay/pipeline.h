@@ -106,7 +106,7 @@ class Pipeline {
   [[nodiscard]] bool wants_more();
   [[nodiscard]] bool has_stopped(Instant now, Wait& wait);
   void check_patience(Instant now, Wait& wait);
-  [[nodiscard]] std::string trouble() const;
+  [[nodiscard]] std::string stall_cause() const;
 
   Source& source_;
   Sink& sink_;
@@ -117,7 +117,7 @@ class Pipeline {
   Counts counts_;
   Ledger ledger_;
   Window window_;
-  DeferredStock stock_;
+  DeferredSummary summary_;
   Retrier retrier_{0};
   std::uint16_t streams_ = 0;
   FloodLog flood_log_;
@@ -130,8 +130,7 @@ class Pipeline {
   Link sink_link_;
   bool exhausted_ = false;
   std::optional<Instant> stop_deadline_;
-  Instant split_at_;  ///< While stopping: when to leave the open transaction unfinished, if the source can resume it.
-  bool splitting_ = false;
+  bool splitting_ = false;  ///< This stop leaves the open transaction unfinished.
   Instant close_deadline_ = Instant::max();
   std::optional<Instant> last_progress_;
   std::vector<Outcome> outcomes_;

@@ -6,7 +6,7 @@ namespace outbox {
 
 void RecentlySettled::remember(const Event& event, bool set_aside) {
   // Only events of the slot come again after a reconnect.
-  if (!event.transaction || event.shelved) return;
+  if (!event.transaction || event.set_aside) return;
   const auto& [lsn, time, xid] = *event.transaction;
   // Nearly always the event is of the newest transaction or a later one. Older ones come when the slot has gone back.
   auto entry = entries_.end();

@@ -8,8 +8,7 @@
 namespace outbox {
 
 /// Remembers the latest settled transactions, so that a reconnect need not publish those again that were settled
-/// after the last record, or where there is no record, after the slot was last saved. Forgetting one only causes
-/// duplicates.
+/// after the last record. Forgetting one only causes duplicates.
 class RecentlySettled {
  public:
   static constexpr std::size_t kCapacity = 65'536;

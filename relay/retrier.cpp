@@ -17,11 +17,11 @@ constexpr Duration kQuietBeforeRest = 500ms;
 
 bool Retrier::can_fetch() const { return loaded_events_ < kMostLoadedEvents && loaded_bytes_ < kMostLoadedBytes; }
 
-Instant Retrier::due(bool has_stock) const {
+Instant Retrier::due(bool has_deferred) const {
   if (winding_down_) return Instant::max();
-  auto due = has_stock && can_survey() ? survey_at_ : Instant::max();
+  auto due = has_deferred && can_survey() ? survey_at_ : Instant::max();
   if (!can_fetch()) return due;
-  if (!hungry_.empty()) return {};
+  if (!awaiting_fetch_.empty()) return {};
   if (!awaiting_budget_.empty()) due = std::min(due, budget_.opens());
   if (!resting_.empty()) due = std::min(due, resting_.begin()->first);
   return due;
@@ -34,7 +34,7 @@ void Retrier::open_lane(Route route, std::optional<Instant> rest_until) {
     missed_a_route_ = true;
   } else {
     lanes_[route];
-    rest_until ? void(resting_.emplace(*rest_until, route)) : hungry_.push_back(route);
+    rest_until ? void(resting_.emplace(*rest_until, route)) : awaiting_fetch_.push_back(route);
   }
 }
 
@@ -46,21 +46,21 @@ void Retrier::rewind(Route route, std::int64_t after_entry) {
 void Retrier::wake_lanes(Instant now) {
   for (; !resting_.empty() && resting_.begin()->first <= now; resting_.erase(resting_.begin())) {
     const auto route = resting_.begin()->second;
-    (lanes_.at(route).pace.is_promising() ? hungry_ : awaiting_budget_).push_back(route);
+    (lanes_.at(route).pace.is_promising() ? awaiting_fetch_ : awaiting_budget_).push_back(route);
   }
   for (; !awaiting_budget_.empty() && budget_.opens() <= now; awaiting_budget_.pop_front()) {
     budget_.spend(now);
     lanes_.at(awaiting_budget_.front()).has_paid = true;
-    hungry_.push_back(awaiting_budget_.front());
+    awaiting_fetch_.push_back(awaiting_budget_.front());
   }
 }
 
-void Retrier::add_work(DeferredWork& work, bool has_stock, Instant now) {
+void Retrier::add_work(DeferredWork& work, bool has_deferred, Instant now) {
   asked_ = Asked{};
   ended_chains_.clear();
   for (const auto& addition : work.additions) asked_->added.push_back(addition.route);
   if (winding_down_) return;
-  if (has_stock && can_survey() && now >= survey_at_) {
+  if (has_deferred && can_survey() && now >= survey_at_) {
     work.survey_from = survey_from_;
     work.survey_count = asked_->survey_count = kMostLanes - lanes_.size();
   }
@@ -71,11 +71,12 @@ void Retrier::add_work(DeferredWork& work, bool has_stock, Instant now) {
 
 void Retrier::add_fetches(DeferredWork& work) {
   work.fetch_limit = {kMostLoadedBytes.count - loaded_bytes_.count};
-  for (auto events = loaded_events_; !hungry_.empty() && events < kMostLoadedEvents; hungry_.pop_front()) {
-    auto& lane = lanes_.at(hungry_.front());
+  for (auto events = loaded_events_; !awaiting_fetch_.empty() && events < kMostLoadedEvents;
+       awaiting_fetch_.pop_front()) {
+    auto& lane = lanes_.at(awaiting_fetch_.front());
     if (const auto earlier = std::exchange(lane.rewind_to, {})) lane.after_entry = std::min(lane.after_entry, *earlier);
-    work.fetches.push_back({hungry_.front(), lane.after_entry, lane.pace.round_size()});
-    asked_->fetched.push_back(hungry_.front());
+    work.fetches.push_back({awaiting_fetch_.front(), lane.after_entry, lane.pace.round_size()});
+    asked_->fetched.push_back(awaiting_fetch_.front());
     events += lane.pace.round_size();
   }
 }
@@ -84,7 +85,7 @@ void Retrier::absorb(DeferredAnswer* answer, Instant now) {
   const auto asked = std::exchange(asked_, {});
   if (!asked || winding_down_) return;  // without one, the batch was begun for an earlier stream
   if (answer == nullptr) {
-    hungry_.insert(hungry_.begin(), asked->fetched.begin(), asked->fetched.end());
+    awaiting_fetch_.insert(awaiting_fetch_.begin(), asked->fetched.begin(), asked->fetched.end());
     return;
   }
   absorb_fetches(asked->fetched, *answer, now);
@@ -138,16 +139,16 @@ void Retrier::absorb_fetches(const std::vector<Route>& routes, DeferredAnswer& a
     auto& lane = lanes_.at(route);
     lane.has_more = lane.has_more || unfinished.contains(route);
     if (!lane.unsent.empty()) {
-      lane.last_entry = lane.unsent.back().event.shelved->entry;
+      lane.last_entry = lane.unsent.back().event.set_aside->entry;
       std::ranges::reverse(lane.unsent);
       sendable_.push_back(route);
     } else if (unfinished.contains(route)) {
-      hungry_.push_back(route);
+      awaiting_fetch_.push_back(route);
     } else if (lane.has_more) {
       lane.after_entry = 0;
       // A whole pass over the invalid events counts as one refusal.
       const auto pause = std::exchange(lane.has_passed_over, false) ? lane.pace.after_round(0, 1) : std::nullopt;
-      pause ? void(resting_.emplace(now + *pause, route)) : hungry_.push_back(route);
+      pause ? void(resting_.emplace(now + *pause, route)) : awaiting_fetch_.push_back(route);
     } else {
       if (lane.has_paid) budget_.was_harmless();
       lanes_.erase(route);
@@ -155,18 +156,18 @@ void Retrier::absorb_fetches(const std::vector<Route>& routes, DeferredAnswer& a
   }
 }
 
-bool Retrier::needs_solitude() const { return solitary_ || (has_next() && lanes_.at(sendable_.front()).is_suspect); }
+bool Retrier::must_go_alone() const { return sent_alone_ || (has_next() && lanes_.at(sendable_.front()).is_suspect); }
 
 std::pair<Ticket, const Event&> Retrier::take() {
   const auto route = sendable_.front();
   sendable_.pop_front();
   auto& lane = lanes_.at(route);
   // An entry keeps its ticket, so that the sink can tell that the same message fails again.
-  const auto ticket = first_ticket_ + static_cast<Ticket>(lane.unsent.back().event.shelved->entry);
+  const auto ticket = first_ticket_ + static_cast<Ticket>(lane.unsent.back().event.set_aside->entry);
   const auto& sent = in_flight_[ticket] = std::move(lane.unsent.back());
   lane.unsent.pop_back();
   ++lane.in_flight;
-  if (lane.is_suspect) solitary_ = ticket;
+  if (lane.is_suspect) sent_alone_ = ticket;
   if (!lane.unsent.empty()) sendable_.push_back(route);
   return {ticket, sent.event};
 }
@@ -181,7 +182,7 @@ void Retrier::landed(Ticket ticket, Verdict verdict, bool is_done, Instant now) 
   auto& lane = lanes_.at(sent.route);
   --lane.in_flight;
   unload(sent);
-  if (solitary_ == ticket) solitary_.reset();
+  if (sent_alone_ == ticket) sent_alone_.reset();
 
   if (std::exchange(lane.has_paid, false)) {
     const bool reached_no_queue = verdict == Verdict::unroutable || verdict == Verdict::invalid ||
@@ -203,7 +204,7 @@ void Retrier::landed(Ticket ticket, Verdict verdict, bool is_done, Instant now) 
     lane.is_suspect = lane.is_suspect || verdict == Verdict::suspect;
     // One bad message must not keep the rest of its route waiting.
     const bool is_to_blame = verdict == Verdict::rejected || verdict == Verdict::harmful;
-    if (is_to_blame && lane.refused == 1 && lane.confirmed == 0) lane.after_entry = sent.event.shelved->entry;
+    if (is_to_blame && lane.refused == 1 && lane.confirmed == 0) lane.after_entry = sent.event.set_aside->entry;
     if (!lane.unsent.empty()) std::erase(sendable_, sent.route);
     drop_unsent(lane);
   }
@@ -249,7 +250,7 @@ void Retrier::end_round(Route route, Lane& lane, Instant now) {
   } else if (pause) {
     resting_.emplace(now + *pause, route);
   } else {
-    hungry_.push_back(route);
+    awaiting_fetch_.push_back(route);
   }
   if (missed_a_route_) survey_at_ = std::min(survey_at_, now);
 }
@@ -260,7 +261,7 @@ void Retrier::wind_down() {
 }
 
 Instant Retrier::comes_to_rest() const {
-  const bool busy = loaded_events_ > 0 || !hungry_.empty() || (asked_ && !asked_->fetched.empty());
+  const bool busy = loaded_events_ > 0 || !awaiting_fetch_.empty() || (asked_ && !asked_->fetched.empty());
   return busy || progressed_at_ == Instant::max() ? Instant::max() : progressed_at_ + kQuietBeforeRest;
 }
 

@@ -16,7 +16,7 @@ namespace outbox {
 ///
 /// Each route that has events gets a lane, which goes round like this until the route is empty:
 ///
-///     resting ─► (waits for the budget) ─► hungry ─► fetching ─► sending ─► hungry, or resting after a refusal
+///     resting ─► (waits for the budget) ─► awaiting a fetch ─► fetching ─► sending ─► again, or resting if refused
 ///
 /// There can be more routes than lanes. A lane that fails is then given up, and a survey of the table finds its route
 /// again in its turn.
@@ -31,17 +31,17 @@ class Retrier {
   /// `stream` tells this retrier's tickets from those of earlier ones, whose outcomes can still arrive.
   explicit Retrier(std::uint16_t stream) : first_ticket_(Ticket{1} << 63U | Ticket{stream} << 47U) {}
 
-  /// When add_work() has something to add. `has_stock` says whether any event is deferred.
-  [[nodiscard]] Instant due(bool has_stock) const;
+  /// When add_work() has something to add. `has_deferred` says whether any event is deferred.
+  [[nodiscard]] Instant due(bool has_deferred) const;
   /// Adds to a batch that has its additions, and the receipts of all that has landed. Each call is followed by
   /// absorb(), with null if the batch failed.
-  void add_work(DeferredWork& work, bool has_stock, Instant now);
+  void add_work(DeferredWork& work, bool has_deferred, Instant now);
   void absorb(DeferredAnswer* answer, Instant now);
 
   /// Whether an event is ready for take().
   [[nodiscard]] bool has_next() const { return !sendable_.empty(); }
   /// Whether the next event, or the one in flight, may make the broker close the channel. Nothing may go with it.
-  [[nodiscard]] bool needs_solitude() const;
+  [[nodiscard]] bool must_go_alone() const;
   /// The event stays in place until it has landed.
   [[nodiscard]] std::pair<Ticket, const Event&> take();
 
@@ -94,13 +94,13 @@ class Retrier {
   std::unordered_map<Route, Lane> lanes_;
   std::set<std::pair<Instant, Route>> resting_;
   std::deque<Route> awaiting_budget_;
-  std::deque<Route> hungry_;
+  std::deque<Route> awaiting_fetch_;
   std::deque<Route> sendable_;
   std::unordered_map<Ticket, DeferredEvent> in_flight_;
   std::unordered_map<OrderingKey, std::vector<DeferredEvent>> chains_;  ///< The oldest last.
   std::unordered_set<OrderingKey>
       ended_chains_;  ///< Since the last batch began, which so lacks some of their receipts.
-  std::optional<Ticket> solitary_;
+  std::optional<Ticket> sent_alone_;
   std::size_t loaded_events_ = 0;  ///< Unsent or in flight.
   Bytes loaded_bytes_;
   bool winding_down_ = false;

@@ -10,27 +10,27 @@ constexpr Duration kAskInterval = 500ms;
 void Settler::finished(Ledger::Entry& entry) {
   const auto& event = entry.event;
   // Usually there is nothing to write. And a copy for one queue says nothing of the event's other subscribers.
-  const bool leaves_traces = (parts_.store.cleans_table() && event.from_table) || event.shelved;
+  const bool leaves_traces = (parts_.store.cleans_table() && event.from_table) || event.set_aside;
   if (!leaves_traces || event.queue) return parts_.ledger.move(entry, Ledger::Stage::settled);
   parts_.ledger.move(entry, Ledger::Stage::cleaning);
   queued_.push_back(entry.ticket);
 }
 
 void Settler::park(Ledger::Entry& entry, Instant now) {
-  if (entry.event.shelved) return settle_as_parked(entry, now);  // a retry that failed leaves its entry as it is
+  if (entry.event.set_aside) return settle_as_parked(entry, now);  // a retry that failed leaves its entry as it is
   parts_.ledger.move(entry, Ledger::Stage::parking);
   queued_.push_back(entry.ticket);
 }
 
 void Settler::defer(Ledger::Entry& entry) {
-  parts_.stock.admit(entry.event, entry.ordering_key);
+  parts_.summary.admit(entry.event, entry.ordering_key);
   parts_.ledger.move(entry, Ledger::Stage::deferring);
   queued_.push_back(entry.ticket);
 }
 
 void Settler::finished(const DeferredEvent& deferred) {
   removals_.receipts.push_back(receipt_for(deferred.event));
-  parts_.stock.note_removal(deferred.key);
+  parts_.summary.note_removal(deferred.key);
 }
 
 void Settler::park(const DeferredEvent& deferred, std::string reason) {
@@ -39,24 +39,24 @@ void Settler::park(const DeferredEvent& deferred, std::string reason) {
 }
 
 void Settler::drop(const DeferredEvent& deferred) {
-  removals_.receipts.push_back({.shelved = deferred.event.shelved});
-  parts_.stock.note_removal(deferred.key);
+  removals_.receipts.push_back({.set_aside = deferred.event.set_aside});
+  parts_.summary.note_removal(deferred.key);
 }
 
 Receipt Settler::receipt_for(const Event& event) {
-  Receipt receipt{.shelved = event.shelved};
+  Receipt receipt{.set_aside = event.set_aside};
   if (parts_.store.cleans_table() && event.from_table && event.row.is_traceable) {
     receipt.row_id = parts_.mapping.row_id(event);
     receipt.row = parts_.mapping.key_values(event);
   }
   // An event was set aside in a later commit, which waited for the standbys too. So its own is visible.
-  if (event.transaction && !event.shelved) receipt.xid = event.transaction->xid;
+  if (event.transaction && !event.set_aside) receipt.xid = event.transaction->xid;
   return receipt;
 }
 
 Instant Settler::due(bool is_holding) const {
   if (!queued_.empty() || !removals_.receipts.empty()) return retry_at_;
-  const auto questions = std::min(parts_.stock.due(), parts_.retrier.due(parts_.stock.count() > 0));
+  const auto questions = std::min(parts_.summary.due(), parts_.retrier.due(parts_.summary.count() > 0));
   return std::min(std::max(questions, retry_at_), is_holding ? ask_at_ : Instant::max());
 }
 
@@ -68,8 +68,8 @@ void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
   StoreBatch batch{removing_.receipts, removing_.parkings};
   add_queued(batch);
   if (held != nullptr) add_request(*held, now, batch);
-  parts_.stock.add_work(batch.deferred, now);
-  parts_.retrier.add_work(batch.deferred, parts_.stock.count() > 0, now);
+  parts_.summary.add_work(batch.deferred, now);
+  parts_.retrier.add_work(batch.deferred, parts_.summary.count() > 0, now);
   parts_.store.begin(std::move(batch));
   busy_ = true;
 }
@@ -117,9 +117,9 @@ std::optional<Ticket> Settler::collect(Instant now) {
   const bool was_parking = request_ == Request::parking;
   if (request_ != Request::granted) request_ = result->park_requested ? Request::granted : Request::none;
   // A role that may not even ask for requests is no trouble: nothing waits for the answer.
-  const bool is_awaited = !idle() || was_parking || !parts_.stock.is_loaded() || parts_.stock.count() > 0;
+  const bool is_awaited = !idle() || was_parking || !parts_.summary.is_loaded() || parts_.summary.count() > 0;
   auto* answer = result->failure ? nullptr : &result->deferred;
-  parts_.stock.absorb(answer, now);
+  parts_.summary.absorb(answer, now);
   parts_.retrier.absorb(answer, now);
   if (result->failure) {
     try_again(*result->failure, is_awaited, now);
@@ -165,10 +165,10 @@ void Settler::settle(Ticket ticket, Instant now) {
 
 void Settler::settle_as_parked(Ledger::Entry& entry, Instant now) {
   ++parts_.counts.parked;
-  const auto& shelved = entry.event.shelved;
-  const auto* again =
-      shelved && shelved->shelf == Shelf::deferred ? "could not deliver deferred" : "could not deliver parked";
-  parts_.flood_log.note(shelved ? again : "parked", parts_.mapping.message_id(entry.event), entry.reason, now);
+  const auto& set_aside = entry.event.set_aside;
+  const auto* again = set_aside && set_aside->kind == SetAsideKind::deferred ? "could not deliver deferred"
+                                                                             : "could not deliver parked";
+  parts_.flood_log.note(set_aside ? again : "parked", parts_.mapping.message_id(entry.event), entry.reason, now);
   entry.set_aside = true;
   parts_.ledger.move(entry, Ledger::Stage::settled);
 }

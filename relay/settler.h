@@ -4,7 +4,7 @@
 
 #include "base/backoff.h"
 #include "base/store.h"
-#include "relay/deferred_stock.h"
+#include "relay/deferred_summary.h"
 #include "relay/flood_log.h"
 #include "relay/ledger.h"
 #include "relay/mapping/mapping.h"
@@ -16,14 +16,14 @@ namespace outbox {
 
 /// Takes events through the database writes that come before they count as settled: clean-up, parking and deferring.
 /// Whatever gathers while one batch is being written makes the next, so batches grow with the load and never wait.
-/// The questions of the stock and the retrier travel in the same batches, so their answers fit the writes.
+/// The questions of the summary and the retrier travel in the same batches, so their answers fit the writes.
 class Settler {
  public:
   struct Parts {
     Store& store;
     Ledger& ledger;
     Mapping& mapping;
-    DeferredStock& stock;
+    DeferredSummary& summary;
     Retrier& retrier;
     FloodLog& flood_log;
     Counts& counts;
@@ -56,7 +56,9 @@ class Settler {
   [[nodiscard]] bool idle() const {
     return queued_.empty() && writing_.empty() && removals_.receipts.empty() && removing_.receipts.empty();
   }
-  [[nodiscard]] std::string trouble() const { return idle() && parts_.stock.is_loaded() ? "" : trouble_.reason(); }
+  [[nodiscard]] std::string stall_cause() const {
+    return idle() && parts_.summary.is_loaded() ? "" : trouble_.reason();
+  }
 
  private:
   /// How far an operator's `parked add` for the held event has got. Each step takes one batch.

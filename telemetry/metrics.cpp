@@ -65,7 +65,7 @@ void add_slot_figures(Exposition& out, const SlotFigures& slot) {
             slot.safe_wal ? static_cast<double>(slot.safe_wal->count) : kInfinity);
   out.gauge("unrelayed_tables", "Tables that --table selects, and that init has not added to the slot.",
             slot.unrelayed_tables);
-  if (slot.parked) out.gauge("parked_messages", "Messages now in the table of parked events.", *slot.parked);
+  out.gauge("parked_messages", "Messages now in the table of parked events.", slot.parked);
 }
 
 }  // namespace
@@ -82,12 +82,12 @@ std::string_view Snapshot::state() const {
   if (progress.source == SourceState::connecting) return "connecting";
   if (progress.source == SourceState::standby) return "standby";
   if (progress.holding) return "holding";
-  return progress.trouble.empty() ? "streaming" : "stalled";
+  return progress.stall_cause.empty() ? "streaming" : "stalled";
 }
 
 std::string Snapshot::why_not_ready() const {
   if (!failure.empty()) return failure;
-  if (!progress.trouble.empty()) return progress.trouble;
+  if (!progress.stall_cause.empty()) return progress.stall_cause;
   return state() == "streaming" || state() == "standby" ? "" : std::string{state()};
 }
 

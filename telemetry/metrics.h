@@ -23,8 +23,8 @@ struct SlotFigures {
   Bytes lag;
   Bytes retained;
   Bytes history_retained;
-  std::optional<Bytes> safe_wal;       ///< Unset if there is no cap.
-  std::optional<std::int64_t> parked;  ///< Unset if the role cannot read the table.
+  std::optional<Bytes> safe_wal;  ///< Unset if there is no cap.
+  std::int64_t parked = 0;
   std::size_t unrelayed_tables = 0;
 };
 

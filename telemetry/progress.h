@@ -39,7 +39,7 @@ struct Progress {
   std::vector<SinkCounter> sink_counters;
   bool holding = false;
   bool stopping = false;
-  std::string trouble;  ///< Why events cannot flow; empty if they can.
+  std::string stall_cause;  ///< Why events cannot flow; empty if they can.
 };
 
 }  // namespace outbox

@@ -6,14 +6,15 @@
 
 #include "base/suggestion.h"
 #include "base/text.h"
+#include "cdc/catalog/wal_sender.h"
+#include "cdc/record/schema.h"
+#include "cdc/record/stall_record.h"
 #include "cdc/slot/history.h"
-#include "cdc/slot/obstacles.h"
-#include "cdc/slot/stall_record.h"
-#include "cdc/slot/standbys.h"
-#include "cdc/slot/standing.h"
-#include "cdc/slot/warnings.h"
+#include "cdc/slot/position_check.h"
 #include "cdc/source/slot_copy.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
+#include "cdc/warnings/failover.h"
+#include "cdc/warnings/warnings.h"
 
 namespace outbox {
 namespace {
@@ -31,42 +32,45 @@ std::string check_plugin(PgConnection& sql, const Slot& slot) {
   }
 }
 
-void check_position(PgConnection& sql, const Slot& slot, bool parks, Findings& findings) {
+void check_recorded_position(PgConnection& sql, const Slot& slot, bool parks, Findings& findings) {
   std::optional<Error> concern;
   examine(findings, "position", [&] {
-    const auto comparison = require_unmoved(sql, slot, parks);
-    concern = comparison.concern;
-    if (comparison.standing != Standing::in_order) return std::string{"none is recorded"};
-    return "recorded at LSN " + comparison.record->position->lsn.str();
+    const auto check = require_unmoved(sql, slot, parks);
+    concern = check.concern;
+    if (check.record) return "recorded at LSN " + check.record->position.lsn.str();
+    if (has_schema(sql) || sql.holds("has_database_privilege(current_database(), 'CREATE')"))
+      return std::string{"none is recorded yet, and the first relay will record it"};
+    throw Error{Fault::config, fmt::format("slot {} has no record, and this role may not make one", slot.name),
+                fmt::format("run {} as an administrator", suggest("init --only postgres"))};
   });
   if (concern) findings.back() = {"position", Finding::Status::warning, concern->cause(), concern->remedy()};
 }
 
 /// What only the running relay knows of is a warning, so that `check` does not block the rollout that mends it.
 void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
-  std::optional<RecordedStall> stall;
+  std::optional<StallReport> stall;
   examine(findings, "stream", [&] {
-    if (const auto obstacle = lasting_obstacle(sql, slot)) throw Error{*obstacle};
-    stall = find_stall(sql, slot.name);
+    if (const auto cause = find_server_stall(sql, slot)) throw Error{*cause};
+    stall = find_recorded_stall(sql, slot.name);
     return "nothing is known to hold events up";
   });
   if (!stall) return;
   findings.back() = {"stream", Finding::Status::warning,
-                     fmt::format("events have not flowed since {}: {}", format_time(stall->since), stall->cause),
+                     fmt::format("events have not flowed since {}: {}", format_time(*stall->since), stall->cause),
                      "mend that cause, and the relay goes on by itself"};
 }
 
-void check_shelf(PgConnection& sql, Shelf shelf, const std::string& slot, Findings& findings) {
+void check_set_aside(PgConnection& sql, SetAsideKind kind, const std::string& slot, Findings& findings) {
   const auto test = [&] {
-    const auto count = count_entries(sql, shelf, slot);
-    if (count.value_or(0) == 0) return count ? "none" : "not counted, since this role may not read their table";
-    throw Error{Fault::config, fmt::format("{} events are {}", *count, name_of(shelf)),
-                suggest_listing(shelf) + " shows why; see docs/parking.md"};
+    const auto count = count_entries(sql, kind, slot);
+    if (count == 0) return "none";
+    throw Error{Fault::config, fmt::format("{} events are {}", count, name_of(kind)),
+                suggest_listing(kind) + " shows why; see docs/parking.md"};
   };
-  examine(findings, name_of(shelf), test, Finding::Status::warning);
+  examine(findings, name_of(kind), test, Finding::Status::warning);
 }
 
-void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNeeds& store,
+void check_capture(PgConnection& sql, const CaptureConfig& config, const CleanupConfig& cleanup,
                    const std::optional<Slot>& slot, Findings& findings) {
   std::optional<CapturedTables> tables;
   std::optional<Capture> capture;
@@ -83,7 +87,7 @@ void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNe
   if (slot && (findings.back().status == Finding::Status::ok || find_record(sql, config.slot))) {
     examine(findings, "publication", [&] {
       capture = require_capture(sql, config, plugin_of(*slot));
-      require_no_missed_rows(sql, *capture, slot->name, slot->name);
+      require_no_missed_rows(sql, *capture, slot->name);
       return capture->plugin == Plugin::pgoutput ? config.publication + " sends the inserts"
                                                  : "wal2json needs none, and leaves out no row";
     });
@@ -92,10 +96,7 @@ void check_capture(PgConnection& sql, const CaptureConfig& config, const StoreNe
   if (tables) {
     std::ranges::move(table_warnings(sql, *tables), std::back_inserter(findings));
     examine(findings, "privileges", [&] {
-      require_store(sql, store, config.slot, *tables);
-      // `run` retries deferred events whatever the policies are.
-      if (find_record(sql, config.slot).value_or(SlotRecord{}).has_deferred_events)
-        require_shelf(sql, Shelf::deferred, config.slot);
+      require_cleanup(sql, cleanup, *tables);
       return "enough for these settings";
     });
   }
@@ -131,6 +132,10 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     require_replication_role(sql);
     return "the role can open a replication connection";
   });
+  const bool knows_schema = examine(findings, "schema", [&] {
+    return has_schema(sql) ? "outbox_relay has this release's version" : "there is no schema outbox_relay yet";
+  });
+  if (!knows_schema) return;
   std::optional<Slot> slot;
   examine(findings, "slot", [&] {
     if (!logical)
@@ -140,12 +145,13 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
-  if (slot) check_position(sql, *slot, store.sets_aside(), findings);
+  if (slot) check_recorded_position(sql, *slot, store.sets_aside, findings);
   if (slot) check_stream(sql, *slot, findings);
-  for (const auto shelf : {Shelf::parked, Shelf::deferred}) check_shelf(sql, shelf, config.slot, findings);
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred})
+    check_set_aside(sql, kind, config.slot, findings);
   if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
 
-  check_capture(sql, config, store, slot, findings);
+  check_capture(sql, config, store.cleanup, slot, findings);
   add_warnings(sql, config, slot ? &*slot : nullptr, history, findings);
   // Not among the warnings that `run` logs too, since a host that is down would delay its start.
   if (slot) examine(findings, "standbys", [&] { return check_other_hosts(sql, *slot); }, Finding::Status::warning);

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/slots.h"
+#include "cdc/catalog/slots.h"
 
 namespace outbox {
 

@@ -6,23 +6,22 @@
 #include "cdc/admin/major_upgrade.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
+#include "cdc/slot/history.h"
+#include "cdc/slot/position_check.h"
 #include "cdc/slot/requirements.h"
-#include "cdc/slot/standing.h"
 #include "telemetry/log.h"
 
 namespace outbox {
 
 Diagnosis GapSearch::examine(const std::optional<Slot>& slot) {
   if (is_after_upgrade() && !(slot && slot->lost)) return examine_upgrade(slot);
-  const auto comparison = slot && !slot->lost ? compare_with_record(sql_, *slot, options_.parks) : Comparison{};
+  if (!record_ && slot && find_history(sql_, slot->name)) stop_unless_accepted(describe_lost_record(slot->name));
+  const auto check = slot && !slot->lost ? check_position(sql_, *slot, options_.parks) : PositionCheck{};
   auto evidence = examine_capture(slot);
-  // Arming forgets a position that the slot is past, and with it the events that are still to be sent again.
-  if (comparison.standing == Standing::resend && options_.detect_moves)
-    throw Error{Fault::temporary, comparison.concern->cause(), "let a relay send those events again first"};
-  if (comparison.standing == Standing::moved) {
-    evidence.moved_slot = comparison.concern->cause();
-  } else if (comparison.concern) {
-    log::warning("{}", comparison.concern->what());
+  if (check.verdict == PositionVerdict::moved) {
+    evidence.moved_slot = check.concern->cause();
+  } else if (check.concern) {
+    log::warning("{}", check.concern->what());
   }
   // Someone else's slot, whose publication more likely has another name than is gone.
   if (evidence.lacks_publication && !record_ && !options_.accept_gap) {
@@ -35,7 +34,7 @@ Diagnosis GapSearch::examine(const std::optional<Slot>& slot) {
   auto diagnosis = diagnose(config_.slot, evidence);
   // The error for a move has the exact commands.
   if (diagnosis.gap && !options_.accept_gap)
-    throw diagnosis.gap == evidence.moved_slot ? Error{*comparison.concern} : gap_error(*diagnosis.gap);
+    throw diagnosis.gap == evidence.moved_slot ? Error{*check.concern} : gap_error(*diagnosis.gap);
   if (diagnosis.gap)
     report_("accepted a gap: " + *diagnosis.gap +
             "; unless that is done, send what was missed with replay or backfill");
@@ -47,15 +46,23 @@ void GapSearch::examine_new_slot() {
   if (const auto cause = rows_since_preparation(sql_, config_, *record_)) stop_unless_accepted(*cause);
 }
 
+bool GapSearch::examine_new_record() {
+  const auto cause = missed_rows(require_slot(sql_, config_.slot));
+  if (!cause) return false;
+  note_gap(sql_, config_.slot, *cause);
+  stop_unless_accepted(*cause);
+  return true;
+}
+
 Evidence GapSearch::examine_capture(const std::optional<Slot>& slot) {
   const bool has_pgoutput = slot && plugin_of(*slot) == Plugin::pgoutput;
   Evidence evidence{.slot = slot,
                     .has_record = record_.has_value(),
-                    .broken_capture = record_ ? break_in(sql_, *record_) : std::nullopt,
-                    .lacks_publication = has_pgoutput && !find_publication(sql_, config_.publication, {})};
+                    .lacks_publication = has_pgoutput && !find_publication(sql_, config_.publication)};
+  if (record_) evidence.broken_capture = record_->noticed_gap.empty() ? find_gap(sql_, *record_) : record_->noticed_gap;
   const bool seems_readable = slot && !slot->lost && !evidence.lacks_publication;
   if (seems_readable && !evidence.broken_capture) evidence.broken_capture = missed_rows(*slot);
-  if (evidence.broken_capture) note_break(sql_, config_.slot, *evidence.broken_capture);
+  if (evidence.broken_capture) note_gap(sql_, config_.slot, *evidence.broken_capture);
   // A publication that was renamed and renamed back is as bad for the slot as one that is gone.
   if (options_.accept_gap && seems_readable && has_pgoutput &&
       outlived_publication(sql_, slot->name, config_.publication)) {
@@ -75,7 +82,7 @@ Diagnosis GapSearch::examine_upgrade(const std::optional<Slot>& slot) {
 }
 
 void GapSearch::stop_unless_accepted(const std::string& gap) {
-  note_break(sql_, config_.slot, gap);
+  if (record_) note_gap(sql_, config_.slot, gap);
   if (!options_.accept_gap) throw gap_error(gap);
   report_("accepted a gap: " + gap + "; send what was missed with backfill");
 }
@@ -88,7 +95,7 @@ std::optional<std::string> GapSearch::missed_rows(const Slot& slot) {
     // The settings name another capture, or one that is still to be made. The steps mend or refuse that.
     if (error.fault() != Fault::config) throw;
   }
-  return capture ? audit_if_changed(sql_, *capture, slot.name, slot.name) : std::nullopt;
+  return capture ? audit_if_changed(sql_, *capture, slot.name) : std::nullopt;
 }
 
 }  // namespace outbox

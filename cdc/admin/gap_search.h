@@ -6,25 +6,32 @@
 
 #include "cdc/admin/diagnosis.h"
 #include "cdc/admin/init.h"
-#include "cdc/slot/bookkeeping.h"
+#include "cdc/record/slot_record.h"
 
 namespace outbox {
 
 /// How `init` looks for events that may have been missed. A gap is thrown as an Error, or reported if the options
-/// accept it. Blocks, and changes nothing but the note of a break in the slot's record.
+/// accept it. Blocks, and changes nothing but the note of a gap in the slot's record.
 class GapSearch {
  public:
-  /// `config` has the tables that the slot has served so far, and `record` is the slot's as `init` found it.
+  /// `record` is the slot's as `init` found it.
   GapSearch(PgConnection& sql, const CaptureConfig& config, const std::optional<SlotRecord>& record,
             const SetupOptions& options, const std::function<void(const std::string&)>& report)
-      : sql_(sql), config_(config), record_(record), options_(options), report_(report) {}
+      : sql_(sql),
+        config_(config.choosing(options.accept_gap ? TableChoice::some : config.choice)),
+        record_(record),
+        options_(options),
+        report_(report) {}
 
   [[nodiscard]] Diagnosis examine(const std::optional<Slot>& slot);
 
   /// After a major upgrade, the application may have written while the new slot was being made.
   void examine_new_slot();
 
-  [[nodiscard]] bool is_after_upgrade() const { return record_ && record_->rows_when_prepared; }
+  /// For a slot that had no record until now. True if a gap was accepted.
+  [[nodiscard]] bool examine_new_record();
+
+  [[nodiscard]] bool is_after_upgrade() const { return record_ && record_->rows_before_upgrade; }
 
  private:
   Diagnosis examine_upgrade(const std::optional<Slot>& slot);
@@ -33,7 +40,7 @@ class GapSearch {
   void stop_unless_accepted(const std::string& gap);
 
   PgConnection& sql_;
-  const CaptureConfig& config_;
+  CaptureConfig config_;
   const std::optional<SlotRecord>& record_;
   const SetupOptions& options_;
   const std::function<void(const std::string&)>& report_;

@@ -19,13 +19,12 @@ struct SetupOptions {
   TableCreation table = TableCreation::not_asked;
   bool accept_gap = false;
   bool failover = false;
-  std::optional<bool> detect_moves;  ///< Arms or disarms a slot that exists. A new one is armed unless this is false.
   bool extend_schema = false;
   bool parks = false;  ///< The settings let events be parked or deferred.
 };
 
-/// Creates what is missing in the database, and tells `report` of each step. Creates nothing if it finds that events
-/// may have been missed, unless that is accepted. Blocks; throws Error.
+/// Migrates the schema, creates what is missing in the database, and tells `report` of each step. Creates nothing if it
+/// finds that events may have been missed, unless that is accepted. Blocks; throws Error.
 void set_up_database(const PostgresAddress& address, const CaptureConfig& config, Bytes history,
                      const SetupOptions& options, const std::function<void(const std::string&)>& report);
 

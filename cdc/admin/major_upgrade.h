@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/bookkeeping.h"
+#include "cdc/slot/capture.h"
 
 // pg_upgrade refuses a slot that has any transaction left to decode. History always has, and so has the live slot,
 // whose relay records its position after each advance. The upgrade then changes the catalog rows by which the relay

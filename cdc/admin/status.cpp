@@ -1,8 +1,7 @@
 #include "cdc/admin/status.h"
 
+#include "cdc/catalog/wal_sender.h"
 #include "cdc/slot/history.h"
-#include "cdc/slot/obstacles.h"
-#include "cdc/slot/stall_record.h"
 #include "cdc/source/slot_copy.h"
 #include "telemetry/log.h"
 
@@ -16,8 +15,7 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
     const auto record = find_record(sql, config.slot);
     reach.lsn = std::max(oldest.confirmed, record ? record->complete_from : Lsn{});
     // Any commit has a time, so the table is left out: it may be one that these settings do not name.
-    const auto publication =
-        record && !record->capture.publication.empty() ? record->capture.publication : config.publication;
+    const auto publication = record && !record->publication.empty() ? record->publication : config.publication;
     reach.time = first_commit_time(sql, empty_capture(sql, publication, plugin_of(oldest)), oldest.name, reach.lsn);
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -26,9 +24,9 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
   return reach;
 }
 
-std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot) {
-  if (const auto stall = find_stall(sql, slot.name)) return Holdup{stall->cause, stall->since, stall->held_id};
-  if (const auto obstacle = lasting_obstacle(sql, slot)) return Holdup{obstacle->what()};
+std::optional<StallReport> find_stall(PgConnection& sql, const Slot& slot) {
+  if (auto recorded = find_recorded_stall(sql, slot.name)) return recorded;
+  if (const auto cause = find_server_stall(sql, slot)) return StallReport{cause->what()};
   return std::nullopt;
 }
 

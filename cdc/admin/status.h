@@ -2,8 +2,9 @@
 
 #include <optional>
 
+#include "cdc/catalog/slots.h"
+#include "cdc/record/stall_record.h"
 #include "cdc/slot/capture.h"
-#include "cdc/slot/slots.h"
 
 namespace outbox {
 
@@ -18,13 +19,7 @@ struct Reach {
 /// Error only if the connection breaks.
 [[nodiscard]] Reach find_reach(PgConnection& sql, const CaptureConfig& config);
 
-/// Why events do not flow; nothing if that is not known. It has no time if only the server shows it. Blocks; throws
-/// Error.
-struct Holdup {
-  std::string cause;
-  std::optional<Timestamp> since;
-  std::string held_id;
-};
-[[nodiscard]] std::optional<Holdup> find_holdup(PgConnection& sql, const Slot& slot);
+/// Why events do not flow, by the relay's word or else the server's. Blocks; throws Error.
+[[nodiscard]] std::optional<StallReport> find_stall(PgConnection& sql, const Slot& slot);
 
 }  // namespace outbox

@@ -6,11 +6,11 @@
 
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "cdc/admin/setup_steps.h"
+#include "cdc/record/schema.h"
+#include "cdc/setup/plan.h"
 #include "cdc/slot/history.h"
-#include "cdc/slot/standing.h"
 #include "cdc/source/slot_copy.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
 
 namespace outbox {
 namespace {
@@ -34,13 +34,8 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   if (slot.holder_pid != 0) return {fmt::format("slot {} is in use ({}); stop the relay", slot.name, slot.holder)};
   if (slot.lost) return {slot.describe_invalidation() + ", so events may be undelivered; see docs/recovery.md"};
   try {
-    const auto capture = require_capture(sql, config, plugin_of(slot));
-    require_no_missed_rows(sql, capture, slot.name, slot.name);
-    const auto comparison = require_unmoved(sql, slot, false);
-    const auto settled = comparison.resume_point(slot.confirmed, capture.identity);
-    if (comparison.standing != Standing::resend &&
-        !has_undelivered_events(sql, capture, slot.name, settled, emit_marker(sql)))
-      return {};
+    const auto [inspected, capture, settled] = inspect_slot(sql, config);
+    if (!has_undelivered_events(sql, capture, slot.name, settled, emit_marker(sql))) return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with {}", slot.name, suggest("run --drain"))};
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -48,9 +43,9 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   }
 }
 
-void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPlan& plan) {
+void plan_schema(PgConnection& sql, const CaptureConfig& config, TeardownPlan& plan) {
   const auto record = find_record(sql, config.slot);
-  const auto publication = record ? record->capture.publication : config.publication;
+  const auto publication = record ? record->publication : config.publication;
   const auto others =
       sql.query("SELECT count(*), bool_or(publication = $2) AS sharing FROM outbox_relay.slots WHERE slot <> $1",
                 {config.slot, publication});
@@ -63,43 +58,23 @@ void plan_bookkeeping(PgConnection& sql, const CaptureConfig& config, TeardownPl
     plan.steps.push_back({"publication " + cite(publication),
                           [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
   }
-  for (const auto shelf : {Shelf::parked, Shelf::deferred}) {
-    const auto count = count_entries(sql, shelf, config.slot);
-    if (!count) require_shelf(sql, shelf, config.slot);  // names the grant
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred}) {
+    const auto count = count_entries(sql, kind, config.slot);
     if (count == 0) continue;
-    const auto name = name_of(shelf);
-    plan.objections.push_back(fmt::format("{} events are {}; see {}", *count, name, suggest_listing(shelf)));
-    plan.steps.push_back({fmt::format("{} {} events", *count, name), [&sql, name, slot = config.slot] {
+    const auto name = name_of(kind);
+    plan.objections.push_back(fmt::format("{} events are {}; see {}", count, name, suggest_listing(kind)));
+    plan.steps.push_back({fmt::format("{} {} events", count, name), [&sql, name, slot = config.slot] {
                             sql.query("DELETE FROM outbox_relay." + name + " WHERE slot = $1", {slot});
                           }});
   }
   if (record) {
-    plan.steps.push_back({"the record of slot " + config.slot, [&sql, slot = config.slot] {
-                            sql.query("DELETE FROM outbox_relay.slots WHERE slot = $1", {slot});
-                          }});
+    plan.steps.push_back({"the record of slot " + config.slot,
+                          [&sql, slot = config.slot] { sql.query("SELECT outbox_relay.forget_slot($1)", {slot}); }});
   }
-  // Deleting the record takes the position with it. A slot that `init` did not set up can have a position too.
-  if (!record && find_position(sql, config.slot)) {
-    plan.steps.push_back({"the position of slot " + config.slot, [&sql, slot = config.slot] {
-                            sql.query("DELETE FROM outbox_relay.positions WHERE slot = $1", {slot});
-                          }});
-  }
-  if (others.number("count") > 0) return;
-  // Never CASCADE: with a role named outbox_relay, the application's own tables can end up in this schema.
-  plan.steps.push_back(
-      {"schema outbox_relay (if nothing else is in it)", [&sql] {
-         sql.query(
-             "DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.schema_version, outbox_relay.parked, "
-             "outbox_relay.park_requests, outbox_relay.positions, outbox_relay.stalls, outbox_relay.deferred, "
-             "outbox_relay.tables;"
-             "DROP PROCEDURE IF EXISTS outbox_relay.serve_several;"
-             "DROP FUNCTION IF EXISTS outbox_relay.record_position, outbox_relay.forget_position, outbox_relay.origin, "
-             "outbox_relay.timeline, outbox_relay.require_holder, outbox_relay.record_stall, outbox_relay.stall_of, "
-             "outbox_relay.mark_deferred, outbox_relay.touch_slots, outbox_relay.home, outbox_relay.table_stamps, "
-             "outbox_relay.publish_table, outbox_relay.change_tables, outbox_relay.add_table, "
-             "outbox_relay.keep_several, outbox_relay.refresh_streams;"
-             "DO 'BEGIN DROP SCHEMA outbox_relay; EXCEPTION WHEN dependent_objects_still_exist THEN END'");
-       }});
+  const bool may_drop =
+      sql.holds("pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'outbox_relay.slots'::regclass), 'USAGE')");
+  if (others.number("count") > 0 || !may_drop) return;
+  plan.steps.push_back({"schema outbox_relay (if nothing else is in it)", [&sql] { drop_schema(sql); }});
 }
 
 }  // namespace
@@ -119,7 +94,7 @@ TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
     if (slot)
       plan.steps.push_back({"slot " + slot->name, [&sql, name = slot->name] { drop_slot_by_force(sql, name); }});
   }
-  if (has_bookkeeping(sql)) plan_bookkeeping(sql, config, plan);
+  if (has_schema(sql)) plan_schema(sql, config, plan);
   return plan;
 }
 

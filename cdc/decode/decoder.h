@@ -30,7 +30,7 @@ struct Commit {
 struct LogicalMessage {
   std::string content;
 };
-/// `init` has changed the list of a slot's tables in this transaction. See schemas/table_functions.sql.
+/// `init` has changed a slot's roster in this transaction. See outbox_relay.change_roster().
 struct TablesChanged {
   std::string slot;
 };

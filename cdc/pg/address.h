@@ -11,8 +11,8 @@ struct PostgresAddress {
   std::string password_file;                 ///< Read again for every connection.
   Duration timeout = 30s;                    ///< For each statement.
   std::string client_name = "outbox-relay";  ///< Unless the connection string gives an application_name.
-  bool trust_proxy = false;  ///< Whatever stands before the server gives each client a session of its own.
-  bool may_be_standby = false;
+  bool trust_proxy = false;     ///< Whatever stands before the server gives each client a session of its own.
+  bool may_be_standby = false;  ///< Only for asking a database standby about its copies of the slots.
   /// Set to reach the very server that another connection chose from several.
   std::string host;
   std::string host_address;

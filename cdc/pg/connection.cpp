@@ -68,8 +68,15 @@ void PgConnection::pin_settings(Mode mode) {
   if (server_version() < kOldestServer) {
     throw Error{Fault::config, fmt::format("PostgreSQL {} is too old", server_version() / 10000), "use 14 or later"};
   }
+  if (std::string_view{PQparameterStatus(get(), "in_hot_standby")} == "on" && !address_.may_be_standby)
+    throw standby_refusal();
+  const auto session = query(
+      "SELECT pg_catalog.pg_backend_pid() AS pid, pg_catalog.current_setting('search_path') AS path, name "
+      "FROM pg_catalog.unnest(pg_catalog.array_append(pg_catalog.current_schemas(false), 'public')) name");
+  backend_pid_ = static_cast<int>(session.number("pid"));
+  user_search_path_ = session.text("path");
+  for (int row = 0; row < session.size(); ++row) user_schemas_.push_back(session.text("name", row));
   // A pooler makes up the process id that it announces. The settings below must not leak into its shared sessions.
-  backend_pid_ = static_cast<int>(query("SELECT pg_backend_pid() AS pid").number("pid"));
   if (backend_pid_ != PQbackendPID(get()) && !address_.trust_proxy) {
     throw Error{Fault::config, "a connection pooler, such as PgBouncer, or a proxy is in the way",
                 "give --postgres the server's own host and port, or add --trust-proxy if it is a proxy that gives each "
@@ -78,6 +85,9 @@ void PgConnection::pin_settings(Mode mode) {
   // A SQL_ASCII database may hold any bytes, and would refuse to send as UTF8 those that are not.
   const bool unconverted = std::string_view{PQparameterStatus(get(), "server_encoding")} == "SQL_ASCII";
   query(fmt::format(
+      "SET search_path = pg_catalog, pg_temp;"
+      // Our statements are small, but over many tables the planner takes them for worth compiling, each time.
+      "SET jit = off;"
       // Asked for by pattern, since new versions add timeouts. The reader deals with that of the WAL sender.
       "SELECT set_config(name, '0', false) FROM pg_settings"
       " WHERE name ~ '^[^.]*_timeout$' AND context = 'user' AND name <> 'wal_sender_timeout';"
@@ -244,6 +254,16 @@ bool PgConnection::broken() const { return abandoned_ || PQstatus(get()) != CONN
 int PgConnection::socket() const { return PQsocket(get()); }
 int PgConnection::server_version() const { return PQserverVersion(get()); }
 bool PgConnection::server_is_closing() const { return ping(server()) == PQPING_REJECT; }
+
+std::string PgConnection::use_user_search_path_sql() const {
+  return fmt::format("pg_catalog.set_config('search_path', {}, true)", quote_text(user_search_path_));
+}
+
+PostgresAddress PgConnection::server_without_timeout() const {
+  auto address = server();
+  address.timeout = 24h;
+  return address;
+}
 
 // With several hosts in --postgres, a second connection could otherwise reach another server than the first.
 PostgresAddress PgConnection::server() const {

@@ -38,7 +38,9 @@ class Result {
   std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
 };
 
-/// A session whose settings are pinned, so that values read the same whatever the role or database prefers.
+/// A session on a primary, whose settings are pinned, so that values read the same whatever the role or database
+/// prefers. Its search path is pg_catalog alone: in any other schema, someone may have put a function or an operator
+/// that fits one of our statements better, and that would run as our role.
 /// For one thread at a time. No call waits without a deadline, and failures throw Error.
 class PgConnection {
  public:
@@ -87,8 +89,16 @@ class PgConnection {
   [[nodiscard]] Duration timeout() const { return address_.timeout; }
   [[nodiscard]] pg_conn* get() const { return connection_.get(); }
 
+  /// Where the user's names without a schema are looked for: the schemas of the role's own search path, and then
+  /// `public`, since a role that may only replicate can have an empty one.
+  [[nodiscard]] const std::vector<std::string>& user_schemas() const { return user_schemas_; }
+  /// An SQL expression that restores that search path for the rest of the transaction, for the user's own SQL.
+  [[nodiscard]] std::string use_user_search_path_sql() const;
+
   /// The address of this very server.
   [[nodiscard]] PostgresAddress server() const;
+  /// The same, for statements that take as long as their data is. With --timeout, much could never be got through.
+  [[nodiscard]] PostgresAddress server_without_timeout() const;
   /// The addresses of the other hosts that the connection string lists.
   [[nodiscard]] std::vector<PostgresAddress> other_servers() const;
   /// Whether the server is refusing new sessions, as it does while it waits for old ones in a smart shutdown.
@@ -106,6 +116,8 @@ class PgConnection {
   PostgresAddress address_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   int backend_pid_ = 0;
+  std::string user_search_path_;
+  std::vector<std::string> user_schemas_;
   bool skipped_publication_ = false;
   bool abandoned_ = false;
   std::string last_words_;  ///< A fatal error that came while no statement was running.

@@ -1,5 +1,6 @@
 #include "cdc/pg/login.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <vector>
@@ -97,8 +98,15 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
   if (mentions("certificate") || mentions("private key") || mentions(" alert ") || mentions("SSL was required")) {
     throw Error{Fault::login, cause, "check the host name, sslmode, sslrootcert, sslcert and sslkey in --postgres"};
   }
+  // If another host is away, it may be the primary.
+  if (mentions("server is in hot standby mode") && std::ranges::count(message, ';') == 0) throw standby_refusal();
   if (!attempted && parameters.ping() == PQPING_NO_ATTEMPT) throw Error{Fault::config, cause, "correct --postgres"};
   throw Error{Fault::temporary, cause, "check --postgres and that the server is running"};
+}
+
+Error standby_refusal() {
+  return {Fault::login, "the PostgreSQL server is a standby, where the relay cannot record its position",
+          "give --postgres the primary, or list all hosts there without target_session_attrs"};
 }
 
 PGPing ping(PostgresAddress address) {

@@ -6,94 +6,33 @@
 #include <set>
 
 #include "base/text.h"
-#include "cdc/slot/attachments.h"
-#include "cdc/slot/position_record.h"
-#include "cdc/slot/requirements.h"
-#include "cdc/slot/roster.h"
+#include "cdc/record/catalog_version.h"
+#include "cdc/record/position_record.h"
 #include "telemetry/log.h"
 
 namespace outbox {
 namespace {
-
-/// A query for the catalog rows that decide what the stream carries, each with a text that changes when it does.
-/// With wal2json: the table's name and its schema's. With pgoutput: the publication's options and the table's place in
-/// it. If the table is not listed by name, that place depends on the publication's other entries, on whose partition
-/// the table is, and on the schemas of all its ancestors. On PostgreSQL 14 attachments count too: see attachments.h.
-std::string deciding_rows_sql(std::string_view table_oid, std::string_view publication) {
-  return fmt::format(R"(
-          WITH RECURSIVE c AS (SELECT oid, reltype, relnamespace, relpersistence FROM pg_class WHERE oid = {0}),
-               pub AS (SELECT p.oid, puballtables, xmin, xmax FROM c, pg_publication p WHERE pubname = {1}),
-               listed AS (SELECT r.oid, r.xmax FROM c, pub, pg_publication_rel r WHERE prpubid = pub.oid AND prrelid = c.oid),
-               line (member) AS (SELECT oid FROM c UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
-          SELECT relpersistence::text AS version, '0'::xid AS xmax FROM c
-          UNION ALL SELECT 't' || xmin, xmax FROM c, pg_type t WHERE {1} = '' AND t.oid = reltype
-          UNION ALL SELECT 'n' || xmin, xmax FROM c, pg_namespace n WHERE {1} = '' AND n.oid = relnamespace
-          UNION ALL SELECT 'p' || xmin, xmax FROM pub
-          UNION ALL SELECT 'l' || oid, xmax FROM listed
-          UNION ALL SELECT 'i' || xmin, xmax FROM ({2}) attached
-                     WHERE {1} <> '' AND current_setting('server_version_num')::int < 150000
-          UNION ALL SELECT 'd' || xmin, xmax FROM pg_depend
-                     WHERE EXISTS (SELECT FROM pub WHERE NOT puballtables) AND NOT EXISTS (SELECT FROM listed)
-                       AND (refclassid = 'pg_publication'::regclass AND refobjid = (SELECT oid FROM pub)
-                            OR classid = 'pg_class'::regclass AND objid = ANY (ARRAY(TABLE line)) AND objsubid = 0))",
-                     table_oid, publication, attachments_sql("(SELECT oid FROM c)"));
-}
-
-std::string table_stamps_sql(const CaptureIdentity& capture) {
-  return fmt::format("outbox_relay.table_stamps({}, {})", quote_text(capture.slot), quote_text(capture.publication));
-}
-
-/// Of a roster, only the tables that differ from their record have a version. So a tenant that comes or goes needs no
-/// audit.
-std::string deciding_rows_sql(const CaptureIdentity& capture) {
-  if (!capture.has_several_tables())
-    return deciding_rows_sql(std::to_string(capture.table_oid), quote_text(capture.publication));
-  return "SELECT CASE WHEN actual <> recorded THEN number || ':' || actual END AS version, unnest(replaced_by) AS xmax "
-         "FROM " +
-         table_stamps_sql(capture) + " WHERE actual <> recorded OR replaced_by <> '{0,0}'";
-}
-
-std::string stamp_of_sql(const std::string& deciding_rows) {
-  return fmt::format("(SELECT md5(concat(string_agg(version, ' ' ORDER BY version))) FROM ({}) deciding)",
-                     deciding_rows);
-}
-
-/// A row that is visible although a transaction has replaced it shows that transaction in xmax. The function wants the
-/// id with its epoch.
-std::string is_changing_sql(const std::string& deciding_rows) {
-  return fmt::format(R"(EXISTS (SELECT FROM ({}) deciding, pg_snapshot_xmin(pg_current_snapshot()) oldest
-         WHERE CASE WHEN age(xmax) <= age(oldest::xid)
-                    THEN pg_xact_status((oldest::text::bigint + age(oldest::xid) - age(xmax))::text::xid8) <> 'aborted' END))",
-                     deciding_rows);
-}
 
 /// The tables that an audit looks at.
 struct Suspects {
   std::vector<const CapturedTable*> tables;
   std::string description;
   /// If so, a table that is gone and looks like one of these is more likely a tenant that never joined.
-  bool has_roster = false;
-  /// SQL arrays of the names that a roster knows. Rows under those are accounted for, even if their table is gone.
+  bool may_have_tenants = false;
+  /// SQL arrays of the names that the roster knows. Rows under those are accounted for, even if their table is gone.
   std::string known_schemas;
   std::string known_names;
 };
 
 Suspects find_suspects(PgConnection& sql, const Capture& capture) {
-  const bool has_roster = capture.identity.has_several_tables();
-  std::set<std::int64_t> changed;
-  if (has_roster) {
-    const auto rows =
-        sql.query("SELECT number FROM " + table_stamps_sql(capture.identity) + " WHERE actual <> recorded");
-    for (int row = 0; row < rows.size(); ++row) changed.insert(rows.number("number", row));
-  }
-  Suspects suspects{.has_roster = has_roster};
+  auto changed = find_changed_tables(sql, capture.record);
+  Suspects suspects{.may_have_tenants = capture.record.names_tables};
   std::vector<std::string> schemas;
   std::vector<std::string> names;
   for (const auto& table : capture.tables) {
-    // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a break.
-    if ((changed.erase(table.streamed.number) > 0 || !has_roster) && table.is_read() && table.row_filter.empty())
+    // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a gap.
+    if (changed.erase(table.streamed.number) > 0 && table.is_read() && table.row_filter.empty())
       suspects.tables.push_back(&table);
-    if (!has_roster) continue;
     for (const auto& name : table.streamed.names) {
       schemas.push_back(name.schema);
       names.push_back(name.name);
@@ -121,7 +60,7 @@ class WalReading {
   };
 
   WalReading(const PgConnection& sql, std::string slot, Lsn from)
-      : sql_(unhurried(sql.server())), slot_(std::move(slot)) {
+      : sql_(sql.server_without_timeout()), slot_(std::move(slot)) {
     const auto stretch = sql_.query(
         "SELECT greatest(confirmed_flush_lsn, $2) AS first, pg_current_wal_flush_lsn() AS last "
         "FROM pg_replication_slots WHERE slot_name = $1",
@@ -172,12 +111,6 @@ class WalReading {
   [[nodiscard]] Lsn from() const { return from_; }
 
  private:
-  /// It takes as long as the backlog is. With --timeout, a long one could never be got through.
-  static PostgresAddress unhurried(PostgresAddress address) {
-    address.timeout = 24h;
-    return address;
-  }
-
   PgConnection sql_;
   std::string slot_;
   Lsn accepted_until_;  ///< Rows before it belong to a gap that was accepted.
@@ -214,7 +147,7 @@ std::optional<std::string> find_rows_under_another_name(WalReading& wal, const S
   if (stray.empty()) return std::nullopt;
   return fmt::format("{} seems to have had another name for a time ({}), and to have taken rows under it{}",
                      suspects.description, stray.text("name"),
-                     suspects.has_roster ? " (or that was a table which never joined)" : "");
+                     suspects.may_have_tenants ? " (or that was a table which never joined)" : "");
 }
 
 WalReading::Pass published_inserts(const std::string& publication, std::span<const Oid> tables) {
@@ -266,7 +199,7 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Suspects
          WHERE lsn >= joined
             OR oid IS NULL AND looks_alike AND {})",
                     quote_text(oid_array(oids)), quote_text(array_literal(joined)), with_partitions_sql("root"),
-                    !suspects.has_roster));
+                    !suspects.may_have_tenants));
     if (!missed) return fmt::format("publication {} did not exist for a time", cite(publication));
     if (missed->number("count") == 0) return std::nullopt;
     const auto stray = missed->text("stray");
@@ -282,53 +215,22 @@ std::optional<std::string> find_unpublished_rows(WalReading& wal, const Suspects
 
 }  // namespace
 
-std::string capture_stamp_sql(std::string_view table_oid, std::string_view publication) {
-  return stamp_of_sql(deciding_rows_sql(table_oid, publication));
-}
-
-std::string capture_is_changing_sql(const CaptureIdentity& capture) {
-  return is_changing_sql(deciding_rows_sql(capture));
-}
-
-std::string capture_has_stamp_sql(const CaptureIdentity& capture, std::string_view stamp) {
-  return fmt::format("(WITH once AS MATERIALIZED ({}) SELECT {} = {} AND NOT {})", deciding_rows_sql(capture),
-                     stamp_of_sql("TABLE once"), stamp, is_changing_sql("TABLE once"));
-}
-
-std::string capture_stamp_sql(const CaptureIdentity& capture) { return stamp_of_sql(deciding_rows_sql(capture)); }
-
-std::string read_capture_stamp(PgConnection& sql, const CaptureIdentity& capture) {
-  return sql.query("SELECT " + capture_stamp_sql(capture) + " AS stamp").text("stamp");
-}
-
 std::optional<std::string> audit(PgConnection& sql, const Capture& capture, const std::string& slot) {
   const auto suspects = find_suspects(sql, capture);
   if (suspects.tables.empty()) return std::nullopt;
   log::info("the catalog has changed around {}; looking for rows that slot {} leaves out", suspects.description, slot);
-  WalReading wal{sql, slot, capture.complete_from};
+  WalReading wal{sql, slot, capture.record.complete_from};
   const auto cause = capture.plugin == Plugin::wal2json
                          ? find_rows_under_another_name(wal, suspects)
-                         : find_unpublished_rows(wal, suspects, capture.identity.publication);
+                         : find_unpublished_rows(wal, suspects, capture.record.publication);
   if (!cause) return std::nullopt;
-  const std::string_view likelier_cause =
-      has_attachments(sql, capture)
-          ? "a table was written to and then attached as a partition, which PostgreSQL 14 overlooks, or "
-          : "";
-  return fmt::format("{}{} after LSN {}, the last position known to be good", likelier_cause, *cause, wal.from().str());
+  return fmt::format("{} after LSN {}, the last position known to be good", *cause, wal.from().str());
 }
 
-std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture, const std::string& slot,
-                                            const std::string& readable_slot) {
-  if (!records_positions(sql)) return std::nullopt;
-  const auto position = find_position(sql, slot);
-  bool changed = false;
-  if (position && position->capture_stamp) {
-    changed = read_capture_stamp(sql, capture.identity) != *position->capture_stamp;
-  } else if (const auto record = find_record(sql, slot)) {
-    // The name stamp is all that release 0.1.0 kept.
-    changed = capture.identity.has_several_tables() || record->capture.name_stamp != capture.identity.name_stamp;
-  }
-  return changed ? audit(sql, capture, readable_slot) : std::nullopt;
+std::optional<std::string> audit_if_changed(PgConnection& sql, const Capture& capture, const std::string& slot) {
+  const auto position = find_position(sql, capture.record.slot);
+  if (!position || read_catalog_version(sql, capture.record) == position->catalog_version) return std::nullopt;
+  return audit(sql, capture, slot);
 }
 
 bool outlived_publication(const PgConnection& sql, const std::string& slot, const std::string& publication) {
@@ -354,33 +256,6 @@ std::optional<Lsn> find_naming(PgConnection& sql, const std::string& slot, Oid t
      WHERE begun.age <= naming.age)",
                   table));
   return found.value(0) ? std::optional{found.lsn("lsn")} : std::nullopt;
-}
-
-void await_writers(PgConnection& sql, const CaptureIdentity& capture) {
-  const auto writers = sql.query(R"(
-    SELECT coalesce(array_agg(virtualtransaction), '{}') AS transactions, min(pid) AS pid FROM pg_locks
-     WHERE relation IN ()" + with_partitions_sql(table_oids_sql(capture)) +
-                                 R"() AND mode = 'RowExclusiveLock'
-       AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
-  const auto have_ended = fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY ({}))",
-                                      quote_text(writers.text("transactions")));
-  const Error still_open{Fault::temporary,
-                         "a transaction that has written to the table was open while the catalog changed",
-                         "let it finish; `SELECT * FROM pg_stat_activity` shows it as pid " + writers.text("pid")};
-  if (!sql.comes_true(have_ended, 1s)) {
-    log::warning("the slot waits, because {}", still_open.what());
-    if (!sql.comes_true(have_ended, sql.timeout())) throw Error{still_open};
-  }
-  // An asynchronous commit is flushed within a second. Other WAL may not be, so this does not insist.
-  const auto inserted = sql.query("SELECT pg_current_wal_insert_lsn() AS lsn").text("lsn");
-  std::ignore = sql.comes_true("pg_current_wal_flush_lsn() >= " + quote_text(inserted), 1s);
-}
-
-void await_visibility(PgConnection& sql, std::uint32_t xid) {
-  if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
-    return;
-  throw Error{Fault::temporary,
-              "a transaction in the stream is not visible yet, as its commit waits for a synchronous standby"};
 }
 
 }  // namespace outbox

@@ -1,17 +1,21 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/event.h"
+#include "cdc/catalog/selection.h"
 #include "cdc/decode/decoder.h"
-#include "cdc/slot/catalog.h"
+#include "cdc/record/roster.h"
+#include "cdc/record/slot_record.h"
 
 // A capture is the path by which rows get from the tables, through the publication if there is one, into a slot.
+// Everything that takes a connection blocks and throws Error.
 namespace outbox {
 
-/// Which tables a command reads, of a slot that serves several.
+/// Which of a slot's tables a command reads.
 enum class TableChoice {
   whole_slot,  ///< All, and the settings have to select each. For whatever moves the slot.
   every,       ///< All, whatever the settings select.
@@ -37,9 +41,6 @@ struct CaptureConfig {
   [[nodiscard]] bool names_several() const {
     return tables.size() > 1 || (tables.size() == 1 && tables.front().is_wild());
   }
-  [[nodiscard]] std::optional<TableName> sole_table() const {
-    return tables.empty() || names_several() ? std::nullopt : std::optional{tables.front().text};
-  }
   [[nodiscard]] CaptureConfig choosing(TableChoice other) const {
     auto config = *this;
     config.choice = other;
@@ -52,51 +53,56 @@ struct CaptureConfig {
   }
 };
 
-/// Stands for the table in the record of a slot that serves several. Release 0.1.0 shows it as it refuses the slot.
-inline constexpr std::string_view kSeveralTables =
-    R"(outbox_relay."several tables, which need release 0.2.0 or later")";
-
-/// What fed a slot at some moment. If any part differs later, rows may have bypassed the stream in between.
-struct CaptureIdentity {
-  std::string table_name;
-  Oid table_oid = 0;
-  std::string publication;
-  Oid membership_oid = 0;
-  std::string name_stamp;  ///< Only for wal2json, which leaves out rows written while the table has another name.
-  std::string message_prefix;
-  std::string slot;
-
-  /// If so, the slot's roster has the tables. The OIDs above then only keep counting_of() as it was.
-  [[nodiscard]] bool has_several_tables() const { return table_name == kSeveralTables; }
-};
-
-struct MappedTable {
-  Table table;
-  TableColumns columns;
-  MappedColumns mapped;
-};
-
-struct CapturedTable : MappedTable {
-  StreamedTable streamed;
-  OutboxTable outbox;     ///< Without its columns.
-  bool is_there = false;  ///< Otherwise it was dropped or has left, and `table` has only its last name.
-  bool has_joined = true;
-  bool had_rows = false;  ///< Before it joined.
-  std::string row_filter;
-
-  /// Only then are its columns read and mapped.
-  [[nodiscard]] bool is_read() const { return is_there && outbox.is_chosen; }
-};
-
-/// In the order of their numbers.
-using CapturedTables = std::vector<CapturedTable>;
-
 /// The capture as the catalog shows it.
 struct Capture {
   CapturedTables tables;
   Plugin plugin;
-  CaptureIdentity identity;
-  Lsn complete_from;  ///< The stream may lack events before this, because a gap was accepted there.
+  SlotRecord record;  ///< With the publication and the message prefix of the settings.
 };
+
+/// The slot's roster, with each table's name, ids and section, but not its columns. A slot without a record has the
+/// tables that it would be recorded with.
+[[nodiscard]] CapturedTables list_tables(PgConnection& sql, const CaptureConfig& config);
+
+/// Reads the columns of the chosen tables that are there. Each must fit the mapping.
+void map_tables(PgConnection& sql, const CaptureConfig& config, std::span<CapturedTable> tables);
+
+/// Both of these.
+[[nodiscard]] CapturedTables require_tables(PgConnection& sql, const CaptureConfig& config);
+
+[[nodiscard]] Error missing_table(const CaptureConfig& config, const TableName& name);
+
+/// The refusal of settings whose `object`, such as "table", is not the one in the slot's record.
+[[nodiscard]] Error set_up_otherwise(const std::string& slot, std::string_view object, const std::string& was,
+                                     const std::string& is);
+
+/// Throws if the settings select none of the tables of a slot that has some.
+void require_some_table(const CaptureConfig& config, const CapturedTables& tables);
+
+/// The OIDs of the tables that are there.
+[[nodiscard]] std::vector<Oid> oids_of(const CapturedTables& tables);
+
+[[nodiscard]] OutboxTables for_mapping(const CapturedTables& tables);
+
+/// One line for each way in which columns are mapped, which names its tables if messages do.
+[[nodiscard]] std::vector<std::string> describe_mappings(const CapturedTables& tables);
+
+/// "table a" if that is the only one there, or else "2 tables".
+[[nodiscard]] std::string describe_tables(const CapturedTables& tables);
+
+/// "table a", or "table a (and 2 more)".
+[[nodiscard]] std::string table_and_more(const std::string& first, std::size_t count);
+
+/// Tables that the settings select, and that `init` has not added to the slot.
+struct UnrelayedTables {
+  std::size_t count = 0;
+  std::optional<Error> warning;
+};
+
+[[nodiscard]] UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection,
+                                             const CapturedTables& tables);
+
+/// For a table that had rows before it joined.
+[[nodiscard]] std::string advise_backfill(const TableName& table);
 
 }  // namespace outbox

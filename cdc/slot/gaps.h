@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/bookkeeping.h"
+#include "cdc/slot/capture.h"
 
-// A break in the capture raises no error in PostgreSQL: the stream is merely empty while the slot moves on. So the
-// relay compares the capture with what it was.
+// PostgreSQL raises no error when rows bypass a slot: the stream is merely empty while the slot moves on. So the relay
+// compares the catalog with the slot's record. Everything that takes a connection blocks and throws Error.
 namespace outbox {
 
 /// The error for events that may have been missed, with the steps to recover.
@@ -15,11 +15,11 @@ namespace outbox {
 /// A whole `backfill` command, and how to narrow it. `flags` start with a space.
 [[nodiscard]] std::string suggest_backfill(const std::string& flags = "");
 
-/// How the capture differs from what it was; nothing if it does not.
-[[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const CaptureIdentity& expected);
+/// The cause of the gap when a slot's record has been dropped.
+[[nodiscard]] std::string describe_lost_record(const std::string& slot);
 
-/// The same, but a break that was written down counts even if it has been mended since.
-[[nodiscard]] std::optional<std::string> break_in(PgConnection& sql, const SlotRecord& record);
+/// What is no longer as the record says, if anything.
+[[nodiscard]] std::optional<std::string> find_gap(PgConnection& sql, const SlotRecord& record);
 
 /// Names a column that messages are built from, and that the table still has but the stream no longer carries.
 [[nodiscard]] std::optional<std::string> lost_column(PgConnection& sql, const Capture& expected);

@@ -7,7 +7,9 @@
 
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "cdc/slot/obstacles.h"
+#include "cdc/catalog/tables.h"
+#include "cdc/catalog/wal_sender.h"
+#include "cdc/record/slot_record.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -18,14 +20,6 @@ constexpr Bytes kLongestAdvance = mebibytes(1024);
 constexpr int kMostAdvancesAtOnce = 4;
 constexpr std::string_view kHistorySuffix = "_history";
 
-/// Whether `init` has set the slot up, or a relay has read it, as a live slot.
-bool is_live_slot(PgConnection& sql, const std::string& slot) {
-  return std::ranges::any_of(std::array{"slots", "positions"}, [&](const std::string& table) {
-    return has_bookkeeping(sql, table) &&
-           !sql.query("SELECT FROM outbox_relay." + table + " WHERE slot = $1", {slot}).empty();
-  });
-}
-
 }  // namespace
 
 std::string history_slot_name(const std::string& slot) {
@@ -35,7 +29,7 @@ std::string history_slot_name(const std::string& slot) {
 
 std::optional<Slot> find_history(PgConnection& sql, const std::string& slot) {
   auto history = find_slot(sql, history_slot_name(slot));
-  return history && history->in_this_database && !is_live_slot(sql, history->name) ? history : std::nullopt;
+  return history && history->in_this_database && !find_record(sql, history->name) ? history : std::nullopt;
 }
 
 bool history_reaches(PgConnection& sql, const std::string& slot, Lsn position) {
@@ -48,7 +42,7 @@ bool history_reaches(PgConnection& sql, const std::string& slot, Lsn position) {
 void require_not_a_history(PgConnection& sql, const std::string& slot) {
   if (!slot.ends_with(kHistorySuffix)) return;
   const auto owner = slot.substr(0, slot.size() - kHistorySuffix.size());
-  if (!find_history(sql, owner) || !(find_slot(sql, owner) || is_live_slot(sql, owner))) return;
+  if (!find_history(sql, owner) || !(find_slot(sql, owner) || find_record(sql, owner))) return;
   throw Error{Fault::config, fmt::format("slot {} keeps the history of slot {}, whose relay moves it", slot, owner),
               "give --slot another name"};
 }
@@ -71,8 +65,6 @@ void complete_new_history(PgConnection& sql, const Slot& live) {
   if (live.failover) enable_failover(sql, history_slot_name(live.name));  // a copy loses the flag
 }
 
-void mark_start_of_history(PgConnection& sql) { emit_marker(sql); }
-
 void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
   const auto history = find_history(sql, live.name);
   // Only `init` makes it: it retains WAL, which the administrator has to agree to.
@@ -85,7 +77,7 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
     drop_slot(sql, history->name);
     sql.query("SELECT " + copy_as_history_sql(live.name));
     complete_new_history(sql, live);
-    mark_start_of_history(sql);
+    emit_marker(sql);  // an LSN has no time, so `replay --since` needs a commit at the start of history
     log::warning("{}, so history starts afresh at LSN {}", history->describe_invalidation(), live.confirmed.str());
     return;
   }
@@ -120,15 +112,6 @@ std::optional<Error> risk_to_history(PgConnection& sql, Bytes size) {
                  fmt::format("upgrade to {}.{} or later", safe / 10000, safe % 10000)};
   }
   return std::nullopt;
-}
-
-Slot oldest_slot(PgConnection& sql, const std::string& slot) {
-  auto history = find_history(sql, slot);
-  if (!history || history->lost || history->confirmed == Lsn{}) return require_slot(sql, slot);
-  auto live = find_slot(sql, slot);
-  // The live slot is saved lazily, and the history slot at each advance.
-  const bool live_is_older = live && live->in_this_database && !live->lost && live->confirmed < history->confirmed;
-  return live_is_older ? *live : *history;
 }
 
 }  // namespace outbox

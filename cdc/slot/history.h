@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/requirements.h"
+#include "cdc/catalog/slots.h"
 
 // A slot cannot be rewound. History is a second slot that trails the live one; a replay reads a temporary copy of it.
 namespace outbox {
@@ -29,17 +29,10 @@ void require_not_a_history(PgConnection& sql, const std::string& slot);
 /// For a history slot that was just copied from `live`: gives it what a copy lacks. Throws Error.
 void complete_new_history(PgConnection& sql, const Slot& live);
 
-/// An LSN has no time, so `replay --since` needs a commit at the start of history. Throws Error.
-void mark_start_of_history(PgConnection& sql);
-
 /// Moves the history slot up to `size` behind `live`, or starts an invalidated one afresh. Throws Error.
 void keep_history(PgConnection& sql, const Slot& live, Bytes size);
 
 /// Why the server may not keep `size` of history, or not safely; nothing if it will.
 [[nodiscard]] std::optional<Error> risk_to_history(PgConnection& sql, Bytes size);
-
-/// The readable slot that reaches furthest back. After a server restart that can be the live one. Throws Error if
-/// there is none.
-[[nodiscard]] Slot oldest_slot(PgConnection& sql, const std::string& slot);
 
 }  // namespace outbox

@@ -6,9 +6,10 @@
 
 #include "base/suggestion.h"
 #include "base/text.h"
+#include "cdc/catalog/server_advice.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
-#include "cdc/slot/server_advice.h"
+#include "cdc/slot/history.h"
 
 namespace outbox {
 namespace {
@@ -39,6 +40,14 @@ std::optional<Error> objection_to_table(Plugin plugin, int server_version, const
                              cite(column), name),
                  "drop it and add it again with GENERATED ALWAYS AS (...) STORED, or map another column with --column"};
   }
+  // Its pgoutput does not notice that a table has become a partition, or has stopped being one.
+  if (server_version < 150000 &&
+      (table.table.partitioned || (table.table.is_partition && plugin == Plugin::pgoutput))) {
+    return Error{Fault::config,
+                 fmt::format("PostgreSQL 14 can leave out rows of table {}, which is {}", name,
+                             table.table.partitioned ? "partitioned" : "a partition"),
+                 "upgrade to PostgreSQL 15 or later, or use a plain table"};
+  }
   // It names each row by its partition, and new partitions would be filtered out.
   if (plugin == Plugin::wal2json && table.table.partitioned)
     return Error{Fault::config, "wal2json cannot follow partitioned table " + name, advise_pgoutput()};
@@ -58,13 +67,10 @@ std::optional<Error> objection_to_table(Plugin plugin, int server_version, const
   return std::nullopt;
 }
 
-/// pgoutput reports none of these faults: it just sends less. Whether it holds the tables of a roster is for
-/// break_in_roster() to say.
+/// pgoutput reports none of these faults: it just sends less.
 void require_publication(PgConnection& sql, Capture& capture) {
-  auto& identity = capture.identity;
-  const auto& name = identity.publication;
-  const auto sole = identity.has_several_tables() || capture.tables.empty() ? Table{} : capture.tables.front().table;
-  const auto publication = find_publication(sql, name, sole);
+  const auto& name = capture.record.publication;
+  const auto publication = find_publication(sql, name);
   const auto refuse = [&](const std::string& cause, const std::string& change) {
     throw Error{Fault::config, fmt::format("publication {} {}", cite(name), cause),
                 fmt::format("ALTER PUBLICATION {} {}", show_name(name), change)};
@@ -73,14 +79,19 @@ void require_publication(PgConnection& sql, Capture& capture) {
     throw Error{Fault::config, fmt::format("publication {} does not exist", cite(name)),
                 "name the one that was made for the slot with --publication"};
   }
-  if (!identity.has_several_tables()) identity.membership_oid = publication->membership;
   if (capture.tables.empty()) return;
   if (!publication->publishes_inserts) refuse("does not publish inserts", "SET (publish = 'insert')");
   const auto is_partitioned = [](const CapturedTable& table) { return table.table.partitioned; };
   if (!publication->via_root && std::ranges::any_of(capture.tables, is_partitioned))
     refuse("sends partitions under their own names", "SET (publish_via_partition_root = true)");
-  if (sole.oid != 0 && !publication->has_table)
-    refuse("does not hold table " + sole.name.str(), "ADD TABLE " + sole.name.str());
+  // A table that has joined is for find_gap() to judge, and one that joins later is published as it does.
+  if (!find_record(sql, capture.record.slot)) {
+    const auto published = published_tables(sql, name);
+    for (const auto& each : capture.tables) {
+      if (const auto table = each.table.name.str(); !published.contains(each.table.oid))
+        refuse("does not hold table " + table, "ADD TABLE " + table);
+    }
+  }
   if (const auto lost = find_lost_column(sql, capture)) {
     const auto table = lost->owner->table.name.str();
     refuse(fmt::format("leaves out column {} of table {}", cite(lost->name), table),
@@ -89,8 +100,7 @@ void require_publication(PgConnection& sql, Capture& capture) {
                : fmt::format("DROP TABLE {0}; ALTER PUBLICATION {1} ADD TABLE {0}", table, show_name(name)));
   }
   auto filters = row_filters(sql, name);
-  for (auto& table : capture.tables)
-    table.row_filter = sole.oid != 0 ? publication->row_filter : filters[table.table.oid];
+  for (auto& table : capture.tables) table.row_filter = filters[table.table.oid];
 }
 
 }  // namespace
@@ -118,7 +128,7 @@ void require_replication_role(PgConnection& sql) {
 Slot require_slot(PgConnection& sql, const std::string& name) {
   auto slot = find_slot(sql, name);
   const auto record = find_record(sql, name);
-  if (record && record->rows_when_prepared) {
+  if (record && record->rows_before_upgrade) {
     throw Error{
         Fault::config, fmt::format("slot {} is prepared for a major upgrade", name),
         fmt::format("after the upgrade, or to call it off, run {}", suggest("init" + flags_for_slot(sql, name)))};
@@ -132,7 +142,19 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
   }
   std::ignore = plugin_of(*slot);
   if (slot->lost) throw gap_error(slot->describe_invalidation());
+  // History is made after the record.
+  if (!record && find_history(sql, name)) throw gap_error(describe_lost_record(name));
   return *slot;
+}
+
+Slot oldest_slot(PgConnection& sql, const std::string& name) {
+  auto history = find_history(sql, name);
+  if (!history || history->lost || history->confirmed == Lsn{} || !find_record(sql, name))
+    return require_slot(sql, name);
+  auto live = find_slot(sql, name);
+  // The live slot is saved lazily, and the history slot at each advance.
+  const bool live_is_older = live && live->in_this_database && !live->lost && live->confirmed < history->confirmed;
+  return live_is_older ? *live : *history;
 }
 
 std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const CapturedTables& tables) {
@@ -161,28 +183,14 @@ std::optional<Error> plugin_refusal(Plugin plugin, const Error& error) {
                fmt::format("add {} to output_plugin_libraries in postgresql.conf and reload", name_of(plugin))};
 }
 
-void require_same_names(PgConnection& sql, const CaptureConfig& config, const CaptureIdentity& recorded) {
-  const auto refuse = [&](const std::string& object, const std::string& was, const std::string& is) {
-    throw Error{Fault::config,
-                fmt::format("slot {} was set up for {} {}, not {}", config.slot, object, cite(was), cite(is)),
-                fmt::format("correct --{0} or --slot; to change the slot's {0}, run {1}", object,
-                            suggest("init --accept-gap"))};
-  };
-  // Otherwise list_tables() compares the tables.
-  if (!recorded.has_several_tables() && !config.names_several()) {
-    auto wanted = config.sole_table().value_or(TableName{});
-    if (const auto found = config.tables.empty() ? std::nullopt : find_table(sql, wanted)) wanted = found->name;
-    const auto was = recorded.table_oid == 0 ? TableName{} : TableName::parse(recorded.table_name);
-    if (wanted.name != was.name || (!wanted.schema.empty() && wanted.schema != was.schema))
-      refuse("table", recorded.table_name, config.tables.empty() ? "" : wanted.str());
-  }
-  if (!recorded.publication.empty() && recorded.publication != config.publication) {
-    refuse("publication", recorded.publication, config.publication);
-  }
+void require_same_names(PgConnection& sql, const CaptureConfig& config, const SlotRecord& record) {
+  if (!record.names_tables && config.choice != TableChoice::every)
+    std::ignore = list_tables(sql, config.choosing(TableChoice::whole_slot));
+  if (!record.publication.empty() && record.publication != config.publication)
+    throw set_up_otherwise(config.slot, "publication", record.publication, config.publication);
   // A prefix can be added freely. Going without a recorded one would pass over its messages.
-  if (!recorded.message_prefix.empty() && recorded.message_prefix != config.message_prefix) {
-    refuse("message-prefix", recorded.message_prefix, config.message_prefix);
-  }
+  if (!record.message_prefix.empty() && record.message_prefix != config.message_prefix)
+    throw set_up_otherwise(config.slot, "message-prefix", record.message_prefix, config.message_prefix);
 }
 
 Capture empty_capture(PgConnection& sql, const std::string& publication, Plugin plugin) {
@@ -192,40 +200,40 @@ Capture empty_capture(PgConnection& sql, const std::string& publication, Plugin 
 }
 
 Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
-  Capture capture{require_tables(sql, config), plugin};
+  Capture capture{
+      require_tables(sql, config), plugin,
+      find_record(sql, config.slot).value_or(SlotRecord{.slot = config.slot, .names_tables = config.names_several()})};
   if (const auto objection = objection_to(plugin, sql, capture.tables)) throw Error{*objection};
-  auto& identity = capture.identity;
-  if (const auto record = find_record(sql, config.slot); record && record->capture.has_several_tables()) {
-    identity = record->capture;
-  } else if (config.names_several()) {
-    identity.table_name = kSeveralTables;
-  } else if (!capture.tables.empty()) {
-    const auto& table = capture.tables.front().table;
-    identity = {.table_name = table.name.str(),
-                .table_oid = table.oid,
-                .name_stamp = plugin == Plugin::wal2json ? table.name_stamp : ""};
-  }
-  identity.slot = config.slot;
-  identity.message_prefix = config.message_prefix;
-  identity.publication = plugin == Plugin::pgoutput ? config.publication : "";
+  capture.record.message_prefix = config.message_prefix;
+  capture.record.publication = plugin == Plugin::pgoutput ? config.publication : "";
   if (plugin == Plugin::pgoutput) require_publication(sql, capture);
   return capture;
 }
 
 Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
-  const auto record = find_record(sql, config.slot);
-  if (record) {
-    require_same_names(sql, config, record->capture);
-    if (const auto cause = break_in(sql, *record)) throw gap_error(*cause);
+  if (const auto record = find_record(sql, config.slot)) {
+    require_same_names(sql, config, *record);
+    if (!record->noticed_gap.empty()) throw gap_error(record->noticed_gap);
+    if (const auto cause = find_gap(sql, *record)) throw gap_error(*cause);
   }
-  auto capture = describe_capture(sql, config, plugin);
-  if (record) capture.complete_from = record->complete_from;
-  return capture;
+  return describe_capture(sql, config, plugin);
 }
 
-void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& slot,
-                            const std::string& readable_slot) {
-  if (const auto cause = audit_if_changed(sql, capture, slot, readable_slot)) throw gap_error(*cause);
+void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& readable_slot) {
+  if (const auto cause = audit_if_changed(sql, capture, readable_slot)) throw gap_error(*cause);
+}
+
+Inspection inspect_slot(PgConnection& sql, const CaptureConfig& config) {
+  auto slot = require_slot(sql, config.slot);
+  require_not_a_history(sql, slot.name);
+  require_free(slot);
+  auto capture = require_capture(sql, config, plugin_of(slot));
+  require_no_missed_rows(sql, capture, slot.name);
+  const auto check = require_unmoved(sql, slot, false);
+  if (check.verdict == PositionVerdict::resend)
+    throw Error{Fault::temporary, check.concern->cause(), "let a relay send those events again first"};
+  const auto settled = check.resume_point(slot.confirmed, config.message_prefix);
+  return {std::move(slot), std::move(capture), settled};
 }
 
 }  // namespace outbox

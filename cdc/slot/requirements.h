@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/bookkeeping.h"
-#include "cdc/slot/slots.h"
-#include "cdc/slot/tables.h"
+#include "cdc/catalog/slots.h"
+#include "cdc/slot/capture.h"
+#include "cdc/slot/position_check.h"
 
 // What has to be true before a slot is read. `run`, `check`, `init` and the other verbs all ask here, so they cannot
 // disagree. Everything blocks, and throws an Error that names the fix.
@@ -17,6 +17,9 @@ void require_replication_role(PgConnection& sql);
 /// The slot must exist, be valid and be one that the relay can read.
 [[nodiscard]] Slot require_slot(PgConnection& sql, const std::string& name);
 
+/// The readable slot that reaches furthest back: its history, or after a server restart perhaps itself.
+[[nodiscard]] Slot oldest_slot(PgConnection& sql, const std::string& name);
+
 /// Why `plugin` cannot serve one of the tables, whatever publication is made; nothing if it can serve all.
 [[nodiscard]] std::optional<Error> objection_to(Plugin plugin, PgConnection& sql, const CapturedTables& tables);
 
@@ -24,7 +27,7 @@ void require_replication_role(PgConnection& sql);
 [[nodiscard]] std::optional<Error> plugin_refusal(Plugin plugin, const Error& error);
 
 /// The record must be for the configured table, publication and message prefix, or the settings are wrong.
-void require_same_names(PgConnection& sql, const CaptureConfig& config, const CaptureIdentity& recorded);
+void require_same_names(PgConnection& sql, const CaptureConfig& config, const SlotRecord& record);
 
 /// A capture without any table, for reading the times of commits.
 [[nodiscard]] Capture empty_capture(PgConnection& sql, const std::string& publication, Plugin plugin);
@@ -36,7 +39,16 @@ void require_same_names(PgConnection& sql, const CaptureConfig& config, const Ca
 [[nodiscard]] Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin);
 
 /// For a capture that is as it was recorded, but may have been different in between. See audit_if_changed().
-void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& slot,
-                            const std::string& readable_slot);
+void require_no_missed_rows(PgConnection& sql, const Capture& capture, const std::string& readable_slot);
+
+/// A slot that is free, and that has passed every test for a gap.
+struct Inspection {
+  Slot slot;
+  Capture capture;
+  Position settled;
+};
+
+/// All of the above, for a verb that is about to move or drop the slot.
+[[nodiscard]] Inspection inspect_slot(PgConnection& sql, const CaptureConfig& config);
 
 }  // namespace outbox

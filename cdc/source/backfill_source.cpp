@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "cdc/slot/attachments.h"
+#include "cdc/record/catalog_version.h"
+#include "cdc/setup/apply.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
-#include "cdc/slot/position_record.h"
 #include "cdc/source/query_source.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
@@ -46,9 +46,10 @@ std::string select_rows(const MappedTable& table, const BackfillRequest& request
   // The rows of one transaction share a created_at. A serial id orders them; failing that, their place mostly does.
   const bool serial = layout[index_of(layout, table.mapped.id)].kind == ColumnKind::integer;
   // The count is for the progress bar. The sort reads every row before the first is sent anyway.
-  return fmt::format("SELECT {}, count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}", join(columns, ", "),
-                     table.table.name.sql(), request.condition.empty() ? "true" : parenthesised(request.condition),
-                     order_column + 1, serial ? quote_name(table.mapped.id) : "ctid");
+  return fmt::format("SELECT {}, pg_catalog.count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}",
+                     join(columns, ", "), table.table.name.sql(),
+                     request.condition.empty() ? "true" : parenthesised(request.condition), order_column + 1,
+                     serial ? quote_name(table.mapped.id) : "ctid");
 }
 
 }  // namespace
@@ -64,28 +65,27 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
   if (std::ranges::none_of(tables, &CapturedTable::is_read))
     throw Error{Fault::config, fmt::format("no table of slot {} that --table selects is there", slot_),
                 "check --table, or add a new table with init first"};
-  if (!tables.front().outbox.label.empty()) {
-    const auto unrelayed = find_unrelayed(*sql, Selection{*sql, config.tables}, oids_of(tables));
+  if (config.names_several()) {
+    const auto unrelayed = find_unrelayed(*sql, Selection{*sql, config.tables}, tables);
     if (unrelayed.warning) log::warning("{}, and repeat this command for it", unrelayed.warning->what());
   }
   std::vector<EventQuery> queries;
   for (const auto& table : tables) {
     if (table.is_read()) queries.push_back(query_for(table, ++table_count_));
   }
+  if (request_.take_over) ensure_record(*sql, config, require_slot(*sql, slot_));
   require_store(*sql, store, slot_, tables);
 
   if (request_.take_over) {
-    const auto live = require_slot(*sql, slot_);
-    require_not_a_history(*sql, slot_);
-    capture_ = require_capture(*sql, config, plugin_of(live));
-    capture_stamp_ = read_capture_stamp(*sql, capture_->identity);
-    require_no_missed_rows(*sql, *capture_, slot_, slot_);
-    // A running relay would send the same rows, and the slot could not be moved.
-    require_free(live);
-    snapshot_position_ = adopt_slot_snapshot(*sql, live);
+    // From before the audit, so that a change after it calls for another.
+    catalog_version_ = read_catalog_version(*sql, require_record(*sql, slot_));
+    auto inspection = inspect_slot(*sql, config);
+    capture_ = std::move(inspection.capture);
+    snapshot_position_ = adopt_slot_snapshot(*sql, inspection.slot);
   } else {
     sql->query("BEGIN READ ONLY");
   }
+  sql->query("SELECT " + sql->use_user_search_path_sql());  // for --where
   source_ = make_query_source(std::move(sql), std::move(queries), for_mapping(tables));
 }
 
@@ -142,11 +142,10 @@ void Backfill::record_take_over(PgConnection& sql) const {
                                    decoder_config(sql, *capture_),
                                    StreamRange{.start = snapshot_position_}};
   const int sender = holder->sender_pid();
-  PositionWriter writer{{sql.server(), slot_, sender, slot.failover, false, capture_->identity, capture_stamp_,
-                         [&](PgConnection& connection) {
-                           announce_attachments(connection, *capture_);
-                           if (const auto cause = audit(connection, *capture_, slot_)) throw gap_error(*cause);
-                         }}};
+  PositionWriter writer{
+      {sql.server(), capture_->record, sender, slot.failover, false, catalog_version_, [&](PgConnection& connection) {
+         if (const auto cause = audit(connection, *capture_, slot_)) throw gap_error(*cause);
+       }}};
   const auto deadline = Clock::now() + sql.timeout();
   for (auto written = writer.write({snapshot_position_}); written.reportable < snapshot_position_;
        written = writer.write({snapshot_position_})) {
@@ -163,7 +162,7 @@ Lsn Backfill::advance_slot() {
   // Ends the snapshot.
   source_.reset();
   PgConnection sql{address_};
-  if (records_positions(sql)) record_take_over(sql);
+  record_take_over(sql);
   sql.query(
       // greatest(), because a slot cannot go back, and a relay may have moved it further meanwhile.
       "SELECT pg_replication_slot_advance(slot_name, greatest($2, confirmed_flush_lsn)) FROM pg_replication_slots "

@@ -57,7 +57,7 @@ class Backfill {
   std::optional<std::string> passed_value_;
   Lsn snapshot_position_;  ///< This and the next two are for take_over.
   std::optional<Capture> capture_;
-  std::string capture_stamp_;
+  std::string catalog_version_;
 };
 
 }  // namespace outbox

@@ -1,6 +1,6 @@
 #include "cdc/source/catalog_guard.h"
 
-#include "cdc/slot/audit.h"
+#include "cdc/catalog/transactions.h"
 
 namespace outbox {
 

@@ -12,10 +12,8 @@
 namespace outbox {
 
 /// Makes an event wait until the catalog has been verified at a moment when its transaction was visible. One look
-/// covers a whole backlog. No call blocks. Two kinds of stream need that:
-/// - wal2json gives only the name of a row's table. If, in a slot with several tables, that name had passed to another
-///   one, the row would go out with the first one's ids.
-/// - PostgreSQL 14 can overlook that a partition has come or gone. See cdc/slot/attachments.h.
+/// covers a whole backlog. No call blocks. wal2json needs that where ids name their table, since it gives only the name
+/// of a row's table: if that had passed to another one, the row would go out with the first one's ids.
 class CatalogGuard {
  public:
   /// `verify` throws if the stream is not to be trusted. Without `awaits_commits`, a transaction that is not visible

@@ -3,24 +3,23 @@
 #include <atomic>
 
 #include "base/text.h"
-#include "cdc/slot/attachments.h"
+#include "cdc/catalog/timelines.h"
+#include "cdc/setup/apply.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
-#include "cdc/slot/roster.h"
-#include "cdc/slot/standing.h"
-#include "cdc/slot/timelines.h"
-#include "cdc/slot/warnings.h"
+#include "cdc/source/chores.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
-#include "cdc/source/upkeep.h"
-#include "cdc/store/shelf.h"
+#include "cdc/warnings/warnings.h"
 #include "telemetry/log.h"
 
 namespace outbox {
 namespace {
 
+/// With more tables than this, looking at them all every time would be most of an idle relay's or a standby's cost.
+constexpr std::size_t kFewTables = 25;
 constexpr Duration kTestsOfAStandby = 1min;
 constexpr int kChecksBetweenTables = 6;
 constexpr int kChecksBetweenColumns = 12;
@@ -33,26 +32,26 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
   SessionParts open(PgConnection& sql, const std::set<Oid>& types) {
     require_logical_wal(sql);
+    require_not_a_history(sql, config_.capture.slot);
     const auto found = require_slot(sql, config_.capture.slot);
-    require_not_a_history(sql, found.name);
     if (is_still_standing_by(found)) require_free(found);
+    if (streamed_) verify(sql, found, *streamed_);
+    ensure_record(sql, config_.capture, found);
     const auto horizon = roster_horizon(sql, found.name);
-    const auto shared = std::make_shared<const Capture>(require_unbroken_capture(sql, found));
+    if (const auto cause = find_gap(sql, require_record(sql, found.name))) note_gap(sql, found.name, *cause);
+    const auto shared = std::make_shared<const Capture>(require_capture(sql, config_.capture, plugin_of(found)));
     const auto& capture = *shared;
-    const bool has_several = capture.identity.has_several_tables();
-    if (config_.on_identified)
-      config_.on_identified({found.name, has_several ? "several" : capture.identity.table_name, found.plugin});
+    if (config_.on_identified) config_.on_identified({found.name, subject_of(capture), found.plugin});
     tables_ = with_first_layouts(for_mapping(capture.tables), tables_);
-    require_store(sql, config_.store, found.name, capture.tables);
+    require_cleanup(sql, config_.store.cleanup, capture.tables);
     if (config_.drain && !barrier_) barrier_ = emit_marker(sql);
     // A standby is tested as fully as the active relay, so that a takeover does not fail on something known now.
     if (found.holder_pid != 0 && !may_replicate_) require_replication_role(sql);
     may_replicate_ = true;
-    tested_until_ = has_several ? Clock::now() + kTestsOfAStandby : Instant{};
+    tested_until_ = capture.tables.size() > kFewTables ? Clock::now() + kTestsOfAStandby : Instant{};
     require_free(found);
-    const auto partitions = overlooks_attachments(sql, capture) ? read_partitions(sql, capture.identity) : "";
     // Before the slot is taken: this can take long, and the server ends a stream that is silent.
-    const auto stamp = audited_stamp(sql, capture);
+    audit_at_start(sql, capture);
 
     StreamRange range{.start = found.confirmed};
     if (barrier_) range.end = *barrier_;
@@ -64,44 +63,36 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.reader->pause_at_new_tables(found.name, horizon);
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
-    const bool records = records_positions(sql);
     // They are retried whatever the policies are by now.
-    parts.has_deferred_events = find_record(sql, slot.name).value_or(SlotRecord{}).has_deferred_events;
-    if (parts.has_deferred_events) require_shelf(sql, Shelf::deferred, slot.name);
-    parts.reader->resume(slot.confirmed, {});
-    if (parts.origin) parts.origin->resume = {slot.confirmed};
-    if (records) resume_from_record(sql, slot, shared, stamp, types, parts);
+    parts.has_deferred_events =
+        !sql.query("SELECT FROM outbox_relay.deferred WHERE slot = $1 LIMIT 1", {slot.name}).empty();
+    resume_from_record(sql, slot, shared, types, parts);
 
-    log::info("streaming from slot {} ({}) at confirmed LSN {}{}", slot.name, slot.plugin, slot.confirmed.str(),
-              describe_tables(capture));
+    log::info("streaming from slot {} ({}) at confirmed LSN {}, {}", slot.name, slot.plugin, slot.confirmed.str(),
+              describe_tables(capture.tables));
     if (!streamed_) announce(sql, slot, capture);
     take_on_tables(slot, capture, parts);
-    if (has_several && capture.plugin == Plugin::wal2json) guard_names(sql, shared, parts);
-    if (overlooks_attachments(sql, capture)) guard_partitions(sql, capture.identity, stamp, partitions, parts);
+    if (capture.record.names_tables && capture.plugin == Plugin::wal2json) guard_names(sql, capture.record, parts);
     streamed_ = shared;
     last_good_ = slot.confirmed;
 
-    add_periodic_work(shared, records, parts);
+    add_periodic_work(shared, parts);
     return parts;
   }
 
  private:
-  void add_periodic_work(const std::shared_ptr<const Capture>& shared, bool records, SessionParts& parts) {
-    parts.verify = [self = shared_from_this(), shared, records, checks = std::make_shared<int>()](
+  void add_periodic_work(const std::shared_ptr<const Capture>& shared, SessionParts& parts) {
+    parts.verify = [self = shared_from_this(), shared, checks = std::make_shared<int>()](
                        PgConnection& connection, const Slot& current, bool is_thorough) {
-      // Looking at hundreds of tables at every check would be most of an idle relay's cost. No position is recorded
-      // past a change that alters their stamp in any case.
-      const int check = is_thorough || !shared->identity.has_several_tables() ? 0 : (*checks)++;
+      // No position is recorded past a change of the catalog version in any case.
+      const int check = is_thorough || shared->tables.size() <= kFewTables ? 0 : (*checks)++;
       if (check % kChecksBetweenTables == 0)
         self->verify(connection, current, *shared, check % kChecksBetweenColumns == 0);
-      if (records_positions(connection) != records)
-        throw Error{Fault::outdated,
-                    records ? "table outbox_relay.positions is gone" : "table outbox_relay.positions is new"};
     };
-    parts.upkeep = [upkeep = std::make_shared<Upkeep>(config_.capture, shared, config_.store.cleanup, config_.history,
+    parts.chores = [chores = std::make_shared<Chores>(config_.capture, shared, config_.store.cleanup, config_.history,
                                                       config_.observer)](PgConnection& connection, const Slot& current,
                                                                          const Stall& stall) {
-      upkeep->perform(connection, current, stall);
+      chores->perform(connection, current, stall);
     };
   }
 
@@ -121,56 +112,32 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     }
   }
 
-  void guard_names(PgConnection& sql, const std::shared_ptr<const Capture>& capture, SessionParts& parts) {
-    const auto verify_names = [self = shared_from_this(), capture](PgConnection& connection) {
-      if (const auto cause = break_in(connection, capture->identity)) self->stop_at_break(connection, *cause);
+  void guard_names(PgConnection& sql, const SlotRecord& record, SessionParts& parts) {
+    const auto verify_names = [self = shared_from_this(), record](PgConnection& connection) {
+      if (const auto cause = find_gap(connection, record)) self->stop_at_change(connection, *cause);
     };
     parts.catalog_guard.emplace(sql.server(), verify_names, !counts_as_synchronous_standby(sql));
   }
 
-  /// See attachments.h. `stamp` and `partitions` are from before the server was made to decide again.
-  static void guard_partitions(PgConnection& sql, const CaptureIdentity& capture, const std::string& stamp,
-                               const std::string& partitions, SessionParts& parts) {
-    const auto verify_partitions = [capture, stamp, partitions](PgConnection& connection) {
-      if (read_partitions(connection, capture) != partitions || read_capture_stamp(connection, capture) != stamp)
-        throw changed_partitions();
-    };
-    parts.catalog_guard.emplace(sql.server(), verify_partitions, !counts_as_synchronous_standby(sql));
-    parts.guards_checkpoints = true;
+  static std::string subject_of(const Capture& capture) {
+    if (capture.record.names_tables) return "several";
+    return capture.tables.empty() ? "" : capture.tables.front().table.name.str();
   }
 
-  static Error changed_partitions() {
-    return {Fault::outdated, "the partitions or the publication have changed, which PostgreSQL 14 may overlook"};
-  }
-
-  static std::string describe_tables(const Capture& capture) {
-    if (capture.identity.has_several_tables()) return ", " + count_tables(capture.tables);
-    return capture.tables.empty() ? "" : ", table " + capture.identity.table_name;
-  }
-
-  /// The stamp under which no row was found to be left out. Empty if there is no free slot for an audit: delivery need
-  /// not wait for one, since the position is not recorded until an audit has passed. Where attachments are
-  /// overlooked it does wait, since a later audit would not start where the stream did.
-  std::string audited_stamp(PgConnection& sql, const Capture& capture) const {
-    auto stamp = read_capture_stamp(sql, capture.identity);
-    announce_attachments(sql, capture);
-    try {
-      const auto& slot = config_.capture.slot;
-      if (const auto cause = audit_if_changed(sql, capture, slot, slot)) stop_at_gap(sql, *cause);
-    } catch (const Error& error) {
-      if (error.sqlstate() != "53400" || overlooks_attachments(sql, capture)) throw;
-      stamp.clear();
-    }
-    return stamp;
+  /// Delivery need not wait for a free slot to audit with, since no position is recorded until an audit has passed.
+  void audit_at_start(PgConnection& sql, const Capture& capture) const try {
+    if (const auto cause = audit_if_changed(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
+  } catch (const Error& error) {
+    if (error.sqlstate() != "53400") throw;
   }
 
   /// Throws a gap if the slot was moved.
   void resume_from_record(PgConnection& sql, const Slot& slot, const std::shared_ptr<const Capture>& shared,
-                          const std::string& stamp, const std::set<Oid>& types, SessionParts& parts) {
+                          const std::set<Oid>& types, SessionParts& parts) {
     const auto& capture = *shared;
-    const auto comparison = require_unmoved(sql, slot, config_.store.sets_aside());
-    if (comparison.concern) log::warning("{}", comparison.concern->what());
-    const auto resume = comparison.resume_point(slot.confirmed, capture.identity);
+    const auto check = require_unmoved(sql, slot, config_.store.sets_aside);
+    if (check.concern) log::warning("{}", check.concern->what());
+    const auto resume = check.resume_point(slot.confirmed, capture.record.message_prefix);
     parts.reader->resume(slot.confirmed, resume);
     if (parts.origin) parts.origin->resume = resume;
     if (resume.lsn > slot.confirmed || resume.is_inside_transaction()) {
@@ -179,7 +146,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
                     ? fmt::format(", after {} events of the next transaction", resume.latest.events)
                     : "");
     }
-    if (comparison.standing == Standing::resend) {
+    if (check.verdict == PositionVerdict::resend) {
       SlotCopy copy{sql, history_slot_name(slot.name)};
       if (copy.position > resume.lsn) throw Error{Fault::temporary, "history has just been moved"};
       parts.catch_up = std::make_unique<SlotReader>(
@@ -189,52 +156,38 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
     RecordPacer::Start pace{resume, slot.confirmed, std::min<Duration>(check_interval_, 1s)};
     // `check` warns of this, but the application's commits must not wait a minute for it.
-    const bool holds_commits = counts_as_synchronous_standby(sql);
-    if (holds_commits) pace.after_much_wal = pace.after_little_wal = {};
+    if (counts_as_synchronous_standby(sql)) pace.after_much_wal = pace.after_little_wal = {};
     parts.pacer.emplace(pace);
-    // The audit above could not see transactions that are still open, so a new stamp is not yet known to be good.
-    const auto& record = comparison.record;
+    // The audit at the start could not see transactions that were still open, so only the recorded version is good.
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
-        sql.server(), slot.name, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside(),
-        capture.identity, record ? record->capture_stamp.value_or(stamp) : stamp,
-        [self = shared_from_this(), shared, stamp](PgConnection& connection) {
-          self->examine(connection, *shared, stamp);
-        },
-        overlooks_attachments(sql, capture) && !holds_commits ? std::optional{stamp} : std::nullopt});
+        sql.server(), capture.record, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside,
+        check.record.value_or(PositionRecord{}).catalog_version,
+        [self = shared_from_this(), shared](PgConnection& connection) { self->examine(connection, *shared); }});
   }
 
-  /// Before a position is recorded under a new stamp.
-  void examine(PgConnection& sql, const Capture& capture, const std::string& opening_stamp) {
+  /// Before a position is recorded under a new catalog version.
+  void examine(PgConnection& sql, const Capture& capture) {
     verify(sql, require_slot(sql, config_.capture.slot), capture);
-    if (overlooks_attachments(sql, capture) && read_capture_stamp(sql, capture.identity) != opening_stamp)
-      throw changed_partitions();
     if (const auto cause = audit(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
-  }
-
-  /// Compares with our own last stream too, since a slot that `init` did not make has no record.
-  Capture require_unbroken_capture(PgConnection& sql, const Slot& slot) {
-    if (streamed_) verify(sql, slot, *streamed_);
-    if (const auto record = find_record(sql, slot.name)) {
-      if (const auto cause = break_in(sql, record->capture)) note_break(sql, slot.name, *cause);
-    }
-    return require_capture(sql, config_.capture, plugin_of(slot));
   }
 
   /// `slot` was read before this call, so whatever it has confirmed came through an unbroken capture.
   void verify(PgConnection& sql, const Slot& slot, const Capture& expected, bool reads_columns = true) {
-    auto cause = break_in(sql, expected.identity);
+    const auto record = find_record(sql, slot.name);
+    if (!record) throw gap_error(describe_lost_record(slot.name));
+    auto cause = find_gap(sql, *record);
     if (!cause && reads_columns) cause = lost_column(sql, expected);
-    if (cause) stop_at_break(sql, *cause);
+    if (cause) stop_at_change(sql, *cause);
     last_good_ = slot.confirmed;
   }
 
-  [[noreturn]] void stop_at_break(PgConnection& sql, const std::string& cause) const {
+  [[noreturn]] void stop_at_change(PgConnection& sql, const std::string& cause) const {
     stop_at_gap(sql,
                 fmt::format("{} after LSN {}, the last position known to be good", cause, last_good_.load().str()));
   }
 
   [[noreturn]] void stop_at_gap(PgConnection& sql, const std::string& cause) const {
-    note_break(sql, config_.capture.slot, cause);
+    note_gap(sql, config_.capture.slot, cause);
     throw gap_error(cause);
   }
 
@@ -252,7 +205,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (const auto risk = risk_to_ids(capture)) log::warning("{}", risk->what());
     auto findings = table_warnings(sql, capture.tables);
     add_unrelayed(sql, wanted, capture, findings);
-    std::erase_if(findings, [](const Finding& finding) { return finding.check == "new_tables"; });  // see Upkeep
+    std::erase_if(findings, [](const Finding& finding) { return finding.check == "new_tables"; });  // see Chores
     add_warnings(sql, wanted, &slot, config_.history, findings);
     log_warnings(findings);
   }

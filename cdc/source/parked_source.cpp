@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/suggestion.h"
-#include "cdc/slot/tables.h"
+#include "cdc/slot/capture.h"
 #include "cdc/source/query_source.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -27,10 +27,12 @@ bool read_from_outbox(const PostgresAddress& address, const CaptureConfig& captu
   const auto& layout = *event.row.layout;
   const auto id = static_cast<std::size_t>(std::ranges::find(layout, table.mapped.id, &Column::name) - layout.begin());
   if (id == layout.size() || !event.row.values[id]) return false;
+  const auto key = find_key(sql, table.table, table.mapped.id);
   for (const auto column : columns) {
-    const auto found = sql.query(fmt::format("SELECT {} FROM {} WHERE {} = $1 LIMIT 2", quote_name(layout[column].name),
-                                             table.table.name.sql(), quote_name(table.mapped.id)),
-                                 {*event.row.values[id]});
+    const auto found = sql.query(
+        fmt::format("SELECT {} FROM {} WHERE {} {} $1 LIMIT 2", quote_name(layout[column].name), table.table.name.sql(),
+                    quote_name(table.mapped.id), key.empty() ? "=" : key.front().equals),
+        {*event.row.values[id]});
     if (found.size() != 1 || !found.value(0)) return false;
     event.row.values[column] = to_row_value(layout[column].kind, *found.value(0));
   }
@@ -40,7 +42,7 @@ bool read_from_outbox(const PostgresAddress& address, const CaptureConfig& captu
 /// The event becomes an invalid one, so its entry stays and the others go on.
 void give_up_on_reference(Event& event) {
   const auto lsn = event.transaction ? event.transaction->commit_lsn.str() : "";
-  log::warning("parked entry {} was too large to copy, and its outbox row cannot be found{}", event.shelved->entry,
+  log::warning("parked entry {} was too large to copy, and its outbox row cannot be found{}", event.set_aside->entry,
                lsn.empty() ? ""
                            : "; while history has it, send it with " +
                                  suggest(fmt::format("replay --from-lsn {0} --to-lsn {0}", lsn)));
@@ -49,15 +51,16 @@ void give_up_on_reference(Event& event) {
 
 }  // namespace
 
-std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture, Shelf shelf,
-                                           std::span<const std::int64_t> entries, OutboxTables tables) {
+std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture,
+                                           SetAsideKind kind, std::span<const std::int64_t> entries,
+                                           OutboxTables tables) {
   const auto to_event = [=](const Result& result) {
     std::vector<std::size_t> references;
-    auto event = shelved_event(shelf, result, 0, references);
+    auto event = set_aside_event(kind, result, 0, references);
     if (!references.empty() && !read_from_outbox(address, capture, references, event)) give_up_on_reference(event);
     return event;
   };
-  const auto query = select_events_sql(shelf, "entry = ANY (" + quote_text(array_literal(entries)) + ")");
+  const auto query = select_events_sql(kind, "entry = ANY (" + quote_text(array_literal(entries)) + ")");
   return make_query_source(std::make_unique<PgConnection>(address), {{query, to_event}}, std::move(tables));
 }
 

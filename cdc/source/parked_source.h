@@ -13,7 +13,7 @@ namespace outbox {
 /// park is read from its row in the outbox table, which blocks.
 /// Blocks until the query is under way; throws Error.
 [[nodiscard]] std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture,
-                                                         Shelf shelf, std::span<const std::int64_t> entries,
+                                                         SetAsideKind kind, std::span<const std::int64_t> entries,
                                                          OutboxTables tables);
 
 }  // namespace outbox

@@ -44,7 +44,7 @@ class QuerySource final : public Source {
   }
 
   [[nodiscard]] bool mid_transaction() const override { return false; }
-  [[nodiscard]] std::string trouble() const override { return {}; }
+  [[nodiscard]] std::string stall_cause() const override { return {}; }
   [[nodiscard]] const OutboxTables& tables() const override { return tables_; }
   std::optional<Lsn> close(Instant, const Position&, Instant, Wait&) override { return Lsn{}; }
 

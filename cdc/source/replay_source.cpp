@@ -2,11 +2,7 @@
 
 #include <algorithm>
 
-#include "cdc/slot/attachments.h"
-#include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
-#include "cdc/slot/history.h"
-#include "cdc/slot/roster.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
 #include "telemetry/log.h"
@@ -27,10 +23,7 @@ std::optional<Timestamp> resolve(const std::optional<Moment>& moment, Timestamp 
 
 void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, ReplayPlan& plan) {
   if (request.follows) {
-    plan.start = sql.query(
-                        "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE "
-                        "pg_current_wal_insert_lsn() END AS lsn")
-                     .lsn("lsn");
+    plan.start = sql.query("SELECT pg_current_wal_insert_lsn() AS lsn").lsn("lsn");
     plan.end = StreamRange{}.end;
     return;
   }
@@ -67,16 +60,11 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   const auto is_left_out = [](const CapturedTable& table) { return table.is_there && !table.outbox.is_chosen; };
   if (const auto count = std::ranges::count_if(capture.tables, is_left_out); count > 0 && !plan.resolved)
     log::info("--table leaves out {} of the slot's tables", count);
-  require_no_missed_rows(sql, capture, config.slot, original.name);
-  // The relay's own stream may have begun later, and so have had rows that this one overlooks.
-  if (!request.follows && !plan.resolved && has_attachments(sql, capture)) {
-    if (const auto cause = audit(sql, capture, original.name))
-      log::warning("this replay may leave out events, which backfill can send: {}", *cause);
-  }
+  require_no_missed_rows(sql, capture, original.name);
   require_store(sql, store, config.slot, capture.tables);
   SlotCopy copy{sql, original.name};
   // History may have advanced since it was looked at, so only the copy's own position counts.
-  const auto earliest = std::max(copy.position, capture.complete_from);
+  const auto earliest = std::max(copy.position, capture.record.complete_from);
   // A stream that is reopened for a new type keeps its range.
   if (!plan.resolved) plan_replay(sql, request, earliest, plan);
   if (request.follows && plan.start < earliest) {
@@ -104,8 +92,9 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
     log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
   }
   return {std::move(reader), copy.name, for_mapping(capture.tables),
-          [identity = capture.identity](PgConnection& connection, const Slot&, bool) {
-            if (const auto cause = break_in(connection, identity)) throw gap_error(*cause);
+          [slot = config.slot](PgConnection& connection, const Slot&, bool) {
+            const auto record = find_record(connection, slot);
+            if (const auto cause = record ? find_gap(connection, *record) : std::nullopt) throw gap_error(*cause);
           }};
 }
 

@@ -3,20 +3,13 @@
 #include <algorithm>
 
 namespace outbox {
-namespace {
-
-constexpr Duration kTurnWhilePaused = 50ms;
-
-}  // namespace
-
 SourceItem Session::next() {
-  if (withheld_ && (outdated_ || doubted_transaction())) return NothingYet{};
+  if (withheld_ && doubted_transaction()) return NothingYet{};
   auto item = take_next();
   if (!is_trusted(item)) {
     withheld_ = std::move(item);
     item = NothingYet{};
   }
-  if (const auto* checkpoint = std::get_if<Checkpoint>(&item)) checkpoint_ = checkpoint->lsn;
   return item;
 }
 
@@ -36,23 +29,10 @@ SourceItem Session::next_from_history() {
 }
 
 bool Session::is_trusted(const SourceItem& item) {
-  if (parts_.catalog_guard) return is_admitted(item);
   const auto* event = std::get_if<Event>(&item);
-  return event == nullptr || !event->from_table || parts_.needed_columns.empty() || has_needed_columns(event->row);
-}
-
-// A logical message waits too: a row that is left out before it would change its place in the transaction.
-bool Session::is_admitted(const SourceItem& item) {
-  const auto xid = current_reader().latest_xid();
-  const bool is_guarded =
-      std::holds_alternative<Event>(item) || (parts_.guards_checkpoints && std::holds_alternative<Checkpoint>(item));
-  try {
-    return !is_guarded || !xid || parts_.catalog_guard->admits(*xid);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::outdated) throw;
-    outdated_ = error;
-    return false;
-  }
+  if (event == nullptr) return true;
+  if (parts_.catalog_guard) return parts_.catalog_guard->admits(event->transaction->xid);
+  return !event->from_table || parts_.needed_columns.empty() || has_needed_columns(event->row);
 }
 
 // In the stream, a column that a new column list leaves out looks just like one that was dropped or not yet added.
@@ -90,13 +70,13 @@ Lsn Session::record(Instant now, const Position& settled) {
 void Session::report(Instant now, const Position& settled) {
   if (parts_.catch_up) parts_.catch_up->report(now, {});  // only a sign of life
   // A new stream repeats what is unsettled or unrecorded, so one that has paused first waits until nothing is.
-  const auto paused_after = outdated_ ? checkpoint_ : parts_.reader->paused_after();
+  const auto paused_after = parts_.reader->paused_after();
   const bool is_done = paused_after && settled.lsn >= *paused_after;
   if (is_done && parts_.pacer) parts_.pacer->hurry();
   const auto position = record(now, settled);
   if (!is_done || (parts_.pacer && !parts_.pacer->has_finished())) return parts_.reader->report(now, position);
   parts_.reader->report_now(now, position);
-  throw outdated_.value_or(Error{Fault::outdated, "the slot's tables have changed"});
+  throw Error{Fault::outdated, "the slot's tables have changed"};
 }
 
 bool Session::report_finally(Instant now, const Position& settled) {
@@ -110,8 +90,7 @@ bool Session::report_finally(Instant now, const Position& settled) {
 void Session::watch(Wait& wait, bool wants_more) const {
   if (parts_.pacer) parts_.pacer->watch(wait);
   const bool is_looking = parts_.catalog_guard && parts_.catalog_guard->is_looking();
-  const bool reads = wants_more && !outdated_ && !doubted_transaction() && !is_looking;
-  if (outdated_) wait.until(Clock::now() + kTurnWhilePaused);
+  const bool reads = wants_more && !doubted_transaction() && !is_looking;
   if (reads && withheld_) wait.not_at_all();
   if (parts_.catch_up) parts_.catch_up->watch(wait, reads);
   parts_.reader->watch(wait, reads && !parts_.catch_up);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/job.h"
-#include "cdc/slot/slots.h"
-#include "cdc/slot/stall_record.h"
+#include "cdc/catalog/slots.h"
+#include "cdc/record/stall_record.h"
 #include "cdc/source/catalog_guard.h"
 #include "cdc/source/slot_reader.h"
 #include "cdc/store/position_writer.h"
@@ -25,7 +25,7 @@ struct SessionParts {
   /// It is told whether it must leave nothing for a later round, as when a row is withheld or the relay stops.
   std::function<void(PgConnection&, const Slot&, bool)> verify;
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
-  std::function<void(PgConnection&, const Slot&, const Stall&)> upkeep;
+  std::function<void(PgConnection&, const Slot&, const Stall&)> chores;
 
   bool has_deferred_events = false;
   std::optional<Origin> origin;
@@ -33,10 +33,9 @@ struct SessionParts {
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.
   std::map<TableNumber, std::vector<std::string>> needed_columns;
   std::optional<CatalogGuard> catalog_guard;  ///< Only where there are no column lists.
-  bool guards_checkpoints = false;            ///< Then the guard also hears of the transactions that have no events.
   /// Events from history that come before those of `reader`, which starts where this one ends.
   std::unique_ptr<SlotReader> catch_up;
-  /// Both are set if the position is recorded before it is reported.
+  /// Both are set for the live slot, whose position is recorded before it is reported.
   std::optional<RecordPacer> pacer;
   std::shared_ptr<PositionWriter> writer;
 };
@@ -74,7 +73,6 @@ class Session {
   [[nodiscard]] SourceItem take_next();
   [[nodiscard]] SourceItem next_from_history();
   [[nodiscard]] bool is_trusted(const SourceItem& item);
-  [[nodiscard]] bool is_admitted(const SourceItem& item);
   [[nodiscard]] bool has_needed_columns(const Row& row);
   /// Gives the position that the slot may hear.
   [[nodiscard]] Lsn record(Instant now, const Position& settled);
@@ -82,8 +80,6 @@ class Session {
   SessionParts parts_;
   Job<RecordPacer::Written> writing_;
   std::optional<SourceItem> withheld_;
-  Lsn checkpoint_;                 ///< The last that was handed out.
-  std::optional<Error> outdated_;  ///< Why the guard has paused the stream.
   std::unordered_map<TableNumber, std::shared_ptr<const Layout>> trusted_layouts_;
 };
 

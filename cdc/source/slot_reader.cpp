@@ -34,10 +34,10 @@ std::string beyond_history() {
 }
 
 DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types) {
-  DecoderConfig config{.publication = capture.identity.publication,
-                       .message_prefix = capture.identity.message_prefix,
+  DecoderConfig config{.publication = capture.record.publication,
+                       .message_prefix = capture.record.message_prefix,
                        .types = read_types(sql, oids_of(capture.tables), types),
-                       .follows_names = !capture.identity.has_several_tables()};
+                       .follows_names = !capture.record.names_tables};
   for (const auto& table : capture.tables) config.tables.push_back(table.streamed);
   return config;
 }
@@ -177,7 +177,6 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   exhausted_ = transaction.commit_lsn >= range_.end;
   if (exhausted_) return std::nullopt;
   transaction_ = transaction;
-  latest_xid_ = transaction.xid;
   ordinal_ = 0;
   events_by_table_.clear();
   const auto& settled = range_.settled;

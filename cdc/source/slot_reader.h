@@ -64,8 +64,6 @@ class SlotReader {
   [[nodiscard]] Lsn received() const { return received_; }
 
   [[nodiscard]] bool mid_transaction() const { return transaction_.has_value(); }
-  /// Of the transaction that began last, whether or not it had events.
-  [[nodiscard]] std::optional<std::uint32_t> latest_xid() const { return latest_xid_; }
   [[nodiscard]] Lsn reported() const { return settled_; }
   [[nodiscard]] Lsn end() const { return range_.end; }
   [[nodiscard]] bool exhausted() const { return exhausted_; }
@@ -88,7 +86,6 @@ class SlotReader {
   Duration report_interval_{};
 
   std::optional<Transaction> transaction_;
-  std::optional<std::uint32_t> latest_xid_;
   std::uint64_t ordinal_ = 0;
   std::uint64_t first_unsettled_ = 0;                     ///< The ordinal, in this transaction.
   std::map<TableNumber, std::uint64_t> events_by_table_;  ///< In this transaction so far.

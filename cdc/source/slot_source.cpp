@@ -38,8 +38,8 @@ class SlotSource final : public Source {
     return supervisor_.state() == State::closed ? std::optional{reported_} : std::nullopt;
   }
 
-  void hear_of(const std::string& trouble, const std::string& held_id, Instant now) override {
-    if (watch_) watch_->notice.hear(trouble, held_id, now);
+  void hear_of(const std::string& cause, const std::string& held_id, Instant now) override {
+    if (watch_) watch_->notice.hear(cause, held_id, now);
   }
 
   void watch(Wait& wait, bool wants_more) const override {
@@ -58,8 +58,8 @@ class SlotSource final : public Source {
   [[nodiscard]] bool has_deferred_events() const override { return session_ && session_->parts().has_deferred_events; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
-  [[nodiscard]] std::string trouble() const override {
-    return watch_ && !watch_->stall.trouble().empty() ? watch_->stall.trouble() : supervisor_.trouble();
+  [[nodiscard]] std::string stall_cause() const override {
+    return watch_ && !watch_->stall.stall_cause().empty() ? watch_->stall.stall_cause() : supervisor_.stall_cause();
   }
 
  private:
@@ -179,9 +179,9 @@ class SlotSource final : public Source {
       session.reader.reset();
       const auto is_released = [&](const Slot& slot) { return slot.holder_pid != sender; };
       auto slot = await_slot(**sql, session.slot, is_released, deadline);
-      if (!slot || !session.upkeep) return;
+      if (!slot || !session.chores) return;
       slot->holder_pid = 0;  // whoever may hold it by now, we do not
-      session.upkeep(**sql, *slot, {});
+      session.chores(**sql, *slot, {});
     });
     session_.reset();
   }

@@ -19,7 +19,7 @@ using SessionOpener = std::function<SessionParts(PgConnection& sql, const std::s
 ///
 /// Beside the stream it keeps one SQL connection, for three ends. A fast shutdown closes that connection first, which
 /// is the sign to release the stream before it holds the server up. Its checks tell a server that is silently decoding
-/// from one that is gone. And it does the upkeep.
+/// from one that is gone. And it does the chores.
 [[nodiscard]] std::unique_ptr<Source> make_slot_source(PostgresAddress address, SlotSupervisor::Rules rules,
                                                        SessionOpener open);
 

@@ -117,7 +117,7 @@ SourceState SlotSupervisor::source_state() const {
   return state_ == State::standing_by || state_ == State::looking ? SourceState::standby : SourceState::connecting;
 }
 
-std::string SlotSupervisor::trouble() const {
+std::string SlotSupervisor::stall_cause() const {
   const bool first_attempt = trouble_.reason().empty() && source_state() == SourceState::connecting;
   return first_attempt ? "connecting to PostgreSQL" : trouble_.reason();
 }

@@ -40,10 +40,10 @@ class SlotSupervisor {
 
   enum class Task {
     open,            ///< Log in unless that is done, test the set-up, and start the stream.
-    check,           ///< See that the slot is still ours and the capture unbroken, and do the upkeep.
+    check,           ///< See that the slot is still ours and the capture unbroken, and do the chores.
     check_and_ping,  ///< The same, and ask whether the server is in a smart shutdown, which ends no session.
     confirm,         ///< Watch the catalog until it shows the final position.
-    release,         ///< Check once more, close the stream, and do the last upkeep.
+    release,         ///< Check once more, close the stream, and do the last chores.
   };
 
   struct Rules {
@@ -81,7 +81,7 @@ class SlotSupervisor {
   [[nodiscard]] bool is_leaving() const { return state_ >= State::last_check; }
   [[nodiscard]] SourceState source_state() const;
   /// Why events cannot come; empty if they can.
-  [[nodiscard]] std::string trouble() const;
+  [[nodiscard]] std::string stall_cause() const;
 
  private:
   void back_off(const std::string& reason, Instant now);

@@ -28,7 +28,7 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
 
   if (sender.activity == working) {
     // A sender that waits also wakes now and then, to answer us. That does not end a stall.
-    if (!trouble().empty()) return;
+    if (!stall_cause().empty()) return;
     waiting_since_.reset();
     if (now - *behind_since_ < kLongestDecode) return;
     // The server shows a process that hangs at work just as one that works.
@@ -44,16 +44,16 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
   if (now - *waiting_since_ < patience_) return;
   trouble_.report(fmt::format(
       "the stream is stuck at LSN {}: {}", received_.str(),
-      sender.obstacle ? sender.obstacle->what()
-                      : fmt::format("PostgreSQL's WAL sender shows the wait event {}; see the server's log, and "
-                                    "whether that process and the network are well",
-                                    sender.wait_event)));
+      sender.stall_cause ? sender.stall_cause->what()
+                         : fmt::format("PostgreSQL's WAL sender shows the wait event {}; see the server's log, and "
+                                       "whether that process and the network are well",
+                                       sender.wait_event)));
 }
 
-void StallNotice::hear(const std::string& trouble, const std::string& held_id, Instant now) {
+void StallNotice::hear(const std::string& cause, const std::string& held_id, Instant now) {
   if (cause_.empty() || held_id != held_id_) since_ = now;
   held_id_ = held_id;
-  cause_ = trouble;
+  cause_ = cause;
 }
 
 Instant StallNotice::due() const {

@@ -4,15 +4,15 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/obstacles.h"
-#include "cdc/slot/stall_record.h"
+#include "cdc/catalog/wal_sender.h"
+#include "cdc/record/stall_record.h"
 #include "telemetry/log.h"
 
 // Both classes here last for one stream. They touch no server and take the time as an argument.
 namespace outbox {
 
 /// Notices a stream that stays behind the server's WAL without moving. It asks no more than that, so it needs no list
-/// of causes. It only reports: a new connection would meet the same obstacle, and start a long decode again.
+/// of causes. It only reports: a new connection would meet the same cause, and start a long decode again.
 class StallWatch {
  public:
   /// A sender that works is decoding a large transaction. That is no fault, but events cannot wait unexplained for
@@ -29,7 +29,7 @@ class StallWatch {
 
   [[nodiscard]] bool is_decoding() const { return behind_since_ && !waiting_since_; }
   /// Empty unless it has stalled.
-  [[nodiscard]] const std::string& trouble() const { return trouble_.reason(); }
+  [[nodiscard]] const std::string& stall_cause() const { return trouble_.reason(); }
 
  private:
   void reset();
@@ -48,8 +48,8 @@ class StallNotice {
   /// A shorter trouble, such as the login to the broker, is not worth a write. Nor are writes closer than this.
   static constexpr Duration kShortestStall = 1s;
 
-  /// For every turn. `trouble` is empty while events can flow.
-  void hear(const std::string& trouble, const std::string& held_id, Instant now);
+  /// For every turn. `cause` is empty while events can flow.
+  void hear(const std::string& cause, const std::string& held_id, Instant now);
 
   /// When the database should hear something new.
   [[nodiscard]] Instant due() const;

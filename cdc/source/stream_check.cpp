@@ -1,6 +1,6 @@
 #include "cdc/source/stream_check.h"
 
-#include "cdc/slot/audit.h"
+#include "cdc/catalog/transactions.h"
 
 namespace outbox {
 
@@ -33,7 +33,7 @@ std::optional<SenderState> StreamCheck::perform(PgConnection& sql, const Round& 
       throw Error{Fault::temporary, "PostgreSQL has dropped the replication stream"};
     if (postponable([&] { verify_(sql, *slot, round.doubted.has_value()); }) && trouble_.clear())
       log::info("can check the slot and the table again");
-    if (upkeep_) upkeep_(sql, *slot, round.stall);
+    if (chores_) chores_(sql, *slot, round.stall);
   }
   if (round.ping && sql.server_is_closing()) throw Error{Fault::temporary, "PostgreSQL is shutting down"};
   return sender;

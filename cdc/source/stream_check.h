@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/obstacles.h"
+#include "cdc/catalog/wal_sender.h"
 #include "cdc/source/session.h"
 #include "telemetry/log.h"
 
@@ -20,7 +20,7 @@ class StreamCheck {
   };
 
   explicit StreamCheck(const SessionParts& session)
-      : slot_(session.slot), sender_(session.reader->sender_pid()), verify_(session.verify), upkeep_(session.upkeep) {}
+      : slot_(session.slot), sender_(session.reader->sender_pid()), verify_(session.verify), chores_(session.chores) {}
 
   /// Blocks. Throws Error only if the stream has to end. A round that fails otherwise, such as behind a lock, is a
   /// warning. Gives the state of the sender, if it got so far.
@@ -30,7 +30,7 @@ class StreamCheck {
   std::string slot_;
   int sender_;
   decltype(SessionParts::verify) verify_;
-  decltype(SessionParts::upkeep) upkeep_;
+  decltype(SessionParts::chores) chores_;
   log::Trouble trouble_;
 };
 

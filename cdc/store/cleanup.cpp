@@ -64,6 +64,8 @@ void require_privileges(PgConnection& sql, const std::string& statement, const P
 Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTable& table) : finder_(sql, table) {
   const auto name = table.table.name.sql();
   is_same_sql_ = fmt::format("{}::regclass::oid = {}", quote_text(name), table.table.oid);
+  // Once the statement is parsed, the table's own triggers get the search path that they were written for.
+  for_triggers_sql_ = fmt::format("(SELECT {}) IS NOT NULL", sql.use_user_search_path_sql());
   change_sql_ = fmt::format("DELETE FROM {} outbox WHERE ", name);
   if (config.after_confirm == AfterConfirm::mark) {
     require_mark_column(table, config.retain.has_value());
@@ -82,10 +84,11 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
       // SKIP LOCKED, so that it never waits for the application. The age is tested twice, since an id need not be
       // unique.
       expire_sql_ = fmt::format(
-          "WITH gone AS (DELETE FROM {0} WHERE {4} AND {2} AND {1} = ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} LIMIT "
+          "WITH gone AS (DELETE FROM {0} WHERE {4} AND {2} AND {1} {5} ANY (ARRAY(SELECT {1} FROM {0} WHERE {2} LIMIT "
           "{3} FOR "
-          "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*), {4} AS is_same FROM gone",
-          name, quote_name(table.mapped.id), is_old, kExpiryBatchRows, is_same_sql_);
+          "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*), {4} AS is_same FROM gone WHERE {6}",
+          name, quote_name(table.mapped.id), is_old, kExpiryBatchRows, is_same_sql_, finder_.id_equals(),
+          for_triggers_sql_);
       require_privileges(sql, expire_sql_, {}, "SELECT, UPDATE, DELETE", table.table);
     }
   }
@@ -101,8 +104,9 @@ std::string Cleanup::statement_for(const std::string& condition) const {
     WITH changed AS ({0}{1} AND {2})
     SELECT {1} AS is_same, coalesce(bool_and(pg_visible_in_snapshot(
              (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
-      FROM unnest($1::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s)",
-                     change_sql_, is_same_sql_, condition);
+      FROM unnest($1::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s
+     WHERE {3})",
+                     change_sql_, is_same_sql_, condition, for_triggers_sql_);
 }
 
 void Cleanup::clean(PgConnection& sql, std::span<const Receipt* const> receipts) {

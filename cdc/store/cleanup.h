@@ -35,8 +35,9 @@ class Cleanup {
   void change(PgConnection& sql, std::span<const RowFinder::Key> keys, const std::string& xids) const;
 
   RowFinder finder_;
-  std::string change_sql_;   ///< Ends where the condition goes.
-  std::string is_same_sql_;  ///< A new table under the old name has other events, which may have the same ids.
+  std::string change_sql_;        ///< Ends where the condition goes.
+  std::string is_same_sql_;       ///< A new table under the old name has other events, which may have the same ids.
+  std::string for_triggers_sql_;  ///< A condition that holds, and is tested before any row is changed.
   std::string expire_sql_;
   bool warned_of_lost_ids_ = false;
 };

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "cdc/store/shelf.h"
-#include "cdc/store/shelf_columns.h"
+#include "cdc/store/set_aside.h"
+#include "cdc/store/set_aside_columns.h"
 
 namespace outbox {
 namespace {
@@ -21,7 +21,7 @@ std::vector<std::uint64_t> hashes_in(const Result& rows, const char* column) {
 
 DeferredEvent deferred_event(const Result& rows, int row) {
   std::vector<std::size_t> references;  // a row of that size is never deferred
-  return {shelved_event(Shelf::deferred, rows, row, references), static_cast<Route>(rows.number("route", row)),
+  return {set_aside_event(SetAsideKind::deferred, rows, row, references), static_cast<Route>(rows.number("route", row)),
           static_cast<OrderingKey>(rows.number("ordering_key", row))};
 }
 
@@ -38,7 +38,7 @@ std::string has_key_sql(std::string_view key) {
 DeferredAnswer DeferredTable::perform(std::span<const std::int64_t> entries, const DeferredWork& work) {
   // The lock keeps an operator from removing an entry just as another is told to wait for it.
   sql_.begin_locking(
-      fmt::format("SET LOCAL jit = off; SET LOCAL synchronous_commit = {}; "
+      fmt::format("SET LOCAL synchronous_commit = {}; "
                   "SELECT pg_advisory_xact_lock(hashtext('outbox_relay deferred'), hashtext({}))",
                   work.additions.empty() ? "local" : "on", quote_text(slot_)));
   if (work.reload) arrange(work.in_key_order);
@@ -85,7 +85,7 @@ void DeferredTable::remove(std::span<const std::int64_t> entries) {
 }
 
 void DeferredTable::add(std::span<const Deferral> additions, bool in_key_order) {
-  ShelfColumns columns;
+  SetAsideColumns columns;
   std::vector<std::int64_t> routes;
   std::vector<std::int64_t> keys;
   std::vector<std::int64_t> sizes;
@@ -104,11 +104,11 @@ void DeferredTable::add(std::span<const Deferral> additions, bool in_key_order) 
     parameters.push_back(array_literal(*column));
   const auto waits =
       "row_number() OVER (PARTITION BY ordering_key ORDER BY place) > 1 OR " + has_key_sql("given.ordering_key");
-  const auto added =
-      sql_.query(fmt::format(R"(
+  const auto added = sql_.query(
+      fmt::format(R"(
     WITH added AS (
       INSERT INTO outbox_relay.deferred (slot, {1}, route, ordering_key, bytes, fingerprint, waits)
-      SELECT $1, message_id, reason, fields, kinds, commit_lsn::pg_lsn, commit_time::timestamptz, ordinal, from_table,
+      SELECT $1, message_id, reason, fields, kinds, commit_lsn, commit_time::timestamptz, ordinal, from_table,
              route, ordering_key, bytes, fingerprint, {2}
         FROM unnest({0}, $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[])
              WITH ORDINALITY given ({1}, route, ordering_key, bytes, fingerprint, place)
@@ -116,8 +116,8 @@ void DeferredTable::add(std::span<const Deferral> additions, bool in_key_order) 
           ON CONFLICT DO NOTHING RETURNING bytes, route, entry, ordering_key, waits)
     SELECT count, sum, route, entry FROM (SELECT count(*), sum(bytes) FROM added) totals
       LEFT JOIN added ON {3} AND NOT waits AND ordering_key <> ALL ($14::bigint[]))",
-                             ShelfColumns::kArrays, ShelfColumns::kNames, in_key_order ? waits : "false", in_key_order),
-                 parameters);
+                  SetAsideColumns::kArrays, SetAsideColumns::kNames, in_key_order ? waits : "false", in_key_order),
+      parameters);
   answer_.change = {answer_.change.events + added.number("count"), answer_.change.bytes + added.number("sum")};
   for (int row = 0; row < added.size() && !added.text("entry", row).empty(); ++row)
     answer_.promoted.push_back({static_cast<Route>(added.number("route", row)), added.number("entry", row)});
@@ -214,7 +214,7 @@ void DeferredTable::fetch_followers(std::span<const DeferredWork::Fetch> fetches
   for (const auto& head : answer_.fetched) {
     if (depths[head.route] < 2) continue;
     keys.push_back(as_bigint(head.key));
-    starts.push_back(head.event.shelved->entry);
+    starts.push_back(head.event.set_aside->entry);
     counts.push_back(as_bigint(depths[head.route] - 1));
   }
   if (keys.empty() || room <= 0) return;

@@ -27,7 +27,7 @@ constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{Co
                                                                              {ColumnKind::timestamp, "timestamp"}}};
 
 [[noreturn]] void refuse(const std::string& cause) {
-  throw Error{Fault::config, cause, "correct the entry; schemas/parked.sql describes the columns"};
+  throw Error{Fault::config, cause, "correct the entry; docs/parking.md describes it"};
 }
 
 }  // namespace

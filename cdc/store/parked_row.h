@@ -7,7 +7,7 @@
 
 namespace outbox {
 
-/// A row as the columns `fields` and `kinds` of schemas/parked.sql hold it: two JSON objects.
+/// A row as the columns `fields` and `kinds` of outbox_relay.parked hold it: two JSON objects.
 struct ParkedRow {
   std::string fields;
   std::string kinds;

@@ -3,8 +3,7 @@
 #include <thread>
 
 #include "base/text.h"
-#include "cdc/slot/bookkeeping.h"
-#include "cdc/store/shelf_columns.h"
+#include "cdc/store/set_aside_columns.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -13,18 +12,18 @@ void ParkedTable::park(std::span<const Parking> parkings) const {
   // Once the slot has moved on, this is the event's only copy, so it has to be as safe as the application's commits.
   sql_.begin_locking("SET LOCAL synchronous_commit = on");
   in_small_stretches(parkings, [&](std::span<const Parking> stretch) {
-    ShelfColumns columns;
+    SetAsideColumns columns;
     for (const auto& [event, message_id, reason] : stretch) columns.add(event, message_id, reason);
     // The fingerprint makes a repeated batch harmless. The request goes in the same commit, so `parked add` returns
     // only when the entry is there.
     sql_.query(fmt::format(R"(
       WITH answered AS (DELETE FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = ANY ($2::text[]))
       INSERT INTO outbox_relay.parked (slot, {1}, fingerprint)
-      SELECT $1, message_id, reason, fields::jsonb, kinds::jsonb, nullif(commit_lsn, '')::pg_lsn, nullif(commit_time, '')::timestamptz,
+      SELECT $1, message_id, reason, fields::jsonb, kinds::jsonb, nullif(commit_lsn, ''), nullif(commit_time, '')::timestamptz,
              ordinal, from_table, sha256(convert_to(concat_ws(' ', $1, message_id, fields), getdatabaseencoding()))
         FROM unnest({0}) given ({1})
           ON CONFLICT DO NOTHING)",
-                           ShelfColumns::kArrays, ShelfColumns::kNames),
+                           SetAsideColumns::kArrays, SetAsideColumns::kNames),
                columns.parameters(slot_));
   });
   sql_.query("COMMIT");
@@ -50,13 +49,11 @@ void ParkedTable::request(const std::string& message_id, Duration patience) cons
   throw Error{
       Fault::temporary,
       fmt::format("no relay on slot {} parked message {} within {}", slot_, cite(message_id), describe(patience)),
-      "check in its log that it is holding that id, and that its role may write outbox_relay.parked"};
+      "check in its log that it is holding that id"};
 }
 
-// A relay whose role may not read the table still holds messages.
 bool ParkedTable::is_requested(const std::string& message_id) const {
-  return has_bookkeeping(sql_, "park_requests") &&
-         !sql_.query(
+  return !sql_.query(
                   "SELECT FROM outbox_relay.park_requests WHERE slot = $1 AND message_id = $2 AND expires_at > now()",
                   {slot_, log::printable(message_id)})
               .empty();

@@ -4,9 +4,10 @@
 
 #include <thread>
 
-#include "cdc/slot/audit.h"
-#include "cdc/slot/obstacles.h"
-#include "cdc/slot/position_record.h"
+#include "cdc/catalog/transactions.h"
+#include "cdc/catalog/wal_sender.h"
+#include "cdc/record/catalog_version.h"
+#include "cdc/record/roster.h"
 
 namespace outbox {
 namespace {
@@ -20,7 +21,7 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
   try {
     if (!sql_) sql_.emplace(config_.server);
     if (recorded_ != position) {
-      while (!record_unless_stamp_changed(position)) adopt_new_stamp();
+      while (!record_unless_catalog_changed(position)) adopt_new_version();
       if (config_.is_failover_slot)
         newest_ = {position.lsn, sql_->query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn")};
       recorded_ = position;
@@ -33,32 +34,31 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
   }
 }
 
-// The stamp is read after the position was settled. If it is still the good one, and is not about to change, no row
-// before that was left out.
-bool PositionWriter::record_unless_stamp_changed(const Position& position) {
+// The catalog version is read after the position was settled. If it is still the good one, and is not about to change,
+// no row before that was left out.
+bool PositionWriter::record_unless_catalog_changed(const Position& position) {
   const auto& latest = position.latest;
-  const auto is_good =
-      config_.verified_stamp == config_.good_stamp ? "true" : capture_has_stamp_sql(config_.capture, "$8");
-  return !sql_->query(fmt::format(R"(
+  return !sql_->query(
+                  fmt::format(R"(
     SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
      WHERE {})",
-                                  kListedStandbys, is_good),
-                      {config_.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
-                       format_time(latest.commit_time), std::to_string(latest.events), counting_of(config_.capture),
-                       config_.good_stamp, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})
+                              kListedStandbys, catalog_has_version_sql(config_.record, "$8")),
+                  {config_.record.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),
+                   format_time(latest.commit_time), std::to_string(latest.events), config_.record.message_prefix,
+                   config_.good_version, config_.parks ? "t" : "f", config_.is_failover_slot ? "t" : "f"})
               .empty();
 }
 
-void PositionWriter::adopt_new_stamp() {
-  if (!sql_->comes_true("NOT " + capture_is_changing_sql(config_.capture), 1s)) {
+void PositionWriter::adopt_new_version() {
+  if (!sql_->comes_true("NOT " + catalog_is_changing_sql(config_.record), 1s)) {
     throw Error{Fault::temporary, "a transaction that alters the table, its schema or its publication has not ended",
                 "let it finish; it may be waiting for a synchronous standby"};
   }
-  auto stamp = read_capture_stamp(*sql_, config_.capture);
-  if (stamp == config_.good_stamp) return;  // it was rolled back
-  await_writers(*sql_, config_.capture);
+  auto version = read_catalog_version(*sql_, config_.record);
+  if (version == config_.good_version) return;  // it was rolled back
+  await_writers(*sql_, table_oids_sql(config_.record.slot));
   config_.examine(*sql_);
-  config_.good_stamp = std::move(stamp);
+  config_.good_version = std::move(version);
 }
 
 // A promoted standby whose slot were ahead of its record could not tell that from a slot that someone has moved.

@@ -4,28 +4,24 @@
 #include <optional>
 #include <string>
 
-#include "cdc/slot/capture.h"
+#include "cdc/record/slot_record.h"
 #include "cdc/store/record_pacer.h"
 
 namespace outbox {
 
 /// Writes one stream's positions to outbox_relay.positions. It has a connection of its own, because the record must not
-/// wait behind upkeep or clean-up. For one thread at a time.
+/// wait behind chores or clean-up. For one thread at a time.
 class PositionWriter {
  public:
   struct Config {
     PostgresAddress server;  ///< The very one that the stream comes from.
-    std::string slot;
+    SlotRecord record;
     int sender_pid = 0;  ///< Of the WAL sender that holds the slot for us.
     bool is_failover_slot = false;
     bool parks = false;
-    CaptureIdentity capture;
-    std::string good_stamp;  ///< See capture_stamp_sql(). Empty if there is none that is known to be good.
-    /// Called before any position is written under another stamp. It throws a gap if rows were left out.
+    std::string good_version;  ///< The last catalog version that is known to have hidden no row.
+    /// Called before any position is written under another version. It throws a gap if rows were left out.
     std::function<void(PgConnection&)> examine;
-    /// If set, the stream gives out only positions that it has seen to lie before any change of this stamp. So while it
-    /// is the good one, they are recorded even if the catalog has changed since.
-    std::optional<std::string> verified_stamp;
   };
 
   explicit PositionWriter(Config config) : config_(std::move(config)) {}
@@ -40,8 +36,8 @@ class PositionWriter {
     Lsn record_end;
   };
 
-  [[nodiscard]] bool record_unless_stamp_changed(const Position& position);
-  void adopt_new_stamp();
+  [[nodiscard]] bool record_unless_catalog_changed(const Position& position);
+  void adopt_new_version();
   [[nodiscard]] RecordPacer::Written await_standbys();
 
   Config config_;

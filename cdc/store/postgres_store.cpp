@@ -5,7 +5,7 @@
 #include "base/job.h"
 #include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
 #include "cdc/store/slot_cleanup.h"
 
 namespace outbox {
@@ -35,8 +35,8 @@ class Writer {
       std::vector<std::int64_t> were_parked;
       std::vector<std::int64_t> were_deferred;
       for (const auto& receipt : batch.receipts) {
-        if (const auto& shelved = receipt.shelved)
-          (shelved->shelf == Shelf::parked ? were_parked : were_deferred).push_back(shelved->entry);
+        if (const auto& set_aside = receipt.set_aside)
+          (set_aside->kind == SetAsideKind::parked ? were_parked : were_deferred).push_back(set_aside->entry);
       }
       if (!were_parked.empty()) parked.remove(were_parked);
       // Before the deferred entries go, since one of them may be on its way here.
@@ -97,12 +97,15 @@ class PostgresStore final : public Store {
 
 }  // namespace
 
-void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables) {
+void require_cleanup(PgConnection& sql, const CleanupConfig& cleanup, const CapturedTables& tables) {
   for (const auto& table : tables) {
-    if (needs.cleanup.is_on() && table.is_read()) std::ignore = cleanup_for(sql, needs.cleanup, table);
+    if (cleanup.is_on() && table.is_read()) std::ignore = cleanup_for(sql, cleanup, table);
   }
-  if (needs.parking) require_shelf(sql, Shelf::parked, slot);
-  if (needs.deferring) require_shelf(sql, Shelf::deferred, slot);
+}
+
+void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables) {
+  require_cleanup(sql, needs.cleanup, tables);
+  if (needs.sets_aside) require_access_to_entries(sql, slot);
 }
 
 std::unique_ptr<Store> make_postgres_store(PostgresAddress address, CaptureConfig capture, CleanupConfig cleanup) {

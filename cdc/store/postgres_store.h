@@ -10,14 +10,11 @@ namespace outbox {
 /// The writes that the settings may ask of the store.
 struct StoreNeeds {
   CleanupConfig cleanup;
-  bool parking = false;
-  bool deferring = false;
-
-  /// If so, a failover can undo the only copy of an event.
-  [[nodiscard]] bool sets_aside() const { return parking || deferring; }
+  bool sets_aside = false;  ///< Events may be parked or deferred, so a failover can undo the only copy of one.
 };
 
-/// Throws Error unless those writes can work. It is better to hear of that at start than from the first bad event.
+/// These throw Error unless those writes can work. It is better to hear of that at start than from the first bad event.
+void require_cleanup(PgConnection& sql, const CleanupConfig& cleanup, const CapturedTables& tables);
 void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables);
 
 /// The Store for PostgreSQL. It has a connection of its own, opened for the first batch.

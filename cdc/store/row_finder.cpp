@@ -13,9 +13,10 @@ namespace {
 
 /// Which of `values` cannot be compared with the column. Only trying tells before PostgreSQL 16, and a block can catch
 /// each failure without a round trip or a line in the server's log.
-std::set<std::string> unfit_values(PgConnection& sql, const TableName& table, const std::string& column,
+std::set<std::string> unfit_values(PgConnection& sql, const TableName& table, const KeyColumn& column,
                                    std::span<const std::string> values) {
-  const auto probe = fmt::format("SELECT FROM {} WHERE false AND {} = ", table.sql(), quote_name(column));
+  const auto probe =
+      fmt::format("SELECT FROM {} WHERE false AND {} {} ", table.sql(), quote_name(column.name), column.equals);
   const auto block = fmt::format(R"(DECLARE value text; unfit text[] := '{{}}'; BEGIN
       FOREACH value IN ARRAY {}::text[] LOOP
         BEGIN EXECUTE {} || quote_literal(value); EXCEPTION WHEN data_exception THEN unfit := unfit || value; END;
@@ -92,7 +93,7 @@ RowFinder::Selection RowFinder::select_none() const {
 }
 
 std::string RowFinder::condition_for(std::span<const std::size_t> places) const {
-  if (columns_.size() == 1) return fmt::format("outbox.{} = ANY ($2)", quote_name(columns_.front().name));
+  if (columns_.size() == 1) return fmt::format("outbox.{} {} ANY ($2)", quote_name(columns_.front().name), id_equals());
   std::vector<std::string> typing;
   std::vector<std::string> arrays;
   std::vector<std::string> names;
@@ -101,16 +102,21 @@ std::string RowFinder::condition_for(std::span<const std::size_t> places) const 
   std::vector<std::string> differences;
   for (std::size_t place = 0; place < columns_.size(); ++place) {
     const auto name = quote_name(columns_[place].name);
+    const auto& equals = columns_[place].equals;
+    const auto same_as = [&](std::string_view other, bool nullable) {
+      return fmt::format("(outbox.{0} {1} {2}.{0}{3})", name, equals, other,
+                         nullable ? fmt::format(" OR outbox.{0} IS NULL AND {1}.{0} IS NULL", name, other) : "");
+    };
     if (std::ranges::count(places, place) == 0) {
-      differences.push_back(fmt::format("twin.{0} IS DISTINCT FROM outbox.{0}", name));
+      differences.push_back(same_as("twin", true) + " IS NOT TRUE");
       continue;
     }
-    const auto* equals = place > 0 && columns_[place].nullable ? "IS NOT DISTINCT FROM" : "=";
+    const bool nullable = place > 0 && columns_[place].nullable;
     names.push_back(name);
     arrays.push_back(fmt::format("${}", arrays.size() + 2));
-    typing.push_back(fmt::format("outbox.{} = ANY ({})", name, arrays.back()));
-    matches.push_back(fmt::format("outbox.{0} {1} sent.{0}", name, equals));
-    twins.push_back(fmt::format("outbox.{0} {1} twin.{0}", name, equals));
+    typing.push_back(fmt::format("outbox.{} {} ANY ({})", name, equals, arrays.back()));
+    matches.push_back(same_as("sent", nullable));
+    twins.push_back(same_as("twin", nullable));
   }
   // The first part only gives each array its column's type, whatever that is by now. As real conditions, these would
   // make an index try every combination of the arrays.
@@ -129,7 +135,8 @@ std::string RowFinder::may_mark(const std::string& mark) const {
   same.reserve(columns_.size());
   for (const auto& column : columns_) {
     const auto name = quote_name(column.name);
-    same.push_back(column.name == mark ? "marked." + name : fmt::format("marked.{0} = outbox.{0}", name));
+    same.push_back(column.name == mark ? "marked." + name
+                                       : fmt::format("marked.{0} {1} outbox.{0}", name, column.equals));
   }
   return fmt::format("NOT EXISTS (SELECT FROM {} marked WHERE {})", table_.sql(), join(same, " AND "));
 }
@@ -141,7 +148,7 @@ void RowFinder::drop_outdated_values(PgConnection& sql, std::vector<Key>& keys) 
     for (const auto& key : keys) {
       if (const auto value = value_of(key)) values.push_back(*value);
     }
-    const auto unfit = unfit_values(sql, table_, columns_[place].name, values);
+    const auto unfit = unfit_values(sql, table_, columns_[place], values);
     for (auto& key : keys) {
       if (const auto value = value_of(key); value && unfit.contains(*value)) key.erase(place);
     }

@@ -36,6 +36,8 @@ class RowFinder {
   /// The same for no rows, by the whole key.
   [[nodiscard]] Selection select_none() const;
 
+  [[nodiscard]] const std::string& id_equals() const { return columns_.front().equals; }
+
   /// A condition: setting the boolean column `mark` in the row `outbox` would not give it another row's key.
   [[nodiscard]] std::string may_mark(const std::string& mark) const;
 

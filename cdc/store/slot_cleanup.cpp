@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cdc/slot/tables.h"
+#include "cdc/slot/capture.h"
 
 namespace outbox {
 
@@ -12,7 +12,7 @@ std::optional<Cleanup> cleanup_for(PgConnection& sql, const CleanupConfig& confi
   try {
     return Cleanup{sql, config, table};
   } catch (const Error& error) {
-    if (table.outbox.label.empty() || error.fault() != Fault::config) throw;
+    if (error.fault() != Fault::config) throw;
     if (read_tables(sql, std::span{&table.table.oid, 1}).empty()) return std::nullopt;
     throw Error{error.fault(), fmt::format("table {}: {}", table.table.name.str(), error.cause()), error.remedy()};
   }
@@ -24,7 +24,6 @@ SlotCleanup::SlotCleanup(PgConnection& sql, CaptureConfig capture, const Cleanup
 Cleanup* SlotCleanup::of(PgConnection& sql, CapturedTable& table) {
   const auto number = table.streamed.number;
   if (!cleanups_.contains(number)) {
-    if (!table.is_there && table.outbox.label.empty()) throw missing_table(capture_, table.table.name);
     map_tables(sql, capture_, {&table, 1});
     cleanups_[number] = table.is_read() ? cleanup_for(sql, config_, table) : std::nullopt;
   }

@@ -10,7 +10,7 @@
 // Everything here blocks and throws Error.
 namespace outbox {
 
-/// Nothing if the table is one of several, and has just been dropped. An error names such a table.
+/// Nothing if the table has just been dropped. An error names the table.
 [[nodiscard]] std::optional<Cleanup> cleanup_for(PgConnection& sql, const CleanupConfig& config,
                                                  const CapturedTable& table);
 

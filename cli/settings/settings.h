@@ -47,7 +47,7 @@ struct ResendSettings {
   BackfillRequest backfill;
   bool all = false;
   bool dry_run = false;
-  Shelf shelf = Shelf::parked;
+  SetAsideKind set_aside_kind = SetAsideKind::parked;
 };
 
 struct TeardownSettings {
@@ -93,7 +93,7 @@ struct Settings {
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
-  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park(), pipeline.may_defer()}; }
+  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park() || pipeline.may_defer()}; }
   [[nodiscard]] std::vector<TablePattern> table_patterns() const;
   [[nodiscard]] CaptureConfig capture(TableChoice choice = TableChoice::whole_slot) const;
   [[nodiscard]] MappingConfigs mapping_configs() const;

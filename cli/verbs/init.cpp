@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cdc/admin/setup_steps.h"
+#include "cdc/admin/setup_script.h"
 #include "cli/verbs/verbs.h"
 
 namespace outbox {
@@ -9,8 +9,9 @@ namespace {
 /// A table of another name may be a typo for one that exists, so it is made only on request.
 TableCreation table_creation(const Settings& settings) {
   if (settings.init.no_create_table) return TableCreation::left_to_migrations;
-  const auto table = settings.capture().sole_table();
-  const bool is_default = table && table->name == kDefaultTable && (table->schema.empty() || table->schema == "public");
+  const auto tables = settings.table_patterns();
+  const bool is_default =
+      tables.size() == 1 && (tables.front().str() == kDefaultTable || tables.front().str() == "public.outbox");
   return settings.init.create_table || is_default ? TableCreation::if_missing : TableCreation::not_asked;
 }
 
@@ -18,14 +19,19 @@ TableCreation table_creation(const Settings& settings) {
 void print_sql(const Settings& settings) {
   const auto& setup = settings.init.setup;
   const auto capture = settings.capture();
-  SlotPlan plan{capture.sole_table(),        setup.plugin.value_or(Plugin::pgoutput),
-                settings.history != Bytes{}, setup.failover,
-                setup.detect_moves,          setup.extend_schema,
-                capture.names_several()};
-  if (plan.table && plan.table->schema.empty()) plan.table->schema = "public";
+  SetupPlan plan{.config = capture,
+                 .tables = Selection{capture.tables},
+                 .sections = Selection{capture.sections},
+                 .plugin = setup.plugin.value_or(Plugin::pgoutput),
+                 .history = settings.history != Bytes{},
+                 .failover = setup.failover,
+                 .extend_schema = setup.extend_schema};
+  for (const auto& pattern : capture.tables) {
+    if (pattern.is_wild() || table_creation(settings) != TableCreation::if_missing) continue;
+    plan.tables_to_create.push_back({pattern.text.schema.empty() ? "public" : pattern.text.schema, pattern.text.name});
+  }
   const auto user = user_of(settings.postgres.conninfo);
-  fmt::print("{}", setup_script(capture, plan, table_creation(settings) == TableCreation::if_missing, settings.cleanup,
-                                user.empty() ? "outbox_relay" : user));
+  fmt::print("{}", setup_script(plan, settings.cleanup, user.empty() ? "outbox_relay" : user));
 }
 
 }  // namespace
@@ -42,7 +48,7 @@ int init(const Settings& settings) {
   if (settings.init.servers == both || settings.init.servers == postgres) {
     auto options = settings.init.setup;
     options.table = table_creation(settings);
-    options.parks = settings.store_needs().sets_aside();
+    options.parks = settings.store_needs().sets_aside;
     set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
   }
   if (settings.init.servers != postgres) target->declare(say);

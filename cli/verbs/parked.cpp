@@ -4,11 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cdc/slot/tables.h"
+#include "cdc/slot/capture.h"
 #include "cdc/source/parked_source.h"
 #include "cdc/store/deferred_table.h"
 #include "cdc/store/parked_table.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
 #include "cli/settings/values.h"
 #include "cli/verbs/resend.h"
 #include "cli/verbs/verbs.h"
@@ -26,53 +26,54 @@ TableChoice choice_of(const Settings& settings) {
 }
 
 /// Each entry is printed as it arrives, so the array is put together by hand.
-void list_entries(PgConnection& sql, const ShelfSelection& selection, bool as_json) {
+void list_entries(PgConnection& sql, const EntrySelection& selection, bool as_json) {
   bool any = false;
-  for_each_entry(sql, selection, [&](const ShelfEntry& entry) {
+  for_each_entry(sql, selection, [&](const SetAsideEntry& entry) {
     const auto time = format_time(entry.set_aside_at);
     const bool first = !std::exchange(any, true);
     if (!as_json) return say(fmt::format("{}  {}  {}", time, shell_word(entry.message_id), entry.reason));
     const Json item{{"entry", entry.entry},
                     {"message_id", entry.message_id},
                     {"reason", entry.reason},
-                    {name_of(selection.shelf) + "_at", time},
+                    {name_of(selection.kind) + "_at", time},
                     {"commit_lsn", entry.commit_lsn == Lsn{} ? Json{} : Json(entry.commit_lsn.str())}};
     fmt::print("{}\n  {}", first ? "[" : ",",
                replace_all(item.dump(2, ' ', false, Json::error_handler_t::replace), "\n", "\n  "));
   });
   if (as_json) fmt::print("{}\n", any ? "\n]" : "[]");
-  if (!as_json && !any) say(fmt::format("no {} messages", name_of(selection.shelf)));
+  if (!as_json && !any) say(fmt::format("no {} messages", name_of(selection.kind)));
 }
 
 void retry(const Settings& given, PgConnection& sql, const std::vector<std::int64_t>& chosen) {
   auto settings = for_sending_again(given);
   settings.mapping.matches.clear();  // they have chosen the entries
-  const auto shelf = settings.resend.shelf;
+  const auto kind = settings.resend.set_aside_kind;
   // Without clean-up a retry needs no outbox table, which may be long gone.
   const auto capture = settings.capture(choice_of(settings));
   const auto tables = settings.cleanup.is_on() ? require_tables(sql, capture) : list_tables(sql, capture);
-  require_store(sql, {settings.cleanup}, settings.slot, tables);
+  require_cleanup(sql, settings.cleanup, tables);
   // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
   auto& pipeline = settings.pipeline;
   pipeline.on_invalid = pipeline.on_unroutable = Policy::park;
-  if (shelf == Shelf::deferred) pipeline.on_nack = Policy::park;
+  if (kind == SetAsideKind::deferred) pipeline.on_nack = Policy::park;
   // The table says whether the relay keeps strict order. This command's own settings may differ.
-  const auto in_turn = shelf == Shelf::deferred ? DeferredTable{sql, settings.slot}.in_turn(chosen) : InTurn{chosen};
+  const auto in_turn =
+      kind == SetAsideKind::deferred ? DeferredTable{sql, settings.slot}.in_turn(chosen) : InTurn{chosen};
   const auto& entries = in_turn.entries;
   pipeline.window.strict_order = pipeline.window.strict_order || in_turn.needs_key_order;
-  const auto source = make_parked_source(settings.postgres, capture, shelf, entries, for_mapping(tables));
+  const auto source = make_parked_source(settings.postgres, capture, kind, entries, for_mapping(tables));
   const auto counts = resend(
       settings, {"parked retry",
                  *source,
                  [&](const Progress& progress) {
                    return static_cast<double>(progress.counts.confirmed) / static_cast<double>(entries.size() + 1);
                  },
-                 [&](const Progress&) { return "the ids that " + suggest_listing(shelf) + " still shows"; },
+                 [&](const Progress&) { return "the ids that " + suggest_listing(kind) + " still shows"; },
                  {},
                  nullptr,
                  capture.choice});
   if (counts.parked > 0) {
-    throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked, name_of(shelf)),
+    throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked, name_of(kind)),
                 "mend the cause, correct the entries, or discard them; see docs/parking.md"};
   }
   if (entries.size() < chosen.size()) {
@@ -83,22 +84,22 @@ void retry(const Settings& given, PgConnection& sql, const std::vector<std::int6
   }
 }
 
-void discard(PgConnection& sql, const ShelfSelection& selection, std::span<const std::int64_t> entries) {
+void discard(PgConnection& sql, const EntrySelection& selection, std::span<const std::int64_t> entries) {
   constexpr std::size_t kMostInOneStatement = 10'000;
   for (auto rest = entries; !rest.empty(); rest = rest.subspan(std::min(rest.size(), kMostInOneStatement))) {
     const auto some = rest.first(std::min(rest.size(), kMostInOneStatement));
-    if (selection.shelf == Shelf::parked) {
+    if (selection.kind == SetAsideKind::parked) {
       ParkedTable{sql, selection.slot}.remove(some);
     } else {
       DeferredTable{sql, selection.slot}.perform(some, {});
     }
   }
-  say(fmt::format("discarded {} {} messages", entries.size(), name_of(selection.shelf)));
+  say(fmt::format("discarded {} {} messages", entries.size(), name_of(selection.kind)));
 }
 
 void require_clear_request(const Settings& settings, Action action, std::span<const std::string> ids) {
   const bool has_matches = !settings.mapping.matches.empty();
-  if (action == Action::add && (ids.size() != 1 || settings.resend.shelf == Shelf::deferred)) {
+  if (action == Action::add && (ids.size() != 1 || settings.resend.set_aside_kind == SetAsideKind::deferred)) {
     throw Error{Fault::config, "parked add needs one message id, and takes no --deferred",
                 "`status` and the relay's log give the id of the held message"};
   }
@@ -107,7 +108,7 @@ void require_clear_request(const Settings& settings, Action action, std::span<co
   if ((action == Action::retry || action == Action::discard) && !is_clear) {
     throw Error{Fault::config,
                 fmt::format("parked {} needs either message ids or --all, or else --match", settings.operands.front()),
-                suggest_listing(settings.resend.shelf) + " shows the ids"};
+                suggest_listing(settings.resend.set_aside_kind) + " shows the ids"};
   }
   // Whoever gives it believes that it narrows the selection.
   if (action == Action::discard && !settings.mapping.to_queues.empty())
@@ -126,7 +127,7 @@ int parked(const Settings& settings) {
   require_clear_request(settings, action, ids);
 
   PgConnection sql{settings.postgres};
-  require_shelf(sql, settings.resend.shelf, settings.slot);
+  require_access_to_entries(sql, settings.slot);
   if (action == Action::add) {
     ParkedTable{sql, settings.slot}.request(ids.front(), settings.timeout());
     say("parked message " + shell_word(ids.front()));
@@ -134,7 +135,7 @@ int parked(const Settings& settings) {
   }
 
   auto mapping = settings.make_mapping();
-  ShelfSelection selection{settings.resend.shelf, settings.slot, ids};
+  EntrySelection selection{settings.resend.set_aside_kind, settings.slot, ids};
   if (!settings.mapping.matches.empty() || settings.chooses_tables) {
     const auto capture = settings.capture(choice_of(settings));
     auto tables = list_tables(sql, capture);
@@ -150,7 +151,7 @@ int parked(const Settings& settings) {
     return 0;
   }
   std::vector<std::int64_t> entries;
-  for_each_entry(sql, selection, [&](const ShelfEntry& entry) { entries.push_back(entry.entry); });
+  for_each_entry(sql, selection, [&](const SetAsideEntry& entry) { entries.push_back(entry.entry); });
   action == Action::retry ? retry(settings, sql, entries) : discard(sql, selection, entries);
   return 0;
 }

@@ -37,12 +37,12 @@ int replay(const Settings& given) {
     if (plan->until) flags += " --until " + format_time(*plan->until);
     return flags;
   };
-  std::optional<Whereabouts> whereabouts;
+  std::optional<DeliveryState> delivery;
   if (settings.resend.dry_run) {
     PgConnection sql{settings.postgres};
-    whereabouts.emplace(sql, settings.slot);
+    delivery.emplace(sql, settings.slot);
   }
-  resend(settings, {"replay", *source, fraction_done, resume_flags, {}, whereabouts ? &*whereabouts : nullptr});
+  resend(settings, {"replay", *source, fraction_done, resume_flags, {}, delivery ? &*delivery : nullptr});
   return 0;
 }
 

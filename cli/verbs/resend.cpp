@@ -6,8 +6,8 @@
 
 #include "base/signals.h"
 #include "base/suggestion.h"
-#include "cdc/slot/bookkeeping.h"
 #include "cdc/store/postgres_store.h"
+#include "cdc/store/set_aside.h"
 #include "cli/dry_run_sink.h"
 #include "cli/loop.h"
 #include "cli/verbs/verbs.h"
@@ -20,7 +20,8 @@ std::string summary(const Counts& counts, const Settings& settings) {
   const bool dry_run = settings.resend.dry_run;
   auto text = fmt::format("{} {}", counts.confirmed, dry_run ? "printed" : "confirmed");
   for (const auto& [count, what] :
-       {std::pair{counts.parked, settings.resend.shelf == Shelf::deferred ? "still deferred" : "parked"},
+       {std::pair{counts.parked,
+                  settings.resend.set_aside_kind == SetAsideKind::deferred ? "still deferred" : "parked"},
         {counts.dropped, "dropped"},
         {counts.allowed, "without a subscriber"},
         {counts.unmatched, "not matched"},
@@ -62,7 +63,7 @@ Settings for_sending_again(Settings given) {
 void require_nothing_to_overtake(const Settings& settings) {
   if (!settings.pipeline.window.strict_order || settings.resend.dry_run) return;
   PgConnection sql{settings.postgres};
-  if (!find_record(sql, settings.slot).value_or(SlotRecord{}).has_deferred_events) return;
+  if (count_entries(sql, SetAsideKind::deferred, settings.slot) == 0) return;
   throw Error{Fault::temporary, fmt::format("slot {} has deferred events, which this could overtake", settings.slot),
               fmt::format("let the relay catch up or run {}; or else give --strict-order=false",
                           suggest("parked retry --deferred --all"))};
@@ -78,7 +79,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   const auto destination = settings.make_destination();
   if (const auto caveat = destination->caveat_of_resending(); !dry_run && !caveat.empty())
     log::warning("{}: {}", job.verb, caveat);
-  const auto sink = dry_run ? make_dry_run_sink(*destination, job.whereabouts) : destination->open_sink();
+  const auto sink = dry_run ? make_dry_run_sink(*destination, job.delivery) : destination->open_sink();
   const auto store = make_postgres_store(settings.postgres, settings.capture(job.tables), settings.cleanup);
   auto mapping = settings.make_mapping();
   Pipeline pipeline{job.source, *sink, *store, mapping, config};

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "cdc/admin/whereabouts.h"
+#include "cdc/admin/delivery_state.h"
 #include "cli/settings/settings.h"
 
 namespace outbox {
@@ -16,8 +16,8 @@ struct Resend {
   /// The flags that select what is still to be sent; empty if the same command will do.
   std::function<std::string(const Progress&)> resume_flags;
   std::function<void(const Event&)> on_retired;
-  const Whereabouts* whereabouts = nullptr;  ///< For a dry run to print.
-  TableChoice tables = TableChoice::some;    ///< Whose rows may be cleaned up.
+  const DeliveryState* delivery = nullptr;  ///< For a dry run to print.
+  TableChoice tables = TableChoice::some;   ///< Whose rows may be cleaned up.
 };
 
 /// `given`, adapted to these verbs: only `run` defers, and neither a dry run nor --to-queue cleans up.

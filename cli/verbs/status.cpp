@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cdc/admin/status.h"
+#include "cdc/slot/position_check.h"
 #include "cdc/slot/requirements.h"
-#include "cdc/slot/standing.h"
-#include "cdc/store/shelf.h"
+#include "cdc/store/set_aside.h"
 #include "cli/verbs/verbs.h"
 #include "telemetry/log.h"
 
@@ -18,31 +18,31 @@ struct SlotReport {
   Slot slot;
   Reach reach;
   std::optional<PositionRecord> record;
-  std::optional<Holdup> holdup;
-  std::optional<std::int64_t> parked;
-  std::optional<std::int64_t> deferred;
+  std::optional<StallReport> stall;
+  std::int64_t parked;
+  std::int64_t deferred;
 };
 
 Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
 
 Lsn recorded_lsn(const std::optional<PositionRecord>& record) {
-  return record && record->position && record->lineage != Lineage::foreign ? record->position->lsn : Lsn{};
+  return record && record->lineage != Lineage::foreign ? record->position.lsn : Lsn{};
 }
 
 void print_json(const SlotReport& all) {
-  const auto& [slot, reach, record, holdup, parked, deferred] = all;
+  const auto& [slot, reach, record, stall, parked, deferred] = all;
   const Json report{{"slot", slot.name},
                     {"plugin", slot.plugin},
                     {"active", slot.holder_pid != 0},
                     {"holder", slot.holder_pid != 0 ? Json(slot.holder) : Json{}},
-                    {"stall_cause", holdup ? Json(holdup->cause) : Json{}},
-                    {"stalled_since", holdup && holdup->since ? Json(format_time(*holdup->since)) : Json{}},
-                    {"held_message_id", holdup && !holdup->held_id.empty() ? Json(holdup->held_id) : Json{}},
-                    {"parked_messages", parked ? Json(*parked) : Json{}},
-                    {"deferred_messages", deferred ? Json(*deferred) : Json{}},
+                    {"stall_cause", stall ? Json(stall->cause) : Json{}},
+                    {"stalled_since", stall && stall->since ? Json(format_time(*stall->since)) : Json{}},
+                    {"held_message_id", stall && !stall->held_id.empty() ? Json(stall->held_id) : Json{}},
+                    {"parked_messages", parked},
+                    {"deferred_messages", deferred},
                     {"confirmed_lsn", lsn_or_null(slot.confirmed)},
                     {"recorded_lsn", lsn_or_null(recorded_lsn(record))},
-                    {"armed", record && record->armed},
+                    {"armed", record.has_value()},
                     {"server_lsn", slot.server_position.str()},
                     {"lag_bytes", slot.lag().count},
                     {"retained_bytes", slot.retained().count},
@@ -55,18 +55,17 @@ void print_json(const SlotReport& all) {
 }
 
 void print_text(const SlotReport& all) {
-  const auto& [slot, reach, record, holdup, parked, deferred] = all;
+  const auto& [slot, reach, record, stall, parked, deferred] = all;
   const auto line = [](std::string_view label, const std::string& value) {
     say(fmt::format("{:<18}{}", label, value));
   };
   line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
   line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
-  if (holdup) line("stalled", (holdup->since ? "since " + format_time(*holdup->since) + ": " : "") + holdup->cause);
-  for (const auto& [label, count] : {std::pair{"parked", parked}, {"deferred", deferred}})
-    line(label, count ? std::to_string(*count) : "unknown, since this role may not read their table");
+  if (stall) line("stalled", (stall->since ? "since " + format_time(*stall->since) + ": " : "") + stall->cause);
+  line("parked", std::to_string(parked));
+  line("deferred", std::to_string(deferred));
   line("confirmed LSN", slot.confirmed.str());
-  line("recorded LSN", (recorded_lsn(record) == Lsn{} ? "none" : recorded_lsn(record).str()) +
-                           (record && record->armed ? " (armed)" : " (not armed)"));
+  line("recorded LSN", recorded_lsn(record) == Lsn{} ? "none" : recorded_lsn(record).str());
   line("lag", describe(slot.lag()));
   line("retained WAL", fmt::format("{} ({}{})", describe(slot.retained()), slot.wal_status,
                                    slot.safe_wal ? ", " + describe(*slot.safe_wal) + " left before invalidation" : ""));
@@ -83,11 +82,11 @@ int status(const Settings& settings) {
   if (const auto slot = find_slot(sql, settings.slot)) {
     std::ignore = plugin_of(*slot);
     (settings.json ? print_json : print_text)(
-        {*slot, find_reach(sql, settings.capture()), find_position(sql, slot->name), find_holdup(sql, *slot),
-         count_entries(sql, Shelf::parked, slot->name), count_entries(sql, Shelf::deferred, slot->name)});
+        {*slot, find_reach(sql, settings.capture()), find_position(sql, slot->name), find_stall(sql, *slot),
+         count_entries(sql, SetAsideKind::parked, slot->name), count_entries(sql, SetAsideKind::deferred, slot->name)});
   }
-  const auto comparison = require_unmoved(sql, require_slot(sql, settings.slot), settings.store_needs().sets_aside());
-  if (comparison.concern) log::warning("{}", comparison.concern->what());
+  const auto check = require_unmoved(sql, require_slot(sql, settings.slot), settings.store_needs().sets_aside);
+  if (check.concern) log::warning("{}", check.concern->what());
   return 0;
 }
 

@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: outbox-relay
-          image: registry.example/outbox-relay:0.2.0
+          image: registry.example/outbox-relay:0.3.0
           args: [run, --log-format, json]
           envFrom:
             - secretRef: {name: outbox-relay}

@@ -20,7 +20,7 @@ spec:
           image: registry.example/shop:1.0
       initContainers:
         - name: outbox-relay
-          image: registry.example/outbox-relay:0.2.0
+          image: registry.example/outbox-relay:0.3.0
           restartPolicy: Always # This makes it a sidecar.
           args: [run, --on-fatal, wait, --on-invalid, park, --on-nack, defer, --on-unroutable, defer,
                  --log-format, json]

@@ -28,7 +28,7 @@ class BrokerSink final : public Sink {
 
   [[nodiscard]] bool ready() const override { return channel_ && channel_->ready(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
-  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+  [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
   void publish(Ticket ticket, const Message& message) override { channel_->publish(ticket, message); }
 
   void flush(Instant now) override {

@@ -90,7 +90,7 @@ void BrokerSupervisor::watch(Wait& wait) const {
   if (state_ == State::backing_off || will_renew) wait.until(due_);
 }
 
-std::string BrokerSupervisor::trouble() const {
+std::string BrokerSupervisor::stall_cause() const {
   if (!trouble_.reason().empty()) return trouble_.reason();
   return phase_ == Phase::never_connected ? "connecting to RabbitMQ" : missing_exchange_.reason();
 }

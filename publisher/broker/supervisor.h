@@ -84,7 +84,7 @@ class BrokerSupervisor {
   /// Replacing a channel is part of retrying a message, so it does not count as an outage.
   [[nodiscard]] bool connected() const { return state_ != State::backing_off && state_ != State::connecting; }
   /// Why messages cannot flow; empty if they can.
-  [[nodiscard]] std::string trouble() const;
+  [[nodiscard]] std::string stall_cause() const;
 
  private:
   void on_end(const ChannelEnd& end, Instant now);

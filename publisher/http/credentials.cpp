@@ -39,10 +39,10 @@ std::vector<std::string> read_signing_keys(const std::string& path) {
 
 /// A full stop separates the parts of what is signed, so the id may have none. A receiver may drop a request whose id
 /// it knows, so two batches share one only if they hold the same events.
-std::string webhook_id(std::span<const Parcel> parcels) {
-  if (parcels.size() == 1) return percent_encoded(parcels.front().id, ".");
+std::string webhook_id(std::span<const EncodedEvent> events) {
+  if (events.size() == 1) return percent_encoded(events.front().id, ".");
   std::string ids;
-  for (const auto& parcel : parcels) (ids += parcel.id) += '\0';
+  for (const auto& event : events) (ids += event.id) += '\0';
   return "batch_" + to_hex(hmac_sha256("batch", ids).substr(0, 16));
 }
 
@@ -60,10 +60,10 @@ Credentials Credentials::read(const EndpointConfig& config) {
   return credentials;
 }
 
-void Credentials::add_to(HttpRequest& request, std::span<const Parcel> parcels, Timestamp now) const {
+void Credentials::add_to(HttpRequest& request, std::span<const EncodedEvent> events, Timestamp now) const {
   request.headers.insert(request.headers.end(), headers.begin(), headers.end());
   if (signing_keys.empty()) return;
-  const auto id = webhook_id(parcels);
+  const auto id = webhook_id(events);
   const auto seconds = std::to_string(now.time_since_epoch() / 1s);
   const auto content = fmt::format("{}.{}.{}", id, seconds, request.body);
   std::vector<std::string> signatures;

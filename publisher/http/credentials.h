@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/timestamp.h"
-#include "publisher/http/parcel.h"
+#include "publisher/http/encoded_event.h"
 
 namespace outbox {
 
@@ -17,8 +17,8 @@ struct Credentials {
   /// Blocks. Throws an Error that repeats nothing of a file's content.
   [[nodiscard]] static Credentials read(const EndpointConfig& config);
 
-  /// Adds the headers, and with a key those of Standard Webhooks. `parcels` are what the request carries.
-  void add_to(HttpRequest& request, std::span<const Parcel> parcels, Timestamp now) const;
+  /// Adds the headers, and with a key those of Standard Webhooks. `events` are what the request carries.
+  void add_to(HttpRequest& request, std::span<const EncodedEvent> events, Timestamp now) const;
 };
 
 }  // namespace outbox

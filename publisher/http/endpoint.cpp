@@ -36,8 +36,8 @@ class Endpoint final : public Destination {
   }
 
   [[nodiscard]] Rehearsal rehearse(const Message& message) override {
-    const auto parcel = make_parcel(0, message, config_);
-    auto request = make_request({&parcel, 1}, config_);
+    const auto event = encode_event(0, message, config_);
+    auto request = make_request({&event, 1}, config_);
     Rehearsal rehearsal{.fields = {{"message_id", {message.id}}}, .body = std::move(request.body)};
     if (!message.type.empty()) rehearsal.fields.push_back({"type", {message.type}});
     for (auto& [name, value] : request.headers) rehearsal.headers.push_back({std::move(name), {std::move(value)}});

@@ -33,13 +33,13 @@ class EndpointSink final : public Sink {
     return supervisor_.may_post(now_) && queue_.has_room() && taken_back_.empty();
   }
 
-  void publish(Ticket ticket, const Message& message) override { queue_.add(make_parcel(ticket, message, config_)); }
+  void publish(Ticket ticket, const Message& message) override { queue_.add(encode_event(ticket, message, config_)); }
 
   void flush(Instant /*now*/) override {
     while (const auto id = supervisor_.may_post(now_) ? queue_.start() : std::nullopt) {
-      const auto parcels = queue_.parcels_of(*id);
-      auto request = make_request(parcels, config_);
-      credentials_.add_to(request, parcels, wall_clock());
+      const auto events = queue_.events_of(*id);
+      auto request = make_request(events, config_);
+      credentials_.add_to(request, events, wall_clock());
       client_.start(*id, std::move(request));
     }
   }
@@ -58,7 +58,7 @@ class EndpointSink final : public Sink {
 
   [[nodiscard]] bool needs_ordering_keys() const override { return config_.concurrency > 1; }
   [[nodiscard]] bool connected() const override { return supervisor_.is_reached(); }
-  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+  [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
 
   [[nodiscard]] std::vector<SinkCounter> counters() const override {
     constexpr std::array kClasses{"none", "2xx", "3xx", "4xx", "5xx"};

@@ -42,8 +42,8 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
     return;
   }
 
-  const auto parcels = queue.parcels_of(response.id);
-  if (parcels.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden))
+  const auto events = queue.events_of(response.id);
+  if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden))
     return queue.split(response.id);
   const auto error = explain(response, endpoint_);
   // The pipeline backs off for a message that it holds. For the other verdicts that is done here.
@@ -56,7 +56,7 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
   } else if (answer == Answer::failed) {
     first.verdict = Verdict::unanswered;  // held, so that an operator can park an event that is the cause
   } else if (answer == Answer::bad_request) {
-    first = judge_rejection(parcels.front(), error);
+    first = judge_rejection(events.front(), error);
   }
   if (answer != Answer::bad_request) rest(std::min(response.retry_after, kLongestRetryAfter), now);
   queue.failed(response.id, first.verdict, first.reason, outcomes);
@@ -79,9 +79,9 @@ Verdict EndpointSupervisor::judge_overload(const HttpResponse& response, const E
 }
 
 // Parked events are expected to fail in a row, and those behind them must still get their turn.
-Outcome EndpointSupervisor::judge_rejection(const Parcel& parcel, const Error& error) {
-  const auto ticket = parcel.ticket;
-  if (!parcel.is_second_hand && std::ranges::count(rejected_, ticket) == 0) {
+Outcome EndpointSupervisor::judge_rejection(const EncodedEvent& event, const Error& error) {
+  const auto ticket = event.ticket;
+  if (!event.is_second_hand && std::ranges::count(rejected_, ticket) == 0) {
     if (rejected_.size() == kMostRejectedInARow) {
       return {ticket, Verdict::denied,
               fmt::format("{}, as it did for the {} events before; check that it takes this --format and --http-batch, "
@@ -101,7 +101,7 @@ void EndpointSupervisor::watch(Wait& wait, Instant now) const {
   if (state_ == State::unreached || now < rests_until_) wait.until(rests_until_);
 }
 
-std::string EndpointSupervisor::trouble() const {
+std::string EndpointSupervisor::stall_cause() const {
   return trouble_.reason().empty() && !has_connected_ ? "connecting to the endpoint" : trouble_.reason();
 }
 

@@ -39,14 +39,14 @@ class EndpointSupervisor {
 
   void watch(Wait& wait, Instant now) const;
   [[nodiscard]] bool is_reached() const { return state_ == State::posting; }
-  [[nodiscard]] std::string trouble() const;
+  [[nodiscard]] std::string stall_cause() const;
 
  private:
   enum class State { unreached, connecting, posting };
 
   void lose_touch(const Error& error, Instant now);
   void rest(Duration length, Instant now);
-  [[nodiscard]] Outcome judge_rejection(const Parcel& parcel, const Error& error);
+  [[nodiscard]] Outcome judge_rejection(const EncodedEvent& event, const Error& error);
   [[nodiscard]] Verdict judge_overload(const HttpResponse& response, const Error& error, Instant now);
 
   HttpOrigin endpoint_;

@@ -21,20 +21,20 @@ bool RequestQueue::has_room() const {
   return waiting_.size() < requests * batch_now_ && waiting_bytes_ < requests * request_size_.count;
 }
 
-void RequestQueue::count_in(const Parcel& parcel) {
-  waiting_bytes_ += parcel.body.size();
-  ++waiting_by_key_[parcel.key];
+void RequestQueue::count_in(const EncodedEvent& event) {
+  waiting_bytes_ += event.body.size();
+  ++waiting_by_key_[event.key];
 }
 
-void RequestQueue::count_out(const Parcel& parcel) {
-  waiting_bytes_ -= parcel.body.size();
-  if (--waiting_by_key_[parcel.key] == 0) waiting_by_key_.erase(parcel.key);
+void RequestQueue::count_out(const EncodedEvent& event) {
+  waiting_bytes_ -= event.body.size();
+  if (--waiting_by_key_[event.key] == 0) waiting_by_key_.erase(event.key);
 }
 
-void RequestQueue::add(Parcel parcel) {
-  count_in(parcel);
-  last_key_ = parcel.key;
-  waiting_.push_back({std::move(parcel), ++last_place_, batch_});
+void RequestQueue::add(EncodedEvent event) {
+  count_in(event);
+  last_key_ = event.key;
+  waiting_.push_back({std::move(event), ++last_place_, batch_});
 }
 
 std::optional<RequestQueue::RequestId> RequestQueue::start() {
@@ -45,22 +45,22 @@ std::optional<RequestQueue::RequestId> RequestQueue::start() {
   auto kept = waiting_.begin();
   auto next = waiting_.begin();
   for (; next != waiting_.end(); ++next) {
-    if (busy_keys_.contains(next->parcel.key)) {
+    if (busy_keys_.contains(next->event.key)) {
       std::iter_swap(kept++, next);
       continue;
     }
     most = std::min(most, next->largest_batch);
-    size += next->parcel.body.size() + 1;
-    if (!request.parcels.empty() && (request.parcels.size() >= most || size > request_size_.count)) break;
-    count_out(next->parcel);
+    size += next->event.body.size() + 1;
+    if (!request.events.empty() && (request.events.size() >= most || size > request_size_.count)) break;
+    count_out(next->event);
     furthest_place_ = std::max(furthest_place_, next->place);
-    request.parcels.push_back(std::move(next->parcel));
+    request.events.push_back(std::move(next->event));
     request.places.push_back(next->place);
   }
-  if (request.parcels.empty()) return std::nullopt;
+  if (request.events.empty()) return std::nullopt;
   waiting_.erase(kept, next);
   if (concurrency_ > 1) {
-    for (const auto& parcel : request.parcels) busy_keys_.insert(parcel.key);
+    for (const auto& event : request.events) busy_keys_.insert(event.key);
   }
   running_.emplace(++last_request_, std::move(request));
   return last_request_;
@@ -68,32 +68,32 @@ std::optional<RequestQueue::RequestId> RequestQueue::start() {
 
 RequestQueue::Running RequestQueue::end(RequestId request) {
   auto ended = std::move(running_.extract(request).mapped());
-  for (const auto& parcel : ended.parcels) busy_keys_.erase(parcel.key);
+  for (const auto& event : ended.events) busy_keys_.erase(event.key);
   return ended;
 }
 
 void RequestQueue::accepted(RequestId request, std::vector<Outcome>& outcomes) {
-  for (const auto& parcel : end(request).parcels) outcomes.push_back({parcel.ticket});
+  for (const auto& event : end(request).events) outcomes.push_back({event.ticket});
   is_wary_ = false;
   batch_now_ = std::min(batch_now_ * 2, batch_);
 }
 
 void RequestQueue::split(RequestId request) {
-  auto [parcels, places] = end(request);
-  for (std::size_t index = parcels.size(); index-- > 0;) {
-    count_in(parcels[index]);
-    waiting_.push_front({std::move(parcels[index]), places[index], (parcels.size() + 1) / 2});
+  auto [events, places] = end(request);
+  for (std::size_t index = events.size(); index-- > 0;) {
+    count_in(events[index]);
+    waiting_.push_front({std::move(events[index]), places[index], (events.size() + 1) / 2});
   }
 }
 
 void RequestQueue::failed(RequestId request, Verdict verdict, const std::string& reason,
                           std::vector<Outcome>& outcomes) {
-  const auto parcels = end(request).parcels;
-  outcomes.push_back({parcels.front().ticket, verdict, reason});
-  for (const auto& parcel : std::span{parcels}.subspan(1)) outcomes.push_back({parcel.ticket, Verdict::unknown});
+  const auto events = end(request).events;
+  outcomes.push_back({events.front().ticket, verdict, reason});
+  for (const auto& event : std::span{events}.subspan(1)) outcomes.push_back({event.ticket, Verdict::unknown});
   give_back_after(0, outcomes);
   is_wary_ = true;
-  batch_now_ = (parcels.size() + 1) / 2;
+  batch_now_ = (events.size() + 1) / 2;
 }
 
 void RequestQueue::take_back(std::vector<Outcome>& outcomes) { give_back_after(furthest_place_, outcomes); }
@@ -101,8 +101,8 @@ void RequestQueue::take_back(std::vector<Outcome>& outcomes) { give_back_after(f
 void RequestQueue::give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes) {
   std::erase_if(waiting_, [&](const Waiting& each) {
     if (each.place <= place) return false;
-    count_out(each.parcel);
-    outcomes.push_back({each.parcel.ticket, Verdict::unsent});
+    count_out(each.event);
+    outcomes.push_back({each.event.ticket, Verdict::unsent});
     return true;
   });
 }

@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "publisher/http/parcel.h"
+#include "publisher/http/encoded_event.h"
 
 namespace outbox {
 
@@ -24,11 +24,11 @@ class RequestQueue {
 
   /// It holds little more than the next requests need, since what it holds is still sent after a stop has begun.
   [[nodiscard]] bool has_room() const;
-  void add(Parcel parcel);
+  void add(EncodedEvent event);
 
   /// The next request, if one may start. Nothing waits for a batch to fill.
   [[nodiscard]] std::optional<RequestId> start();
-  [[nodiscard]] std::span<const Parcel> parcels_of(RequestId request) const { return running_.at(request).parcels; }
+  [[nodiscard]] std::span<const EncodedEvent> events_of(RequestId request) const { return running_.at(request).events; }
 
   // One of these three ends each request.
 
@@ -43,18 +43,18 @@ class RequestQueue {
 
  private:
   struct Waiting {
-    Parcel parcel;
+    EncodedEvent event;
     std::uint64_t place;        ///< In the order of arrival.
     std::size_t largest_batch;  ///< That it may be part of.
   };
 
   struct Running {
-    std::vector<Parcel> parcels;
+    std::vector<EncodedEvent> events;
     std::vector<std::uint64_t> places;
   };
 
-  void count_in(const Parcel& parcel);
-  void count_out(const Parcel& parcel);
+  void count_in(const EncodedEvent& event);
+  void count_out(const EncodedEvent& event);
   Running end(RequestId request);
   void give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes);
 

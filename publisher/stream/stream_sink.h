@@ -66,8 +66,8 @@ class StreamSink final : public Sink {
   [[nodiscard]] bool stores_once() const override { return true; }
   [[nodiscard]] std::vector<SinkCounter> counters() const override { return sequencer_.counters(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
-  [[nodiscard]] std::string trouble() const override {
-    return slow_survey_.reason().empty() ? supervisor_.trouble() : slow_survey_.reason();
+  [[nodiscard]] std::string stall_cause() const override {
+    return slow_survey_.reason().empty() ? supervisor_.stall_cause() : slow_survey_.reason();
   }
 
   [[nodiscard]] const Link& link() const { return link_; }

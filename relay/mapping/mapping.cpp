@@ -151,7 +151,7 @@ Message Mapping::message(const Event& event) {
       .content_type = binding->content_type,
       .transaction = event.transaction,
       .ordinal = event.ordinal,
-      .is_second_hand = event.shelved.has_value(),
+      .is_second_hand = event.set_aside.has_value(),
       .format = config.format};
   const auto id = text_of(row, roles[Role::id]).value_or("");
   if (id.empty() && (roles[Role::id] || !event.transaction)) throw InvalidEvent{"its id is NULL or empty"};
@@ -232,7 +232,7 @@ Row Mapping::key_values(const Event& event) {
 
 // Only the stream shows a row as it was inserted. A time that stands for "none" is no mark.
 bool Mapping::is_skipped(const Event& event) {
-  if (!event.from_table || !event.transaction || event.shelved) return false;
+  if (!event.from_table || !event.transaction || event.set_aside) return false;
   const auto& bound = bind(event);
   if (!bound.config->skip_dispatched || !bound.binding) return false;
   const auto mark = text_of(event.row, bound.binding->roles[Role::dispatched_at]);

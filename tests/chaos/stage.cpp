@@ -99,7 +99,8 @@ void Stage::wait_for_recovery() {
   checker->wait_for_commits();
   const std::string written = wal_lsn();
   wait_until_passed(written);
-  if (defers) sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred WHERE commit_lsn < '" + written + "')");
+  if (defers)
+    sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred WHERE commit_lsn::pg_lsn < '" + written + "')");
 }
 
 std::function<void()> Stage::refuse_events(bool by_nack) {

@@ -48,7 +48,7 @@ const std::vector<Change> kLossy = {
      "ALTER PUBLICATION @ ADD TABLE app.outbox"},
     {"RenamedPublication", "pgoutput", "", "ALTER PUBLICATION @ RENAME TO other", "app.outbox",
      "ALTER PUBLICATION other RENAME TO @"},
-    {"NotViaTheRoot", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish_via_partition_root = false)",
+    {"Since15NotViaTheRoot", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish_via_partition_root = false)",
      "app.outbox", "ALTER PUBLICATION @ SET (publish_via_partition_root = true)"},
     {"Since15ParentOutOfThePublication", "pgoutput",
      "CREATE TABLE app.parent " + kColumns +
@@ -56,7 +56,7 @@ const std::vector<Change> kLossy = {
          "FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE PUBLICATION @ FOR TABLE app.parent",
      "ALTER TABLE app.parent DETACH PARTITION app.outbox", "app.outbox",
      "ALTER TABLE app.parent ATTACH PARTITION app.outbox FOR VALUES WITH (MODULUS 1, REMAINDER 0)"},
-    {"BesideADetachedPartition", "pgoutput",
+    {"Since15BesideADetachedPartition", "pgoutput",
      "CREATE TABLE app.outbox " + kColumns +
          " PARTITION BY RANGE (id); CREATE TABLE app.old PARTITION OF app.outbox "
          "FOR VALUES FROM (-9) TO (0); CREATE TABLE app.new PARTITION OF app.outbox FOR VALUES FROM (0) TO (9)",
@@ -94,8 +94,8 @@ const std::vector<Change> kHarmless = {
      "ALTER PUBLICATION @ OWNER TO admin"},
     {"RenameBesideANewOwner", "pgoutput", "", "ALTER PUBLICATION @ OWNER TO @; " + kRename, "app.elsewhere",
      kRenameBack},
-    {"MoreActions", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish = 'insert, truncate')", "app.outbox",
-     "ALTER PUBLICATION @ SET (publish = 'insert')"},
+    {"Since15MoreActions", "pgoutput", kPartitioned, "ALTER PUBLICATION @ SET (publish = 'insert, truncate')",
+     "app.outbox", "ALTER PUBLICATION @ SET (publish = 'insert')"},
     {"AnotherTableInThePublication", "pgoutput", "", "CREATE TABLE other (n int); ALTER PUBLICATION @ ADD TABLE other",
      "app.outbox", "DROP TABLE other"},
     {"Since15ListedBesideItsSchema", "pgoutput", kBySchema, "ALTER PUBLICATION @ ADD TABLE app.outbox", "app.outbox",
@@ -192,9 +192,7 @@ TEST_P(HarmlessChange, DoesNotInterruptARunningRelay) {
   change_and_change_back();
   wait_until_confirmed();
   EXPECT_EQ(numbers(take_all()), range(1, 3));
-  // On PostgreSQL 14, the audit of a partitioned outbox has to start where its stream does.
-  const bool needs_new_stream = GetParam().set_up == kPartitioned && sql.number("SHOW server_version_num") < 150000;
-  EXPECT_EQ(relay.count_logged("streaming from slot"), needs_new_stream ? 2U : 1U);
+  EXPECT_EQ(relay.count_logged("streaming from slot"), 1U);
   EXPECT_TRUE(exits(0, relay.stop()));
 }
 
@@ -248,13 +246,13 @@ TEST_P(InvisibleCommit, KeepsTheSlotBackUntilItCanBeAudited) {
   EXPECT_TRUE(exits(3, relay.wait(), {"for a time"}));
 }
 
-class OpenTransaction : public SandboxTest {
+class Since15OpenTransaction : public SandboxTest {
  protected:
-  OpenTransaction() : SandboxTest({}, "pgoutput") {}
+  Since15OpenTransaction() : SandboxTest({}, "pgoutput") {}
 };
 
 // Its row is not in the WAL that can be decoded until it commits, long after the change was undone.
-TEST_F(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
+TEST_F(Since15OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
   sql("CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY LIST "
       "(event_type);"
       "CREATE TABLE part PARTITION OF outbox DEFAULT");
@@ -274,14 +272,7 @@ TEST_F(OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
                "AND application_name LIKE 'outbox-relay/%' AND query LIKE '%virtualtransaction = ANY%')");
   });
   application("COMMIT");
-  // On PostgreSQL 14 the relay replaces its stream meanwhile, and the row that it writes for that can make pgoutput
-  // send both events after all.
-  wait_until("the relay has stopped, or got both rows", [&] { return !relay.running() || depth() >= 2; });
-  if (sql.number("SHOW server_version_num") < 150000 && depth() >= 2) {
-    EXPECT_EQ(numbers(take_all()), (Numbers{1, 100}));
-  } else {
-    EXPECT_TRUE(exits(3, relay.wait(), {slot}));
-  }
+  EXPECT_TRUE(exits(3, relay.wait(), {slot}));
 }
 
 }  // namespace

@@ -29,11 +29,12 @@ TEST_F(Check, PrintsTheSameFindingsAsTextAndAsJson) {
     if (!warns) continue;
     EXPECT_TRUE(mentions(*line++, {"fix:", json_at(finding, "/fix")}));
   }
-  EXPECT_EQ(names, shell_words("postgres wal_level replication slot position stream parked deferred plugin table "
-                               "publication " +
-                               std::string{plugin == "pgoutput" ? "other_outboxes" : ""} +
-                               " privileges ids free_slots retention idle_timeout history move_detection row_filter "
-                               "failover synchronous_standby standbys amqp exchange"));
+  EXPECT_EQ(names,
+            shell_words("postgres wal_level replication schema slot position stream parked deferred plugin table "
+                        "publication " +
+                        std::string{plugin == "pgoutput" ? "other_outboxes" : ""} +
+                        " privileges ids free_slots retention idle_timeout history row_filter "
+                        "failover synchronous_standby standbys amqp exchange"));
   EXPECT_TRUE(mentions(command({"check", "--table", "absent"}).out, {"FAILED"}));
 }
 
@@ -91,10 +92,8 @@ TEST_F(Check, TheRolesRights) {
   apply(expect_refusal(2, "replication", {"REPLICATION"}));
   expect_ok("replication");
   const Strings cleaning = {"--after-confirm", "delete"};
-  for (const Strings& flags : {cleaning, kParkInvalid}) {
-    apply(expect_refusal(2, "privileges", {"GRANT"}, flags));
-    expect_ok("privileges", flags);
-  }
+  apply(expect_refusal(2, "privileges", {"GRANT"}, cleaning));
+  expect_ok("privileges", cleaning + kParkInvalid);
   insert();
   insert_event(*this, 2, kForbiddenHeader);
   EXPECT_EQ(numbers(drain(cleaning + kParkInvalid)), Numbers{1});
@@ -169,9 +168,9 @@ TEST_F(Check, Exchange) {
 }
 
 // A slot that `init` has no record of, so a faulty publication is a mistake and not a gap.
-class CheckPublication : public CheckTest {
+class Since15CheckPublication : public CheckTest {
  protected:
-  CheckPublication() : CheckTest({}, "pgoutput") {}
+  Since15CheckPublication() : CheckTest({}, "pgoutput") {}
 
   void SetUp() override {
     sql("CREATE TABLE outbox (id int, event_type text, payload text) PARTITION BY HASH (id);"
@@ -183,16 +182,14 @@ class CheckPublication : public CheckTest {
   }
 };
 
-TEST_F(CheckPublication, EachFixLeadsToTheNextUntilEventsFlow) {
+TEST_F(Since15CheckPublication, EachFixLeadsToTheNextUntilEventsFlow) {
   expect_refusal(2, "publication", {"absent", "--publication"}, {"--publication", "absent"});
   for (const char* cause : {"inserts", "partitions", "does not hold"}) apply(expect_refusal(2, "publication", {cause}));
-  if (sql.number("SHOW server_version_num") >= 150000) {
-    sql("ALTER PUBLICATION " + slot + " SET TABLE outbox WHERE (id > 5)");
-    apply(expect_finding(0, "row_filter", {"id > 5"}));
-    expect_ok("row_filter");
-    sql("ALTER PUBLICATION " + slot + " SET TABLE outbox (id, event_type)");
-    apply(expect_refusal(2, "publication", {"payload"}));
-  }
+  sql("ALTER PUBLICATION " + slot + " SET TABLE outbox WHERE (id > 5)");
+  apply(expect_finding(0, "row_filter", {"id > 5"}));
+  expect_ok("row_filter");
+  sql("ALTER PUBLICATION " + slot + " SET TABLE outbox (id, event_type)");
+  apply(expect_refusal(2, "publication", {"payload"}));
   expect_ok("publication");
   sql("INSERT INTO outbox VALUES (1, 'placed', '1')");
   EXPECT_EQ(numbers(drain()), Numbers{1});

@@ -163,12 +163,10 @@ TEST_P(DeferredEvents, AreRetriedWhateverThePolicyIsByNow) {
   drain(kDefer + Strings{"--routing-key", "order.{event_type}.{aggregate_id}"});
   ASSERT_EQ(deferred().size(), 5000U);
   EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"5000 events are deferred"}));
-  const std::string administrator =
-      std::exchange(postgres_url, postgres.url(name, {.login = create_role("LOGIN REPLICATION")}));
-  EXPECT_TRUE(exits(2, command({"run"}), {"GRANT", "outbox_relay.deferred"}));
-  postgres_url = administrator;
+  postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
   declare_queue(kQueue, "#");
   EXPECT_EQ(sorted_without_repeats(drain()), range(1, 5000));
+  postgres_url = postgres.url(name);
   EXPECT_TRUE(exits(0, command({"teardown", "--yes"})));
 }
 
@@ -265,16 +263,6 @@ TEST_P(DeferredEvents, ManyThatTurnOutInvalidDoNotDelayTheirRoute) {
   declare_queue(kQueue, "order.paid");
   EXPECT_EQ(numbers(drain({"--max-message-size", "2KiB"})), Numbers{100});
   EXPECT_EQ(deferred().size(), 99U);
-}
-
-TEST_P(DeferredEvents, ARoleThatCannotReadThemIsToldSo) {
-  insert(1, "paid");
-  drain(kDefer);
-  postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
-  const Outcome checked = command({"check"});
-  EXPECT_EQ(checked.status, 2);
-  EXPECT_TRUE(mentions(checked.out, {"GRANT", "outbox_relay.deferred"}));
-  EXPECT_EQ(json_at(command({"replay", "--from-lsn", "earliest", "--dry-run"}).out, "/set_aside"), "unknown");
 }
 
 TEST_P(DeferredEvents, ThoseThatNeedNoSubscriberAreCountedAndLetGo) {

@@ -64,6 +64,7 @@ TEST_P(Delivery, RunsOnAnotherOwnersSlotWithTheLeastPrivileges) {
   sql("SELECT pg_create_logical_replication_slot('" + slot + "', '" + plugin + "')");
   broker.api("PUT", "exchanges/" + name + "/outbox", R"({"type": "topic", "durable": true})");
   declare_queue(kQueue, "#");
+  init({"--only", "postgres", "--publication", "theirs", "--history", "0"});
   postgres_url = postgres.url(name, {create_role("LOGIN REPLICATION")});
   amqp_url = broker.url(name, {create_write_only_user()});
   insert(2);

@@ -151,7 +151,7 @@ TEST_P(SlowFailover, TheSlotHearsAPositionOnlyOnceTheStandbyHasItsRecord) {
   const std::uint64_t commit = parse_lsn(take(1).at(0).lsn());
   standby_.freeze();
   locker("COMMIT");
-  sql.wait_until("SELECT settled_lsn - '0/0' > " + std::to_string(commit) + " FROM outbox_relay.positions");
+  sql.wait_until("SELECT settled_lsn::pg_lsn - '0/0' > " + std::to_string(commit) + " FROM outbox_relay.positions");
   for (int report = 0; report < 2; ++report)
     sql.wait_until(walsender_query("reply_time > '" + sql.value("SELECT now()") + "'"));
   EXPECT_LE(confirmed_lsn(), commit);
@@ -182,7 +182,8 @@ FOR_EACH_PLUGIN(UndoneRecord);
 TEST_P(UndoneRecord, IsSentAgainFromHistory) {
   stage(kParkInvalid);
   EXPECT_TRUE(exits(0, command({"check"}), {"failover undid"}));
-  EXPECT_TRUE(exits(1, command({"init", "--detect-moves=false"}), {"send those events again first"}));
+  EXPECT_TRUE(exits(0, command({"init", "--accept-gap"}), {"failover undid"}));
+  EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"failover undid"}));
   EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"again from history"}));
   EXPECT_EQ(numbers(take_all()), range(1, 3));
   EXPECT_EQ(numbers(drain()), Numbers{});

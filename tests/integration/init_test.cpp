@@ -95,7 +95,7 @@ TEST_P(Init, NeedsNoRightOnTheSchemaOfATableThatIsPublishedAlready) {
   postgres_url = postgres.url(name, {create_role("LOGIN REPLICATION")});
   sql("GRANT CREATE ON DATABASE " + name + " TO " + name);
   init({"--table", "app.outbox"});
-  EXPECT_TRUE(sql.holds("SELECT table_oid = 'app.outbox'::regclass FROM outbox_relay.slots"));
+  EXPECT_TRUE(sql.holds("SELECT table_oid = 'app.outbox'::regclass::bigint FROM outbox_relay.roster"));
 }
 
 TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
@@ -105,9 +105,10 @@ TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
     // OIDs differ from one set-up to the next, so `run` is the judge of those.
     EXPECT_TRUE(exits(0, command({"run", "--drain", flags[2], flags[3], flags[5], flags[6]})));
     return sql(R"(
-      SELECT concat_ws(' ', slot, table_name, publication, membership_oid = 0, name_stamp = '', message_prefix, complete_from)
-        FROM outbox_relay.slots
-      UNION ALL SELECT concat_ws(' ', slot, armed, counted_in <> '') FROM outbox_relay.positions
+      SELECT concat_ws(' ', to_jsonb(s) - 'recorded_at') FROM outbox_relay.slots s
+      UNION ALL SELECT concat_ws(' ', to_jsonb(r) - '{table_oid, membership_oid, catalog_version, home}'::text[]) FROM outbox_relay.roster r
+      UNION ALL SELECT concat_ws(' ', slot, counted_with, catalog_version) FROM outbox_relay.positions
+      UNION ALL SELECT concat_ws(' ', relname, relacl) FROM pg_class WHERE relnamespace = 'outbox_relay'::regnamespace
       UNION ALL SELECT concat_ws(' ', slot_name, plugin) FROM pg_replication_slots WHERE database = current_database()
       UNION ALL SELECT concat_ws(' ', to_jsonb(p) - 'oid', obj_description(oid, 'pg_publication')) FROM pg_publication p
       UNION ALL SELECT concat_ws(' ', table_schema, table_name, column_name, data_type) FROM information_schema.columns
@@ -134,7 +135,8 @@ TEST_P(PluginChoice, PrefersWal2jsonWhereTheServerAllowsIt) {
     sql("SELECT pg_reload_conf()");
     sql.wait_until("current_setting('output_plugin_libraries') = 'pgoutput'");
     EXPECT_TRUE(exits(2, command({"init", "--plugin", "wal2json"}), {"output_plugin_libraries"}));
-  } else if (plugin == "pgoutput") {  // An older server cannot forbid wal2json, but wal2json cannot serve this table.
+  } else if (plugin == "pgoutput" && sql.number("SHOW server_version_num") >= 150000) {
+    // An older server cannot forbid wal2json, but wal2json cannot serve this table.
     sql("CREATE TABLE outbox (event_type text, payload text) PARTITION BY LIST (event_type)");
   }
   slot.clear();

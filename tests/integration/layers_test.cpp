@@ -16,7 +16,7 @@ Outcome check_layers(const std::string& folder, const std::string& header) {
 }
 
 TEST(Layers, AllowIncludesFromBelow) {
-  EXPECT_TRUE(exits(0, check_layers("cdc/store", R"("cdc/slot/slots.h")")));
+  EXPECT_TRUE(exits(0, check_layers("cdc/store", R"("cdc/catalog/slots.h")")));
   EXPECT_TRUE(exits(0, check_layers("cdc/pg", "<libpq-fe.h>")));
   EXPECT_TRUE(exits(0, check_layers("cli/verbs", R"("publisher/destination.h")")));
 }

@@ -159,9 +159,9 @@ TEST_P(LibraryRows, ARunningRelayWarnsOfAGeneratedColumnThatItWouldNotGet) {
   }
 }
 
-class PartitionedOutbox : public CheckTest {
+class Since15PartitionedOutbox : public CheckTest {
  protected:
-  PartitionedOutbox() : CheckTest({}, "pgoutput") {}
+  Since15PartitionedOutbox() : CheckTest({}, "pgoutput") {}
 
   void expect_sent_once_with_skipping() {
     init();
@@ -179,7 +179,7 @@ class PartitionedOutbox : public CheckTest {
   }
 };
 
-TEST_F(PartitionedOutbox, ByTimeIsCleanedUp) {
+TEST_F(Since15PartitionedOutbox, ByTimeIsCleanedUp) {
   sql("CREATE TABLE outbox (id int, type text DEFAULT 'placed', payload json, created_at timestamptz, "
       "PRIMARY KEY (id, created_at)) PARTITION BY RANGE (created_at); "
       "CREATE TABLE old PARTITION OF outbox FOR VALUES FROM (MINVALUE) TO ('2025-01-01'); "
@@ -191,21 +191,21 @@ TEST_F(PartitionedOutbox, ByTimeIsCleanedUp) {
   EXPECT_EQ(rows(), Numbers{0});
 }
 
-TEST_F(PartitionedOutbox, ByItsSentFlagIsWarnedOfAndSentOnce) {
+TEST_F(Since15PartitionedOutbox, ByItsSentFlagIsWarnedOfAndSentOnce) {
   sql("CREATE TABLE outbox (id int, type text DEFAULT 'placed', payload json, dispatched boolean DEFAULT false, "
       "PRIMARY KEY (id, dispatched)) PARTITION BY LIST (dispatched); "
       "CREATE TABLE unsent PARTITION OF outbox FOR VALUES IN (false); CREATE TABLE sent PARTITION OF outbox DEFAULT");
   expect_sent_once_with_skipping();
 }
 
-TEST_F(PartitionedOutbox, ByItsSentTimeIsWarnedOfAndSentOnce) {
+TEST_F(Since15PartitionedOutbox, ByItsSentTimeIsWarnedOfAndSentOnce) {
   sql("CREATE TABLE outbox (id int, type text DEFAULT 'placed', payload json, published_at timestamp, "
       "UNIQUE (id, published_at)) PARTITION BY LIST (published_at); "
       "CREATE TABLE unsent PARTITION OF outbox FOR VALUES IN (NULL); CREATE TABLE sent PARTITION OF outbox DEFAULT");
   expect_sent_once_with_skipping();
 }
 
-TEST_F(PartitionedOutbox, ByAnExpressionOverAStatusIsWarnedOf) {
+TEST_F(Since15PartitionedOutbox, ByAnExpressionOverAStatusIsWarnedOf) {
   sql("CREATE TABLE outbox (type text, payload json, status text) PARTITION BY LIST ((status = 'new'))");
   init();
   expect_finding(0, "partitioning", {"\"status\"", "partition by time"});

@@ -80,7 +80,6 @@ TEST_P(ManyTables, BackfillTailAndCleanUpWorkForEachTable) {
   sql(into_tenant("a", 1) + into_tenant("b", 2));
   EXPECT_TRUE(exits(0, command(Strings{"backfill", "--all", "--dry-run"} + kTenants),
                     {"tenant_a.outbox:1", "tenant_b.outbox:1"}));
-  EXPECT_TRUE(exits(2, command(Strings{"backfill", "--all"} + kTenants), {"not set up for several tables"}));
   init(kTenants);
   EXPECT_EQ(ids(deliver(Strings{"backfill", "--where", "dispatched_at IS NULL", "--take-over"} + kTenants + kMark)),
             (Strings{"tenant_a.outbox:1", "tenant_b.outbox:1"}));

@@ -103,12 +103,12 @@ TEST_F(Metrics, CountDroppedAndParkedMessagesWithoutQuotingThem) {
   EXPECT_EQ(monitor_["parked_total"], 1);
 }
 
-TEST_F(Metrics, LeaveOutParkedMessagesThatTheRoleCannotRead) {
+TEST_F(Metrics, NeedNoGrant) {
   init();
   postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
   start(monitor_.flags());
   monitor_.wait_for_more_than("lag_bytes", -1);
-  EXPECT_FALSE(monitor_.samples().contains("parked_messages"));
+  EXPECT_EQ(monitor_["parked_messages"], 0);
   EXPECT_TRUE(std::isinf(monitor_["safe_wal_bytes"]));
 }
 

@@ -22,11 +22,6 @@ class MovedSlot : public RelayTest {
     const std::string rest = after_last("send them with `outbox-relay ", message);
     return command(suggested_words(rest.substr(0, rest.find('`'))));
   }
-
-  // What release 0.1.0 leaves: a slot and its record, and no table of positions.
-  void remove_positions() {
-    sql("DROP TABLE outbox_relay.positions; DROP FUNCTION outbox_relay.forget_position CASCADE");
-  }
 };
 FOR_EACH_PLUGIN(MovedSlot);
 
@@ -51,7 +46,7 @@ TEST_P(MovedSlot, IsAGapForEveryVerbAndThePrintedReplayFillsIt) {
   EXPECT_EQ(numbers(drain()), range(6, 10));
   insert();
   advance();
-  EXPECT_TRUE(exits(3, command({"run", "--drain"}))) << "it is still armed";
+  EXPECT_TRUE(exits(3, command({"run", "--drain"})));
 }
 
 TEST_P(MovedSlot, ThePrintedReplayNamesTheTableAndWithoutHistoryBackfillIsNamed) {
@@ -78,33 +73,33 @@ TEST_P(MovedSlot, StopsARelayThatReconnects) {
   EXPECT_TRUE(exits(3, relay.wait(), {"was moved"}));
 }
 
-TEST_P(MovedSlot, IsOnlyAWarningUntilItIsArmed) {
-  sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql") + "CREATE PUBLICATION " + slot + " FOR TABLE outbox");
-  sql("SELECT pg_create_logical_replication_slot('" + slot + "', '" + plugin + "')");
-  init();
-  EXPECT_EQ(status("armed"), "false");
-  EXPECT_TRUE(exits(0, command({"check"}), {"--detect-moves"}));
-  drain();
-  for (const Strings& verb : {Strings{"run", "--drain"}, Strings{"init", "--detect-moves"}}) {
-    insert();
+TEST_P(MovedSlot, IsAGapWhoeverMadeIt) {
+  for (const bool with_init : {false, true}) {
+    slot = name + (with_init ? "_init" : "_run");
+    create_slot_by_sql();
+    init({"--only", with_init ? "postgres" : "amqp"});
+    insert(10);
+    EXPECT_EQ(drain().size(), 10U);
+    insert(10);
     advance();
-    EXPECT_TRUE(exits(0, command(verb), {"was moved from LSN", "--from-lsn"}));
+    EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"was moved"})) << with_init;
   }
-  EXPECT_EQ(status("armed"), "true");
-  drain();
-  insert();
-  init({"--detect-moves=false"});
-  advance();
-  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"was moved"}));
-  init({"--detect-moves"});
-  insert();
-  advance();
-  EXPECT_TRUE(exits(3, command({"init", "--detect-moves"}))) << "arming again must not hide a gap";
 }
 
-TEST_P(MovedSlot, ThePrintedScriptArmsANewSlotAndHidesNoMove) {
+TEST_P(MovedSlot, DeletingThePositionDoesNotHideIt) {
+  init();
+  insert();
+  advance();
+  sql("DELETE FROM outbox_relay.positions");
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"position", "deleted"}));
+  init({"--accept-gap"});
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{2});
+}
+
+TEST_P(MovedSlot, ThePrintedScriptRecordsANewSlotAndHidesNoMove) {
   const TempDir dir;
-  const std::string script = command({"init", "--print-sql", "--plugin", plugin, "--detect-moves"}).out;
+  const std::string script = command({"init", "--print-sql", "--plugin", plugin}).out;
   const Strings psql = {Postgres::program("psql"),     "-X",        "-vON_ERROR_STOP=1", "-f",
                         dir.write("init.sql", script), postgres_url};
   ASSERT_TRUE(exits(0, Process(psql).wait()));
@@ -114,51 +109,12 @@ TEST_P(MovedSlot, ThePrintedScriptArmsANewSlotAndHidesNoMove) {
   EXPECT_TRUE(exits(3, command({"status"}), {"was moved"}));
 }
 
-TEST_P(MovedSlot, ArmingUnderARelayThatDoesNotRecordYetIsNoFalseAlarm) {
-  init();
-  remove_positions();
-  EXPECT_TRUE(exits(0, command({"check"}), {"cannot notice", "--detect-moves"}));
-  Process& relay = start({"--check-interval", "1s"});
-  insert();
-  wait_until_confirmed();
-  EXPECT_TRUE(sql.holds("to_regclass('outbox_relay.positions') IS NULL")) << "`run` must not migrate";
-  init({"--detect-moves"});
-  insert();
-  relay.wait_for_log("streaming from slot", 2);
-  ASSERT_TRUE(exits(0, relay.stop()));
-  insert();
-  EXPECT_EQ(numbers(drain()), range(1, 3));
-  insert();
-  advance();
-  EXPECT_TRUE(exits(3, command({"run", "--drain"})));
-}
-
-TEST_P(MovedSlot, TheTableIsNotSprungOnTheSubscribersOfAnotherPublication) {
-  init();
-  remove_positions();
-  sql("CREATE PUBLICATION everything FOR ALL TABLES");
-  const std::string is_absent = "to_regclass('outbox_relay.positions') IS NULL";
-  EXPECT_TRUE(exits(0, command({"init"}),
-                    {"everything", "CREATE TABLE IF NOT EXISTS outbox_relay.positions", "--extend-schema"}));
-  EXPECT_TRUE(exits(2, command({"init", "--detect-moves"}), {"--extend-schema"}));
-  const TempDir dir;
-  const std::string script = dir.write("init.sql", command({"init", "--print-sql", "--plugin", plugin}).out);
-  EXPECT_TRUE(exits(0,
-                    Process({Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-f", script, postgres_url}).wait(),
-                    {"--extend-schema"}));
-  EXPECT_TRUE(sql.holds(is_absent));
-  insert();
-  EXPECT_EQ(numbers(drain()), Numbers{1});
-  init({"--extend-schema"});
-  EXPECT_FALSE(sql.holds(is_absent));
-}
-
 TEST_P(MovedSlot, AForeignRecordSkipsNothingAndIsNoGap) {
   init();
   int number = 0;
   const std::string as_its_own = ", written_by = pg_current_xact_id()::xid";
   for (const std::string& forgery : {"origin = '1/1'" + as_its_own, "timeline = 7" + as_its_own,
-                                     "commit_lsn = 'FF/0'" + as_its_own, std::string("armed = true")}) {
+                                     "commit_lsn = 'FF/0'" + as_its_own, std::string("needs_resend = true")}) {
     insert();
     sql("UPDATE outbox_relay.positions SET settled_lsn = pg_current_wal_lsn(), " + forgery);
     EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"another database"})) << forgery;

@@ -140,7 +140,7 @@ TEST_F(Parked, RetryGoesOnPastAnEntryThatStillFails) {
 }
 
 TEST_F(Parked, AMessageStaysHeldIfItsParkingFails) {
-  sql("ALTER TABLE outbox_relay.parked ADD CHECK (false)");
+  sql("ALTER TABLE outbox_relay.parked_events ADD CHECK (false)");
   insert(1, "paid");
   insert(1);
   Process& relay = start({"--strict-order", "--routing-key", "order.{event_type}", "--column", "aggregate_id="});

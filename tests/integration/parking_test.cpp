@@ -86,11 +86,11 @@ TEST_F(Parking, TheSlotWaitsForTheEntryAndACrashLosesNothing) {
 }
 
 TEST_F(Parking, AFailingInsertHoldsTheEventUntilItWorks) {
-  sql("ALTER TABLE outbox_relay.parked ADD CONSTRAINT out_of_order CHECK (false)");
+  sql("ALTER TABLE outbox_relay.parked_events ADD CONSTRAINT out_of_order CHECK (false)");
   const std::string id = insert_around_an_unroutable();
   const Outcome outcome = command(Strings{"run", "--drain", "--timeout", "1s"} + kParkUnroutable);
   EXPECT_TRUE(exits(1, outcome, {"out_of_order"}));
-  sql("ALTER TABLE outbox_relay.parked DROP CONSTRAINT out_of_order");
+  sql("ALTER TABLE outbox_relay.parked_events DROP CONSTRAINT out_of_order");
   drain(kParkUnroutable);
   EXPECT_EQ(parked(*this), Strings{id});
 }
@@ -105,12 +105,9 @@ TEST_F(Parking, ANackIsHeldWhateverThePolicy) {
   EXPECT_EQ(parked(*this), Strings{});
 }
 
-TEST_F(Parking, IsRefusedAtStartWithoutTheTableOrItsPrivileges) {
-  postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
-  EXPECT_TRUE(exits(2, command(Strings{"run"} + kParkInvalid), {"parked"}));
-  postgres_url = postgres.url(name);
-  sql("DROP TABLE outbox_relay.parked");
-  EXPECT_TRUE(exits(2, command(Strings{"run"} + kParkUnroutable), {"parked", "init"}));
+TEST_F(Parking, IsRefusedAtStartWithoutTheTable) {
+  sql("DROP TABLE outbox_relay.parked_events CASCADE");
+  EXPECT_TRUE(exits(2, command(Strings{"run"} + kParkUnroutable), {"incomplete", "init"}));
   init();
   EXPECT_TRUE(exits(0, command(Strings{"run", "--drain"} + kParkUnroutable)));
 }

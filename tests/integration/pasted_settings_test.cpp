@@ -85,7 +85,7 @@ TEST_F(OtherOwners, InitLeavesTheTableToMigrationsIfAsked) {
   EXPECT_TRUE(exits(2, command({"init", "--no-create-table"}), {"outbox does not exist", "migration"}));
   EXPECT_TRUE(sql.holds("to_regclass('outbox') IS NULL"));
   EXPECT_EQ(slots(), Strings{});
-  const std::string creation = R"(CREATE TABLE IF NOT EXISTS "public"."outbox")";
+  const std::string creation = R"(CREATE TABLE "public"."outbox")";
   EXPECT_TRUE(mentions(command({"init", "--print-sql"}).out, {creation}));
   EXPECT_TRUE(exits_without(0, command({"init", "--print-sql", "--no-create-table"}), {creation}));
   EXPECT_TRUE(exits(2, command({"init", "--no-create-table", "--create-table"}), {"both"}));

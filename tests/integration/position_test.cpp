@@ -29,24 +29,31 @@ TEST_P(Restarts, RepeatNothingAfterACleanStop) {
 
 TEST_P(Restarts, RepeatNothingUnderARelayThatDidNotSeeTheOlderEvents) {
   init();
-  int last = 0;
-  for (const bool recorded : {true, false}) {
-    if (!recorded) sql("DROP TABLE outbox_relay.positions");
-    insert();
-    drain();
-    const int older = ++last;
-    Process& relay = start();
-    insert_separately(300);
-    wait_until_confirmed();
-    restart();
-    insert();
-    wait_until_confirmed();
-    relay.stop();
-    Numbers got = numbers(take_all());
-    // Without a record, what another process delivered can come again.
-    if (!recorded) std::erase_if(got, [&](int number) { return number <= older; });
-    EXPECT_EQ(got, range(older + 1, last += 301)) << recorded;
-  }
+  insert();
+  drain();
+  Process& relay = start();
+  insert_separately(300);
+  wait_until_confirmed();
+  restart();
+  insert();
+  wait_until_confirmed();
+  relay.stop();
+  EXPECT_EQ(numbers(take_all()), range(2, 302));
+}
+
+TEST_P(Restarts, RepeatNothingAfterTheTeardownOfAnotherSlot) {
+  init();
+  const std::string other = std::exchange(slot, name + "_by_sql");
+  create_slot_by_sql();
+  insert(10);
+  EXPECT_EQ(numbers(drain()), range(1, 10));
+  const std::string by_sql = std::exchange(slot, other);
+  ASSERT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
+  postgres.kill();
+  postgres.start();
+  slot = by_sql;
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{11});
 }
 
 TEST_P(Restarts, DoNotBringBackAnEventThatWasParkedOrDiscarded) {
@@ -71,7 +78,7 @@ TEST_P(Restarts, AnIdleRelayDoesNotFeedOnItsOwnRecords) {
   start(kFrequentChecks + Strings{"--history", "0"});
   insert();
   wait_until_confirmed();
-  sql.wait_until("SELECT settled_lsn + 65536 > pg_current_wal_lsn() FROM outbox_relay.positions");
+  sql.wait_until("SELECT settled_lsn::pg_lsn + 65536 > pg_current_wal_lsn() FROM outbox_relay.positions");
   const std::string written = sql.value("SELECT xmin FROM outbox_relay.positions");
   // The record's own WAL has reached the relay, which has then had many turns to record again.
   wait_until_reported();
@@ -141,7 +148,8 @@ TEST_P(Record, IsWrittenOnlyByTheUserWhoseSenderHoldsTheSlot) {
   Process& other = start();
   EXPECT_THROW(record_as(postgres.url(name, {login}), sql.value(slot_query("active_pid"))), std::runtime_error);
   EXPECT_THROW(record_as(postgres.url(name), "pg_backend_pid()"), std::runtime_error);
-  EXPECT_THROW(Sql{postgres.url(name, {login})}("UPDATE outbox_relay.positions SET armed = false"), std::runtime_error);
+  EXPECT_THROW(Sql{postgres.url(name, {login})}("UPDATE outbox_relay.positions SET settled_events = 1"),
+               std::runtime_error);
   record_as(postgres.url(name), sql.value(slot_query("active_pid")));
   other.stop();
 

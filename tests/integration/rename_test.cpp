@@ -24,6 +24,25 @@ TEST_P(Rename, ThereAndBackWhileNoRelayRunsIsDeliveredOrReported) {
   }
 }
 
+TEST_P(Rename, OfTheOnlyTableIsFollowedByPgoutputAndKeepsItsIds) {
+  sql("CREATE TABLE outbox (id serial PRIMARY KEY, type text, payload text)");
+  init();
+  sql("INSERT INTO outbox (type, payload) VALUES ('placed', '1'); ALTER TABLE outbox RENAME TO events");
+  const Strings renamed = {"--table", "events"};
+  if (plugin == "wal2json") {
+    EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"public.outbox was renamed"}));
+    init(renamed + Strings{"--accept-gap"});
+  } else {
+    init();
+    EXPECT_TRUE(sql.holds("to_regclass('outbox') IS NULL"));
+  }
+  sql("INSERT INTO events (type, payload) VALUES ('placed', '2')");
+  const Messages messages = drain(renamed);
+  ASSERT_EQ(numbers(messages), range(1, 2));
+  EXPECT_EQ(messages[1].id(), "2");
+  EXPECT_FALSE(messages[1].headers.contains("outbox_table"));
+}
+
 TEST_P(Rename, ANewColumnDoesNotTakeTheRoleOfAnOldOne) {
   sql("CREATE TABLE outbox (event_id int, type text, content text)");
   init();

@@ -88,6 +88,19 @@ TEST_P(Runbook, MovedSlot) {
   expect_the_stream_to_resume_with(6);
 }
 
+TEST_P(Runbook, DroppedSchema) {
+  open("A dropped schema");
+  const Strings saved = begin_with_a_healthy_relay();
+  insert();
+  drain({"--on-unroutable", "park", "--exchange", "amq.direct"});
+  sql("DROP SCHEMA outbox_relay CASCADE");
+  EXPECT_TRUE(exits(3, command({"run"}), {"was dropped", "--accept-gap"}));
+  ASSERT_TRUE(exits(0, step()));
+  ASSERT_TRUE(exits(0, step(saved)));
+  EXPECT_EQ(numbers(take_all()), Numbers{4});
+  expect_the_stream_to_resume_with(5);
+}
+
 TEST_P(Runbook, RestoredDatabase) {
   open("A restored database");
   const Strings saved = begin_with_a_healthy_relay();
@@ -151,19 +164,6 @@ TEST_P(Runbook, PollerHandsOverAndBackUnderConcurrentWrites) {
   for (const int number : numbers(take_all())) sent.push_back(number);
   std::ranges::sort(sent);
   EXPECT_EQ(sent, range(1, last));
-}
-
-TEST_P(Runbook, GoingBackToTheFirstRelease) {
-  open("Going back to release 0.1.0");
-  begin_with_a_healthy_relay();
-  ASSERT_EQ(status("armed"), "true");
-  ASSERT_TRUE(exits(0, step()));
-  ASSERT_TRUE(exits(0, step(), {"recorded LSN", "not armed"}));
-  // To a newer relay, this is how it looks when release 0.1.0 has delivered event 4.
-  insert();
-  advance_the_slot();
-  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"was moved", "0.1.0"}));
-  expect_the_stream_to_resume_with(5);
 }
 
 TEST_P(Runbook, Decommissioning) {

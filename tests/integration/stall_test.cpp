@@ -157,7 +157,7 @@ TEST_P(NoResendStall, FromAnyTimeoutOfTheDatabase) {
 class NoStall : public PrivatePostgresTest {};
 FOR_EACH_PLUGIN(NoStall);
 
-TEST_P(NoStall, FromALockOnTheTableOrAPasswordFileThatIsMissing) {
+TEST_P(NoStall, Since15FromALockOnTheTableOrAPasswordFileThatIsMissing) {
   if (plugin == "pgoutput") {
     sql("CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY "
         "LIST (event_type);"

@@ -52,7 +52,7 @@ TEST_P(TableKind, InheritanceIsRefusedAtStartAndIsAGapLater) {
   EXPECT_TRUE(exits(3, relay.wait(), {"heir"}));
 }
 
-TEST_P(TableKind, PartitionsAreFollowedByPgoutputAsTheyAreAdded) {
+TEST_P(TableKind, Since15PartitionsAreFollowedByPgoutputAsTheyAreAdded) {
   create_partitioned_table();
   if (plugin == "wal2json") {
     EXPECT_TRUE(exits(2, command({"init", "--plugin", plugin}), {"partitioned", "--plugin pgoutput"}));
@@ -80,10 +80,18 @@ TEST_P(TableKind, PartitionsAreFollowedByPgoutputAsTheyAreAdded) {
   EXPECT_EQ(unmarked(deliver({"replay", "--from-lsn", "earliest"})), messages);
 }
 
-TEST_P(TableKind, ASlotThatWouldMissPartitionsIsRefusedAtStart) {
+TEST_P(TableKind, Since15ASlotThatWouldMissPartitionsIsRefusedAtStart) {
   create_partitioned_table();
   create_own_slot();
   EXPECT_TRUE(exits(2, command({"run"}), {plugin == "wal2json" ? "--plugin pgoutput" : "publish_via_partition_root"}));
+}
+
+TEST_P(TableKind, On14APartitionedTableIsRefused) {
+  create_partitioned_table();
+  EXPECT_TRUE(exits(2, command({"init", "--plugin", plugin}), {"PostgreSQL 14", "public.outbox", "15 or later"}));
+  EXPECT_EQ(slots(), Strings{});
+  create_own_slot();
+  EXPECT_TRUE(exits(2, command({"run", "--drain"}), {"PostgreSQL 14"}));
 }
 
 TEST_P(TableKind, InitServesAGeneratedColumnOrNamesTheWayOut) {

@@ -279,17 +279,19 @@ TEST_P(Tenants, ATableThatIsNamedIsAGapIfItIsDroppedAndLeavesOnlyOnRequest) {
 class OneTableToSeveral : public RelayTest {};
 FOR_EACH_PLUGIN(OneTableToSeveral);
 
-TEST_P(OneTableToSeveral, WhoeverHoldsTheSlotReadsItsRecordAgainBeforeTheSecondTableJoins) {
+TEST_P(OneTableToSeveral, ARunningRelayThatHasTheNewSettingsGoesOn) {
   init();
-  const Strings tables = kTenants + Strings{"--table", "outbox"};
-  init(tables);
-  Process& relay = start(tables);
   create_tenant(*this, "a");
+  const Strings tables = kTenants + Strings{"--table", "outbox"};
+  start(tables).wait_for_log("tenant_a.outbox matches --table, but is not being relayed");
+  insert();
+  EXPECT_FALSE(take(1).at(0).headers.contains("outbox_table"));
   init(tables);
-  sql(into_tenant("a", 1));
-
-  EXPECT_EQ(numbers(take(1)), Numbers{1});
-  EXPECT_EQ(relay.count_logged("terminating connection"), 1U);
+  sql(into_tenant("a", 2));
+  insert();
+  const Messages messages = take(2);
+  EXPECT_EQ(ids(messages), (Strings{"tenant_a.outbox:1", id_of(2)}));
+  EXPECT_EQ(messages.at(1).headers.at("outbox_table").text, "public.outbox");
 }
 
 TEST_P(OneTableToSeveral, NeedsNoGapAndShiftsNoIdOrOrdinal) {
@@ -303,9 +305,7 @@ TEST_P(OneTableToSeveral, NeedsNoGapAndShiftsNoIdOrOrdinal) {
   Process& relay = start();
   relay.wait_for_log("holding message");
   const Message first = take(1).at(0);
-  EXPECT_TRUE(exits(1, command(Strings{"init"} + tables), {"only while no relay holds it"}));
   relay.stop();
-  EXPECT_TRUE(exits(2, command(Strings{"run"} + tables), {"not set up for several tables", "init"}));
   EXPECT_TRUE(exits(2, command(Strings{"init"} + kTenants), {"serves table public.outbox"}));
   init(tables);
 

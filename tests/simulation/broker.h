@@ -61,7 +61,7 @@ class SimulatedSink final : public WatchedSink {
   void flush(Instant) override {}
   void watch(Wait& wait) const override;
   [[nodiscard]] bool ready() const override { return channel_ && channel_->ready(); }
-  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+  [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
 
   [[nodiscard]] bool is_readable(int socket) const override {

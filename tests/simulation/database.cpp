@@ -17,8 +17,8 @@ std::shared_ptr<Stream> open_stream(World& world) {
   if (world.now < world.database_back_at) fail(world, "database away");
   if (world.now < world.rival_until || !world.holder.expired()) fail(world, "slot taken", Fault::busy);
   auto stream = std::make_shared<Stream>();
-  require(!world.records || world.slot <= world.recorded.lsn, "the slot is ahead of the record, which is a false gap");
-  stream->resume = world.records ? world.recorded : Position{world.slot};
+  require(world.slot <= world.recorded.lsn, "the slot is ahead of the record, which is a false gap");
+  stream->resume = world.recorded;
   if (stream->resume.lsn > world.slot) world.count("resumed from the record");
   stream->origin = world.origin;
   stream->origin.resume = stream->resume;
@@ -69,7 +69,6 @@ SourceState SimulatedSource::tend(Instant now, const Position& settled) {
 }
 
 Lsn SimulatedSource::record(Instant now, const Position& settled) {
-  if (!pacer_) return settled.lsn;
   try {
     if (writing_.finished()) pacer_->written(writing_.take(world_), now);
     recorded_all_ = !writing_.started() && pacer_->reportable() >= settled.lsn && !pacer_->waiting_since();
@@ -115,7 +114,7 @@ void SimulatedSource::follow_supervisor(Instant now) {
       stream_ = task_.take(world_);
       released_ = !stream_;
       for (auto& fact : world_.facts) fact.sent = fact.sent && !opens;
-      if (opens && world_.records) pacer_.emplace(RecordPacer::Start{stream_->resume, world_.slot, 1s, 5s, 1});
+      if (opens) pacer_.emplace(RecordPacer::Start{stream_->resume, world_.slot, 1s, 5s, 1});
       supervisor_.task_succeeded(now);
     }
   } catch (const Error& error) {
@@ -154,9 +153,9 @@ void SimulatedSource::start(SlotSupervisor::Task task) {
 std::optional<Lsn> SimulatedSource::close(Instant now, const Position& settled, Instant deadline, Wait& wait) {
   supervisor_.say_goodbye(deadline);
   if (supervisor_.awaits_final_position()) {
-    if (pacer_) pacer_->hurry();
+    pacer_->hurry();
     const auto position = record(now, settled);
-    if (!pacer_ || pacer_->has_finished()) {
+    if (pacer_->has_finished()) {
       report(position);
       supervisor_.final_position_sent();
     }

@@ -24,7 +24,7 @@ class SimulatedSource final : public Source {
     return world_.has_stream && stream_ ? &stream_->origin : nullptr;
   }
   [[nodiscard]] bool mid_transaction() const override { return stream_ && stream_->event > 0; }
-  [[nodiscard]] std::string trouble() const override { return supervisor_.trouble(); }
+  [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
 
   [[nodiscard]] Recording recording() const override { return {pacer_.has_value()}; }
 

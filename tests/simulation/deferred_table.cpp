@@ -28,7 +28,7 @@ Tally tally_of(World& world) {
 
 void remove_entries(World& world, const StoreBatch& batch) {
   for (const auto& receipt : batch.receipts) {
-    const auto row = receipt.shelved ? world.deferred.find(receipt.shelved->entry) : world.deferred.end();
+    const auto row = receipt.set_aside ? world.deferred.find(receipt.set_aside->entry) : world.deferred.end();
     if (row == world.deferred.end()) continue;
     const auto& fact = fact_of(world, row->second);
     const bool dropped = fact.returned && world.config.on_unroutable == Policy::drop;
@@ -65,7 +65,7 @@ void park_hopeless_entries(World& world) {
 DeferredEvent read_back(World& world, std::int64_t entry) {
   const auto& row = world.deferred.at(entry);
   auto event = fact_of(world, row).event;
-  event.shelved = {Shelf::deferred, entry};
+  event.set_aside = {SetAsideKind::deferred, entry};
   return {std::move(event), row.route, row.key};
 }
 

@@ -182,7 +182,7 @@ class AuditedSink final : public WatchedSink {
   void follow(const Origin& origin) override { sink_.follow(origin); }
   void watch(Wait& wait) const override { sink_.watch(wait); }
   [[nodiscard]] bool ready() const override { return sink_.ready(); }
-  [[nodiscard]] std::string trouble() const override { return sink_.trouble(); }
+  [[nodiscard]] std::string stall_cause() const override { return sink_.stall_cause(); }
   [[nodiscard]] bool connected() const override { return sink_.connected(); }
 
  private:

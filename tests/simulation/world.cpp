@@ -26,12 +26,7 @@ bool is_among(const Position::Events& settled, const Event& event) {
 }
 
 World::World(std::uint32_t seed, Coverage& totals, Target target)
-    : random(seed),
-      coverage(totals),
-      has_stream(target == Target::stream),
-      clean_table(chance(2)),
-      records(!chance(5)),
-      table(kOldTable) {
+    : random(seed), coverage(totals), has_stream(target == Target::stream), clean_table(chance(2)), table(kOldTable) {
   config.limits.events = 1 + random() % 20;
   config.window = {.strict_order = chance(3), .jitter_seed = seed};
   config.grace_period = chance(4) ? 200ms : 10s;
@@ -41,7 +36,7 @@ World::World(std::uint32_t seed, Coverage& totals, Target target)
     config.on_unroutable = static_cast<Policy>(random() % 3);
     config.on_invalid = chance(2) ? Policy::park : Policy::hold;
   }
-  if (records && !has_stream && chance(2)) {
+  if (!has_stream && chance(2)) {
     config.on_nack = Policy::defer;
     if (chance(2)) config.on_unroutable = Policy::defer;
     if (chance(3)) config.deferred_limits.events = 3;
@@ -156,7 +151,7 @@ void World::restore() {
 
 void World::move_slot(Lsn position) {
   if (position <= slot) return;
-  require(!records || position <= recorded.lsn, "the slot moved before the record");
+  require(position <= recorded.lsn, "the slot moved before the record");
   require_settled({position});
   slot = position;
   if (chance(5)) saved_slot_ = slot;
@@ -175,7 +170,7 @@ void World::note_settled(const Event& event) {
   const auto found = std::ranges::find_if(facts, [&](const Fact& fact) {
     return fact.event.transaction == event.transaction && fact.event.ordinal == event.ordinal;
   });
-  if (records && stream && stream->health == Stream::Health::good && !found->was_deferred) found->settled_at = now;
+  if (stream && stream->health == Stream::Health::good && !found->was_deferred) found->settled_at = now;
 }
 
 void World::forbid_repeats(Duration settled_for) {
@@ -188,7 +183,7 @@ void World::forbid_repeats(Duration settled_for) {
 
 void World::note_end(bool clean) {
   forbid_repeats(1s);
-  if (!clean || !records) return;
+  if (!clean) return;
   count("clean stop");
   // One that was deferred may still be in both the stream and the table, as an earlier fault left it.
   for (auto& fact : facts)

@@ -118,7 +118,6 @@ struct World {
   PipelineConfig config;
   bool clean_table;
   MappingConfig mapping;
-  bool records;  ///< Whether the database has the table of positions.
 
   Instant now{1h};
   Instant heals_at = now + 12s;  ///< The faults and the application's writes end here.

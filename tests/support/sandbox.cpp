@@ -136,6 +136,20 @@ void Sandbox::write_wal(int megabytes) {
   sql("CHECKPOINT");
 }
 
+Outcome Sandbox::psql(const std::string& script, const std::string& url) const {
+  const TempDir dir;
+  return Process({Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-f", dir.write("script.sql", script),
+                  url.empty() ? postgres.url(name) : url})
+      .wait();
+}
+
+void Sandbox::create_slot_by_sql() {
+  sql(read_file(OUTBOX_SOURCE_DIR "/schemas/outbox.sql"));
+  if (sql("SELECT 1 FROM pg_publication WHERE pubname = '" + slot + "'").empty())
+    sql("CREATE PUBLICATION " + slot + " FOR TABLE outbox WITH (publish = 'insert')");
+  sql("SELECT pg_create_logical_replication_slot('" + slot + "', '" + plugin + "')");
+}
+
 std::string Sandbox::create_role(const std::string& attributes) {
   sql("CREATE ROLE " + name + " " + attributes + " PASSWORD 'role-secret'");
   return name + ":role-secret";
@@ -178,8 +192,7 @@ void Sandbox::wait_until_confirmed() {
 }
 
 void Sandbox::forget_position() {
-  sql("DO 'BEGIN DELETE FROM outbox_relay.positions WHERE slot = ''" + slot +
-      "''; EXCEPTION WHEN undefined_table THEN END'");
+  sql("UPDATE outbox_relay.positions SET origin = 'another database' WHERE slot = '" + slot + "'");
 }
 
 void Sandbox::wait_until_reported() {

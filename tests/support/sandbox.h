@@ -66,6 +66,11 @@ class Sandbox {
   Numbers rows(const std::string& condition = "true");
   // Writes about that much WAL for another table, then a checkpoint.
   void write_wal(int megabytes);
+  // Runs a script with psql, as the administrator unless `url` is given, and stops at the first error.
+  Outcome psql(const std::string& script, const std::string& url = "") const;
+  // Makes the default table and a publication unless they exist, and the slot, all without the relay.
+  void create_slot_by_sql();
+
   // A database role and a broker user, called `name`. Both return "USER:PASSWORD".
   std::string create_role(const std::string& attributes);
   std::string create_write_only_user();

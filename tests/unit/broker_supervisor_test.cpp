@@ -31,14 +31,14 @@ class BrokerSupervision : public testing::Test {
 };
 
 TEST_F(BrokerSupervision, StopsAtARefusedLoginUnlessOneHasWorked) {
-  EXPECT_EQ(supervisor.trouble(), "connecting to RabbitMQ");
+  EXPECT_EQ(supervisor.stall_cause(), "connecting to RabbitMQ");
   EXPECT_THROW(BrokerSupervisor{1s}.failed_to_open({Fault::login, "refused"}, now), Error);
   open();
   end(Ending::connection_lost);
   ASSERT_TRUE(supervisor.next_order(deadline()));
   supervisor.failed_to_open({Fault::login, "refused"}, now);
   EXPECT_EQ(supervisor.state(), State::backing_off);
-  EXPECT_EQ(supervisor.trouble(), "refused");
+  EXPECT_EQ(supervisor.stall_cause(), "refused");
 }
 
 TEST_F(BrokerSupervision, MovesToTheNextNodeAndBacksOffFurtherUntilAConfirm) {
@@ -51,7 +51,7 @@ TEST_F(BrokerSupervision, MovesToTheNextNodeAndBacksOffFurtherUntilAConfirm) {
   EXPECT_GE(deadline() - now, 2500ms);
   EXPECT_LE(deadline() - now, 5s);
   open();
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
   supervisor.observe({.confirmed = true}, now);
   end(Ending::connection_lost);
   EXPECT_LE(deadline() - now, 100ms);
@@ -85,7 +85,7 @@ TEST_F(BrokerSupervision, ARefusedMessageIsNoOutage) {
   EXPECT_FALSE(order.same_connection);
   EXPECT_EQ(order.first_address, 0);
   EXPECT_TRUE(supervisor.connected());
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
 }
 
 TEST_F(BrokerSupervision, ReplacesAChannelThatNackedOnceItIsIdleAndUnblocked) {
@@ -97,23 +97,23 @@ TEST_F(BrokerSupervision, ReplacesAChannelThatNackedOnceItIsIdleAndUnblocked) {
   EXPECT_FALSE(supervisor.next_order(now));
   supervisor.observe({.has_nacked = true, .idle = true, .alarm = "low on disk"}, now);
   EXPECT_FALSE(supervisor.next_order(now + 1h));
-  EXPECT_THAT(supervisor.trouble(), HasSubstr("low on disk"));
+  EXPECT_THAT(supervisor.stall_cause(), HasSubstr("low on disk"));
   EXPECT_TRUE(supervisor.connected());
   supervisor.observe({.has_nacked = true, .idle = true}, now);
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
   EXPECT_TRUE(open().same_connection);
 }
 
 TEST_F(BrokerSupervision, AsksForAMissingExchangeUntilItExists) {
   EXPECT_TRUE(open(Error{Fault::config, "no exchange"}).ask_for_exchange);
   supervisor.observe({.idle = true}, now);
-  EXPECT_THAT(supervisor.trouble(), HasSubstr("no exchange"));
+  EXPECT_THAT(supervisor.stall_cause(), HasSubstr("no exchange"));
   ASSERT_EQ(deadline(), now + 2s);
   supervisor.observe({}, now += 2s);
   EXPECT_EQ(deadline(), Instant::max()) << "a busy channel must not make the loop spin";
   supervisor.observe({.idle = true}, now);
   EXPECT_TRUE(open().ask_for_exchange);
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
   end(Ending::connection_lost);
   EXPECT_FALSE(open().ask_for_exchange);
 }

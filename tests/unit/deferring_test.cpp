@@ -103,7 +103,7 @@ class ManyRoutes : public testing::Test {
     for (const auto& fetch : work.fetches) {
       if (table.contains(fetch.route))
         answer.fetched.push_back(
-            {{.shelved = Shelved{Shelf::deferred, static_cast<std::int64_t>(fetch.route)}}, fetch.route});
+            {{.set_aside = SetAsideRef{SetAsideKind::deferred, static_cast<std::int64_t>(fetch.route)}}, fetch.route});
     }
     return answer;
   }

@@ -74,19 +74,19 @@ class Posting {
 
  private:
   void answer(RequestQueue::RequestId id, std::vector<Outcome>& outcomes) {
-    const auto parcels = queue_.parcels_of(id);
-    RC_ASSERT(parcels.size() <= config_.batch &&
-              make_request(parcels, config_).body.size() <= config_.max_request_size.count);
+    const auto events = queue_.events_of(id);
+    RC_ASSERT(events.size() <= config_.batch &&
+              make_request(events, config_).body.size() <= config_.max_request_size.count);
     // Even a request that fails may have been taken in, so none may ever be ahead of an earlier event.
     auto seen = accepted_;
-    for (const auto& parcel : parcels) {
-      for (Ticket earlier = 0; earlier < parcel.ticket; ++earlier)
-        RC_ASSERT(seen.contains(earlier) || (config_.concurrency > 1 && keys_[earlier] != parcel.key));
-      seen.insert(parcel.ticket);
+    for (const auto& event : events) {
+      for (Ticket earlier = 0; earlier < event.ticket; ++earlier)
+        RC_ASSERT(seen.contains(earlier) || (config_.concurrency > 1 && keys_[earlier] != event.key));
+      seen.insert(event.ticket);
     }
     const int choice = *rc::gen::inRange(0, 6);
     if (choice == 5) return queue_.failed(id, Verdict::unknown, "", outcomes);
-    choice == 4 && parcels.size() > 1 ? queue_.split(id) : queue_.accepted(id, outcomes);
+    choice == 4 && events.size() > 1 ? queue_.split(id) : queue_.accepted(id, outcomes);
   }
 
   EndpointConfig config_;

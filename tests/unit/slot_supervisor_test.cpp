@@ -41,11 +41,11 @@ class SlotSupervision : public testing::Test {
 };
 
 TEST_F(SlotSupervision, ChecksAtOnceAndThenAtIntervalsWithAPingInEverySixth) {
-  EXPECT_EQ(supervisor.trouble(), "connecting to PostgreSQL");
+  EXPECT_EQ(supervisor.stall_cause(), "connecting to PostgreSQL");
   const auto began = now;
   succeed_in(Task::open);
   EXPECT_EQ(supervisor.source_state(), SourceState::streaming);
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
   for (int check = 0; check < 5; ++check) succeed_in(Task::check);
   succeed_in(Task::check_and_ping);
   EXPECT_EQ(now - began, 25s);
@@ -66,7 +66,7 @@ TEST_F(SlotSupervision, StandsByAtASteadyPaceAlsoWhileItLooks) {
     EXPECT_EQ(supervisor.source_state(), look == 0 ? SourceState::connecting : SourceState::standby);
     EXPECT_EQ(fail_with(Fault::busy), 1s);
   }
-  EXPECT_EQ(supervisor.trouble(), "waiting as a standby: cause");
+  EXPECT_EQ(supervisor.stall_cause(), "waiting as a standby: cause");
   succeed_in(Task::open);
   EXPECT_EQ(supervisor.source_state(), SourceState::streaming);
 }
@@ -81,7 +81,7 @@ TEST_F(SlotSupervision, StopsAtARefusedLoginUnlessOneHasWorked) {
   ASSERT_EQ(await_task(), Task::open);
   fail_with(Fault::login);
   EXPECT_EQ(supervisor.state(), State::backing_off);
-  EXPECT_EQ(supervisor.trouble(), "cause; remedy");
+  EXPECT_EQ(supervisor.stall_cause(), "cause; remedy");
 }
 
 TEST_F(SlotSupervision, BacksOffFurtherUntilAStreamHasLasted) {
@@ -92,7 +92,7 @@ TEST_F(SlotSupervision, BacksOffFurtherUntilAStreamHasLasted) {
   }
   EXPECT_GE(delay, 2s);
   EXPECT_LE(delay, 4s);
-  EXPECT_EQ(supervisor.trouble(), "cause; reconnecting");
+  EXPECT_EQ(supervisor.stall_cause(), "cause; reconnecting");
   succeed_in(Task::open);
   now += 11s;
   EXPECT_LE(fail_with(Fault::temporary), 100ms);
@@ -121,10 +121,10 @@ TEST_F(SlotSupervision, HastensACheckButNeverCountsOneThatBeganEarlier) {
 TEST_F(SlotSupervision, WaitsForASilentSender) {
   succeed_in(Task::open);
   supervisor.observe_silence(true);
-  EXPECT_THAT(supervisor.trouble(), HasSubstr("silent"));
+  EXPECT_THAT(supervisor.stall_cause(), HasSubstr("silent"));
   EXPECT_EQ(supervisor.state(), State::streaming);
   supervisor.observe_silence(false);
-  EXPECT_EQ(supervisor.trouble(), "");
+  EXPECT_EQ(supervisor.stall_cause(), "");
 }
 
 TEST_F(SlotSupervision, SaysGoodbyeAfterTheRunningCheckAndReleasesOnlyOnceConfirmed) {

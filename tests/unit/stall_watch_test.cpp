@@ -14,7 +14,7 @@ class StallWatching : public testing::Test {
   /// Checks every five seconds, and gives the trouble at the end.
   std::string after(Duration span, SenderState::Activity activity, Lsn flushed = Lsn{200}) {
     for (const auto end = now + span; now <= end; now += 5s) watch.observe_sender({flushed, activity, "Event"}, now);
-    return watch.trouble();
+    return watch.stall_cause();
   }
 
   Instant now{1h};
@@ -31,7 +31,7 @@ TEST_F(StallWatching, ASenderThatWaitsIsStalledUntilTheStreamMoves) {
   EXPECT_THAT(after(0s, waiting), HasSubstr("stuck at LSN 0/64"));
   EXPECT_THAT(after(10min, working), HasSubstr("stuck"));
   watch.observe_stream(2, Lsn{100});
-  EXPECT_EQ(watch.trouble(), "");
+  EXPECT_EQ(watch.stall_cause(), "");
   EXPECT_THAT(after(10s, awaiting_wal), HasSubstr("Event"));
 }
 

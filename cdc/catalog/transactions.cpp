@@ -1,0 +1,37 @@
+#include "cdc/catalog/transactions.h"
+
+#include <fmt/core.h>
+
+#include "cdc/catalog/tables.h"
+#include "telemetry/log.h"
+
+namespace outbox {
+
+void await_writers(PgConnection& sql, std::string_view table_oids) {
+  const auto writers = sql.query(R"(
+    SELECT coalesce(array_agg(virtualtransaction), '{}') AS transactions, min(pid) AS pid FROM pg_locks
+     WHERE relation IN ()" + with_partitions_sql(table_oids) +
+                                 R"() AND mode = 'RowExclusiveLock'
+       AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
+  const auto have_ended = fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE virtualtransaction = ANY ({}))",
+                                      quote_text(writers.text("transactions")));
+  const Error still_open{Fault::temporary,
+                         "a transaction that has written to the table was open while the catalog changed",
+                         "let it finish; `SELECT * FROM pg_stat_activity` shows it as pid " + writers.text("pid")};
+  if (!sql.comes_true(have_ended, 1s)) {
+    log::warning("the slot waits, because {}", still_open.what());
+    if (!sql.comes_true(have_ended, sql.timeout())) throw Error{still_open};
+  }
+  // An asynchronous commit is flushed within a second. Other WAL may not be, so this does not insist.
+  const auto inserted = sql.query("SELECT pg_current_wal_insert_lsn() AS lsn").text("lsn");
+  std::ignore = sql.comes_true("pg_current_wal_flush_lsn() >= " + quote_text(inserted), 1s);
+}
+
+void await_visibility(PgConnection& sql, std::uint32_t xid) {
+  if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
+    return;
+  throw Error{Fault::temporary,
+              "a transaction in the stream is not visible yet, as its commit waits for a synchronous standby"};
+}
+
+}  // namespace outbox

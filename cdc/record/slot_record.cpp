@@ -1,0 +1,57 @@
+#include "cdc/record/slot_record.h"
+
+#include <fmt/core.h>
+
+#include "base/suggestion.h"
+#include "base/text.h"
+#include "cdc/record/roster.h"
+#include "cdc/record/schema.h"
+
+namespace outbox {
+
+std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot) {
+  if (!has_schema(sql)) return std::nullopt;
+  const auto row = sql.query(
+      "SELECT s.*, p.slot IS NULL AS lacks_position FROM outbox_relay.slots s "
+      "LEFT JOIN outbox_relay.positions p USING (slot) WHERE slot = $1",
+      {slot});
+  if (row.empty()) return std::nullopt;
+  return SlotRecord{
+      slot,
+      row.text("publication"),
+      row.text("message_prefix"),
+      row.flag("names_tables"),
+      row.lsn("complete_from"),
+      row.flag("lacks_position") ? fmt::format("the position of slot {} was deleted", slot) : row.text("noticed_break"),
+      parse_integer<std::int64_t>(row.text("rows_before_upgrade"))};
+}
+
+SlotRecord require_record(PgConnection& sql, const std::string& slot) {
+  if (auto record = find_record(sql, slot)) return *record;
+  throw Error{Fault::config, fmt::format("slot {} has no record", slot),
+              "check --slot, or first run " + suggest("init --only postgres")};
+}
+
+std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
+  std::string flags = " --slot " + slot;
+  const auto record = find_record(sql, slot);
+  if (!record) return flags;
+  const auto patterns = patterns_of(sql, slot);
+  const bool is_default = patterns.size() == 1 && patterns.front() == "public.outbox";
+  if (patterns.empty() && !record->names_tables) flags += " --table ''";
+  for (const auto& pattern : patterns) flags += is_default ? "" : " --table " + shell_word(pattern);
+  if (!record->publication.empty() && record->publication != slot)
+    flags += " --publication " + shell_word(record->publication);
+  if (!record->message_prefix.empty()) flags += " --message-prefix " + shell_word(record->message_prefix);
+  return flags;
+}
+
+void note_gap(PgConnection& sql, const std::string& slot, const std::string& cause) {
+  sql.query("SELECT outbox_relay.note_gap($1, $2)", {slot, cause});
+}
+
+void note_upgrade(PgConnection& sql, const std::string& slot, std::optional<std::int64_t> rows) {
+  sql.query("SELECT outbox_relay.note_upgrade($1, nullif($2, '')::bigint)", {slot, rows ? std::to_string(*rows) : ""});
+}
+
+}  // namespace outbox

@@ -1,0 +1,230 @@
+#include "cdc/setup/plan.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cdc/record/schema.h"
+#include "cdc/slot/gaps.h"
+#include "cdc/slot/history.h"
+#include "schemas.h"
+
+namespace outbox {
+namespace {
+
+using Kind = SetupStep::Kind;
+
+std::string any_in(std::string_view table, std::string_view column, std::string_view value) {
+  return fmt::format("EXISTS (SELECT FROM {} WHERE {} = {})", table, column, quote_text(value));
+}
+
+std::string has_slot_sql(const std::string& slot) { return any_in("pg_replication_slots", "slot_name", slot); }
+std::string has_record_sql(const std::string& slot) { return any_in("outbox_relay.slots", "slot", slot); }
+
+/// A query with a row for each table that the settings select, and the arguments of outbox_relay.enter_table(). A name
+/// comes before a wildcard, so that it is what a table is recorded as matched by.
+std::string selected_tables_sql(const SetupPlan& plan) {
+  const auto& config = plan.config;
+  std::vector<std::string> patterns;
+  std::vector<std::int64_t> wildcards;
+  for (const auto& pattern : config.tables) {
+    patterns.push_back(pattern.str());
+    wildcards.push_back(pattern.is_wild() ? 1 : 0);
+  }
+  std::vector<std::string> id_names{array_literal(config.id_names(std::nullopt))};
+  for (std::size_t section = 0; section < config.sections.size(); ++section)
+    id_names.push_back(array_literal(config.id_names(section)));
+  return fmt::format(R"((
+    SELECT DISTINCT ON (m.oid) m.oid, ({0}::text[])[index + 1] AS matched_by, ({1}::boolean[])[index + 1] AS may_be_dropped,
+           coalesce((SELECT 'uuid'::regtype IN (y.oid, typbasetype) FROM pg_attribute JOIN pg_type y ON y.oid = atttypid,
+                            array_position(({2}::text[])[coalesce(section + 2, 1)]::text[], lower(replace(attname, '_', ''))) rank
+                      WHERE attrelid = m.oid AND rank > 0 ORDER BY rank LIMIT 1), false) AS has_uuids
+      FROM ({3}) m
+      LEFT JOIN (SELECT oid, min(index) AS section FROM ({4}) s GROUP BY oid) sections USING (oid)
+     ORDER BY m.oid, may_be_dropped, index) selected)",
+                     quote_text(array_literal(patterns)), quote_text(array_literal(wildcards)),
+                     quote_text(array_literal(id_names)), plan.tables.matches_sql(), plan.sections.matches_sql());
+}
+
+// Not to_regclass(), which needs USAGE on the table's schema.
+SetupStep table_step(const SetupPlan& plan, const TableName& table) {
+  auto is_missing = fmt::format("NOT EXISTS ({})", Selection{std::vector{TablePattern{table}}}.matches_sql());
+  // The slot's table may only have been renamed, and if it was dropped, that is a gap.
+  if (!plan.accept_gap) {
+    is_missing += fmt::format(
+        "\n     AND NOT EXISTS (SELECT FROM outbox_relay.roster WHERE slot = {} AND table_name = format('%I.%I', {}, "
+        "{}) "
+        "AND left_lsn IS NULL AND NOT may_be_dropped)",
+        quote_text(plan.config.slot), quote_text(table.schema), quote_text(table.name));
+  }
+  return {Kind::table, "table " + table.str(), "", is_missing,
+          fmt::format("IF NOT {} THEN CREATE SCHEMA {}; END IF;\n{}", any_in("pg_namespace", "nspname", table.schema),
+                      quote_name(table.schema),
+                      replace_all(trim(schemas::outbox_sql), "IF NOT EXISTS outbox (", table.sql() + " ("))};
+}
+
+SetupStep publication_step(const std::string& name) {
+  return {Kind::publication, "publication " + cite(name),
+          "Publishing updates or deletes would make them fail on a table without a replica identity.",
+          "NOT " + any_in("pg_publication", "pubname", name),
+          fmt::format("CREATE PUBLICATION {0} WITH (publish = 'insert', publish_via_partition_root = true);\n"
+                      "    COMMENT ON PUBLICATION {0} IS '{1}';",
+                      quote_name(name), kMadeByInit)};
+}
+
+SetupStep publishing_step(const SetupPlan& plan) {
+  const auto& config = plan.config;
+  return {
+      .kind = Kind::publishing,
+      .object = "publication " + cite(config.publication),
+      .remark = "pgoutput reads the publication as of each change, so it has to be complete before the slot is made.",
+      .for_each_table = fmt::format(
+          R"(SELECT oid::regclass AS name, format('SELECT outbox_relay.publish_table(%L, %L, %s::oid)', {0}, {1}, oid) AS statement
+      FROM (SELECT oid FROM ({2}) m EXCEPT SELECT relid FROM pg_get_publication_tables({1})) unpublished
+     WHERE NOT {3} ORDER BY oid)",
+          quote_text(config.slot), quote_text(config.publication), plan.tables.matches_sql(),
+          has_record_sql(config.slot))};
+}
+
+std::string create_slot_sql(const std::string& name, const SetupPlan& plan) {
+  return fmt::format("pg_create_logical_replication_slot({}, '{}'{})", quote_text(name), name_of(plan.plugin),
+                     plan.failover ? ", failover => true" : "");
+}
+
+// The setting tells outbox_relay.enter_table() that the slot has no past to audit.
+SetupStep slot_step(const SetupPlan& plan) {
+  const auto& slot = plan.config.slot;
+  return {
+      Kind::slot, "slot " + slot,
+      "A slot that has a record but is gone is not made again here: that would hide a loss.",
+      "NOT " + has_slot_sql(slot) + (plan.accept_gap ? "" : "\n     AND NOT " + has_record_sql(slot)),
+      fmt::format("{}, set_config('outbox_relay.new_slot', {}, false)", create_slot_sql(slot, plan), quote_text(slot))};
+}
+
+SetupStep record_step(const SetupPlan& plan) {
+  const auto& config = plan.config;
+  const auto history = history_slot_name(config.slot);
+  const auto refusal = fmt::format(
+      "IF {} AND NOT {} THEN\n      RAISE '%', {} USING HINT = 'Run outbox-relay init itself.';\n    END IF;\n    ",
+      has_slot_sql(history), has_record_sql(history), quote_text(describe_lost_record(config.slot)));
+  return {
+      Kind::record, "the record of slot " + config.slot,
+      "The relay compares the slot with this record, to notice a gap.", "NOT " + has_record_sql(config.slot),
+      fmt::format(
+          "{}PERFORM outbox_relay.record_slot({}, {}, {}, {});\n    {};\n    PERFORM outbox_relay.set_privileges();",
+          plan.accept_gap ? "" : refusal, quote_text(config.slot), quote_text(config.publication),
+          quote_text(config.message_prefix), config.names_several(), plan.enter_tables_sql())};
+}
+
+SetupStep widening_step(const CaptureConfig& config) {
+  const auto slot = quote_text(config.slot);
+  const auto prefix = quote_text(config.message_prefix);
+  return {Kind::widening, "the record of slot " + config.slot,
+          "A slot can gain a message prefix, or room for more tables.",
+          fmt::format("EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {} AND (message_prefix = '' AND {} <> '' OR "
+                      "{} AND NOT names_tables))",
+                      slot, prefix, config.names_several()),
+          fmt::format("PERFORM outbox_relay.change_roster({0}, NULL), outbox_relay.widen_slot({0}, {1}, {2});", slot,
+                      prefix, config.names_several())};
+}
+
+SetupStep joining_step(const SetupPlan& plan) {
+  return {
+      .kind = Kind::joining,
+      .object = "slot " + plan.config.slot,
+      .remark = "Each further table joins in a transaction of its own, which waits for those that are writing to it.",
+      .for_each_table = fmt::format(
+          R"(SELECT oid::regclass AS name,
+           format('SELECT outbox_relay.join_table(%L, %s, %L, %L, %L)', {0}, oid, matched_by, may_be_dropped, has_uuids) AS statement
+      FROM {1}
+     WHERE (SELECT names_tables FROM outbox_relay.slots WHERE slot = {0}) AND (oid::bigint, matched_by) NOT IN (
+            SELECT table_oid, matched_by FROM outbox_relay.roster WHERE slot = {0} AND left_lsn IS NULL)
+     ORDER BY oid)",
+          quote_text(plan.config.slot), selected_tables_sql(plan))};
+}
+
+// A copy reaches as far back as the live slot, but loses the failover flag.
+SetupStep history_step(const SetupPlan& plan) {
+  const auto& slot = plan.config.slot;
+  const auto name = history_slot_name(slot);
+  return {Kind::history, "slot " + name, "This slot trails the first, and keeps the WAL that `replay` reads.",
+          fmt::format("{}\n     AND NOT {}", has_slot_sql(slot), has_slot_sql(name)),
+          plan.failover ? create_slot_sql(name, plan) : copy_as_history_sql(slot)};
+}
+
+SetupStep privileges_step() {
+  return {Kind::privileges, "the privileges on schema outbox_relay",
+          "Only roles that may read the outbox may read the events that are set aside.",
+          "EXISTS (SELECT FROM outbox_relay.privilege_changes())", "PERFORM outbox_relay.set_privileges();"};
+}
+
+}  // namespace
+
+// Making a slot decodes WAL. If that has another session's DDL, PostgreSQL loses track of PL/pgSQL's snapshot, and
+// fails.
+std::string SetupStep::statement() const {
+  if (kind == Kind::slot || kind == Kind::history) return fmt::format("SELECT {}\n WHERE {};\n", create, is_missing);
+  return do_block(fmt::format("  IF {} THEN\n    {}\n  END IF;", is_missing, create));
+}
+
+std::string SetupPlan::enter_tables_sql() const {
+  return fmt::format("PERFORM outbox_relay.enter_table({}, oid, matched_by, may_be_dropped, has_uuids, '0/0') FROM {}",
+                     quote_text(config.slot), selected_tables_sql(*this));
+}
+
+std::vector<SetupStep> SetupPlan::steps() const {
+  auto all = migration_steps(config.slot, extend_schema);
+  for (const auto& table : tables_to_create) all.push_back(table_step(*this, table));
+  if (plugin == Plugin::pgoutput) all.insert(all.end(), {publication_step(config.publication), publishing_step(*this)});
+  all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), joining_step(*this)});
+  if (history && !history_slot_name(config.slot).empty()) all.push_back(history_step(*this));
+  all.push_back(privileges_step());
+  return all;
+}
+
+// The version can be read only once its table is known to exist, so the step tests that itself. Every migration is
+// safe to repeat, which is how an incomplete schema is mended.
+std::vector<SetupStep> migration_steps(const std::string& slot, bool extend_schema) {
+  std::vector<SetupStep> steps;
+  for (const auto& [version, statements] : schemas::migrations) {
+    steps.push_back({Kind::migration, fmt::format("version {} of schema outbox_relay", version),
+                     "This stops any older relay, which loses nothing by it.", "true",
+                     fmt::format(R"(IF to_regclass('outbox_relay.schema_version') IS NOT NULL THEN
+      IF (SELECT max(version) > {0} FROM outbox_relay.schema_version) THEN RAISE 'schema outbox_relay is of a later release'; END IF;
+      IF (SELECT max(version) >= {1} FROM outbox_relay.schema_version) AND {2} THEN RETURN; END IF;
+    END IF;
+    IF {3} AND {4} IS NOT NULL THEN
+      RAISE 'a publication would send the tables of schema outbox_relay to subscribers that lack them'
+        USING HINT = 'outbox-relay init prints what to run on each. Then print this script again with --extend-schema.';
+    END IF;
+
+{5})",
+                                 schemas::migrations.back().version, version, schema_is_whole_sql(), !extend_schema,
+                                 publications_to_subscribers_sql(slot), statements)});
+  }
+  return steps;
+}
+
+// A subscriber has a pgoutput slot. Before the first version, there is nobody to protect if there is no such slot.
+std::string publications_to_subscribers_sql(const std::string& slot) {
+  return fmt::format(R"((SELECT string_agg(quote_ident(pubname), ', ') FROM pg_publication p
+         WHERE (puballtables OR EXISTS (SELECT FROM pg_depend a JOIN pg_depend b USING (classid, objid)
+                                         WHERE (a.refclassid, a.refobjid) = ('pg_publication'::regclass, p.oid)
+                                           AND (b.refclassid, b.refobjid) = ('pg_namespace'::regclass, to_regnamespace('outbox_relay'))))
+           AND (EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('outbox_relay.slots') AND attname = 'name_stamp')
+                OR EXISTS (SELECT FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
+                            WHERE database = current_database() AND plugin = 'pgoutput' AND slot_name NOT IN ({}, {})
+                              AND coalesce(application_name, '') !~* '^(debezium|outbox-relay)'))))",
+                     quote_text(slot), quote_text(history_slot_name(slot)));
+}
+
+std::string subscriber_sql() {
+  return fmt::format("CREATE SCHEMA IF NOT EXISTS outbox_relay;\n{}", trim(schemas::subscriber_sql));
+}
+
+std::string do_block(const std::string& body) {
+  auto tag = std::string{"$init$"};
+  while (body.find(tag) != std::string::npos) tag.insert(1, "_");  // a name may hold anything
+  return fmt::format("DO {0} BEGIN\n{1}\nEND {0};\n", tag, body);
+}
+
+}  // namespace outbox

@@ -1,0 +1,111 @@
+#include "publisher/http/encoded_event.h"
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "publisher/http/attributes.h"
+
+namespace outbox {
+namespace {
+
+/// Few servers take even this much, and they answer in ways that do not blame the event.
+constexpr std::size_t kLargestHead = 64 << 10;
+
+std::string structured_body(const Message& message) {
+  constexpr std::size_t kUsualExtensions = 128;
+  std::string body;
+  body.reserve(message.body.size() + kUsualExtensions);
+  body = message.body.substr(0, message.body.size() - 1);  // without the closing brace
+  for_each_extension(message, [&](std::string_view name, const HeaderValue& value) {
+    body.append(",\"").append(name).append("\":");
+    const auto* text = std::get_if<std::string>(&value.content);
+    text != nullptr ? append_json_string(body, *text) : void(body += header_json(value));
+  });
+  body += '}';
+  return body;
+}
+
+std::string content_type_of(const Message& message) {
+  if (message.content_type.empty()) return "application/octet-stream";  // or the library would call it a form
+  if (!is_header_value(message.content_type) || message.content_type.find('/') == std::string::npos)
+    throw InvalidEvent{fmt::format("its content type, {}, is not a media type", cite(message.content_type))};
+  // The receiver would read the body as the event, and disregard the attributes.
+  if (message.format == Format::cloudevents_binary &&
+      lowercase(trim(message.content_type)).starts_with("application/cloudevents"))
+    throw InvalidEvent{"its content type says that it is a CloudEvent already, which needs --format raw"};
+  return message.content_type;
+}
+
+HttpHeaders headers_of(const Message& message) {
+  const bool is_raw = message.format == Format::raw;
+  HttpHeaders headers{{"Content-Type", content_type_of(message)}};
+  std::size_t size = message.content_type.size() + message.id.size();
+  const auto add = [&](std::string_view name, std::string_view text) {
+    if (!is_utf8(text)) throw InvalidEvent{fmt::format("its {} is not UTF-8", name)};
+    const auto& added =
+        headers.emplace_back(fmt::format("{}-{}", is_raw ? "event" : "ce", name), percent_encoded(text));
+    size += added.first.size() + added.second.size();
+  };
+  if (is_raw) headers.emplace_back("Idempotency-Key", percent_encoded(message.id));
+  if (is_raw && !message.type.empty()) add("type", message.type);
+  if (is_raw && message.time) add("time", format_time(*message.time));
+  for (const auto& [name, text] : message.context) add(name, text);
+  for_each_extension(message, [&](std::string_view name, const HeaderValue& value) { add(name, header_text(value)); });
+  if (size <= kLargestHead) return headers;
+  throw InvalidEvent{fmt::format(
+      "its HTTP headers would have {} bytes, and {} are allowed; --format cloudevents puts them in the body", size,
+      kLargestHead)};
+}
+
+}  // namespace
+
+EncodedEvent encode_event(Ticket ticket, const Message& message, const EndpointConfig& config) {
+  const auto require_room = [&](std::size_t size) {
+    if (size <= config.max_request_size.count) return;
+    throw InvalidEvent{fmt::format("its request would have at least {} bytes, and --http-max-request-size allows {}",
+                                   size, config.max_request_size.count)};
+  };
+  require_room(message.body.size());
+  if (message.format != Format::cloudevents)
+    return {ticket,
+            message.ordering_key,
+            message.id,
+            headers_of(message),
+            std::string{message.body},
+            message.is_second_hand};
+  EncodedEvent event{ticket, message.ordering_key, message.id, {}, structured_body(message), message.is_second_hand};
+  require_room(event.body.size() + (config.batch > 1 ? 2 : 0));
+  return event;
+}
+
+HttpRequest make_request(std::span<const EncodedEvent> events, const EndpointConfig& config) {
+  HttpRequest request{.url = config.url, .headers = events.front().headers};
+  if (config.batch == 1) {
+    if (request.headers.empty()) request.headers = {{"Content-Type", "application/cloudevents+json; charset=utf-8"}};
+    request.body = events.front().body;
+    return request;
+  }
+  request.headers = {{"Content-Type", "application/cloudevents-batch+json; charset=utf-8"}};
+  std::size_t size = 1;
+  for (const auto& event : events) size += event.body.size() + 1;
+  request.body.reserve(size);
+  for (const auto& event : events) (request.body += request.body.empty() ? '[' : ',') += event.body;
+  request.body += ']';
+  return request;
+}
+
+std::string percent_encoded(std::string_view text, std::string_view further) {
+  std::string encoded;
+  for (const char letter : text) {
+    if (letter > ' ' && letter <= '~' && letter != '"' && letter != '%' &&
+        further.find(letter) == std::string_view::npos) {
+      encoded += letter;
+    } else {
+      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+    }
+  }
+  return encoded;
+}
+
+}  // namespace outbox

@@ -1,0 +1,181 @@
+-- How a roster is written. What touches an outbox table or a publication runs with the caller's own rights.
+
+CREATE OR REPLACE FUNCTION outbox_relay.home() RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.origin() || '/' || 'outbox_relay.roster'::regclass::oid
+$$;
+
+-- For each table that is there: a text that changes with the catalog rows which decide whether the slot carries its
+-- inserts, and the transactions that wrote those rows and that may be replacing them. With wal2json, those rows hold
+-- the table's name and its schema's. With pgoutput, they hold the publication's options and the table's place in it.
+-- Unless a plain table is listed by name, that place depends on the publication's other entries, on whose partition
+-- the table is, and on the schemas of all its ancestors.
+--
+-- It sets no search path, so that a condition on `number` is planned together with it. Its callers have set one.
+CREATE OR REPLACE FUNCTION outbox_relay.table_versions(slot text, publication text)
+RETURNS TABLE (number integer, recorded text, actual text, written_by xid[], replaced_by xid[]) LANGUAGE sql STABLE AS $$
+    SELECT t.number, t.catalog_version, c.relpersistence::text || y.xmin || ' ' || n.xmin, ARRAY[y.xmin, n.xmin], ARRAY[y.xmax, n.xmax]
+      FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
+      JOIN pg_type y ON y.oid = c.reltype JOIN pg_namespace n ON n.oid = c.relnamespace
+     WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 = ''
+ UNION ALL
+    SELECT t.number, t.catalog_version, concat(c.relpersistence, p.xmin, ' ', r.oid, others.version),
+           ARRAY[p.xmin, r.xmin] || others.written_by, ARRAY[p.xmax, r.xmax] || others.replaced_by
+      FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
+      LEFT JOIN pg_publication p ON p.pubname = $2
+      LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = c.oid,
+           LATERAL (SELECT ' ' || md5(string_agg(xmin::text, ' ' ORDER BY xmin::text)) AS version, array_agg(xmin) AS written_by,
+                           array_agg(xmax) FILTER (WHERE xmax <> '0') AS replaced_by
+                      FROM pg_depend
+                     WHERE (c.relispartition OR r.oid IS NULL AND NOT p.puballtables)
+                       AND (refclassid = 'pg_publication'::regclass AND refobjid = p.oid
+                            OR classid = 'pg_class'::regclass AND objsubid = 0 AND objid = ANY (ARRAY(
+                                WITH RECURSIVE line (member) AS (
+                                    SELECT c.oid UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
+                                TABLE line)))) others
+     WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 <> ''
+$$;
+
+-- A table that is published as part of a schema, or of all tables, has no row of its own in the publication.
+CREATE OR REPLACE FUNCTION outbox_relay.membership(publication text, member oid) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce((SELECT coalesce((SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = $2), p.oid)
+                       FROM pg_publication p WHERE pubname = $1), 0)::bigint
+$$;
+
+-- Lists the table in the publication by name, unless that has all tables. A slot that exists could miss the rows of a
+-- transaction that is writing meanwhile, so then there must be none.
+CREATE OR REPLACE FUNCTION outbox_relay.publish_table(slot text, publication text, member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms' AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_publication p WHERE pubname = $2 AND NOT puballtables AND outbox_relay.membership($2, $3) = p.oid::bigint) THEN
+        RETURN;
+    END IF;
+    IF EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1) THEN EXECUTE format('LOCK TABLE %s IN SHARE MODE', $3); END IF;
+    EXECUTE format('ALTER PUBLICATION %I ADD TABLE %s', $2, $3);
+END
+$$;
+
+-- Begins a change of a roster, and gives the LSN from which it holds. Until the commit, the first lock keeps writers
+-- off the table, so no row of it commits in between. The second keeps relays from reading the roster. The message makes
+-- those that have read it do so again, before they pass this transaction.
+CREATE OR REPLACE FUNCTION outbox_relay.change_roster(slot text, member regclass) RETURNS pg_lsn
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms' AS $$
+BEGIN
+    IF member IS NOT NULL THEN EXECUTE format('LOCK TABLE %s IN SHARE MODE', member); END IF;
+    PERFORM pg_advisory_xact_lock(hashtext('outbox_relay tables'), hashtext(slot));
+    RETURN pg_logical_emit_message(true, 'outbox_relay', 'tables of slot ' || slot);
+END
+$$;
+
+-- Writes a table's row, or if it has one, notes what matches it now. True if it is new and may have taken rows before.
+CREATE OR REPLACE FUNCTION outbox_relay.enter_table(
+    slot text, member oid, matched_by text, may_be_dropped boolean, has_uuids boolean, joined pg_lsn
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    live CONSTANT outbox_relay.slots := (SELECT s FROM outbox_relay.slots s WHERE s.slot = $1);
+    full_name CONSTANT text := member::regclass;
+    added integer := (SELECT coalesce(max(t.number), 0) + 1 FROM outbox_relay.roster t WHERE t.slot = $1);
+    prefix text := full_name || ':';
+    earlier outbox_relay.roster;
+    has_rows boolean;
+BEGIN
+    PERFORM outbox_relay.require_relay();
+    UPDATE outbox_relay.roster t SET matched_by = $3, may_be_dropped = $4
+     WHERE t.slot = $1 AND t.table_oid = member::bigint AND t.left_lsn IS NULL;
+    IF FOUND THEN RETURN false; END IF;
+
+    -- A table that comes back keeps its ids, unless they were numbered together with logical messages. A new one with
+    -- an old one's name counts from 1 again.
+    SELECT * INTO earlier FROM outbox_relay.roster t
+     WHERE t.slot = $1 AND t.table_oid = member::bigint AND t.table_name = full_name AND (t.number > 0 OR live.message_prefix = '')
+     ORDER BY t.number DESC LIMIT 1;
+    IF NOT live.names_tables THEN
+        added := 0;
+        prefix := '';
+    ELSIF FOUND THEN
+        prefix := earlier.id_prefix;
+        has_uuids := earlier.has_uuids;
+    ELSIF EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND t.id_prefix = prefix) THEN
+        prefix := format('%s#%s:', full_name, added);
+    END IF;
+    has_rows := added > 0 AND EXISTS (
+        WITH RECURSIVE tree (part) AS (SELECT member UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part)
+        SELECT FROM tree WHERE pg_relation_size(part) > 0 OR pg_stat_get_tuples_inserted(part) > 0);
+    INSERT INTO outbox_relay.roster
+    VALUES ($1, added, member::bigint, full_name, '[]', $3, $4, prefix, $5, $6, NULL, has_rows,
+            outbox_relay.membership(live.publication, member), '', outbox_relay.home());
+
+    -- In a slot that someone else has made, the table's rows so far need an audit if the catalog is younger than they are.
+    UPDATE outbox_relay.roster t SET catalog_version = actual FROM outbox_relay.table_versions($1, live.publication) v
+     WHERE t.slot = $1 AND t.number = added AND v.number = added
+       AND (joined > '0/0' OR current_setting('outbox_relay.new_slot', true) = $1
+            OR NOT EXISTS (SELECT FROM pg_replication_slots, unnest(written_by) writer
+                            WHERE slot_name = $1 AND age(writer) BETWEEN 0 AND age(catalog_xmin)));
+    RETURN has_rows;
+END
+$$;
+
+-- Adds a table to a slot that is in use. See enter_table() for the result.
+CREATE OR REPLACE FUNCTION outbox_relay.join_table(slot text, member oid, matched_by text, may_be_dropped boolean, has_uuids boolean)
+RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    joined pg_lsn;
+BEGIN
+    IF NOT EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND table_oid = member::bigint AND left_lsn IS NULL) THEN
+        joined := outbox_relay.change_roster($1, member);
+        PERFORM outbox_relay.publish_table($1, publication, member) FROM outbox_relay.slots s WHERE s.slot = $1;
+    END IF;
+    IF NOT outbox_relay.enter_table($1, $2, $3, $4, $5, joined) THEN RETURN false; END IF;
+    RAISE WARNING 'table % took rows before it joined the slot, and those are not in the stream', member::regclass
+        USING HINT = 'Send them with outbox-relay backfill --table NAME --all.';
+    RETURN true;
+END
+$$;
+
+-- The LSNs that these two take come from change_roster().
+CREATE OR REPLACE FUNCTION outbox_relay.leave_table(slot text, number integer, left_lsn pg_lsn) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.roster t SET left_lsn = $3 WHERE t.slot = $1 AND t.number = $2;
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_relay.rename_table(slot text, number integer, new_name text, since pg_lsn) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.roster t SET former_names = former_names || jsonb_build_object('name', table_name, 'until', $4), table_name = $3
+     WHERE t.slot = $1 AND t.number = $2;
+$$;
+
+-- For a slot whose only table gives way to another, which takes its number and so its place among the ids.
+CREATE OR REPLACE FUNCTION outbox_relay.clear_roster(slot text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    DELETE FROM outbox_relay.roster t USING outbox_relay.slots s WHERE t.slot = $1 AND s.slot = $1 AND NOT names_tables;
+$$;
+
+-- A roster as it applies in this database. In a restored dump a table is found by its name, and was there all along.
+CREATE OR REPLACE FUNCTION outbox_relay.local_roster(slot text) RETURNS SETOF outbox_relay.roster
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM outbox_relay.roster t WHERE t.slot = $1 AND home = (SELECT outbox_relay.home())
+ UNION ALL
+    SELECT t.slot, number, coalesce(c.oid::bigint, 0), table_name,
+           (SELECT coalesce(jsonb_agg(name || '{"until": "0/0"}'), '[]') FROM jsonb_array_elements(former_names) name),
+           matched_by, may_be_dropped, id_prefix, has_uuids, '0/0', CASE WHEN left_lsn IS NOT NULL THEN '0/0' END, had_rows,
+           membership_oid, catalog_version, outbox_relay.home()
+      FROM outbox_relay.roster t LEFT JOIN pg_namespace n ON nspname = (parse_ident(table_name))[1]::name
+      LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = (parse_ident(table_name))[2]::name
+     WHERE t.slot = $1 AND home <> (SELECT outbox_relay.home())
+$$;
+
+-- Records a slot's tables as they are now, in this publication. Their ids stay as they were.
+CREATE OR REPLACE FUNCTION outbox_relay.renew_roster(slot text, publication text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.roster t
+       SET (table_oid, former_names, joined_lsn, left_lsn, home, membership_oid) =
+           (l.table_oid, l.former_names, l.joined_lsn, l.left_lsn, l.home, outbox_relay.membership($2, l.table_oid::oid))
+      FROM outbox_relay.local_roster($1) l WHERE t.slot = $1 AND t.number = l.number;
+    UPDATE outbox_relay.roster t SET catalog_version = actual FROM outbox_relay.table_versions($1, $2) v
+     WHERE t.slot = $1 AND t.number = v.number;
+$$;
