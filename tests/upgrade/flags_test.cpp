@@ -111,6 +111,9 @@ class Flags : public testing::TestWithParam<Spelling> {
     if (verb == "replay") others.emplace("from-lsn", "earliest");
     if (verb == "backfill" && flag != "where") others.emplace("all", kOn);
     if (verb == "healthcheck") others.emplace("listen", "DEAD_END");
+    for (const std::string other_destination : {"http-url", "stream-url"}) {
+      if (flag == other_destination || others.contains(other_destination)) others.erase("amqp");
+    }
     others.erase(flag);
     return others;
   }
@@ -120,15 +123,19 @@ class Flags : public testing::TestWithParam<Spelling> {
   const Identity client_ = authority_.issue("relay");
   const std::string password_file_ = dir_.write("password", "secret\n");
   const std::string tls_url_ = "amqps://relay:secret@DEAD_END";
+  const FlagValues http_ = {{"http-url", "https://DEAD_END/events"}};
+  const FlagValues stream_ = {{"stream-url", "rabbitmq-stream://relay:secret@DEAD_END"}};
   const std::map<std::string, Sample> samples_ = {
       {"accept-gap", {{kOn}}},
       {"after-confirm", {{"keep", "delete", "mark"}}},
       {"all", {{kOn}}},
+      {"allow-unroutable", {{"metric.#"}}},
       {"amqp", {{"amqp://relay:secret@DEAD_END/vhost"}}},
       {"amqp-ca", {{authority_.certificate()}, {{"amqp", tls_url_}}}},
       {"amqp-cert", {{client_.certificate}, {{"amqp", tls_url_}, {"amqp-key", client_.key}}}},
       {"amqp-key", {{client_.key}, {{"amqp", tls_url_}, {"amqp-cert", client_.certificate}}}},
       {"amqp-password-file", {{password_file_}}},
+      {"bind", {{"orders=order.#"}}},
       {"check-interval", {{"500ms"}}},
       {"cloudevents-prefix", {{"ce-"}}},
       {"cloudevents-source", {{"urn:shop:orders"}}},
@@ -137,9 +144,13 @@ class Flags : public testing::TestWithParam<Spelling> {
       {"confirm-timeout", {{"1h30m"}}},
       {"content-type", {{"application/xml"}}},
       {"create-table", {{kOn}}},
+      {"deferred", {{kOn}}},
       {"drain", {{kOn}}},
+      {"drop-slots", {{kOn}}},
       {"dry-run", {{kOn}}},
+      {"envelope", {{R"({"type": "{event_type}"})"}}},
       {"exchange", {{"shop.{aggregate_type}", ""}}},
+      {"extend-schema", {{kOn}}},
       {"failover", {{kOn}}},
       {"force", {{kOn}}},
       {"format", {{"raw", "cloudevents", "cloudevents-binary"}}},
@@ -148,35 +159,60 @@ class Flags : public testing::TestWithParam<Spelling> {
       {"header", {{"tenant={aggregate_id}"}}},
       {"heartbeat", {{"30s"}}},
       {"history", {{"2GB", "0"}}},
+      {"http-batch", {{"10"}, http_}},
+      {"http-ca", {{authority_.certificate()}, http_}},
+      {"http-cert", {{client_.certificate}, {*http_.begin(), {"http-key", client_.key}}}},
+      {"http-concurrency", {{"4"}, http_}},
+      {"http-header", {{"X-Shop=7"}, http_}},
+      {"http-header-file", {{"Authorization=" + password_file_}, http_}},
+      {"http-key", {{client_.key}, {*http_.begin(), {"http-cert", client_.certificate}}}},
+      {"http-max-request-size", {{"2MB"}, http_}},
+      {"http-signing-key-file", {{dir_.write("key", "whsec_" + std::string(32, 'A'))}, http_}},
+      {"http-url", {{"http://DEAD_END/events"}}},
+      {"id-prefix", {{"shop-"}}},
       {"json", {{kOn}}},
       {"listen", {{"DEAD_END"}}},
       {"log-format", {{"text", "json"}}},
       {"match", {{"aggregate_type=order"}}},
+      {"max-deferred", {{"100"}}},
+      {"max-deferred-bytes", {{"1MB"}}},
       {"max-in-flight", {{"100"}}},
       {"max-in-flight-bytes", {{"512kB"}}},
       {"max-message-size", {{"1MiB"}}},
       {"message-prefix", {{"outbox"}}},
+      {"no-create-table", {{kOn}}},
       {"on-fatal", {{"exit", "wait"}}},
       {"on-invalid", {{"hold", "park"}}},
-      {"on-unroutable", {{"hold", "park", "drop"}}},
+      {"on-nack", {{"hold", "defer"}}},
+      {"on-unroutable", {{"hold", "park", "drop", "defer"}}},
       {"only", {{"postgres", "amqp"}}},
       {"order-by", {{"created_at"}}},
       {"plugin", {{"wal2json", "pgoutput"}}},
       {"postgres", {{"postgresql://relay@DEAD_END/shop?sslmode=disable"}}},
       {"postgres-password-file", {{password_file_}}},
       {"print-sql", {{kOn}}},
+      {"property", {{"type={event_type}"}}},
       {"publication", {{"orders"}}},
       {"queue", {{"orders=order.#"}}},
       {"rate", {{"100"}}},
       {"retain", {{"7d"}, {{"after-confirm", "mark"}}}},
       {"routing-key", {{"{event_type}"}}},
       {"since", {{"90m", "2020-01-31T08:15:59Z"}}},
+      {"skip-dispatched", {{kOn}}},
       {"slot", {{"orders"}}},
+      {"stream", {{"orders"}, stream_}},
+      {"stream-max-age", {{"1d", "0"}, stream_}},
+      {"stream-max-size", {{"1GB", "0"}, stream_}},
+      {"stream-segment-size", {{"10MB"}, stream_}},
+      {"stream-url", {{"rabbitmq-stream://relay:secret@DEAD_END"}}},
       {"strict-order", {{kOn}}},
       {"table", {{R"("App".outbox)"}}},
       {"take-over", {{kOn}}},
+      {"text-headers", {{kOn}}},
       {"timeout", {{"1m"}}},
       {"to-lsn", {{"16/B374D848"}}},
+      {"to-queue", {{"orders=order.#"}}},
+      {"trust-proxy", {{kOn}}},
       {"until", {{"5m"}}},
       {"where", {{"dispatched_at IS NULL"}}},
       {"yes", {{kOn}}},
@@ -190,7 +226,9 @@ TEST_P(Flags, EachVerbAcceptsAllThatTheReleaseListsForIt) {
   const Strings verbs = listed_under("Verbs", {"--help"});
   ASSERT_FALSE(verbs.empty());
   for (const std::string& verb : verbs) {
-    const Strings flags = listed_under("Flags", {verb, "--help"});
+    Strings flags = listed_under("", {verb, "--help"});
+    // CHANGELOG.md has the upgrade step for --detect-moves.
+    std::erase_if(flags, [](const std::string& word) { return !word.starts_with("--") || word == "--detect-moves"; });
     ASSERT_FALSE(flags.empty()) << verb;
     for (const std::string& flag : flags) {
       if (flag == "--config" && GetParam() == Spelling::kKey) continue;  // a file has never named another

@@ -37,6 +37,7 @@ class JsonMembers : public UpgradeTest {
       const std::string report = command(Strings{"check", "--json"} + flags).out;
       Facts facts = labelled_shape("ok is " + json_at(report, "/ok"), report);
       for (const std::string& finding : json_items(report, "/findings")) {
+        if (json_at(finding, "/check") == "move_detection") continue;  // CHANGELOG.md says why
         facts.merge(labelled_shape(json_at(finding, "/check") + " is " + json_at(finding, "/status"), finding));
       }
       return facts;
@@ -49,10 +50,13 @@ TEST_P(JsonMembers, OfStatusAtRestAndWithARelay) {
   init();
   expect_the_status_members();
   insert();
-  downgrade();
-  start();
-  wait_until_confirmed();
-  expect_the_status_members();
+  EXPECT_TRUE(keeps_all(with_both([&] {
+    Process& relay = start();
+    wait_until_confirmed();
+    const std::string printed = command({"status", "--json"}).out;
+    relay.stop();
+    return json_shape(printed);
+  })));
 }
 
 TEST_P(JsonMembers, OfStatusWithoutHistory) {
@@ -66,6 +70,7 @@ TEST_P(JsonMembers, OfCheckWithEachKindOfFinding) {
   init();
   expect_the_findings(kMark + kParkInvalid);
   expect_the_findings({"--exchange", "missing"});
+  settings = {"--history", "0"};
   drop_slot(history_slot());
   expect_the_findings();
 }

@@ -13,23 +13,22 @@ const std::string kHeadersOfEveryType = R"('{
 
 class SameMessages : public UpgradeTest {
  protected:
-  // The release sets up the slot. `settings` go to every later command.
-  void set_up(const Strings& settings) {
-    settings_ = settings;
-    init(settings_);
+  // The release sets up the slot. `flags` go to every later command.
+  void set_up(const Strings& flags) {
+    init(flags);
     bookmark();
   }
 
   // Compares every way of sending the events written since set_up(). `backfill` sees only the `rows` among them.
   void expect_the_same_from_every_verb(std::size_t events, std::size_t rows, const Strings& extra_flags = {}) {
-    const Strings flags = settings_ + extra_flags;
+    const Strings flags = settings + extra_flags;
     SCOPED_TRACE(testing::PrintToString(flags));
     expect_the_same("run", events, [&] {
       rewind();
       return drain(flags);
     });
     expect_the_same("parked retry", events, [&] {
-      park_backlog(settings_);
+      park_backlog(settings);
       return deliver(Strings{"parked", "retry", "--all"} + flags);
     });
     expect_the_same_resending(Strings{"replay", "--from-lsn", "earliest"} + flags, events);
@@ -45,19 +44,10 @@ class SameMessages : public UpgradeTest {
   void expect_the_same_resending(const Strings& arguments, std::size_t count) {
     expect_the_same(arguments.front(), count, [&] { return deliver(arguments); });
     expect_the_same(arguments.front() + " --dry-run", count,
-                    [&] { return without_new_members(lines(command(arguments + Strings{"--dry-run"}).out)); });
+                    [&] { return lines(command(arguments + Strings{"--dry-run"}).out); });
   }
 
  private:
-  static Strings without_new_members(Strings printed) {
-    for (std::string& line : printed) {
-      for (const std::string member : {R"("settled":true,)", R"("settled":false,)"}) {
-        if (const auto at = line.find(member); at != std::string::npos) line.erase(at, member.size());
-      }
-    }
-    return printed;
-  }
-
   template <typename Action>
   void expect_the_same(const std::string& verb, std::size_t count, const Action& send) {
     const auto [released, current] = with_both(send);
@@ -65,8 +55,6 @@ class SameMessages : public UpgradeTest {
     ASSERT_EQ(current.size(), count) << verb;
     for (std::size_t at = 0; at < count; ++at) EXPECT_EQ(current[at], released[at]) << verb;
   }
-
-  Strings settings_;
 };
 FOR_EACH_PLUGIN(SameMessages);
 

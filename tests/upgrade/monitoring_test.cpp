@@ -86,8 +86,12 @@ TEST_P(Monitoring, ProbesAnswerAlikeInEachState) {
   expect_alike("failed", 503, {"--on-fatal", "wait", "--routing-key", "{no_such_column}"});
   insert_event(*this, 1, kForbiddenHeader);
   expect_alike("holding", 503);
-  start();
-  expect_alike("standby", 200);
+  EXPECT_TRUE(keeps_all(with_both([&] {
+    Process& active = start();
+    Facts facts = served_in("standby", 200, {});
+    active.stop();
+    return facts;
+  })));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // What the release left in a database opens whole in the current binary.
 #include "tests/support/json_items.h"
 #include "tests/support/parking.h"
+#include "tests/support/stream_reader.h"
+#include "tests/support/tenants.h"
 #include "tests/upgrade/versions.h"
 
 namespace outbox::test {
@@ -18,20 +20,7 @@ class StoredState : public UpgradeTest {
     EXPECT_EQ(numbers(drain()), range(3, 5));
   }
 
-  // A relay of one version holds a message, and the other version asks it to park that.
-  void expect_parking_on_request(const std::string& holder, const std::string& requester) {
-    init();
-    const std::string held = insert_event(*this, 0, kForbiddenHeader);
-    insert();
-    relay_path = holder;
-    start(kFrequentChecks).wait_for_log("holding message " + held);
-    relay_path = requester;
-    EXPECT_TRUE(exits(0, command({"parked", "add", held})));
-    EXPECT_EQ(numbers(take(1)), Numbers{1});
-    EXPECT_TRUE(exits(0, command({"parked", "list"}), {held}));
-    EXPECT_TRUE(exits(0, command({"parked", "discard", held})));
-    EXPECT_EQ(parked(*this), Strings{});
-  }
+  void advance() { sql("SELECT pg_replication_slot_advance('" + slot + "', pg_current_wal_flush_lsn())"); }
 };
 FOR_EACH_PLUGIN(StoredState);
 
@@ -42,11 +31,8 @@ TEST_P(StoredState, ABacklogInASlotFromInit) {
 
 TEST_P(StoredState, ABacklogInASlotFromPrintedSqlWithItsGrants) {
   postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
-  const TempDir dir;
-  const std::string script = dir.write("init.sql", command({"init", "--print-sql", "--plugin", plugin}).out);
-  Process psql({Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-f", script, postgres.url(name)});
-  ASSERT_TRUE(exits(0, psql.wait()));
-  init({"--only", "amqp"});
+  ASSERT_TRUE(exits(0, psql(command({"init", "--print-sql", "--plugin", plugin}).out)));
+  Sandbox::init({"--only", "amqp"});
   expect_the_backlog_to_open();
 }
 
@@ -84,9 +70,8 @@ TEST_P(StoredState, TheRecordedMessagePrefix) {
 }
 
 TEST_P(StoredState, ParkedEventsWithBinaryValues) {
-  const Strings settings = {"--message-prefix", "outbox", "--routing-key", "{event_type}"};
   sql("CREATE TABLE outbox (id int PRIMARY KEY, event_type text, payload bytea, headers jsonb)");
-  init(settings);
+  init({"--message-prefix", "outbox", "--routing-key", "{event_type}"});
   bookmark();
   sql(R"(INSERT INTO outbox VALUES (1, 'binary', '\x00ff5c80', '{"n": 1}'), (2, 'empty', '', NULL),
                                    (3, 'null', NULL, NULL))");
@@ -115,10 +100,6 @@ TEST_P(StoredState, ParkedEventsWithBinaryValues) {
   EXPECT_EQ(parked(*this), Strings{});
 }
 
-TEST_P(StoredState, ARequestToParkFromTheRelease) { expect_parking_on_request(relay_binary(), released_binary()); }
-
-TEST_P(StoredState, ARequestToParkForTheRelease) { expect_parking_on_request(released_binary(), relay_binary()); }
-
 TEST_P(StoredState, AGapThatWasNotedAndThenMended) {
   init();
   const bool by_table = plugin == "wal2json";
@@ -138,7 +119,7 @@ TEST_P(StoredState, AGapThatWasAcceptedStillBoundsAReplay) {
   init();
   const std::string before_the_gap = wal_lsn();
   sql("DROP TABLE outbox; " + released_file("schemas/outbox.sql"));
-  init({"--accept-gap"});
+  Sandbox::init({"--accept-gap"});
   insert();
   upgrade();
   EXPECT_TRUE(exits(3, command({"replay", "--from-lsn", before_the_gap})));
@@ -166,10 +147,159 @@ TEST_P(StoredState, TeardownGuardsItAndThenRemovesIt) {
   EXPECT_EQ(rows(), Numbers{1});
 }
 
+TEST_P(StoredState, ASlotThatInitNeverSaw) {
+  create_slot_by_sql();
+  Sandbox::init({"--only", "amqp"});
+  insert(2);
+  EXPECT_EQ(numbers(drain()), range(1, 2));
+  insert();
+  upgrade();
+  EXPECT_EQ(numbers(drain()), Numbers{3});
+  insert();
+  advance();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"was moved"}));
+}
+
+TEST_P(StoredState, RowsThatWereHiddenWhileNoRelayRanSince020) {
+  init();
+  drain();
+  const bool by_name = plugin == "wal2json";
+  sql(by_name ? "ALTER TABLE outbox RENAME TO away" : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
+  sql("INSERT INTO " + std::string{by_name ? "away" : "outbox"} + " VALUES (DEFAULT, 'order', '1', 'placed', '0')");
+  sql(by_name ? "ALTER TABLE away RENAME TO outbox" : "ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
+  upgrade();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"for a time"}));
+}
+
+TEST_P(StoredState, AnUnarmedSlotIsArmedSince020) {
+  init();
+  Sandbox::init({"--detect-moves=false"});
+  expect_the_backlog_to_open();
+  insert();
+  advance();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"was moved"}));
+}
+
+TEST_P(StoredState, AMoveBeforeTheUpgradeIsAGapSince020) {
+  init();
+  Sandbox::init({"--detect-moves=false"});
+  insert();
+  drain();
+  insert();
+  advance();
+  upgrade();
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"was moved"}));
+}
+
+TEST_P(StoredState, ThePositionOfASlotThatInitNeverSawSince020) {
+  init();
+  const std::string first = std::exchange(slot, name + "_by_sql");
+  create_slot_by_sql();
+  bookmark();
+  insert(2);
+  EXPECT_EQ(numbers(drain()), range(1, 2));
+  // As after a crash of PostgreSQL.
+  drop_slot(slot);
+  sql("SELECT pg_copy_logical_replication_slot('" + slot + "_bookmark', '" + slot + "')");
+  insert();
+  const std::string by_sql = std::exchange(slot, first);
+  upgrade();
+  slot = by_sql;
+  EXPECT_EQ(numbers(drain()), Numbers{3});
+}
+
+TEST_P(StoredState, APositionInsideATransactionSince020) {
+  init_for_placed_only(*this);
+  sql("BEGIN");
+  insert(2);
+  insert(1, "paid");
+  insert();
+  sql("COMMIT");
+  Process& relay = start({"--max-in-flight", "1"});
+  relay.wait_for_log("holding message");
+  relay.stop();
+  ASSERT_EQ(numbers(take_all()), range(1, 2));
+  ASSERT_EQ(sql.number("SELECT settled_events FROM outbox_relay.positions"), 2);
+  upgrade();
+  declare_queue(kQueue, "#");
+  EXPECT_EQ(numbers(drain()), range(3, 4));
+}
+
+TEST_P(StoredState, DeferredAndParkedEventsKeepTheirOrderAndEntriesSince020) {
+  const Strings setting_aside = kParkInvalid + Strings{"--on-unroutable", "defer", "--exchange", "amq.direct"};
+  init();
+  insert(3);
+  insert_event(*this, 0, kForbiddenHeader);
+  drain(setting_aside);
+  const Strings entries = parked(*this, "entry");
+  upgrade();
+  EXPECT_EQ(status("deferred_messages"), "3");
+  EXPECT_EQ(parked(*this, "entry"), entries);
+
+  insert();
+  insert_event(*this, -1, kForbiddenHeader);
+  drain(setting_aside);
+  EXPECT_EQ(parked(*this, "fields ->> 'payload'"), (Strings{"0", "-1"}));
+  EXPECT_EQ(ids(drain()), (Strings{id_of(1), id_of(2), id_of(3), id_of(4)}));
+  EXPECT_EQ(status("deferred_messages"), "0");
+}
+
+TEST_P(StoredState, SeveralTablesKeepTheirIdsSince020) {
+  sql("CREATE TABLE outbox (id serial PRIMARY KEY, type text, payload text)");
+  for (const std::string tenant : {"a", "b", "c"}) create_tenant(*this, tenant);
+  init();
+  sql("INSERT INTO outbox (type, payload) VALUES ('placed', '1')");
+  init(kTenants + Strings{"--table", "outbox"});
+  sql(into_tenant("a", 2) + into_tenant("b", 3) + into_tenant("c", 4) + "DROP SCHEMA tenant_b CASCADE");
+  create_tenant(*this, "b");
+  init(settings);
+  sql(into_tenant("b", 5) + "INSERT INTO tenant_c.outbox (payload, headers) VALUES ('6', '{\"CC\": []}')");
+  const Messages sent = drain(settings + kParkInvalid);
+  ASSERT_EQ(numbers(sent), range(1, 5));
+  sql("ALTER SCHEMA tenant_a RENAME TO tenant_z");
+  Sandbox::init(settings + Strings{"--accept-gap"});
+  sql(into_tenant("z", 7) + into_tenant("b", 8) + "INSERT INTO outbox (type, payload) VALUES ('placed', '9')");
+  const Strings replay = Strings{"replay", "--from-lsn", "earliest"} + settings + kParkInvalid;
+  const Messages by_the_release = deliver(replay);
+
+  upgrade();
+  const Messages rest = drain(settings);
+  EXPECT_EQ(numbers(rest), range(7, 9));
+  ASSERT_GE(by_the_release.size(), rest.size());
+  EXPECT_EQ(rest, unmarked({by_the_release.end() - 3, by_the_release.end()}));
+  EXPECT_EQ(deliver(replay), by_the_release);
+  sql("UPDATE outbox_relay.parked SET fields = fields || '{\"headers\": null}'");
+  EXPECT_EQ(ids(deliver(Strings{"parked", "retry", "--all"} + settings)), Strings{"tenant_c.outbox:2"});
+}
+
+TEST_P(StoredState, APlaceInAStreamSince020) {
+  StreamReader stream(*this);
+  destination = stream.flags(stream.port());
+  init();
+  bookmark();
+  insert(3);
+  ASSERT_TRUE(exits(0, command({"run", "--drain"})));
+  insert(2);
+  upgrade();
+  rewind();  // so that only the stream knows what it has
+  ASSERT_TRUE(exits(0, command({"run", "--drain"})));
+  EXPECT_EQ(numbers(stream.take_all()), range(1, 5));
+}
+
+TEST_P(StoredState, ASlotThatIsPreparedForAMajorUpgradeSince020) {
+  init();
+  insert();
+  drain();
+  ASSERT_TRUE(exits(0, command({"prepare-upgrade", "--drop-slots"})));
+  upgrade();
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{2});
+}
+
 // A queue can be declared again only with the arguments that it has.
 TEST_P(StoredState, AQueueFromInitKeepsItsMessages) {
   const Strings queue = {"--queue", "orders=order.#"};
-  init(queue);
+  Sandbox::init(queue);
   insert();
   drain();
   upgrade();

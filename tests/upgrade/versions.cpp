@@ -5,18 +5,18 @@
 namespace outbox::test {
 namespace {
 
-std::string required_variable(const char* name) {
-  std::string value = env_or(name, "");
-  if (value.empty()) throw std::runtime_error(std::string(name) + " is not set: run scripts/test-upgrade");
-  return value;
+std::string release_folder() {
+  std::string folder = env_or("OUTBOX_TEST_RELEASE", "");
+  if (folder.empty()) throw std::runtime_error("OUTBOX_TEST_RELEASE is not set: run scripts/test-upgrade");
+  return folder;
 }
 
 }  // namespace
 
-std::string released_binary() { return required_variable("OUTBOX_TEST_RELEASED_BINARY"); }
+std::string released_binary() { return release_folder() + "/build/outbox-relay"; }
 
 std::string released_file(const std::string& path) {
-  std::string content = read_file(required_variable("OUTBOX_TEST_RELEASED_SOURCE") + "/" + path);
+  std::string content = read_file(release_folder() + "/" + path);
   if (content.empty()) throw std::runtime_error("the release has no " + path);
   return content;
 }
@@ -31,9 +31,35 @@ testing::AssertionResult keeps_all(const Both<Facts>& facts) {
   return testing::AssertionFailure() << "only the release has " << testing::PrintToString(lost);
 }
 
+std::int64_t UpgradeTest::schema_version() {
+  if (sql.holds("to_regnamespace('outbox_relay') IS NULL")) return 0;
+  return sql.number("SELECT max(version) FROM outbox_relay.schema_version");
+}
+
+Outcome UpgradeTest::init_database() {
+  const std::string url = std::exchange(postgres_url, postgres.url(name));
+  Outcome outcome = command(Strings{"init", "--only", "postgres"} + settings);
+  postgres_url = url;
+  return outcome;
+}
+
+void UpgradeTest::upgrade() {
+  relay_path = relay_binary();
+  if (schema_version() != 1) return;
+  const Outcome outcome = init_database();
+  if (outcome.status != 0 && outcome.status != 3) throw std::runtime_error(outcome.err);
+}
+
+void UpgradeTest::downgrade() {
+  relay_path = released_binary();
+  if (schema_version() <= 1) return;
+  sql("SET client_min_messages = warning; DROP SCHEMA outbox_relay CASCADE");
+  if (const Outcome outcome = init_database(); outcome.status != 0) throw std::runtime_error(outcome.err);
+}
+
 void UpgradeTest::rewind() {
   drop_slot(slot);
-  forget_position();
+  if (sql.holds("to_regclass('outbox_relay.positions') IS NOT NULL")) forget_position();
   copy_slot(slot + "_bookmark", slot);
 }
 

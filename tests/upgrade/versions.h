@@ -1,4 +1,4 @@
-// The tests of this folder run the last release and the current binary, and compare what they do. They hold no copy of
+// The tests of this folder run a release and the current binary, and compare what they do. They hold no copy of
 // the release's output, which could be edited to match. scripts/test-upgrade runs them.
 #pragma once
 
@@ -29,10 +29,18 @@ testing::AssertionResult keeps_all(const Both<Facts>& facts);
 // A sandbox whose commands go to the release, until upgrade() is called.
 class UpgradeTest : public RelayTest {
  protected:
-  UpgradeTest() { downgrade(); }
+  explicit UpgradeTest(const SandboxOptions& options = {}) : RelayTest(options) { relay_path = released_binary(); }
 
-  void upgrade() { relay_path = relay_binary(); }
-  void downgrade() { relay_path = released_binary(); }
+  // The flags are given again whenever the database changes hands.
+  void init(const Strings& flags = {}) {
+    settings = flags;
+    Sandbox::init(flags);
+  }
+  // Later commands go to the current binary, whose `init` migrates what the release has stored, and may find a gap.
+  void upgrade();
+  // No schema serves both, so the release starts afresh with the slot.
+  void downgrade();
+  [[nodiscard]] std::int64_t schema_version();
 
   // Does the same with the release and then with the current binary. Later commands go to the current binary.
   template <typename Action>
@@ -51,7 +59,10 @@ class UpgradeTest : public RelayTest {
   // Runs the rewound backlog into the parked table, by way of a routing key that no queue has.
   void park_backlog(const Strings& flags = {});
 
+  Strings settings;
+
  private:
+  Outcome init_database();
   void copy_slot(const std::string& from, const std::string& to);
 };
 
