@@ -8,7 +8,7 @@ install(FILES ${reference}/outbox-relay.bash DESTINATION ${CMAKE_INSTALL_DATADIR
         RENAME outbox-relay)
 install(FILES ${reference}/_outbox-relay DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 # Side by side as in the source tree, so that the links between them hold.
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs schemas deploy examples TYPE DOC PATTERN compose EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
