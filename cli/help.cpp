@@ -114,7 +114,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "timeout how long to count the table's rows, and to search the slot for undelivered events (default: 30s)",
    "General PostgreSQL routing-key column"},
 
-  {"teardown", "Drop the relay's slots and bookkeeping",
+  {"teardown", "Drop the relay's slots and their record",
    "A slot that nobody reads retains WAL without end, so do this when a relay is retired.\n"
    "Without --yes it only shows its plan. The outbox table and everything at the destination stay.",
    "outbox-relay teardown\noutbox-relay teardown --yes",

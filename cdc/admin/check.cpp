@@ -32,6 +32,16 @@ std::string check_plugin(PgConnection& sql, const Slot& slot) {
   }
 }
 
+/// They follow those on the outbox only when `init` runs.
+void check_schema_privileges(PgConnection& sql, Finding& finding) {
+  if (!has_schema(sql) || !sql.holds("has_function_privilege('outbox_relay.privilege_changes()', 'EXECUTE')")) return;
+  const auto changes = sql.query("SELECT outbox_relay.privilege_changes() AS change LIMIT 1");
+  if (changes.empty()) return;
+  finding = {"schema", Finding::Status::warning,
+             "its privileges do not follow the outbox's, and need " + changes.text("change"),
+             fmt::format("run {} as the schema's owner or a superuser", suggest("init --only postgres"))};
+}
+
 void check_recorded_position(PgConnection& sql, const Slot& slot, bool parks, Findings& findings) {
   std::optional<Error> concern;
   examine(findings, "position", [&] {
@@ -136,6 +146,7 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     return has_schema(sql) ? "outbox_relay has this release's version" : "there is no schema outbox_relay yet";
   });
   if (!knows_schema) return;
+  check_schema_privileges(sql, findings.back());
   std::optional<Slot> slot;
   examine(findings, "slot", [&] {
     if (!logical)

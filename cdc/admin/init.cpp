@@ -34,7 +34,7 @@ class Setup {
   void run() {
     require_capable_server();
     take_setup_turn(sql_);
-    if (find_schema(sql_) == SchemaState::outdated) migrate(sql_, config_.slot, options_.extend_schema, report_);
+    if (find_schema(sql_) == SchemaState::outdated) migrate_schema();
     const auto slot = find_slot(sql_, config_.slot);
     record_ = find_record(sql_, config_.slot);
     require_own_names(slot);
@@ -60,6 +60,8 @@ class Setup {
   using Kind = SetupStep::Kind;
 
   [[nodiscard]] bool renews_record() const { return record_ && (options_.accept_gap || gaps_.is_after_upgrade()); }
+
+  void migrate_schema() { migrate(sql_, config_.slot, {options_.extend_schema, options_.accept_gap}, report_); }
 
   void require_capable_server() {
     require_logical_wal(sql_);
@@ -99,7 +101,7 @@ class Setup {
   /// Throws unless there is no gap or it is accepted. Afterwards the slot is readable or absent.
   void deal_with_gap(const std::optional<Slot>& slot) {
     if (renews_record()) roster_.require_some_to_stay();
-    if (record_ && !options_.accept_gap) {
+    if (record_ && record_->noticed_gap.empty() && !options_.accept_gap) {
       require_same_names(sql_, config_, *record_);
       std::ignore = list_tables(sql_, config_);  // none may be left out
     }
@@ -123,7 +125,7 @@ class Setup {
   /// Only the tables can show which plugin is able to serve them, so their steps come before that is chosen.
   void ensure_tables() {
     if (const auto missing = find_missing_tables(); !missing.empty()) {
-      migrate(sql_, config_.slot, options_.extend_schema, report_);
+      migrate_schema();
       for (const auto& step : plan({}, missing).steps()) {
         if (step.kind == Kind::table && apply_step(sql_, step)) report_("created " + step.object);
       }
@@ -174,24 +176,24 @@ class Setup {
   }
 
   void install_preferred_plugin() {
-    std::string obstacle;
+    std::string why_not;
     if (const auto objection = objection_to(Plugin::wal2json, sql_, tables_)) {
-      obstacle = objection->cause();  // its remedy is what we are about to do
+      why_not = objection->cause();  // its remedy is what we are about to do
     } else {
       try {
         install(Plugin::wal2json, "which the server allows and which can serve the table");
         return;
       } catch (const PluginRefused& refusal) {
-        obstacle = refusal.what();
+        why_not = refusal.what();
       }
     }
-    install(Plugin::pgoutput, fmt::format("because wal2json is no choice here ({})", obstacle));
+    install(Plugin::pgoutput, fmt::format("because wal2json is no choice here ({})", why_not));
   }
 
   /// `reason` tells the user why a new slot has this plugin.
   void install(Plugin plugin, const std::string& reason) {
     if (const auto objection = objection_to(plugin, sql_, tables_)) throw Error{*objection};
-    migrate(sql_, config_.slot, options_.extend_schema, report_);
+    migrate_schema();
     const auto planned = plan(plugin);
     const auto before = read_roster(sql_, config_.slot);
     for (const auto& step : planned.steps()) {

@@ -15,29 +15,41 @@ std::string advise_init() {
   return fmt::format("run {} as the schema's owner or a superuser", suggest("init --only postgres"));
 }
 
-std::string own_tables_sql() {
-  return fmt::format("FROM pg_tables WHERE schemaname = 'outbox_relay' AND tablename = ANY ({})", kOwnTables);
-}
-
-/// 0 if none is recorded.
-std::int64_t read_version(PgConnection& sql) try {
-  return sql.query("SELECT max(version) FROM outbox_relay.schema_version").number("max");
+/// The query's one number, or 0 if it names a table that is missing.
+std::int64_t ask_schema(PgConnection& sql, std::string_view query) try {
+  return sql.query(fmt::format("SELECT ({})::integer AS answer", query)).number("answer");
 } catch (const Error& error) {
   if (error.sqlstate() == "42P01") return 0;  // undefined_table
   if (error.sqlstate() != "42501") throw;
   throw Error{Fault::config, "schema outbox_relay has lost its privileges, so this role may not use it", advise_init()};
 }
 
+std::int64_t read_version(PgConnection& sql) {
+  return ask_schema(sql, "SELECT max(version) FROM outbox_relay.schema_version");
+}
+
+/// By name alone, which needs no privilege.
+std::string count_relations_sql(std::string_view names, char kind) {
+  return fmt::format(
+      "(SELECT count(*) FROM pg_class WHERE relnamespace = to_regnamespace('outbox_relay') AND relname = ANY ({}) AND "
+      "relkind = '{}')",
+      names, kind);
+}
+
 }  // namespace
 
-std::string schema_is_whole_sql() {
-  return fmt::format("(SELECT count(*) = cardinality({}) {})", kOwnTables, own_tables_sql());
+std::string has_relations_sql() {
+  return fmt::format(
+      "{} = cardinality({}) AND {} = 3 AND EXISTS (SELECT FROM pg_proc WHERE proname = 'own_functions' "
+      "AND pronamespace = to_regnamespace('outbox_relay'))",
+      count_relations_sql(kOwnTables, 'r'), kOwnTables,
+      count_relations_sql("'{parked, deferred, park_requests}'", 'v'));
 }
 
 SchemaState find_schema(PgConnection& sql) {
-  const auto tables =
-      sql.query(fmt::format("SELECT count(*), cardinality({}) AS wanted {}", kOwnTables, own_tables_sql()));
-  if (tables.number("count") == 0) return SchemaState::absent;
+  const auto found = sql.query(
+      fmt::format("SELECT {} AS tables, {} AS has_all", count_relations_sql(kOwnTables, 'r'), has_relations_sql()));
+  if (found.number("tables") == 0) return SchemaState::absent;
   const auto version = read_version(sql);
   if (version > kSchemaVersion) {
     throw Error{
@@ -45,7 +57,7 @@ SchemaState find_schema(PgConnection& sql) {
         fmt::format("schema outbox_relay has version {}, and this relay knows only {}", version, kSchemaVersion),
         "upgrade outbox-relay"};
   }
-  const bool is_whole = tables.number("count") == tables.number("wanted");
+  const bool is_whole = found.flag("has_all") && ask_schema(sql, kHasFunctionsSql) == 1;
   return version == kSchemaVersion && is_whole ? SchemaState::current : SchemaState::outdated;
 }
 

@@ -22,7 +22,11 @@ enum class SchemaState {
 /// Drops what is ours, and the schema itself if that leaves it empty. Blocks; throws Error.
 void drop_schema(PgConnection& sql);
 
-/// An SQL condition: all of its tables exist.
-[[nodiscard]] std::string schema_is_whole_sql();
+/// SQL conditions that together say that the schema is whole. The second can be tested only if the first holds.
+[[nodiscard]] std::string has_relations_sql();
+inline constexpr std::string_view kHasFunctionsSql =
+    "outbox_relay.own_functions() <@ ARRAY(SELECT proname FROM pg_proc WHERE proname = ANY "
+    "(outbox_relay.own_functions()) "
+    "AND pronamespace = 'outbox_relay'::regnamespace)";
 
 }  // namespace outbox

@@ -7,6 +7,7 @@
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/record/schema.h"
+#include "cdc/slot/gaps.h"
 #include "cdc/slot/requirements.h"
 #include "telemetry/log.h"
 
@@ -74,19 +75,22 @@ void query_when_unlocked(PgConnection& sql, const std::string& table, const std:
   }
 }
 
-void migrate(PgConnection& sql, const std::string& slot, bool extend_schema, const Report& report) {
+void migrate(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report) {
   if (find_schema(sql) == SchemaState::current) return;
-  if (!extend_schema) require_no_subscribers(sql, slot, report);
+  if (!consent.extend_schema) require_no_subscribers(sql, slot, report);
   PgConnection migrating{sql.server_without_timeout()};
   migrating.query(fmt::format("SET lock_timeout = {}", sql.timeout().count()));
-  for (const auto& step : migration_steps(slot, extend_schema)) {
+  for (const auto& step : migration_steps(slot, consent)) {
     try {
       migrating.query(step.statement());
     } catch (const Error& error) {
+      if (error.sqlstate() == kLostTablesState) throw gap_error(error.cause());
       const auto cause = fmt::format("cannot install {}: {}", step.object, error.cause());
       // lock_not_available and deadlock_detected
       if (error.sqlstate() == "55P03" || error.sqlstate() == "40P01")
         throw Error{error.fault(), cause, "nothing has changed; let any backup end, and run init again"};
+      if (error.sqlstate() == "42501")  // insufficient_privilege
+        throw Error{error.fault(), cause, "run init as the owner of the schema, or of the database, or as a superuser"};
       throw Error{error.fault(), cause, error.remedy()};
     }
     report("installed " + step.object);
@@ -94,7 +98,12 @@ void migrate(PgConnection& sql, const std::string& slot, bool extend_schema, con
 }
 
 void ensure_record(PgConnection& sql, const CaptureConfig& config, const Slot& slot) {
-  if (find_record(sql, slot.name)) return;
+  if (const auto record = find_record(sql, slot.name)) {
+    // Not as a standby: the active relay may lack the prefix.
+    if (slot.holder_pid == 0 && record->message_prefix.empty() && !config.message_prefix.empty())
+      sql.query("SELECT outbox_relay.widen_slot($1, $2, false)", {slot.name, config.message_prefix});
+    return;
+  }
   const auto plugin = plugin_of(slot);
   std::ignore = describe_capture(sql, config, plugin);
   require_free(slot);
@@ -103,7 +112,7 @@ void ensure_record(PgConnection& sql, const CaptureConfig& config, const Slot& s
   try {
     if (!has_schema(recording)) {
       require_no_older_relay(recording);
-      migrate(recording, slot.name, false, [](const std::string&) {});
+      migrate(recording, slot.name, {}, [](const std::string&) {});
     }
     const SetupPlan plan{config, {recording, config.tables}, {recording, config.sections}, {}, plugin};
     for (const auto& step : plan.steps()) {

@@ -22,9 +22,10 @@ void query_when_unlocked(PgConnection& sql, const std::string& table, const std:
 
 /// Brings the schema outbox_relay to this release's version, from any earlier one or from nothing. `report` hears of
 /// that, or of what subscribers need first.
-void migrate(PgConnection& sql, const std::string& slot, bool extend_schema, const Report& report);
+void migrate(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report);
 
 /// Gives a slot that someone else has made its record, and the database its schema if it has none. It never migrates.
+/// A record that exists gains the message prefix, so that no later relay passes over those messages.
 /// Throws Error with the command for an administrator if this role may not do that.
 void ensure_record(PgConnection& sql, const CaptureConfig& config, const Slot& slot);
 

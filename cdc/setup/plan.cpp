@@ -106,12 +106,18 @@ SetupStep record_step(const SetupPlan& plan) {
   const auto refusal = fmt::format(
       "IF {} AND NOT {} THEN\n      RAISE '%', {} USING HINT = 'Run outbox-relay init itself.';\n    END IF;\n    ",
       has_slot_sql(history), has_record_sql(history), quote_text(describe_lost_record(config.slot)));
+  // Only an older relay reads a slot that has no record. It can have come back before the migration had committed.
+  const auto stop_reader = fmt::format(
+      R"(PERFORM pg_terminate_backend(pid, 10000) FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
+      WHERE slot_name = {} AND application_name ~ '^outbox-relay(/|$)';
+    )",
+      quote_text(config.slot));
   return {
       Kind::record, "the record of slot " + config.slot,
       "The relay compares the slot with this record, to notice a gap.", "NOT " + has_record_sql(config.slot),
       fmt::format(
           "{}PERFORM outbox_relay.record_slot({}, {}, {}, {});\n    {};\n    PERFORM outbox_relay.set_privileges();",
-          plan.accept_gap ? "" : refusal, quote_text(config.slot), quote_text(config.publication),
+          (plan.accept_gap ? "" : refusal) + stop_reader, quote_text(config.slot), quote_text(config.publication),
           quote_text(config.message_prefix), config.names_several(), plan.enter_tables_sql())};
 }
 
@@ -157,6 +163,28 @@ SetupStep privileges_step() {
           "EXISTS (SELECT FROM outbox_relay.privilege_changes())", "PERFORM outbox_relay.set_privileges();"};
 }
 
+// Version 1 has only the first two of these.
+std::string refuse_lost_tables_sql() {
+  return fmt::format(R"(    DECLARE lost text; BEGIN
+      SELECT string_agg(name, ', ') FILTER (WHERE relation IS NULL) INTO lost
+        FROM unnest('{{slots, positions, roster, parked_events, deferred_events}}'::text[]) WITH ORDINALITY tables (name, place),
+             to_regclass('outbox_relay.' || name) relation
+      HAVING bool_or(relation IS NOT NULL AND place > 2);
+      IF lost IS NOT NULL THEN RAISE 'schema outbox_relay has lost table %, with what it held for every slot', lost USING ERRCODE = '{}'; END IF;
+    END;
+)",
+                     kLostTablesState);
+}
+
+std::string refuse_subscribers_sql(const std::string& slot) {
+  return fmt::format(R"(    IF {} IS NOT NULL THEN
+      RAISE 'a publication would send the tables of schema outbox_relay to subscribers that lack them'
+        USING HINT = 'outbox-relay init prints what to run on each. Then print this script again with --extend-schema.';
+    END IF;
+)",
+                     publications_to_subscribers_sql(slot));
+}
+
 }  // namespace
 
 // Making a slot decodes WAL. If that has another session's DDL, PostgreSQL loses track of PL/pgSQL's snapshot, and
@@ -172,7 +200,7 @@ std::string SetupPlan::enter_tables_sql() const {
 }
 
 std::vector<SetupStep> SetupPlan::steps() const {
-  auto all = migration_steps(config.slot, extend_schema);
+  auto all = migration_steps(config.slot, {extend_schema, accept_gap});
   for (const auto& table : tables_to_create) all.push_back(table_step(*this, table));
   if (plugin == Plugin::pgoutput) all.insert(all.end(), {publication_step(config.publication), publishing_step(*this)});
   all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), joining_step(*this)});
@@ -183,23 +211,23 @@ std::vector<SetupStep> SetupPlan::steps() const {
 
 // The version can be read only once its table is known to exist, so the step tests that itself. Every migration is
 // safe to repeat, which is how an incomplete schema is mended.
-std::vector<SetupStep> migration_steps(const std::string& slot, bool extend_schema) {
+std::vector<SetupStep> migration_steps(const std::string& slot, MigrationConsent consent) {
+  const auto guards = (consent.accept_gap ? "" : refuse_lost_tables_sql()) +
+                      (consent.extend_schema ? "" : refuse_subscribers_sql(slot));
   std::vector<SetupStep> steps;
   for (const auto& [version, statements] : schemas::migrations) {
     steps.push_back({Kind::migration, fmt::format("version {} of schema outbox_relay", version),
                      "This stops any older relay, which loses nothing by it.", "true",
                      fmt::format(R"(IF to_regclass('outbox_relay.schema_version') IS NOT NULL THEN
       IF (SELECT max(version) > {0} FROM outbox_relay.schema_version) THEN RAISE 'schema outbox_relay is of a later release'; END IF;
-      IF (SELECT max(version) >= {1} FROM outbox_relay.schema_version) AND {2} THEN RETURN; END IF;
+      IF (SELECT max(version) >= {1} FROM outbox_relay.schema_version) AND {2} THEN
+        IF {3} THEN RETURN; END IF;
+      END IF;
     END IF;
-    IF {3} AND {4} IS NOT NULL THEN
-      RAISE 'a publication would send the tables of schema outbox_relay to subscribers that lack them'
-        USING HINT = 'outbox-relay init prints what to run on each. Then print this script again with --extend-schema.';
-    END IF;
-
+{4}
 {5})",
-                                 schemas::migrations.back().version, version, schema_is_whole_sql(), !extend_schema,
-                                 publications_to_subscribers_sql(slot), statements)});
+                                 schemas::migrations.back().version, version, has_relations_sql(), kHasFunctionsSql,
+                                 guards, statements)});
   }
   return steps;
 }

@@ -46,8 +46,17 @@ struct SetupPlan {
   [[nodiscard]] std::string enter_tables_sql() const;
 };
 
+/// What the user has allowed a migration, as in SetupPlan.
+struct MigrationConsent {
+  bool extend_schema = false;
+  bool accept_gap = false;
+};
+
+/// The SQLSTATE with which a migration refuses to hide a gap.
+inline constexpr std::string_view kLostTablesState = "OR003";
+
 /// One for each version of the schema, oldest first.
-[[nodiscard]] std::vector<SetupStep> migration_steps(const std::string& slot, bool extend_schema);
+[[nodiscard]] std::vector<SetupStep> migration_steps(const std::string& slot, MigrationConsent consent);
 
 /// An SQL expression: the publications that would take a new table of ours to subscribers, or NULL. A subscriber stops
 /// at the first row of a table that it lacks.

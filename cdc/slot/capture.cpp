@@ -64,7 +64,7 @@ void choose_tables(PgConnection& sql, const CaptureConfig& config, bool names_ta
   if (config.choice == whole_slot) return require_all_chosen(sql, config, tables, names_tables);
   // A slot's only table has no name in its ids, so any other can stand in for it, as in a backfill of an older one.
   const bool wants_another = !names_tables && (tables.empty() || !tables.front().outbox.is_chosen);
-  if (config.choice != preview && !wants_another) return;
+  if (!wants_another && (config.choice == some || (config.choice == by_name && names_tables))) return;
   const auto unjoined = find_unjoined(sql, selection, tables);
   if (wants_another || (!names_tables && !unjoined.empty())) tables.clear();
   add_unjoined(sql, unjoined, names_tables, tables);

@@ -20,6 +20,7 @@ enum class TableChoice {
   whole_slot,  ///< All, and the settings have to select each. For whatever moves the slot.
   every,       ///< All, whatever the settings select.
   some,        ///< Those that the settings select.
+  by_name,     ///< The same, but a slot's only table gives way to one that has taken its name. For `backfill`.
   preview,     ///< The same, and those that `init` would add.
 };
 

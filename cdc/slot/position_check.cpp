@@ -37,7 +37,7 @@ std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Po
                  "if you ran `parked add` just before the failover, send that row with a backfill"};
   }
   const auto resend = how_to_resend(sql, slot.name, from, slot.confirmed, history_covers);
-  const auto moved = fmt::format("slot {} was moved {} without a record", slot.name, range);
+  const auto moved = fmt::format("slot {} was moved {} by something other than the relay", slot.name, range);
   const bool failover = check.record->lineage == Lineage::before_failover && slot.confirmed <= check.record->fork;
   return Error{
       Fault::gap,

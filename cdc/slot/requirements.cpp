@@ -212,8 +212,8 @@ Capture describe_capture(PgConnection& sql, const CaptureConfig& config, Plugin 
 
 Capture require_capture(PgConnection& sql, const CaptureConfig& config, Plugin plugin) {
   if (const auto record = find_record(sql, config.slot)) {
-    require_same_names(sql, config, *record);
     if (!record->noticed_gap.empty()) throw gap_error(record->noticed_gap);
+    require_same_names(sql, config, *record);
     if (const auto cause = find_gap(sql, *record)) throw gap_error(*cause);
   }
   return describe_capture(sql, config, plugin);

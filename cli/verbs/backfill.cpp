@@ -21,7 +21,7 @@ int backfill(const Settings& given) {
   require_nothing_to_overtake(given);
   auto settings = for_sending_again(given);
   settings.mapping.mark_as_replay = true;
-  auto choice = settings.resend.dry_run ? TableChoice::preview : TableChoice::some;
+  auto choice = settings.resend.dry_run ? TableChoice::preview : TableChoice::by_name;
   if (settings.resend.backfill.take_over) choice = TableChoice::whole_slot;
   Backfill rows{settings.postgres, settings.capture(choice), settings.store_needs(), settings.resend.backfill};
 
@@ -34,8 +34,8 @@ int backfill(const Settings& given) {
     const auto condition = rows.remaining();
     return condition.empty() ? "--all" : "--where " + shell_word(condition);
   };
-  resend(settings,
-         {"backfill", rows.source(), fraction_done, resume_flags, [&](const Event& event) { rows.passed(event); }});
+  resend(settings, {"backfill", rows.source(), fraction_done, resume_flags,
+                    [&](const Event& event) { rows.passed(event); }, nullptr, TableChoice::by_name});
   // resend() throws unless every row is settled, so the slot moves last here too.
   if (settings.resend.backfill.take_over) {
     say(fmt::format("slot {} now starts at LSN {}, after these rows", settings.slot, rows.advance_slot().str()));

@@ -2,13 +2,31 @@
 -- old_*, from which the last file of this migration takes it. Those are unlogged, so that no publication sends them.
 DO $$
 DECLARE
-    has_version_1 CONSTANT boolean :=
+    has_version_1 boolean :=
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('outbox_relay.slots') AND attname = 'name_stamp');
     recorded_slots text[];
     stopped_slots text[] := '{}';
     holder record;
     name text;
 BEGIN
+    -- A former subscriber has the columns of both versions, and the rows of the later one. It has no use for a position.
+    IF has_version_1 AND to_regclass('outbox_relay.roster') IS NOT NULL THEN
+        IF EXISTS (SELECT FROM outbox_relay.schema_version WHERE version = 2) THEN
+            has_version_1 := false;
+            DROP TABLE IF EXISTS outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls;
+            ALTER TABLE outbox_relay.slots DROP table_name, DROP table_oid, DROP membership_oid, DROP name_stamp;
+        END IF;
+    END IF;
+
+    SELECT min(ev_class::regclass::text) INTO name
+      FROM pg_depend JOIN pg_rewrite r ON r.oid = objid JOIN pg_class c ON c.oid = refobjid
+     WHERE has_version_1 AND classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
+       AND relnamespace = to_regnamespace('outbox_relay') AND relname ~ '^(slots|positions|tables|stalls|parked|deferred|park_requests)$';
+    IF name IS NOT NULL THEN
+        RAISE feature_not_supported USING MESSAGE = format('view %s reads a table that is to be replaced', name),
+            HINT = 'drop the view, and create it again afterwards';
+    END IF;
+
     IF has_version_1 THEN
         -- A relay reads the version whenever it connects. It now waits for our commit, and then exits.
         LOCK outbox_relay.schema_version;
@@ -20,7 +38,8 @@ BEGIN
         BEGIN
             PERFORM pg_terminate_backend(holder.active_pid, 10000);
         EXCEPTION WHEN insufficient_privilege THEN
-            RAISE object_in_use USING MESSAGE = format('an older relay holds slot %s, and this role may not stop it', holder.slot_name);
+            RAISE feature_not_supported USING HINT = 'stop it, and run init again',
+                MESSAGE = format('an older relay holds slot %s, and this role may not stop it', holder.slot_name);
         END;
         stopped_slots := stopped_slots || holder.slot_name::text;
     END LOOP;
@@ -48,7 +67,7 @@ BEGIN
         CREATE UNLOGGED TABLE outbox_relay.old_slots AS
             SELECT *, xmin AS written_by, starts_with(table_name, 'outbox_relay."several tables') AS has_roster FROM outbox_relay.slots;
         CREATE UNLOGGED TABLE outbox_relay.old_positions AS
-            SELECT *, written_by = xmin AS is_original, slot = ANY (stopped_slots) AS was_held FROM outbox_relay.positions;
+            SELECT *, written_by::text = xmin::text AS is_original, slot = ANY (stopped_slots) AS was_held FROM outbox_relay.positions;
         CREATE UNLOGGED TABLE outbox_relay.old_tables AS
             SELECT *, split_part(home, '/', 3) = tableoid::text AS is_original FROM outbox_relay.tables;
         -- A subscriber has to lose these rows before it gets the new ones.
@@ -56,12 +75,12 @@ BEGIN
         DELETE FROM outbox_relay.slots;
     END IF;
 
-    -- A slot's record counts only as a whole, so this also clears what is left if one of its tables was dropped.
-    IF num_nulls(to_regclass('outbox_relay.slots'), to_regclass('outbox_relay.positions'), to_regclass('outbox_relay.roster')) > 0 THEN
-        IF NOT has_version_1 THEN DROP TABLE IF EXISTS outbox_relay.roster CASCADE; END IF;
-        DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls,
-            outbox_relay.old_park_requests;
+    -- A slot's record needs its row and its roster, so this also clears what is left if either table was dropped.
+    IF has_version_1 OR to_regclass('outbox_relay.slots') IS NULL OR to_regclass('outbox_relay.roster') IS NULL THEN
+        DROP TABLE IF EXISTS outbox_relay.roster CASCADE;
+        DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls;
     END IF;
+    DROP TABLE IF EXISTS outbox_relay.old_park_requests;
     DROP ROUTINE IF EXISTS outbox_relay.add_table, outbox_relay.change_tables, outbox_relay.forget_position,
         outbox_relay.home, outbox_relay.keep_several, outbox_relay.mark_deferred, outbox_relay.origin,
         outbox_relay.publish_table, outbox_relay.record_position, outbox_relay.record_stall, outbox_relay.refresh_streams,

@@ -63,8 +63,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                                  WHERE left_lsn IS NULL AND NOT (has_table_privilege(r.oid, c.oid, 'SELECT') AND
                                        has_schema_privilege(r.oid, relnamespace, 'USAGE') AND
                                        (NOT relrowsecurity OR rolbypassrls OR pg_has_role(r.oid, relowner, 'USAGE'))))
-                -- No grant shows who may read logical messages.
-                AND (datdba IS NOT NULL OR NOT EXISTS (SELECT FROM outbox_relay.slots WHERE message_prefix <> '')))
+                -- Without a table, no grant shows who may read events. Before the first slot, there are none.
+                AND (datdba IS NOT NULL OR NOT EXISTS (SELECT FROM outbox_relay.slots)
+                     OR EXISTS (SELECT FROM outbox_relay.roster JOIN pg_class c ON c.oid = table_oid::oid WHERE left_lsn IS NULL)))
     SELECT 'GRANT USAGE ON SCHEMA outbox_relay TO PUBLIC' WHERE NOT has_schema_privilege('public', 'outbox_relay', 'USAGE')
  UNION ALL
     SELECT format('GRANT %s ON %s TO PUBLIC', privileges, oid::regclass)

@@ -33,7 +33,8 @@ BEGIN
     IF live.active THEN
         RAISE object_in_use USING MESSAGE = format('slot %s cannot be recorded while pid %s reads it', $1, live.active_pid);
     END IF;
-    INSERT INTO outbox_relay.slots VALUES ($1, CASE live.plugin WHEN 'pgoutput' THEN $2 ELSE '' END, $3, $4);
+    INSERT INTO outbox_relay.slots (slot, publication, message_prefix, names_tables)
+    VALUES ($1, CASE live.plugin WHEN 'pgoutput' THEN $2 ELSE '' END, $3, $4);
     PERFORM outbox_relay.reset_position($1);
 END
 $$;

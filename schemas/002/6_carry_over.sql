@@ -6,10 +6,10 @@ DECLARE
     partitioned text;
 BEGIN
     IF to_regclass('outbox_relay.old_parked') IS NOT NULL THEN
-        INSERT INTO outbox_relay.parked_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_parked;
+        INSERT INTO outbox_relay.parked_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_parked ON CONFLICT DO NOTHING;
     END IF;
     IF to_regclass('outbox_relay.old_deferred') IS NOT NULL THEN
-        INSERT INTO outbox_relay.deferred_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_deferred;
+        INSERT INTO outbox_relay.deferred_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_deferred ON CONFLICT DO NOTHING;
     END IF;
     FOR kind IN SELECT each FROM unnest('{parked, deferred}'::text[]) each WHERE to_regclass('outbox_relay.old_' || each) IS NOT NULL LOOP
         EXECUTE format('SELECT setval(%L, last_value, is_called) FROM outbox_relay.%I', 'outbox_relay.' || kind || '_events_entry_seq', kind || '_entry_seq');
@@ -21,16 +21,23 @@ BEGIN
         END LOOP;
         EXECUTE format('DROP TABLE outbox_relay.%I', 'old_' || kind);
     END LOOP;
+    -- A subscription brings rows, but does not move sequences.
+    PERFORM setval('outbox_relay.parked_events_entry_seq', max(entry)) FROM outbox_relay.parked_events
+     HAVING max(entry) >= (SELECT last_value FROM outbox_relay.parked_events_entry_seq);
+    PERFORM setval('outbox_relay.deferred_events_entry_seq', max(entry)) FROM outbox_relay.deferred_events
+     HAVING max(entry) >= (SELECT last_value FROM outbox_relay.deferred_events_entry_seq);
     IF to_regclass('outbox_relay.old_slots') IS NULL THEN RETURN; END IF;
 
     -- A slot that init never saw has only a position, which says what its relay read.
-    INSERT INTO outbox_relay.old_slots
+    INSERT INTO outbox_relay.old_slots (slot, table_name, table_oid, publication, membership_oid, message_prefix, complete_from,
+                                        noticed_break, recorded_at, written_by, has_roster)
     SELECT slot, CASE member WHEN 0 THEN '' ELSE coalesce((SELECT oid::regclass::text FROM pg_class WHERE oid = member), 'public.outbox') END,
-           member, CASE plugin WHEN 'wal2json' THEN '' ELSE coalesce((
-               SELECT pubname FROM pg_publication WHERE oid IN (membership, (SELECT prpubid FROM pg_publication_rel WHERE oid = membership))), slot) END,
-           membership, '', split_part(counted_in, ' ', 3), '0/0', '', now(), '0', false
+           member, CASE plugin WHEN 'wal2json' THEN '' ELSE coalesce(pubname, slot) END, membership, split_part(counted_in, ' ', 3), '0/0',
+           CASE WHEN plugin = 'pgoutput' AND member <> 0 AND pubname IS NULL THEN 'the outbox table left its publication' ELSE '' END,
+           now(), '0', false
       FROM outbox_relay.old_positions JOIN pg_replication_slots ON slot_name = slot AND database = current_database(),
            CAST(nullif(split_part(counted_in, ' ', 1), '') AS oid) member, CAST(nullif(split_part(counted_in, ' ', 2), '') AS oid) membership
+           LEFT JOIN pg_publication p ON p.oid IN (membership, (SELECT prpubid FROM pg_publication_rel WHERE oid = membership))
      WHERE counted_in <> '' AND slot NOT IN (SELECT slot FROM outbox_relay.old_slots);
 
     -- Version 1 kept two other facts in the place of a gap.

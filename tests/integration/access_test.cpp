@@ -74,6 +74,7 @@ TEST_P(Access, DefaultPrivilegesShowEventsOnlyToARoleThatMayReadTheOutbox) {
   EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), reader}).wait(), {"COPY outbox_relay.parked_events"}));
 
   sql("ALTER TABLE outbox ENABLE ROW LEVEL SECURITY");
+  EXPECT_TRUE(exits(0, command({"check"}), {"REVOKE", name}));
   EXPECT_TRUE(exits(0, command({"init"}), {"REVOKE", name}));
   expect_events_to_be_hidden();
 }

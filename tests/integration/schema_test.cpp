@@ -155,16 +155,35 @@ TEST_F(Schema, OfALaterVersionIsRefusedByEveryVerb) {
 }
 
 TEST_F(Schema, ThatHasLostAnyTableIsMendedByInitAndHidesNoGap) {
-  init();
+  const Strings settings = {"--history", "0"};  // which would show a lost record by itself
+  init(settings);
   for (const std::string& table : sql("SELECT tablename FROM pg_tables WHERE schemaname = 'outbox_relay'")) {
     insert();
     sql("DROP TABLE outbox_relay." + table + " CASCADE");
     EXPECT_TRUE(exits(2, command(kDrainOnce), {"incomplete", "init"})) << table;
-    const bool was_record = table == "slots" || table == "positions" || table == "roster";
-    EXPECT_TRUE(exits(was_record ? 3 : 0, command({"init"}))) << table;
-    if (was_record) init({"--accept-gap"});
+    const bool is_gap = table != "schema_version" && table != "stalls" && table != "requests_to_park";
+    EXPECT_TRUE(exits(is_gap ? 3 : 0, command(Strings{"init"} + settings))) << table;
+    if (is_gap) init(settings + Strings{"--accept-gap"});
     EXPECT_EQ(drain().size(), 1U) << table;
   }
+}
+
+TEST_F(Schema, ThatHasLostAViewOrAFunctionIsMendedByInit) {
+  init();
+  for (const std::string object :
+       {"VIEW outbox_relay.deferred", "FUNCTION outbox_relay.record_position", "FUNCTION outbox_relay.own_functions"}) {
+    insert();
+    sql("DROP " + object);
+    EXPECT_TRUE(exits(2, command(kDrainOnce), {"incomplete", "init"})) << object;
+    init();
+    EXPECT_EQ(drain().size(), 1U) << object;
+  }
+}
+
+TEST_F(Schema, RecordsAMessagePrefixThatOnlyRunWasGiven) {
+  init();
+  drain({"--message-prefix", "events"});
+  EXPECT_TRUE(exits(2, command(kDrainOnce), {"--message-prefix"}));
 }
 
 TEST_F(Schema, FromADumpWithoutDataOrPrivilegesIsMendedByInit) {
@@ -246,7 +265,11 @@ TEST_F(SchemaBesideOtherServers, IsNotSprungOnASubscriber) {
   init({"--extend-schema"});
   insert();
   EXPECT_EQ(numbers(drain()), Numbers{1});
+  insert_event(*this, 0, kForbiddenHeader);
+  drain(kParkInvalid);
   subscriber.refresh_and_catch_up();
+  subscriber.take_over();
+  expect_a_new_primary_to_serve(*this);
 }
 
 TEST_F(SchemaBesideOtherServers, ADatabaseStandbyIsRefused) {

@@ -43,4 +43,10 @@ void Subscriber::refresh_and_catch_up() {
   sql.wait_until("(SELECT count(*) FROM ticks) = " + std::to_string(rows_));
 }
 
+void Subscriber::take_over() {
+  Sql{url_}("DROP SUBSCRIPTION subscription");
+  for (const std::string& slot : box_.slots()) box_.drop_slot(slot);
+  box_.postgres_url = url_;
+}
+
 }  // namespace outbox::test

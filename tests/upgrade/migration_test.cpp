@@ -67,7 +67,7 @@ TEST_P(Migration, ThatFailsChangesNothing) {
   sql("CREATE VIEW report AS SELECT reason FROM outbox_relay.parked");
   const Strings before = structure_of(*this);
   relay_path = relay_binary();
-  EXPECT_TRUE(exits(2, command({"init"}), {"cannot install version 2", "view", "report"}));
+  EXPECT_TRUE(exits(2, command({"init"}), {"cannot install version 2", "view public.report"}));
   EXPECT_EQ(structure_of(*this), before);
   relay_path = released_binary();
   insert();
@@ -88,6 +88,25 @@ TEST_P(Migration, StopsTheReleaseAndItsStandbyAndLosesNothing) {
   checker.wait_for_commits();
   start();
   EXPECT_EQ(checker.finish().failures(), "");
+}
+
+TEST_P(Migration, StopsTheReleaseInADatabaseThatHasNoSchema) {
+  create_slot_by_sql();
+  Sandbox::init({"--only", "amqp"});
+  Process& released = start();
+  relay_path = relay_binary();
+  init();
+  EXPECT_TRUE(exits(2, released.wait(), {"version 2"}));
+  insert();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
+TEST_P(Migration, KeepsTheRightsOfTheRoleThatMakesBackups) {
+  init({"--message-prefix", "events"});
+  const std::string backup = postgres.url(name, {create_role("LOGIN")});
+  sql("GRANT SELECT ON ALL TABLES IN SCHEMA public, outbox_relay TO " + name);
+  upgrade();
+  EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), backup}).wait(), {"COPY outbox_relay.parked_events"}));
 }
 
 TEST_P(Migration, ByASuperuserLeavesTheSchemaToItsOwner) {
@@ -129,6 +148,8 @@ TEST_P(MigrationBesideASubscriber, WaitsUntilThatIsPrepared) {
   insert();
   EXPECT_EQ(numbers(drain()), Numbers{2});
   subscriber.refresh_and_catch_up();
+  subscriber.take_over();
+  expect_a_new_primary_to_serve(*this);
 }
 
 }  // namespace

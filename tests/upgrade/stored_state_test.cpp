@@ -208,6 +208,20 @@ TEST_P(StoredState, ThePositionOfASlotThatInitNeverSawSince020) {
   EXPECT_EQ(numbers(drain()), Numbers{3});
 }
 
+TEST_P(StoredState, RowsThatBypassedASlotThatInitNeverSawSince020) {
+  init();
+  const std::string first = std::exchange(slot, name + "_by_sql");
+  const Strings flags = {"run", "--drain", "--publication", first};
+  create_slot_by_sql();
+  insert();
+  ASSERT_EQ(numbers(deliver(flags)), Numbers{1});
+  sql(plugin == "wal2json"
+          ? "DROP TABLE outbox; " + released_file("schemas/outbox.sql")
+          : "ALTER PUBLICATION " + first + " DROP TABLE outbox; ALTER PUBLICATION " + first + " ADD TABLE outbox");
+  upgrade();
+  EXPECT_TRUE(exits(3, command(flags), {"--accept-gap"}));
+}
+
 TEST_P(StoredState, APositionInsideATransactionSince020) {
   init_for_placed_only(*this);
   sql("BEGIN");
