@@ -14,7 +14,7 @@ BEGIN
         IF EXISTS (SELECT FROM outbox_relay.schema_version WHERE version = 2) THEN
             has_version_1 := false;
             DROP TABLE IF EXISTS outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls;
-            ALTER TABLE outbox_relay.slots DROP table_name, DROP table_oid, DROP membership_oid, DROP name_stamp;
+            ALTER TABLE outbox_relay.slots DROP table_name CASCADE, DROP table_oid CASCADE, DROP membership_oid, DROP name_stamp;
         END IF;
     END IF;
 
