@@ -215,6 +215,7 @@ std::vector<SetupStep> migration_steps(const std::string& slot, MigrationConsent
   const auto guards = (consent.accept_gap ? "" : refuse_lost_tables_sql()) +
                       (consent.extend_schema ? "" : refuse_subscribers_sql(slot));
   std::vector<SetupStep> steps;
+  steps.reserve(schemas::migrations.size());
   for (const auto& [version, statements] : schemas::migrations) {
     steps.push_back({Kind::migration, fmt::format("version {} of schema outbox_relay", version),
                      "This stops any older relay, which loses nothing by it.", "true",

@@ -131,7 +131,7 @@ class Schema : public SandboxTest {
  protected:
   explicit Schema(const SandboxOptions& options = {}) : SandboxTest(options, "pgoutput") {}
 
-  Outcome dump(const std::string& url, const Strings& options = {}) {
+  static Outcome dump(const std::string& url, const Strings& options = {}) {
     return Process(Strings{Postgres::program("pg_dump"), url} + options).wait();
   }
 };
