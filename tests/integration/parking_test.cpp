@@ -108,7 +108,8 @@ TEST_F(Parking, ANackIsHeldWhateverThePolicy) {
 TEST_F(Parking, IsRefusedAtStartWithoutTheTable) {
   sql("DROP TABLE outbox_relay.parked_events CASCADE");
   EXPECT_TRUE(exits(2, command(Strings{"run"} + kParkUnroutable), {"incomplete", "init"}));
-  init();
+  EXPECT_TRUE(exits(3, command({"init"}), {"parked_events"}));
+  init({"--accept-gap"});
   EXPECT_TRUE(exits(0, command(Strings{"run", "--drain"} + kParkUnroutable)));
 }
 
