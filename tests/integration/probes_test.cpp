@@ -147,12 +147,12 @@ TEST_F(OnFatal, WaitsWithAMistypedSetting) {
 TEST_F(OnFatal, LetsGoOfTheSlotAfterAGapInMidStream) {
   Process& relay = spawn_waiting();
   monitor_.wait_for_more_than("lag_bytes", -1);
-  sql("ALTER TABLE outbox RENAME TO elsewhere");
+  sql("CREATE TABLE heir () INHERITS (outbox)");
   monitor_.wait_for_state("failed");
   sql.wait_until(slot_query("NOT active"));
   EXPECT_FALSE(monitor_.samples().contains("lag_bytes"));
-  sql("ALTER TABLE elsewhere RENAME TO outbox");
-  expect_to_wait(relay, "renamed");
+  sql("DROP TABLE heir");
+  expect_to_wait(relay, "inherited by");
 }
 
 class SlowProbes : public Probes {
