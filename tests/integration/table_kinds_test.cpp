@@ -110,7 +110,12 @@ TEST_P(TableKind, ASlotThatWouldMissAGeneratedColumnIsRefusedAtStart) {
   create_own_slot();
   ASSERT_TRUE(exits(0, command({"init", "--only", "amqp", "--queue", "events=#"})));
   EXPECT_EQ(routing_key_of_new_row({"--column", "event_type=", "--routing-key", "unmapped"}), "unmapped");
-  if (plugin == "pgoutput" && !publish_generated_column_as_advised(command({"run"}))) return;
+  if (plugin == "pgoutput") {
+    if (!publish_generated_column_as_advised(command({"run"}))) return;
+    // Any row from before that change lacks the column.
+    EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"may have left out a generated column"}));
+    ASSERT_TRUE(exits(0, command({"init", "--only", "postgres", "--accept-gap"})));
+  }
   EXPECT_EQ(routing_key_of_new_row(), "paid");
 }
 
