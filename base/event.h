@@ -68,12 +68,27 @@ struct Transaction {
   friend bool operator==(const Transaction&, const Transaction&) = default;
 };
 
-/// The two tables in which an event can be set aside.
-enum class SetAsideKind { parked, deferred };
+using Route = std::uint64_t;        ///< The stable_hash() of where a message goes, without its top two bits.
+using OrderingKey = std::uint64_t;  ///< The stable_hash() of what an event keeps its order with.
 
+/// Who decides when an event that is set aside goes out: an operator, the relay, or the event's own time.
+enum class SetAsideKind { parked, deferred, scheduled };
+
+struct Placement {
+  SetAsideKind kind = SetAsideKind::deferred;
+  /// No queue was bound for its route. Of the later events of its key, only those with that route wait for it.
+  bool is_unwanted = false;
+  friend bool operator==(const Placement&, const Placement&) = default;
+};
+
+/// An entry of the table of events that are set aside.
 struct SetAsideRef {
-  SetAsideKind kind;
-  std::int64_t entry;
+  std::int64_t entry = 0;
+  Placement placement;
+  Route route = 0;
+  std::optional<OrderingKey> key;
+  Bytes size;
+  std::uint64_t reason_hash = 0;  ///< Tells whether a refusal is news.
 };
 
 struct Event {
@@ -95,6 +110,12 @@ inline constexpr Bytes kLargestCopiedRow = mebibytes(32);
   return size;
 }
 
+/// What the row counts for in the table of events that are set aside.
+[[nodiscard]] inline Bytes stored_size_of(const Row& row) {
+  const auto size = size_of(row);
+  return size > kLargestCopiedRow ? Bytes{} : size;
+}
+
 /// The columns that the mapping gives a meaning to. A role without a column has an empty name.
 struct MappedColumns {
   std::string id;
@@ -106,6 +127,7 @@ struct MappedColumns {
   std::string description;
   bool has_id_prefix = false;
   bool skips_dispatched = false;
+  bool has_due_times = false;
   std::vector<std::string> sent_flags;  ///< The columns that look as if they were updated once a row is sent.
   Findings warnings;                    ///< What works as it is set, but is probably not what was meant.
 };

@@ -66,8 +66,8 @@ struct Message {
 
   std::optional<Transaction> transaction;  ///< Where the event comes from, as in Event.
   std::uint64_t ordinal = 0;
-  bool is_second_hand = false;     ///< It was read from where it had been set aside, so it is out of commit order.
-  std::uint64_t ordering_key = 0;  ///< Only for a sink that needs it.
+  bool is_second_hand = false;   ///< It was read from where it had been set aside, so it is out of commit order.
+  OrderingKey ordering_key = 0;  ///< An event that has none gets one of its own.
   Format format = Format::raw;
   ContextAttributes context;  ///< Of a binary CloudEvent, unless they are among the headers.
   std::vector<Adjustment> adjustments;

@@ -21,7 +21,8 @@ enum class Verdict {
   unknown,  ///< It may or may not have arrived.
   // It is tried again alone.
   suspect,     ///< The destination failed over this message or another one that was in flight.
-  unanswered,  ///< The destination did not answer for it, or said that it had failed.
+  unanswered,  ///< The destination did not answer for it, or takes nothing now.
+  failed,      ///< The destination failed with it alone. It is to blame only if others get through.
   denied,      ///< The destination is not set up for it, and the message is not to blame.
   // Its route is to blame.
   route_refused,  ///< A subscriber would not take it now.
@@ -31,6 +32,10 @@ enum class Verdict {
   harmful,   ///< The destination fails over it. Some subscribers may get a copy at each attempt.
   invalid,   ///< It was never sent, and never can be with these settings.
 };
+
+[[nodiscard]] constexpr bool blames_message(Verdict verdict) {
+  return verdict == Verdict::rejected || verdict == Verdict::harmful || verdict == Verdict::invalid;
+}
 
 struct Outcome {
   Ticket ticket = 0;
@@ -64,8 +69,9 @@ class Sink {
   /// The messages that wait to leave are not wanted for now. Those that none has overtaken may end as unsent.
   virtual void take_back() {}
 
-  /// Whether it reads Message::ordering_key.
-  [[nodiscard]] virtual bool needs_ordering_keys() const { return false; }
+  /// Whether no message can arrive after an earlier one of its ordering key has failed: the same tend() gives the later
+  /// ones back. Otherwise a key may have only one message in flight.
+  [[nodiscard]] virtual bool keeps_order() const { return false; }
 
   /// Whether it can store each event of a live slot once, if follow() tells it where they come from.
   [[nodiscard]] virtual bool stores_once() const { return false; }

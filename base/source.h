@@ -31,6 +31,13 @@ struct Recording {
   std::optional<Instant> waiting_since;  ///< The slot has been waiting for a record since then.
 };
 
+/// Why events cannot flow, whichever part is to blame. Without a cause, they can.
+struct Hindrance {
+  std::string cause;
+  std::string held_id;      ///< Empty unless a message is held.
+  bool only_slows = false;  ///< They do flow, but fall behind.
+};
+
 /// Events in delivery order. No call blocks. Any call may throw an Error that retrying cannot mend.
 class Source {
  public:
@@ -55,12 +62,8 @@ class Source {
   /// Null unless the source was asked to find it. It is known and changes as tables() does.
   [[nodiscard]] virtual const Origin* origin() const { return nullptr; }
 
-  /// Whether the slot had deferred events when the stream began.
-  [[nodiscard]] virtual bool has_deferred_events() const { return false; }
-
-  /// For every turn: why events cannot flow, whichever part is to blame, and the message that is held. Each is empty if
-  /// there is none.
-  virtual void hear_of(const std::string& /*stall_cause*/, const std::string& /*held_id*/, Instant /*now*/) {}
+  /// For every turn.
+  virtual void hear_of(const Hindrance& /*hindrance*/, Instant /*now*/) {}
 
   virtual void watch(Wait& wait, bool wants_more) const = 0;
 

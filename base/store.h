@@ -4,37 +4,29 @@
 #include <string>
 #include <vector>
 
-#include "base/deferral.h"
 #include "base/error.h"
 #include "base/event.h"
+#include "base/set_aside.h"
 
 namespace outbox {
 
-/// An event that is done with, and whose traces in the database are to be cleaned up.
+/// An event that is done with, and whose row is to be cleaned up.
 struct Receipt {
-  std::string row_id;                ///< Empty if the table is to be left alone.
+  std::string row_id;
   std::optional<std::uint32_t> xid;  ///< The transaction that must be visible before the row can be found.
-  std::optional<SetAsideRef> set_aside;
-  Row row;  ///< With a row_id: the row without its payload and headers, for a key that has more columns than the id.
-};
-
-struct Parking {
-  Event event;
-  std::string message_id;
-  std::string reason;
+  Row row;                           ///< Without its payload and headers, for a key that has more columns than the id.
 };
 
 struct StoreBatch {
   std::vector<Receipt> receipts;
-  std::vector<Parking> parkings;
-  DeferredWork deferred;
+  SetAsideWork set_aside;              ///< Done after the clean-up, so a crash in between leaves something to retry.
   std::optional<std::string> held_id;  ///< Asks whether an operator wants this message parked.
 };
 
 struct StoreResult {
   std::optional<Error> failure;  ///< Without one, all of the batch is durable. With one, any part may be.
   bool park_requested = false;
-  DeferredAnswer deferred;
+  SetAsideAnswer set_aside;
 };
 
 /// The database writes that settling an event can need. One batch at a time; repeating a batch is harmless.

@@ -11,6 +11,7 @@
 #include "base/spool.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "cdc/store/stored_row.h"
 
 namespace outbox {
 namespace {
@@ -36,7 +37,7 @@ Json to_json(const Message& message, const Rehearsal& rehearsal, const DeliveryS
   auto line = ToJson{}(rehearsal.fields);
   if (delivery != nullptr) {
     line["settled"] = delivery->is_settled(message);
-    if (const auto kind = delivery->set_aside_as(message)) line["set_aside"] = *kind;
+    if (const auto kind = delivery->set_aside_as(message.id)) line["set_aside"] = name_of(*kind);
   }
   line["headers"] = ToJson{}(rehearsal.headers);
   if (is_utf8(rehearsal.body)) {
@@ -73,6 +74,7 @@ class DryRunSink final : public Sink {
 
   void watch(Wait&) const override {}  // the spool wakes the loop
   [[nodiscard]] bool ready() const override { return seen_.pending().count + unflushed_.size() < kMostUnprinted.count; }
+  [[nodiscard]] bool keeps_order() const override { return true; }
   [[nodiscard]] bool connected() const override { return true; }
   [[nodiscard]] std::string stall_cause() const override { return {}; }
 

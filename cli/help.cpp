@@ -37,18 +37,18 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
    "config the TOML file that `run` uses",
-   "General PostgreSQL RabbitMQ Streams HTTP exchange routing-key column header property envelope id-prefix format "
+   "General PostgreSQL RabbitMQ Streams HTTP exchange routing-key ordering-key column header property envelope id-prefix format "
    "skip-dispatched on-unroutable on-nack on-invalid after-confirm retain history timeout"},
 
   {"run", "Relay events until stopped",
    "It publishes each committed insert, and moves the slot only after the destination's confirm. It waits out\n"
    "an outage of either server, and stands by while another relay holds the slot. SIGTERM stops it cleanly.\n"
-   "By default, one event that cannot be delivered, as when no queue is bound for it, holds all later ones.",
+   "An event that is refused or invalid is set aside with the later events of its key, and the others go on.",
    "outbox-relay run --postgres postgresql://relay@db/shop --amqp amqp://relay@mq\n"
    "outbox-relay run --stream-url rabbitmq-stream://relay@mq --stream orders\n"
    "outbox-relay run --http-url https://billing.example.com/events\n"
    "outbox-relay run --config relay.toml --drain",
-   "postgres\namqp\nstream-url\nhttp-url\nlisten\non-unroutable\non-nack\non-invalid\nafter-confirm\ndrain\non-fatal",
+   "postgres\namqp\nstream-url\nhttp-url\nlisten\non-unroutable\non-nack\non-invalid\nstrict-order\nordering-key\nafter-confirm\ndrain\non-fatal",
    "General PostgreSQL RabbitMQ Streams HTTP Messages Policies Tuning"},
 
   {"status", "Show the slot's position and lag, and what holds events up",
@@ -73,8 +73,10 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "outbox-relay replay --from-lsn 16/B374D848\n"
    "outbox-relay replay --since 90m --match aggregate_type=order --to-queue 'billing=order.*'",
    "from-lsn\nto-lsn\nsince\nuntil\nmatch\nto-queue\ndry-run\nrate\n"
+   "on-unroutable when no queue matches; defer counts as hold (default: hold)\n"
+   "on-invalid when an event cannot be a valid message (default: hold)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General PostgreSQL RabbitMQ Streams HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size strict-order max-in-flight "
+   "General PostgreSQL RabbitMQ Streams HTTP Messages allow-unroutable max-message-size strict-order max-in-flight "
    "max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"backfill", "Publish rows that are in the table",
@@ -86,16 +88,19 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "all send every row\n"
    "match\nto-queue\ndry-run\norder-by\nrate\nafter-confirm\ntake-over\n"
    "table a table to read, with * as a wildcard; repeatable (default: outbox)\n"
-   "slot the slot that --take-over moves, and that events are parked for (default: outbox_relay)\n"
+   "slot the slot that --take-over moves, and that events are set aside for (default: outbox_relay)\n"
+   "on-unroutable when no queue matches; defer counts as hold (default: hold)\n"
+   "on-invalid when an event cannot be a valid message (default: hold)\n"
    "timeout how long to go without progress before giving up (default: 30s)",
-   "General postgres postgres-password-file trust-proxy publication RabbitMQ Streams HTTP Messages on-unroutable allow-unroutable on-invalid max-message-size "
+   "General postgres postgres-password-file trust-proxy publication RabbitMQ Streams HTTP Messages allow-unroutable max-message-size "
    "strict-order max-in-flight max-in-flight-bytes grace-period confirm-timeout heartbeat"},
 
   {"parked", "Work on events that were set aside",
    "  list      shows the parked events, each with its id and the reason\n"
-   "  add       asks the running relay to park the message that it is holding, so that later ones flow\n"
+   "  add       asks the running relay to park the message that it is holding, so that other keys flow\n"
    "  retry     publishes them again, with the message settings given here, and removes each after its confirm\n"
-   "  discard   removes them unsent",
+   "  discard   removes them unsent\n"
+   "The events that wait behind one follow once it is delivered or discarded.",
    "outbox-relay parked list\noutbox-relay parked retry --all",
    "all with retry or discard: every parked event, in place of ids\n"
    "match\ndeferred\n"
@@ -104,7 +109,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
    "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
-   "General postgres postgres-password-file trust-proxy table RabbitMQ Streams HTTP Messages max-message-size strict-order"},
+   "General postgres postgres-password-file trust-proxy table RabbitMQ Streams HTTP Messages max-message-size"},
 
   {"prepare-upgrade", "Make the slots ready for a major upgrade of PostgreSQL",
    "Stop the application's writes and drain the relay first. It drops the history slot, and keeps parked events.\n"

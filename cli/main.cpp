@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -113,6 +114,8 @@ int guarded_dispatch(char** arguments) {
 
 int main(int, char** argv) {
   outbox::occupy_closed_streams();
+  // Otherwise the threshold rises with each large row, and every thread keeps the memory that such a row once took.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
   // A closed socket or pipe is an error to report, not a reason to die.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   auto status = outbox::guarded_dispatch(argv + 1);

@@ -5,7 +5,7 @@
 
 namespace outbox {
 
-void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, Wait& wait) {
+void HoldLog::update(const Ledger::Entry* held, const std::string& limit, Mapping& mapping, Instant now, Wait& wait) {
   if (ticket_ != 0 && (held == nullptr || held->ticket != ticket_)) {
     if (logged_) log::about(id_, log::Level::info, "message {} is no longer held", shell_word(id_));
     description_.clear();
@@ -15,16 +15,17 @@ void HoldLog::update(const Ledger::Entry* held, Mapping& mapping, Instant now, W
   }
   if (held == nullptr) return;
 
+  const auto reason = limit.empty() ? held->reason : fmt::format("{}, and {}", limit, held->reason);
   // A suspect has no reason of its own, so the last description stands. A new kind of refusal is logged at once.
-  if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_ || held->reason != reason_)) {
+  if (held->refusal != Verdict::suspect && (ticket_ == 0 || held->refusal != verdict_ || reason != reason_)) {
     if (held->refusal != verdict_) quiet_until_ = {};
     ticket_ = held->ticket;
     verdict_ = held->refusal;
-    reason_ = held->reason;
-    id_ = mapping.message_id(held->event);
+    reason_ = reason;
+    id_ = mapping.message_id(*held->event);
     const auto word = shell_word(id_);
     logged_ = false;
-    description_ = fmt::format("holding message {}: {}", word, held->reason);
+    description_ = fmt::format("holding message {}: {}", word, reason);
     if (!park_command_.empty()) {
       // An id that starts with a dash would be read as a flag.
       description_ +=

@@ -15,8 +15,8 @@ class HoldLog {
   /// `park_command` lacks only the message's id. It is empty where no such command applies.
   explicit HoldLog(std::string park_command) : park_command_(std::move(park_command)) {}
 
-  /// `held` is null if nothing is.
-  void update(const Ledger::Entry* held, Mapping& mapping, Instant now, Wait& wait);
+  /// `held` is null if nothing is. `limit` says why it cannot be set aside, if that is why it is held.
+  void update(const Ledger::Entry* held, const std::string& limit, Mapping& mapping, Instant now, Wait& wait);
 
   /// Empty if nothing is held.
   [[nodiscard]] const std::string& description() const { return description_; }

@@ -1,6 +1,7 @@
 #include "relay/ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -16,10 +17,10 @@ std::uint64_t weight_of(const Event& event) {
 
 }  // namespace
 
-Ledger::Ledger(LedgerLimits limits, std::function<void(const Event&)> on_retired)
-    : limits_(limits), on_retired_(std::move(on_retired)) {}
+Ledger::Ledger(LedgerLimits limits, bool lets_keys_pass, std::function<void(const Event&)> on_retired)
+    : limits_(limits), lets_keys_pass_(lets_keys_pass), on_retired_(std::move(on_retired)) {}
 
-void Ledger::add(Event event, OrderingKey ordering_key) {
+void Ledger::add(Event event, const Arrival& arrival) {
   const bool opens = !event.transaction || event.transaction != last_transaction_;
   last_transaction_ = event.transaction;
   if (recent_.contains(event)) {
@@ -27,7 +28,8 @@ void Ledger::add(Event event, OrderingKey ordering_key) {
     return;
   }
   bytes_ += weight_of(event);
-  entries_.push_back({next_ticket_++, std::move(event), ordering_key, opens});
+  entries_.push_back({arrival, next_ticket_++, std::make_shared<const Event>(std::move(event)), opens});
+  if (arrival.key) join_line(entries_.back());
 }
 
 void Ledger::add(Lsn checkpoint) {
@@ -38,8 +40,9 @@ void Ledger::add(Lsn checkpoint) {
 
 void Ledger::restart() {
   entries_.clear();
-  bytes_ = 0;
-  setting_aside_ = 0;
+  lines_.clear();
+  up_again_.clear();
+  bytes_ = behind_ = setting_aside_ = 0;
   // After a restore the old position could lie beyond events that are new.
   position_ = {};
   last_transaction_.reset();
@@ -51,35 +54,61 @@ Ledger::Entry* Ledger::find(Ticket ticket) {
   return &entries_[ticket - entries_.front().ticket];
 }
 
-// waiting_from_ spares a scan over everything in flight for each publish.
 Ledger::Entry* Ledger::first_waiting() {
   if (empty()) return nullptr;
-  for (waiting_from_ = std::max(waiting_from_, entries_.front().ticket); waiting_from_ < next_ticket_;
-       ++waiting_from_) {
-    if (auto* entry = find(waiting_from_); entry->stage == Stage::waiting) return entry;
+  if (!up_again_.empty()) return find(*up_again_.begin());
+  for (searched_ = std::max(searched_, entries_.front().ticket); searched_ < next_ticket_; ++searched_) {
+    if (auto* entry = find(searched_); is_up(*entry)) return entry;
   }
   return nullptr;
 }
 
+Ticket Ledger::last_begun() const {
+  const auto found = std::find_if(entries_.rbegin(), entries_.rend(),
+                                  [](const Entry& entry) { return entry.sent_at || entry.stage != Stage::waiting; });
+  return found == entries_.rend() ? 0 : found->ticket;
+}
+
 void Ledger::move(Entry& entry, Stage stage) {
   invariant(entry.stage != Stage::settled);
-  const auto sets_aside = [](Stage each) { return each == Stage::parking || each == Stage::deferring; };
-  if (sets_aside(entry.stage)) --setting_aside_;
-  if (sets_aside(stage)) ++setting_aside_;
+  const auto is_in_line = [](Stage each) { return each == Stage::waiting || each == Stage::in_flight; };
+  if (entry.key && is_in_line(entry.stage) && !is_in_line(stage)) leave_line(entry);
+  if (entry.stage == Stage::waiting) up_again_.erase(entry.ticket);
+  if (entry.stage == Stage::setting_aside) --setting_aside_;
+  if (stage == Stage::setting_aside) ++setting_aside_;
   entry.stage = stage;
-  if (stage == Stage::waiting) waiting_from_ = std::min(waiting_from_, entry.ticket);
+  if (entry.ticket < searched_ && is_up(entry)) up_again_.insert(entry.ticket);
   if (stage == Stage::settled) retire_settled();
+}
+
+void Ledger::join_line(Entry& entry) {
+  auto& line = lines_[*entry.key];
+  entry.before_in_line = std::exchange(line.last, entry.ticket);
+  if (line.length++ == 0) return;
+  find(entry.before_in_line)->after_in_line = entry.ticket;
+  ++behind_;
+}
+
+void Ledger::leave_line(Entry& entry) {
+  const auto line = lines_.find(*entry.key);
+  if (--line->second.length == 0) return void(lines_.erase(line));
+  --behind_;
+  if (entry.is_behind()) find(entry.before_in_line)->after_in_line = entry.after_in_line;
+  if (entry.after_in_line == 0) return void(line->second.last = entry.before_in_line);
+  auto& next = *find(entry.after_in_line);
+  next.before_in_line = entry.before_in_line;
+  if (next.ticket < searched_ && is_up(next)) up_again_.insert(next.ticket);
 }
 
 // The slot moves last: a checkpoint is released here and nowhere else, and only from an unbroken run of settled events.
 void Ledger::retire_settled() {
   for (; !empty() && entries_.front().stage == Stage::settled; entries_.pop_front()) {
     const auto& entry = entries_.front();
-    pass(entry.event);
+    pass(*entry.event);
     position_.lsn = std::max(position_.lsn, entry.checkpoint);
-    bytes_ -= weight_of(entry.event);
-    recent_.remember(entry.event, entry.set_aside);
-    if (on_retired_) on_retired_(entry.event);
+    bytes_ -= weight_of(*entry.event);
+    recent_.remember(*entry.event, entry.set_aside);
+    if (on_retired_) on_retired_(*entry.event);
   }
 }
 

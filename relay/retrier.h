@@ -3,120 +3,106 @@
 #include <deque>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
 
-#include "base/deferral.h"
-#include "base/sink.h"
+#include "base/set_aside.h"
 #include "relay/retry_pace.h"
+#include "relay/retry_queue.h"
 
 namespace outbox {
 
-/// Decides which deferred events are read back and sent, and when, for the life of one stream. It does no I/O and takes
-/// the time as an argument.
+/// Decides which deferred events are read back into a RetryQueue, and when, for the life of one stream. It does no I/O
+/// and takes the time as an argument.
 ///
-/// Each route that has events gets a lane, which goes round like this until the route is empty:
+/// Each lane that has events goes round like this until it is empty:
 ///
-///     resting ─► (waits for the budget) ─► awaiting a fetch ─► fetching ─► sending ─► again, or resting if refused
+///     resting ─► awaiting the budget ─► awaiting a fetch ─► in a round ─► again, or resting if refused
 ///
-/// There can be more routes than lanes. A lane that fails is then given up, and a survey of the table finds its route
-/// again in its turn.
-///
-/// Under strict order an event can come with a chain of those that wait behind it. They go one by one in the same
-/// round, whatever their own routes. Meanwhile the table shows them to other lanes too, which therefore leave that key
-/// alone.
+/// The table can have more lanes than are kept here. One that fails is then given up, and a survey of the table finds
+/// it again in its turn.
 class Retrier {
  public:
   static constexpr std::size_t kMostLanes = 2048;
 
-  /// `stream` tells this retrier's tickets from those of earlier ones, whose outcomes can still arrive.
-  explicit Retrier(std::uint16_t stream) : first_ticket_(Ticket{1} << 63U | Ticket{stream} << 47U) {}
+  /// What became of an item of the queue.
+  struct Landing {
+    Lane fetched_for;
+    SetAsideRef ref;
+    bool is_offer;
+    Verdict verdict;
+    bool has_moved;  ///< Its entry is leaving its lane.
+  };
+
+  explicit Retrier(RetryQueue& queue) : queue_(&queue) {}
 
   /// When add_work() has something to add. `has_deferred` says whether any event is deferred.
   [[nodiscard]] Instant due(bool has_deferred) const;
-  /// Adds to a batch that has its additions, and the receipts of all that has landed. Each call is followed by
-  /// absorb(), with null if the batch failed.
-  void add_work(DeferredWork& work, bool has_deferred, Instant now);
-  void absorb(DeferredAnswer* answer, Instant now);
+  /// Adds to a batch that has all its writes. Each call is followed by absorb(), with null if the batch failed.
+  void add_work(SetAsideWork& work, bool has_deferred, Instant now);
+  /// Gives the lanes that were found empty.
+  std::vector<Lane> absorb(SetAsideAnswer* answer, Instant now);
 
-  /// Whether an event is ready for take().
-  [[nodiscard]] bool has_next() const { return !sendable_.empty(); }
-  /// Whether the next event, or the one in flight, may make the broker close the channel. Nothing may go with it.
-  [[nodiscard]] bool must_go_alone() const;
-  /// The event stays in place until it has landed.
-  [[nodiscard]] std::pair<Ticket, const Event&> take();
+  /// After the queue has heard of it. Not for an item that goes again.
+  void landed(const Landing& landing, Instant now);
 
-  /// Null unless the ticket is of an event that this retrier has in flight.
-  [[nodiscard]] const DeferredEvent* find(Ticket ticket) const;
-  /// `is_done` means that its entry is being removed, whatever the verdict.
-  void landed(Ticket ticket, Verdict verdict, bool is_done, Instant now);
+  /// Has the lane's oldest event tried without a pause, unless a round is under way.
+  void hurry(Lane lane);
 
-  /// For a stop: nothing more is read or sent.
-  void wind_down();
+  /// For a stop: nothing more is read.
+  void wind_down() { winding_down_ = true; }
+  [[nodiscard]] bool is_winding_down() const { return winding_down_; }
 
-  [[nodiscard]] std::size_t in_flight() const { return in_flight_.size(); }
-  /// When it will have tried all that is worth trying, if nothing changes. Never while it is in the midst of that.
+  [[nodiscard]] bool is_busy() const;
+  /// When it will have tried all that is worth trying, if nothing changes.
   [[nodiscard]] Instant comes_to_rest() const;
-  /// When the oldest event was deferred, as of the last survey.
-  [[nodiscard]] std::optional<Timestamp> oldest() const { return oldest_; }
 
  private:
-  struct Lane {
+  struct State {
     RetryPace pace;
-    std::vector<DeferredEvent> unsent;  ///< Of this round, the oldest last.
-    std::size_t in_flight = 0;
-    std::size_t confirmed = 0;
+    std::optional<Instant> rests_until;
+    bool awaits_budget = false;
+    std::size_t moved = 0;  ///< In this round.
     std::size_t refused = 0;
     std::int64_t after_entry = 0;           ///< Spares the database a walk over the entries that were just deleted.
     std::int64_t last_entry = 0;            ///< Of this round.
     std::optional<std::int64_t> rewind_to;  ///< For the next round, since an earlier entry has stopped waiting.
     bool has_more = false;                  ///< Beyond this round.
     bool has_paid = false;                  ///< For this round, out of the budget.
-    bool has_passed_over = false;           ///< An invalid event, since the lane last started from its oldest.
-    bool is_suspect = false;
+    bool has_passed_over = false;           ///< An event, since the lane last started from its oldest.
+    bool is_doubtful = false;               ///< Its next attempt may well fail, so no followers are read with it.
   };
-
-  void open_lane(Route route, std::optional<Instant> rest_until);
-  void rewind(Route route, std::int64_t after_entry);
-  void wake_lanes(Instant now);
-  void add_fetches(DeferredWork& work);
-  void load(DeferredAnswer& answer);
-  void unload(const DeferredEvent& deferred);
-  void absorb_fetches(const std::vector<Route>& routes, DeferredAnswer& answer, Instant now);
-  void continue_chain(const DeferredEvent& done, Lane& lane);
-  void end_chain(OrderingKey key);
-  void end_round(Route route, Lane& lane, Instant now);
-  void drop_unsent(Lane& lane);
-  [[nodiscard]] bool can_fetch() const;
-  [[nodiscard]] bool can_survey() const { return lanes_.size() <= kMostLanes / 2; }
-
-  Ticket first_ticket_;
-  RetryBudget budget_;
-  std::unordered_map<Route, Lane> lanes_;
-  std::set<std::pair<Instant, Route>> resting_;
-  std::deque<Route> awaiting_budget_;
-  std::deque<Route> awaiting_fetch_;
-  std::deque<Route> sendable_;
-  std::unordered_map<Ticket, DeferredEvent> in_flight_;
-  std::unordered_map<OrderingKey, std::vector<DeferredEvent>> chains_;  ///< The oldest last.
-  std::unordered_set<OrderingKey>
-      ended_chains_;  ///< Since the last batch began, which so lacks some of their receipts.
-  std::optional<Ticket> sent_alone_;
-  std::size_t loaded_events_ = 0;  ///< Unsent or in flight.
-  Bytes loaded_bytes_;
-  bool winding_down_ = false;
-
-  Route survey_from_ = 0;
-  Instant survey_at_;
-  bool missed_a_route_ = false;  ///< Since this pass over the routes began.
-  std::optional<Timestamp> oldest_;
-  Instant progressed_at_ = Instant::max();
 
   /// What the running batch carries.
   struct Asked {
-    std::vector<Route> added;
-    std::vector<Route> fetched;
+    std::vector<Lane> refused;
+    std::vector<Lane> fetched;
     std::size_t survey_count = 0;
   };
+
+  void open_lane(Lane lane, std::optional<Instant> rest_until);
+  void rest(Lane lane, Instant until);
+  void rewind(Lane lane, std::int64_t after_entry);
+  void wake_lanes(Instant now);
+  void add_fetches(SetAsideWork& work);
+  void load(Chain& chain);
+  std::vector<Lane> absorb_fetches(const std::vector<Lane>& lanes, SetAsideAnswer& answer, Instant now);
+  void absorb_survey(const std::vector<Lane>& lanes, std::size_t asked_for, Instant now);
+  void settle_payment(State& state, const Landing& landing);
+  void end_round(Lane lane, State& state, Instant now);
+  [[nodiscard]] bool can_fetch() const;
+  [[nodiscard]] bool can_survey() const { return lanes_.size() <= kMostLanes / 2; }
+
+  RetryQueue* queue_;
+  RetryBudget budget_;
+  std::unordered_map<Lane, State> lanes_;
+  std::set<std::pair<Instant, Lane>> resting_;
+  std::deque<Lane> awaiting_budget_;
+  std::deque<Lane> awaiting_fetch_;
+  bool winding_down_ = false;
+
+  Lane survey_from_ = 0;
+  Instant survey_at_;
+  bool missed_a_lane_ = false;  ///< Since this pass over the lanes began.
+  Instant progressed_at_ = Instant::max();
   std::optional<Asked> asked_;
 };
 

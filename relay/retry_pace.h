@@ -11,7 +11,7 @@
 // its routing key. Both classes therefore let successes pay for failures.
 namespace outbox {
 
-/// For one route. Events go in rounds, which start at one message and double until a refusal. The rounds between two
+/// For one lane. Events go in rounds, which start at one message and double until a refusal. The rounds between two
 /// pauses are a burst.
 class RetryPace {
  public:
@@ -39,7 +39,7 @@ class RetryPace {
   bool promising_ = false;
 };
 
-/// For all routes together, of which there may be one for each aggregate. It caps the attempts that are likely to fail.
+/// For all lanes together, of which there may be one for each aggregate. It caps the attempts that are likely to fail.
 class RetryBudget {
  public:
   /// When the next such attempt may be made.

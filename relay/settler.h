@@ -4,27 +4,24 @@
 
 #include "base/backoff.h"
 #include "base/store.h"
-#include "relay/deferred_summary.h"
 #include "relay/flood_log.h"
 #include "relay/ledger.h"
 #include "relay/mapping/mapping.h"
-#include "relay/retrier.h"
+#include "relay/set_aside_state.h"
 #include "telemetry/log.h"
 #include "telemetry/progress.h"
 
 namespace outbox {
 
-/// Takes events through the database writes that come before they count as settled: clean-up, parking and deferring.
+/// Takes events through the database writes that come before they count as settled: clean-up, and setting aside.
 /// Whatever gathers while one batch is being written makes the next, so batches grow with the load and never wait.
-/// The questions of the summary and the retrier travel in the same batches, so their answers fit the writes.
 class Settler {
  public:
   struct Parts {
     Store& store;
     Ledger& ledger;
     Mapping& mapping;
-    DeferredSummary& summary;
-    Retrier& retrier;
+    SetAsideState& aside;
     FloodLog& flood_log;
     Counts& counts;
   };
@@ -33,64 +30,51 @@ class Settler {
 
   /// The destination has the event, or it needs no subscriber.
   void finished(Ledger::Entry& entry);
-  void park(Ledger::Entry& entry, Instant now);
-  void defer(Ledger::Entry& entry);
-  /// For an entry that is safe in the table of parked events.
-  void settle_as_parked(Ledger::Entry& entry, Instant now);
+  /// With the entry's reason.
+  void set_aside(Ledger::Entry& entry, Placement placement);
 
-  /// These three remove a deferred event's entry.
-  void finished(const DeferredEvent& deferred);
-  void park(const DeferredEvent& deferred, std::string reason);
-  void drop(const DeferredEvent& deferred);
+  /// These three are for an event that was read back from where it had been set aside.
+  void finished(const Event& stored);
+  void remove(const Event& stored) { queued_.removals.push_back(*stored.set_aside); }
+  /// Writes nothing if the entry says all that already.
+  void revise(const Event& stored, Placement placement, std::string reason, Instant now);
 
-  /// Settles what the store has finished. Gives the ticket of a held event that it has parked at an operator's
-  /// request. That event stays held until then, so nothing passes it if the write fails. The caller settles it.
+  /// Settles what the store has finished. Gives the ticket of a held event that an operator wants parked.
   [[nodiscard]] std::optional<Ticket> collect(Instant now);
 
   /// Begins a batch if there is work. While there is a `held` event, also asks at intervals whether to park it.
   void submit(const Ledger::Entry* held, Instant now, Wait& wait);
 
-  /// For a new stream. The deferred events that were still to be removed may be another database's by now.
-  void restart() { removals_ = removing_ = {}; }
+  /// For a new stream. The entries that were still to be changed may be another database's by now.
+  void restart() { queued_ = writing_ = {}; }
 
-  [[nodiscard]] bool idle() const {
-    return queued_.empty() && writing_.empty() && removals_.receipts.empty() && removing_.receipts.empty();
-  }
-  [[nodiscard]] std::string stall_cause() const {
-    return idle() && parts_.summary.is_loaded() ? "" : trouble_.reason();
-  }
+  [[nodiscard]] bool idle() const { return queued_.empty() && writing_.empty(); }
+  [[nodiscard]] std::size_t unwritten_removals() const { return queued_.removals.size() + writing_.removals.size(); }
+  [[nodiscard]] const std::string& stall_cause() const { return trouble_.reason(); }
 
  private:
-  /// How far an operator's `parked add` for the held event has got. Each step takes one batch.
-  enum class Request {
-    none,
-    asking,   ///< The running batch asks whether there is one.
-    granted,  ///< There is. The next batch parks the event, if it is still the one that is held.
-    parking,  ///< The running batch does that.
-  };
-
-  /// Of deferred events, which are in no ledger.
-  struct Removals {
+  struct Writes {
+    std::vector<Ticket> cleaning;
     std::vector<Receipt> receipts;
-    std::vector<Parking> parkings;
+    std::vector<SetAsideRef> removals;
+    std::vector<Revision> revisions;
+    std::vector<std::pair<Ticket, Addition>> additions;
+
+    [[nodiscard]] bool empty() const {
+      return cleaning.empty() && removals.empty() && revisions.empty() && additions.empty();
+    }
   };
 
-  [[nodiscard]] Instant due(bool is_holding) const;
-  void add_queued(StoreBatch& batch);
-  void add_request(const Ledger::Entry& held, Instant now, StoreBatch& batch);
-  [[nodiscard]] Receipt receipt_for(const Event& event);
-  void try_again(const Error& failure, bool is_awaited, Instant now);
-  void settle(Ticket ticket, Instant now);
+  /// False if the event has no row to clean up.
+  bool queue_receipt(const Event& event);
+  void try_again(const Error& failure, Instant now);
+  void settle(Ticket ticket, const Addition& addition, Instant now);
 
   Parts parts_;
-
-  std::vector<Ticket> queued_;
-  std::vector<Ticket> writing_;
-  Removals removals_;
-  Removals removing_;
+  Writes queued_;
+  Writes writing_;
   bool busy_ = false;  ///< A batch is running. It may hold nothing but questions.
-  Request request_ = Request::none;
-  Ticket requested_ = 0;  ///< The event that request_ is about.
+  std::optional<Ticket> asked_about_;
   Instant ask_at_;
   Instant retry_at_;
   Backoff backoff_;

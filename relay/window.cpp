@@ -5,16 +5,13 @@
 namespace outbox {
 
 std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
-  if (rules_.strict_order && keys_in_flight_.contains(entry.ordering_key)) return std::nullopt;
   // A new event waits for the retries, or it would overtake one that is refused again.
   if (!entry.refusal) return retries_in_flight_ == 0 ? std::optional{paced_at_} : std::nullopt;
-  // The same row and settings would fail the same way, so only parking or a restart can end this hold.
-  if (entry.refusal == Verdict::invalid && held_ == entry.ticket) return std::nullopt;
   // With each success more retries may overlap. A returned message reached no queue, so that is harmless. A nacked one
   // may have reached others, and may be overtaken if its queue fills again. A suspect must go alone to be identified.
   constexpr std::size_t kSuccessesForEachNacked = 32;
   std::size_t allowance = 1;
-  if (entry.refusal == Verdict::unroutable) allowance += retry_successes_;
+  if (entry.refusal == Verdict::unroutable || entry.refusal == Verdict::failed) allowance += retry_successes_;
   if (entry.refusal == Verdict::route_refused) allowance += retry_successes_ / kSuccessesForEachNacked;
   // Once the culprit is known the others double, so they are soon at full speed, unless there are many culprits.
   if (entry.refusal == Verdict::suspect && culprit_known_) allowance += retry_successes_;
@@ -24,7 +21,6 @@ std::optional<Instant> Window::opens_for(const Ledger::Entry& entry) const {
 void Window::sent(const Ledger::Entry& entry, Instant now) {
   ++in_flight_;
   if (entry.refusal) ++retries_in_flight_;
-  if (rules_.strict_order) keys_in_flight_.insert(entry.ordering_key);
   if (rules_.events_per_second > 0) {
     constexpr auto kMostCredit = 5ms;  // makes up for late wake-ups, but allows no burst after a pause
     paced_at_ = std::max(paced_at_, now - kMostCredit) +
@@ -36,7 +32,6 @@ void Window::landed(const Ledger::Entry& entry) {
   invariant(entry.stage == Ledger::Stage::in_flight && in_flight_ > 0);
   --in_flight_;
   if (entry.refusal) --retries_in_flight_;
-  if (rules_.strict_order) keys_in_flight_.erase(entry.ordering_key);
 }
 
 void Window::identified_culprit() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_set>
 
 #include "base/backoff.h"
 #include "relay/ledger.h"
@@ -9,12 +8,11 @@
 namespace outbox {
 
 struct WindowRules {
-  bool strict_order = false;
   std::uint64_t events_per_second = 0;  ///< 0 is no limit.
   std::uint32_t jitter_seed = fresh_seed();
 };
 
-/// Decides when the ledger's first waiting event may be published. No later one ever goes first.
+/// Decides when the ledger's first waiting event may be published.
 ///
 /// While all is well, that is at once. After a refusal, the oldest refused event goes alone, with back-off, until it
 /// settles. The other refused ones follow before any new event does.
@@ -36,6 +34,9 @@ class Window {
   /// The entry has a new refusal, and waits for another attempt.
   void refused(const Ledger::Entry& entry, Instant now);
 
+  /// Another message has got through, so the held one need not wait out its pause.
+  void cut_pause() { retry_at_ = {}; }
+
   /// The entry will not be published again.
   void released(const Ledger::Entry& entry);
 
@@ -55,7 +56,6 @@ class Window {
   std::size_t in_flight_ = 0;
   std::size_t retries_in_flight_ = 0;
   std::size_t retry_successes_ = 0;  ///< Since the last refusal.
-  std::unordered_set<OrderingKey> keys_in_flight_;
   bool culprit_known_ = false;
   std::optional<Ticket> held_;
   Instant retry_at_;

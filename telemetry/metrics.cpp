@@ -19,7 +19,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// operation for every event.
 class Exposition {
  public:
-  void counter(const char* name, const char* help, std::uint64_t value,
+  template <typename Number>
+  void counter(const char* name, const char* help, Number value,
                std::vector<prometheus::ClientMetric::Label> labels = {}) {
     add(name, help, MetricType::Counter, std::move(labels)).counter.value = static_cast<double>(value);
   }
@@ -65,7 +66,24 @@ void add_slot_figures(Exposition& out, const SlotFigures& slot) {
             slot.safe_wal ? static_cast<double>(slot.safe_wal->count) : kInfinity);
   out.gauge("unrelayed_tables", "Tables that --table selects, and that init has not added to the slot.",
             slot.unrelayed_tables);
-  out.gauge("parked_messages", "Messages now in the table of parked events.", slot.parked);
+}
+
+double seconds_since(std::optional<Timestamp> time, Timestamp now) {
+  return std::chrono::duration<double>{now - std::min(now, time.value_or(now))}.count();
+}
+
+void add_census(Exposition& out, const Census& census, Timestamp now) {
+  out.gauge("parked_messages", "Messages that are parked now.", census.parked);
+  out.gauge("scheduled_messages", "Messages that are not due yet.", census.scheduled);
+  out.gauge("deferred_messages", "Messages that are deferred now.", census.deferred);
+  out.gauge("oldest_deferred_age_seconds", "Time since the oldest of them was deferred.",
+            seconds_since(census.oldest_deferred, now));
+  out.gauge("waiting_messages", "Messages that are set aside behind an earlier one of their key.", census.waiting);
+  out.gauge("waiting_keys", "Ordering keys that have such messages.", census.waiting_keys);
+  out.gauge("oldest_waiting_age_seconds", "How long the oldest of those messages has waited.",
+            seconds_since(census.waiting_since, now));
+  out.gauge("blocking_entry", "The entry that it waits for, as `parked list --json` shows it; 0 if none waits.",
+            census.blocking_entry);
 }
 
 }  // namespace
@@ -110,6 +128,7 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   out.counter("returned_total", "Messages returned as unroutable.", counts.returned);
   out.counter("parked_total", "Messages parked.", counts.parked);
   out.counter("deferred_total", "Messages deferred.", counts.deferred);
+  out.counter("scheduled_total", "Messages set aside until they are due.", counts.scheduled);
   out.counter("allowed_unroutable_total", "Unroutable messages let go by --allow-unroutable.", counts.allowed);
   out.counter("dropped_total", "Messages dropped by --on-unroutable drop.", counts.dropped);
   out.counter("skipped_total", "Rows passed over by --skip-dispatched.", counts.skipped);
@@ -125,13 +144,13 @@ std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
               snapshot.spans_dropped);
   out.counter("log_lines_dropped_total", "Log lines dropped because stderr was not read.", log::dropped_lines());
   out.gauge("in_flight_messages", "Messages published and not yet answered.", progress.in_flight);
-  const std::chrono::duration<double> age = now - std::min(now, progress.oldest_unsettled.value_or(now));
-  out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.", age.count());
-  if (progress.deferred && snapshot.failure.empty()) {
-    const std::chrono::duration<double> waited = now - std::min(now, progress.oldest_deferred.value_or(now));
-    out.gauge("deferred_messages", "Messages now in the table of deferred events.", *progress.deferred);
-    out.gauge("oldest_deferred_age_seconds", "Time since the oldest of them was deferred.", waited.count());
-  }
+  out.gauge("oldest_unsettled_age_seconds", "Time since the commit of the oldest unsettled event.",
+            seconds_since(progress.oldest_unsettled, now));
+  if (progress.set_aside && snapshot.failure.empty()) add_census(out, *progress.set_aside, now);
+  out.counter("key_wait_seconds_total", "Time in which events waited only for the confirms of their keys.",
+              std::chrono::duration<double>{progress.waited_for_keys}.count());
+  out.gauge("limited_by_keys", "1 while that makes the relay fall behind; see --strict-order and --ordering-key.",
+            progress.is_limited_by_keys && snapshot.failure.empty());
   const auto waiting = progress.recording.waiting_since;
   out.gauge("position_record_wait_seconds", "How long the slot has been waiting for the position to be recorded.",
             waiting && snapshot.failure.empty() ? std::chrono::duration<double>{Clock::now() - *waiting}.count() : 0);

@@ -24,7 +24,6 @@ struct SlotFigures {
   Bytes retained;
   Bytes history_retained;
   std::optional<Bytes> safe_wal;  ///< Unset if there is no cap.
-  std::int64_t parked = 0;
   std::size_t unrelayed_tables = 0;
 };
 

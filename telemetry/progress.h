@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/set_aside.h"
 #include "base/sink.h"
 #include "base/source.h"
 
@@ -16,6 +17,7 @@ struct Counts {
   std::uint64_t returned = 0;
   std::uint64_t parked = 0;
   std::uint64_t deferred = 0;
+  std::uint64_t scheduled = 0;
   std::uint64_t dropped = 0;
   std::uint64_t allowed = 0;  ///< Unroutable, as --allow-unroutable lets them be.
   std::uint64_t source_reconnects = 0;
@@ -34,8 +36,9 @@ struct Progress {
   Recording recording;
   std::size_t in_flight = 0;
   std::optional<Timestamp> oldest_unsettled;  ///< Its commit time.
-  std::optional<std::int64_t> deferred;       ///< How many are now. Only the active relay knows.
-  std::optional<Timestamp> oldest_deferred;
+  std::optional<Census> set_aside;            ///< Only the active relay knows.
+  Clock::duration waited_for_keys{};
+  bool is_limited_by_keys = false;
   std::vector<SinkCounter> sink_counters;
   bool holding = false;
   bool stopping = false;

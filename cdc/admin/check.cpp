@@ -65,19 +65,32 @@ void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
     return "nothing is known to hold events up";
   });
   if (!stall) return;
+  if (stall->only_slows) {
+    const auto remedy = stall->cause.find("; ");
+    findings.push_back({"pace", Finding::Status::warning,
+                        fmt::format("since {}, {}", format_time(*stall->since), stall->cause.substr(0, remedy)),
+                        stall->cause.substr(remedy + 2)});
+    return;
+  }
   findings.back() = {"stream", Finding::Status::warning,
                      fmt::format("events have not flowed since {}: {}", format_time(*stall->since), stall->cause),
                      "mend that cause, and the relay goes on by itself"};
 }
 
-void check_set_aside(PgConnection& sql, SetAsideKind kind, const std::string& slot, Findings& findings) {
-  const auto test = [&] {
-    const auto count = count_entries(sql, kind, slot);
-    if (count == 0) return "none";
-    throw Error{Fault::config, fmt::format("{} events are {}", count, name_of(kind)),
-                suggest_listing(kind) + " shows why; see docs/parking.md"};
-  };
-  examine(findings, name_of(kind), test, Finding::Status::warning);
+void check_set_aside(PgConnection& sql, const std::string& slot, Findings& findings) {
+  SetAsideReport report;
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred}) {
+    const auto test = [&] {
+      if (kind == SetAsideKind::parked) report = report_set_aside(sql, slot);
+      if (report.count(kind) == 0) return "none";
+      throw Error{Fault::config, fmt::format("{} events are {}", report.count(kind), name_of(kind)),
+                  suggest_listing(kind) + " shows why; see docs/parking.md"};
+    };
+    examine(findings, name_of(kind), test, Finding::Status::warning);
+  }
+  if (report.waiting == 0) return;
+  findings.push_back({"waiting", Finding::Status::warning, report.describe_waiting(),
+                      "they follow by themselves once that is delivered or discarded; see docs/parking.md"});
 }
 
 void check_capture(PgConnection& sql, const CaptureConfig& config, const CleanupConfig& cleanup,
@@ -158,8 +171,7 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
   });
   if (slot) check_recorded_position(sql, *slot, store.sets_aside, findings);
   if (slot) check_stream(sql, *slot, findings);
-  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred})
-    check_set_aside(sql, kind, config.slot, findings);
+  check_set_aside(sql, config.slot, findings);
   if (slot && may_replicate) examine(findings, "plugin", [&] { return check_plugin(sql, *slot); });
 
   check_capture(sql, config, store.cleanup, slot, findings);

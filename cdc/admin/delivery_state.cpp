@@ -15,19 +15,18 @@ DeliveryState::DeliveryState(PgConnection& sql, const std::string& slot) {
   settled_ = goes_by_record ? record->position : Position{live ? live->confirmed : Lsn{}};
   if (!record) return;
 
-  for (const auto kind : {SetAsideKind::deferred, SetAsideKind::parked}) {
+  for (const auto kind : {SetAsideKind::scheduled, SetAsideKind::deferred, SetAsideKind::parked}) {
     sql.for_each_row(
         fmt::format("SELECT message_id FROM outbox_relay.{} WHERE slot = {}", name_of(kind), quote_text(slot)),
-        [&](const Result& row) {
-          (kind == SetAsideKind::parked ? parked_ : deferred_).insert(stable_hash(*row.value(0)));
-        });
+        [&](const Result& row) { set_aside_[kind].insert(stable_hash(*row.value(0))); });
   }
 }
 
-std::optional<std::string> DeliveryState::set_aside_as(const Message& message) const {
-  const auto id = stable_hash(log::printable(message.id));
-  if (parked_.contains(id)) return name_of(SetAsideKind::parked);
-  if (deferred_.contains(id)) return name_of(SetAsideKind::deferred);
+std::optional<SetAsideKind> DeliveryState::set_aside_as(const std::string& id) const {
+  const auto hash = stable_hash(log::printable(id));
+  for (const auto& [kind, ids] : set_aside_) {
+    if (ids.contains(hash)) return kind;
+  }
   return std::nullopt;
 }
 

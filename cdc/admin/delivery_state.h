@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "base/key_set.h"
@@ -18,13 +19,12 @@ class DeliveryState {
   [[nodiscard]] bool is_settled(const Message& message) const {
     return settled_.covers(message.transaction->commit_lsn, message.ordinal);
   }
-  /// "parked" or "deferred"; nothing if it is neither.
-  [[nodiscard]] std::optional<std::string> set_aside_as(const Message& message) const;
+  /// Nothing if the message with that id is not set aside.
+  [[nodiscard]] std::optional<SetAsideKind> set_aside_as(const std::string& id) const;
 
  private:
   Position settled_;
-  KeySet parked_;  ///< Hashes of ids.
-  KeySet deferred_;
+  std::map<SetAsideKind, KeySet> set_aside_;  ///< Hashes of ids.
 };
 
 }  // namespace outbox

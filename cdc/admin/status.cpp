@@ -26,7 +26,7 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
 
 std::optional<StallReport> find_stall(PgConnection& sql, const Slot& slot) {
   if (auto recorded = find_recorded_stall(sql, slot.name)) return recorded;
-  if (const auto cause = find_server_stall(sql, slot)) return StallReport{cause->what()};
+  if (const auto cause = find_server_stall(sql, slot)) return StallReport{{cause->what()}};
   return std::nullopt;
 }
 

@@ -58,8 +58,9 @@ void plan_schema(PgConnection& sql, const CaptureConfig& config, TeardownPlan& p
     plan.steps.push_back({"publication " + cite(publication),
                           [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
   }
-  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred}) {
-    const auto count = count_entries(sql, kind, config.slot);
+  const auto set_aside = report_set_aside(sql, config.slot);
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled}) {
+    const auto count = set_aside.count(kind);
     if (count == 0) continue;
     const auto name = name_of(kind);
     plan.objections.push_back(fmt::format("{} events are {}; see {}", count, name, suggest_listing(kind)));

@@ -37,6 +37,6 @@ class Selection {
 
 /// The tables of the schema outbox_relay, as an array value.
 inline constexpr std::string_view kOwnTables =
-    "'{schema_version, slots, positions, roster, stalls, parked_events, requests_to_park, deferred_events}'::name[]";
+    "'{schema_version, slots, positions, roster, stalls, set_aside_events, requests_to_park}'::name[]";
 
 }  // namespace outbox

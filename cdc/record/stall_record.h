@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/source.h"
 #include "base/timestamp.h"
 #include "cdc/pg/connection.h"
 
@@ -10,19 +11,14 @@
 // Both functions block and throw Error.
 namespace outbox {
 
-/// Why a relay's events cannot flow. Without a cause, they can.
-struct Stall {
-  std::string cause;
-  std::string held_id;
+struct Stall : Hindrance {
   Duration lasted{};
 };
 
 /// For the relay whose WAL sender is `sender_pid`.
 void record_stall(PgConnection& sql, const std::string& slot, int sender_pid, const Stall& stall);
 
-struct StallReport {
-  std::string cause;
-  std::string held_id;
+struct StallReport : Hindrance {
   std::optional<Timestamp> since;  ///< Only a running relay knows it.
 };
 

@@ -167,7 +167,7 @@ SetupStep privileges_step() {
 std::string refuse_lost_tables_sql() {
   return fmt::format(R"(    DECLARE lost text; BEGIN
       SELECT string_agg(name, ', ') FILTER (WHERE relation IS NULL) INTO lost
-        FROM unnest('{{slots, positions, roster, parked_events, deferred_events}}'::text[]) WITH ORDINALITY tables (name, place),
+        FROM unnest('{{slots, positions, roster, set_aside_events}}'::text[]) WITH ORDINALITY tables (name, place),
              to_regclass('outbox_relay.' || name) relation
       HAVING bool_or(relation IS NOT NULL AND place > 2);
       IF lost IS NOT NULL THEN RAISE 'schema outbox_relay has lost table %, with what it held for every slot', lost USING ERRCODE = '{}'; END IF;

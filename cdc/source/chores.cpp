@@ -5,7 +5,6 @@
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
-#include "cdc/store/set_aside.h"
 
 namespace outbox {
 
@@ -66,8 +65,7 @@ void Chores::look_for_new_tables(const Round& round) {
 void Chores::read_figures(const Round& round) {
   const auto& slot = round.slot;
   const auto history = find_history(round.sql, slot.name);
-  observer_({slot.lag(), slot.retained(), history ? history->retained() : Bytes{}, slot.safe_wal,
-             count_entries(round.sql, SetAsideKind::parked, slot.name), unrelayed_tables_});
+  observer_({slot.lag(), slot.retained(), history ? history->retained() : Bytes{}, slot.safe_wal, unrelayed_tables_});
 }
 
 void Chores::move_history(const Round& round) { keep_history(round.sql, round.slot, history_size_); }

@@ -63,9 +63,6 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.reader->pause_at_new_tables(found.name, horizon);
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
-    // They are retried whatever the policies are by now.
-    parts.has_deferred_events =
-        !sql.query("SELECT FROM outbox_relay.deferred WHERE slot = $1 LIMIT 1", {slot.name}).empty();
     resume_from_record(sql, slot, shared, types, parts);
 
     log::info("streaming from slot {} ({}) at confirmed LSN {}, {}", slot.name, slot.plugin, slot.confirmed.str(),
@@ -131,11 +128,18 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (error.sqlstate() != "53400") throw;
   }
 
+  /// Any logical message can have a due time, unless it is for a stream.
+  [[nodiscard]] bool may_schedule(const Capture& capture) const {
+    return (!capture.record.message_prefix.empty() && !config_.finds_origin) ||
+           std::ranges::any_of(capture.tables, [](const CapturedTable& table) { return table.mapped.has_due_times; });
+  }
+
   /// Throws a gap if the slot was moved.
   void resume_from_record(PgConnection& sql, const Slot& slot, const std::shared_ptr<const Capture>& shared,
                           const std::set<Oid>& types, SessionParts& parts) {
     const auto& capture = *shared;
-    const auto check = require_unmoved(sql, slot, config_.store.sets_aside);
+    const bool sets_aside = config_.store.sets_aside || may_schedule(capture);
+    const auto check = require_unmoved(sql, slot, sets_aside);
     if (check.concern) log::warning("{}", check.concern->what());
     const auto resume = check.resume_point(slot.confirmed, capture.record.message_prefix);
     parts.reader->resume(slot.confirmed, resume);
@@ -160,7 +164,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     parts.pacer.emplace(pace);
     // The audit at the start could not see transactions that were still open, so only the recorded version is good.
     parts.writer = std::make_shared<PositionWriter>(PositionWriter::Config{
-        sql.server(), capture.record, parts.reader->sender_pid(), slot.failover, config_.store.sets_aside,
+        sql.server(), capture.record, parts.reader->sender_pid(), slot.failover, sets_aside,
         check.record.value_or(PositionRecord{}).catalog_version,
         [self = shared_from_this(), shared](PgConnection& connection) { self->examine(connection, *shared); }});
   }

@@ -54,13 +54,15 @@ void give_up_on_reference(Event& event) {
 std::unique_ptr<Source> make_parked_source(const PostgresAddress& address, const CaptureConfig& capture,
                                            SetAsideKind kind, std::span<const std::int64_t> entries,
                                            OutboxTables tables) {
-  const auto to_event = [=](const Result& result) {
-    std::vector<std::size_t> references;
-    auto event = set_aside_event(kind, result, 0, references);
-    if (!references.empty() && !read_from_outbox(address, capture, references, event)) give_up_on_reference(event);
+  const auto to_event = [=, reader = StoredEventReader{}](const Result& result) mutable {
+    auto event = reader.take(result);
+    const auto& references = reader.references();
+    if (event && !references.empty() && !read_from_outbox(address, capture, references, *event))
+      give_up_on_reference(*event);
     return event;
   };
-  const auto query = select_events_sql(kind, "entry = ANY (" + quote_text(array_literal(entries)) + ")");
+  const auto query =
+      StoredEventReader::sql(select_entries_sql(kind, "entry = ANY (" + quote_text(array_literal(entries)) + ")"));
   return make_query_source(std::make_unique<PgConnection>(address), {{query, to_event}}, std::move(tables));
 }
 

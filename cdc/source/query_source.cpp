@@ -22,7 +22,11 @@ class QuerySource final : public Source {
       is_between_queries_ = false;
       sql_->stream_query(queries_[current_].sql);
     }
-    const auto row = is_between_queries_ ? std::nullopt : sql_->next_row();
+    auto row = is_between_queries_ ? std::nullopt : sql_->next_row();
+    for (; row && !row->empty(); row = sql_->next_row()) {
+      give_up_at_.reset();
+      if (auto event = queries_[current_].to_event(*row)) return std::move(*event);
+    }
     if (!row) {
       // The time runs only while we are asking, so a slow broker is never blamed on PostgreSQL.
       if (!give_up_at_) give_up_at_ = now_ + sql_->timeout();
@@ -31,7 +35,6 @@ class QuerySource final : public Source {
                   "if it is still sorting a large table, allow longer with --timeout"};
     }
     give_up_at_.reset();
-    if (!row->empty()) return queries_[current_].to_event(*row);
     if (++current_ == queries_.size()) return Exhausted{};
     is_between_queries_ = true;
     return NothingYet{};

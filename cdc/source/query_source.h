@@ -12,7 +12,7 @@ namespace outbox {
 
 struct EventQuery {
   std::string sql;
-  std::function<Event(const Result&)> to_event;
+  std::function<std::optional<Event>(const Result&)> to_event;  ///< An event may take several rows.
 };
 
 /// Streams the rows of one query after another as events, a row at a time. It fails if the server sends none within the

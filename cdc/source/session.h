@@ -27,7 +27,6 @@ struct SessionParts {
   /// Runs after verify, if it is set. It deals with its own failures, apart from a broken connection.
   std::function<void(PgConnection&, const Slot&, const Stall&)> chores;
 
-  bool has_deferred_events = false;
   std::optional<Origin> origin;
 
   /// A row that lacks one of these is withheld until verify has shown that its publication did not leave it out.

@@ -38,8 +38,8 @@ class SlotSource final : public Source {
     return supervisor_.state() == State::closed ? std::optional{reported_} : std::nullopt;
   }
 
-  void hear_of(const std::string& cause, const std::string& held_id, Instant now) override {
-    if (watch_) watch_->notice.hear(cause, held_id, now);
+  void hear_of(const Hindrance& hindrance, Instant now) override {
+    if (watch_) watch_->notice.hear(hindrance, now);
   }
 
   void watch(Wait& wait, bool wants_more) const override {
@@ -55,7 +55,6 @@ class SlotSource final : public Source {
   [[nodiscard]] const Origin* origin() const override {
     return session_ && session_->parts().origin ? &*session_->parts().origin : nullptr;
   }
-  [[nodiscard]] bool has_deferred_events() const override { return session_ && session_->parts().has_deferred_events; }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
   [[nodiscard]] std::string stall_cause() const override {

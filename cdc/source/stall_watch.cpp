@@ -50,22 +50,22 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
                                        sender.wait_event)));
 }
 
-void StallNotice::hear(const std::string& cause, const std::string& held_id, Instant now) {
-  if (cause_.empty() || held_id != held_id_) since_ = now;
-  held_id_ = held_id;
-  cause_ = cause;
+void StallNotice::hear(const Hindrance& hindrance, Instant now) {
+  if (heard_.cause.empty() || hindrance.held_id != heard_.held_id || hindrance.only_slows != heard_.only_slows)
+    since_ = now;
+  heard_ = hindrance;
 }
 
 Instant StallNotice::due() const {
-  if (cause_ == told_) return Instant::max();
-  return cause_.empty() ? Instant{} : std::max(since_, told_at_) + kShortestStall;
+  if (heard_.cause == told_) return Instant::max();
+  return heard_.cause.empty() ? Instant{} : std::max(since_, told_at_) + kShortestStall;
 }
 
 Stall StallNotice::tell(Instant now) {
-  const auto lasted = std::chrono::floor<Duration>(now - since_);
-  const auto cause = lasted >= kShortestStall ? cause_ : "";
-  if (std::exchange(told_, cause) != cause) told_at_ = now;
-  return {cause, held_id_, lasted};
+  Stall stall{heard_, std::chrono::floor<Duration>(now - since_)};
+  if (stall.lasted < kShortestStall) stall.cause.clear();
+  if (std::exchange(told_, stall.cause) != stall.cause) told_at_ = now;
+  return stall;
 }
 
 }  // namespace outbox

@@ -48,8 +48,8 @@ class StallNotice {
   /// A shorter trouble, such as the login to the broker, is not worth a write. Nor are writes closer than this.
   static constexpr Duration kShortestStall = 1s;
 
-  /// For every turn. `cause` is empty while events can flow.
-  void hear(const std::string& cause, const std::string& held_id, Instant now);
+  /// For every turn.
+  void hear(const Hindrance& hindrance, Instant now);
 
   /// When the database should hear something new.
   [[nodiscard]] Instant due() const;
@@ -57,8 +57,7 @@ class StallNotice {
   [[nodiscard]] Stall tell(Instant now);
 
  private:
-  std::string cause_;
-  std::string held_id_;
+  Hindrance heard_;
   Instant since_;
   std::string told_;
   Instant told_at_;

@@ -1,11 +1,9 @@
 #include "cdc/store/postgres_store.h"
 
-#include <algorithm>
-
 #include "base/job.h"
-#include "cdc/store/deferred_table.h"
-#include "cdc/store/parked_table.h"
+#include "cdc/store/park_requests.h"
 #include "cdc/store/set_aside.h"
+#include "cdc/store/set_aside_table.h"
 #include "cdc/store/slot_cleanup.h"
 
 namespace outbox {
@@ -24,26 +22,15 @@ class Writer {
 
   StoreResult write(const StoreBatch& batch) {
     try {
-      keeps_order_ = keeps_order_ || (batch.deferred.reload && batch.deferred.in_key_order);
+      keeps_order_ = keeps_order_ || batch.set_aside.reload;
       if (!sql_) connect();
-      if (std::ranges::any_of(batch.receipts, [](const Receipt& receipt) { return !receipt.row_id.empty(); })) {
+      if (!batch.receipts.empty()) {
         if (!cleanup_) cleanup_.emplace(*sql_, config_.capture, config_.cleanup);
         cleanup_->clean(*sql_, batch.receipts);
       }
-      // An entry goes after its row is cleaned up, so a crash in between leaves something to retry.
-      const ParkedTable parked{*sql_, config_.capture.slot};
-      std::vector<std::int64_t> were_parked;
-      std::vector<std::int64_t> were_deferred;
-      for (const auto& receipt : batch.receipts) {
-        if (const auto& set_aside = receipt.set_aside)
-          (set_aside->kind == SetAsideKind::parked ? were_parked : were_deferred).push_back(set_aside->entry);
-      }
-      if (!were_parked.empty()) parked.remove(were_parked);
-      // Before the deferred entries go, since one of them may be on its way here.
-      if (!batch.parkings.empty()) parked.park(batch.parkings);
-      StoreResult result{.park_requested = batch.held_id && parked.is_requested(*batch.held_id)};
-      if (!were_deferred.empty() || !batch.deferred.empty())
-        result.deferred = DeferredTable{*sql_, config_.capture.slot}.perform(were_deferred, batch.deferred);
+      const auto& slot = config_.capture.slot;
+      StoreResult result{.park_requested = batch.held_id && is_parking_requested(*sql_, slot, *batch.held_id)};
+      if (!batch.set_aside.empty()) result.set_aside = perform(*sql_, slot, batch.set_aside);
       return result;
     } catch (const Error& error) {
       sql_.reset();      // it may be in a failed transaction
@@ -53,8 +40,8 @@ class Writer {
   }
 
  private:
-  // A writer lasts for one stream. A server that has started since may have lost deferred events, and a later event of
-  // the same key must not be written there before the new stream has brought them again.
+  // A writer lasts for one stream. A server that has started since may have lost events that were set aside, and a
+  // later event of the same key must not be written there before the new stream has brought them again.
   void connect() {
     sql_.emplace(config_.address);
     if (!keeps_order_) return;

@@ -10,7 +10,7 @@ namespace outbox {
 /// The writes that the settings may ask of the store.
 struct StoreNeeds {
   CleanupConfig cleanup;
-  bool sets_aside = false;  ///< Events may be parked or deferred, so a failover can undo the only copy of one.
+  bool sets_aside = false;  ///< Events may be set aside, so a failover can undo the only copy of one.
 };
 
 /// These throw Error unless those writes can work. It is better to hear of that at start than from the first bad event.

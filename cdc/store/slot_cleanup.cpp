@@ -33,9 +33,7 @@ Cleanup* SlotCleanup::of(PgConnection& sql, CapturedTable& table) {
 
 void SlotCleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) {
   std::map<TableNumber, std::vector<const Receipt*>> by_table;
-  for (const auto& receipt : receipts) {
-    if (!receipt.row_id.empty()) by_table[receipt.row.table].push_back(&receipt);
-  }
+  for (const auto& receipt : receipts) by_table[receipt.row.table].push_back(&receipt);
   for (const auto& [number, own] : by_table) {
     const auto table =
         std::ranges::lower_bound(tables_, number, {}, [](const CapturedTable& each) { return each.streamed.number; });

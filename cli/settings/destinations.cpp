@@ -99,8 +99,8 @@ void require_applicable(std::string_view setting, const std::string& origin, con
   constexpr std::string_view kOfBrokers =
       "amqp-password-file amqp-ca amqp-cert amqp-key exchange routing-key cloudevents-prefix heartbeat "
       "max-message-size";
-  constexpr std::string_view kOfQueues =
-      "on-unroutable allow-unroutable on-nack max-deferred max-deferred-bytes queue bind to-queue";
+  constexpr std::string_view kOfQueues = "on-unroutable allow-unroutable queue bind to-queue";
+  constexpr std::string_view kNotOfStreams = "on-nack ordering-key";
   using enum DestinationKind;
   const auto kind = settings.destination_kind();
   const std::string chooser = kind == endpoint ? "--http-url" : "--stream-url";
@@ -113,7 +113,9 @@ void require_applicable(std::string_view setting, const std::string& origin, con
             "add --http-url, or leave it out");
   refuse_if(kind != stream && setting.starts_with("stream"), origin + " is for a stream",
             "add --stream-url, or leave it out");
-  refuse_if((kind == endpoint && is_among(setting, kOfBrokers)) || (kind != exchanges && is_among(setting, kOfQueues)),
+  refuse_if((kind == endpoint && is_among(setting, kOfBrokers)) ||
+                (kind != exchanges && is_among(setting, kOfQueues)) ||
+                (kind == stream && is_among(setting, kNotOfStreams)),
             fmt::format("{} does not apply to {}", origin, chooser),
             setting == "max-message-size" ? "use --http-max-request-size" : "leave it out");
 }

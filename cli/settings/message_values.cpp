@@ -40,6 +40,16 @@ Template route(Settings& settings, const std::string& text, const std::string& s
   return parsed;
 }
 
+void set_ordering_key(Settings& settings, const std::string& text) {
+  const auto& key = settings.mapping.templates.ordering_key.emplace(
+      read_template(settings, std::string{trim(text)}, "--ordering-key", Template::Need::optional));
+  // Someone may mean a column by it.
+  if (!key.text().empty() && key.fixed()) {
+    settings.warnings.push_back(
+        fmt::format("--ordering-key {} is one key for all events; write {{name}} for a column", cite(key.text())));
+  }
+}
+
 void choose_column(Settings& settings, const std::string& text) {
   const auto [role_name, column] = pair(text, "ROLE=NAME");
   const auto role = find_role(role_name);

@@ -14,6 +14,7 @@ namespace outbox::values {
 /// For the exchange or the routing key.
 [[nodiscard]] Template route(Settings& settings, const std::string& text, const std::string& setting);
 
+void set_ordering_key(Settings& settings, const std::string& text);
 void choose_column(Settings& settings, const std::string& text);
 void add_header(Settings& settings, const std::string& text);
 void add_property(Settings& settings, const std::string& text);

@@ -2,6 +2,26 @@
 
 namespace outbox {
 
+// A stream is one log in commit order, from which an event that is set aside would lose its place.
+PipelineConfig Settings::live_pipeline() const {
+  const bool is_log = destination_kind() == DestinationKind::stream;
+  auto config = pipeline;
+  config.on_unroutable = policies.on_unroutable.value_or(is_log ? Policy::hold : Policy::defer);
+  config.on_nack = policies.on_nack.value_or(is_log ? Policy::hold : Policy::defer);
+  config.on_invalid = policies.on_invalid.value_or(is_log ? Policy::hold : Policy::park);
+  config.not_yet_due = is_log ? NotYetDue::send : NotYetDue::schedule;
+  config.retries = true;
+  return config;
+}
+
+StoreNeeds Settings::store_needs() const {
+  const auto config = live_pipeline();
+  const auto kind = destination_kind();
+  const bool defers_for_queues =
+      kind == DestinationKind::exchanges && (config.on_unroutable == Policy::defer || !config.strict_order);
+  return {cleanup, config.may_park() || config.on_nack == Policy::defer || defers_for_queues};
+}
+
 std::vector<TablePattern> Settings::table_patterns() const {
   if (!tables && sections.empty()) return {{{.name = std::string{kDefaultTable}}}};
   std::vector<TablePattern> patterns;
@@ -37,6 +57,7 @@ MappingConfigs Settings::mapping_configs() const {
     if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
     config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
     config.is_for_broker = destination_kind() != DestinationKind::endpoint;
+    config.is_for_log = destination_kind() == DestinationKind::stream;
     if (!config.is_for_broker) config.templates.routing_key = config.templates.exchange = {"", "--routing-key"};
     // A verb may have changed these since the sections were read.
     config.matches = mapping.matches;
@@ -71,11 +92,6 @@ void refuse_clashes(const Settings& settings) {
 
   refuse_if(settings.init.create_table && settings.init.no_create_table,
             "--create-table and --no-create-table are both set", "leave one out");
-
-  const auto& pipeline = settings.pipeline;
-  refuse_if(pipeline.window.strict_order && (pipeline.may_park() || pipeline.on_unroutable == Policy::drop),
-            "--strict-order cannot go with park or drop, which let later events pass",
-            "set --on-invalid to hold, and --on-unroutable to hold or defer");
 }
 
 }  // namespace outbox

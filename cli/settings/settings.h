@@ -55,6 +55,13 @@ struct TeardownSettings {
   bool force = false;
 };
 
+/// Those that were given. The defaults depend on the verb and the destination.
+struct ChosenPolicies {
+  std::optional<Policy> on_unroutable;
+  std::optional<Policy> on_nack;
+  std::optional<Policy> on_invalid;
+};
+
 /// An [[outbox]] section of the file: the general settings for messages, with its own on top.
 struct OutboxSection {
   TablePattern table;
@@ -79,7 +86,8 @@ struct Settings {
   EndpointConfig endpoint;
   stream::Config stream;  ///< Of its broker, only the addresses are set here.
   MappingConfig mapping;
-  PipelineConfig pipeline;
+  ChosenPolicies policies;
+  PipelineConfig pipeline;  ///< Without the policies, until a verb has made it its own.
 
   bool json = false;
   bool log_as_json = false;
@@ -93,7 +101,9 @@ struct Settings {
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
-  [[nodiscard]] StoreNeeds store_needs() const { return {cleanup, pipeline.may_park() || pipeline.may_defer()}; }
+  /// These two are as `run` has them.
+  [[nodiscard]] PipelineConfig live_pipeline() const;
+  [[nodiscard]] StoreNeeds store_needs() const;
   [[nodiscard]] std::vector<TablePattern> table_patterns() const;
   [[nodiscard]] CaptureConfig capture(TableChoice choice = TableChoice::whole_slot) const;
   [[nodiscard]] MappingConfigs mapping_configs() const;

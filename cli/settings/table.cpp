@@ -150,6 +150,8 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.mapping.templates.exchange = values::route(s, v, "--exchange"); }},
   {"routing-key", single, "TEMPLATE", "", "routing key (default: {aggregate_type}.{event_type})",
    [](Settings& s, Text v) { s.mapping.templates.routing_key = values::route(s, v, "--routing-key"); }},
+  {"ordering-key", single, "TEMPLATE", "", "events with the same key keep their order; '' for none (default: the aggregate)",
+   values::set_ordering_key},
   {"column", pairs, "ROLE=NAME", "", "give a column a role, or with no name give the role to none", values::choose_column},
   {"header", pairs, "NAME=TEMPLATE", "", "add a header; repeatable", values::add_header},
   {"property", pairs, "NAME=TEMPLATE", "", "set a property, such as type or correlation_id; repeatable",
@@ -182,31 +184,31 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
 });
 
 constexpr auto kPolicySettings = std::to_array<Setting>({
-  {"on-unroutable", single, "hold|defer|park|drop", "", "when no queue matches (default: hold)",
+  {"on-unroutable", single, "defer|hold|park|drop", "", "when no queue matches (default: defer)",
    [](Settings& s, Text v) {
-     s.pipeline.on_unroutable = values::choice<Policy>(
+     s.policies.on_unroutable = values::choice<Policy>(
          v, {{"hold", Policy::hold}, {"defer", Policy::defer}, {"park", Policy::park}, {"drop", Policy::drop}});
    }},
   {"allow-unroutable", words, "PATTERN", "", "routing keys that need no subscriber, such as 'metric.#'; repeatable",
    [](Settings& s, Text v) { s.pipeline.allowed_unroutable.push_back(values::name(trim(v), kLongestAmqpName)); }},
-  {"on-nack", single, "hold|defer", "", "when a queue refuses a message, as a full one does (default: hold)",
+  {"on-nack", single, "defer|hold", "", "when a queue refuses a message, or an endpoint fails over one (default: defer)",
    [](Settings& s, Text v) {
-     s.pipeline.on_nack = values::choice<Policy>(v, {{"hold", Policy::hold}, {"defer", Policy::defer}});
+     s.policies.on_nack = values::choice<Policy>(v, {{"hold", Policy::hold}, {"defer", Policy::defer}});
    }},
-  {"max-deferred", single, "COUNT", "", "most deferred events; then they are held (default: 1000000)",
+  {"max-deferred", single, "COUNT", "", "most deferred and parked events; then they are held (default: 1000000)",
    [](Settings& s, Text v) {
-     s.pipeline.deferred_limits.events = static_cast<std::int64_t>(values::number(v, 1, 1'000'000'000));
+     s.pipeline.set_aside_limits.events = static_cast<std::int64_t>(values::number(v, 1, 1'000'000'000));
    }},
-  {"max-deferred-bytes", single, "SIZE", "", "most bytes of deferred rows (default: 1GB)",
-   [](Settings& s, Text v) { s.pipeline.deferred_limits.bytes = values::size(v); }},
-  {"on-invalid", single, "hold|park", "", "when an event cannot be a valid message (default: hold)",
+  {"max-deferred-bytes", single, "SIZE", "", "most bytes of their rows (default: 1GB)",
+   [](Settings& s, Text v) { s.pipeline.set_aside_limits.bytes = values::size(v); }},
+  {"on-invalid", single, "park|hold", "", "when an event cannot be a valid message (default: park; for a stream, hold)",
    [](Settings& s, Text v) {
-     s.pipeline.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
+     s.policies.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
    }},
   {"max-message-size", single, "SIZE", "", "a larger body is invalid (default: 16MiB)",
    [](Settings& s, Text v) { s.broker.max_message_size = values::size(v); }},
-  {"strict-order", flag, "", "", "one unconfirmed message for each ordering key",
-   [](Settings& s, Text v) { s.pipeline.window.strict_order = values::flag(v); }},
+  {"strict-order", flag, "", "", "commit order across keys; =false lets them pass one that waits (default: true)",
+   [](Settings& s, Text v) { s.pipeline.strict_order = values::flag(v); }},
   {"after-confirm", single, "keep|delete|mark", "", "what becomes of a confirmed row (default: keep)",
    [](Settings& s, Text v) {
      s.cleanup.after_confirm = values::choice<AfterConfirm>(
@@ -282,7 +284,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.drop_slots = values::flag(v); }},
   {"yes", flag, "", "teardown", "do it, rather than show the plan",
    [](Settings& s, Text v) { s.teardown.yes = values::flag(v); }},
-  {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered, parked or deferred",
+  {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or set aside",
    [](Settings& s, Text v) { s.teardown.force = values::flag(v); }},
   {"json", flag, "", "status check parked", "print JSON",
    [](Settings& s, Text v) { s.json = values::flag(v); }},

@@ -18,16 +18,15 @@ int backfill(const Settings& given) {
     throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
                 "it cannot go with --dry-run, --match, --to-queue or --message-prefix"};
   }
-  require_nothing_to_overtake(given);
-  auto settings = for_sending_again(given);
-  settings.mapping.mark_as_replay = true;
+  const auto settings = for_repeating(given);
   auto choice = settings.resend.dry_run ? TableChoice::preview : TableChoice::by_name;
   if (settings.resend.backfill.take_over) choice = TableChoice::whole_slot;
-  Backfill rows{settings.postgres, settings.capture(choice), settings.store_needs(), settings.resend.backfill};
+  Backfill rows{settings.postgres, settings.capture(choice), resend_needs(settings), settings.resend.backfill};
 
   const auto fraction_done = [&](const Progress& progress) {
     const auto& counts = progress.counts;
-    return static_cast<double>(counts.confirmed + counts.parked + counts.dropped + counts.allowed + counts.unmatched) /
+    return static_cast<double>(counts.confirmed + counts.parked + counts.scheduled + counts.dropped + counts.allowed +
+                               counts.unmatched) /
            static_cast<double>(std::max<std::uint64_t>(rows.total_rows(), 1));
   };
   const auto resume_flags = [&](const Progress&) {

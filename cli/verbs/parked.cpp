@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "cdc/slot/capture.h"
 #include "cdc/source/parked_source.h"
-#include "cdc/store/deferred_table.h"
-#include "cdc/store/parked_table.h"
+#include "cdc/store/park_requests.h"
 #include "cdc/store/set_aside.h"
+#include "cdc/store/set_aside_table.h"
 #include "cli/settings/values.h"
 #include "cli/verbs/resend.h"
 #include "cli/verbs/verbs.h"
@@ -31,12 +31,14 @@ void list_entries(PgConnection& sql, const EntrySelection& selection, bool as_js
   for_each_entry(sql, selection, [&](const SetAsideEntry& entry) {
     const auto time = format_time(entry.set_aside_at);
     const bool first = !std::exchange(any, true);
-    if (!as_json) return say(fmt::format("{}  {}  {}", time, shell_word(entry.message_id), entry.reason));
+    const auto waits = entry.waits_for.empty() ? "" : fmt::format("; it waits for {}", shell_word(entry.waits_for));
+    if (!as_json) return say(fmt::format("{}  {}  {}{}", time, shell_word(entry.message_id), entry.reason, waits));
     const Json item{{"entry", entry.entry},
                     {"message_id", entry.message_id},
                     {"reason", entry.reason},
                     {name_of(selection.kind) + "_at", time},
-                    {"commit_lsn", entry.commit_lsn == Lsn{} ? Json{} : Json(entry.commit_lsn.str())}};
+                    {"commit_lsn", entry.commit_lsn == Lsn{} ? Json{} : Json(entry.commit_lsn.str())},
+                    {"waits_for", entry.waits_for.empty() ? Json{} : Json(entry.waits_for)}};
     fmt::print("{}\n  {}", first ? "[" : ",",
                replace_all(item.dump(2, ' ', false, Json::error_handler_t::replace), "\n", "\n  "));
   });
@@ -44,23 +46,16 @@ void list_entries(PgConnection& sql, const EntrySelection& selection, bool as_js
   if (!as_json && !any) say(fmt::format("no {} messages", name_of(selection.kind)));
 }
 
-void retry(const Settings& given, PgConnection& sql, const std::vector<std::int64_t>& chosen) {
+void retry(const Settings& given, PgConnection& sql, const EntrySelection& selection,
+           const std::vector<std::int64_t>& chosen) {
   auto settings = for_sending_again(given);
   settings.mapping.matches.clear();  // they have chosen the entries
-  const auto kind = settings.resend.set_aside_kind;
+  const auto kind = selection.kind;
   // Without clean-up a retry needs no outbox table, which may be long gone.
   const auto capture = settings.capture(choice_of(settings));
   const auto tables = settings.cleanup.is_on() ? require_tables(sql, capture) : list_tables(sql, capture);
   require_cleanup(sql, settings.cleanup, tables);
-  // An entry leaves the table by a confirm or by `discard`. One that fails again stays, and the others go on.
-  auto& pipeline = settings.pipeline;
-  pipeline.on_invalid = pipeline.on_unroutable = Policy::park;
-  if (kind == SetAsideKind::deferred) pipeline.on_nack = Policy::park;
-  // The table says whether the relay keeps strict order. This command's own settings may differ.
-  const auto in_turn =
-      kind == SetAsideKind::deferred ? DeferredTable{sql, settings.slot}.in_turn(chosen) : InTurn{chosen};
-  const auto& entries = in_turn.entries;
-  pipeline.window.strict_order = pipeline.window.strict_order || in_turn.needs_key_order;
+  const auto entries = entries_in_turn(sql, selection, chosen);
   const auto source = make_parked_source(settings.postgres, capture, kind, entries, for_mapping(tables));
   const auto counts = resend(
       settings, {"parked retry",
@@ -78,21 +73,18 @@ void retry(const Settings& given, PgConnection& sql, const std::vector<std::int6
   }
   if (entries.size() < chosen.size()) {
     throw Error{Fault::temporary,
-                fmt::format("{} messages were not sent, since each waits for an earlier deferred event of its key",
+                fmt::format("{} messages were not sent, since each waits for an earlier event of its key",
                             chosen.size() - entries.size()),
-                "retry those too, or discard them"};
+                suggest_listing(kind) + " shows which; retry those too, or discard them"};
   }
 }
 
 void discard(PgConnection& sql, const EntrySelection& selection, std::span<const std::int64_t> entries) {
   constexpr std::size_t kMostInOneStatement = 10'000;
   for (auto rest = entries; !rest.empty(); rest = rest.subspan(std::min(rest.size(), kMostInOneStatement))) {
-    const auto some = rest.first(std::min(rest.size(), kMostInOneStatement));
-    if (selection.kind == SetAsideKind::parked) {
-      ParkedTable{sql, selection.slot}.remove(some);
-    } else {
-      DeferredTable{sql, selection.slot}.perform(some, {});
-    }
+    SetAsideWork work;
+    for (const auto entry : rest.first(std::min(rest.size(), kMostInOneStatement))) work.removals.push_back({entry});
+    perform(sql, selection.slot, work);
   }
   say(fmt::format("discarded {} {} messages", entries.size(), name_of(selection.kind)));
 }
@@ -129,7 +121,7 @@ int parked(const Settings& settings) {
   PgConnection sql{settings.postgres};
   require_access_to_entries(sql, settings.slot);
   if (action == Action::add) {
-    ParkedTable{sql, settings.slot}.request(ids.front(), settings.timeout());
+    request_parking(sql, settings.slot, ids.front(), settings.timeout());
     say("parked message " + shell_word(ids.front()));
     return 0;
   }
@@ -152,7 +144,7 @@ int parked(const Settings& settings) {
   }
   std::vector<std::int64_t> entries;
   for_each_entry(sql, selection, [&](const SetAsideEntry& entry) { entries.push_back(entry.entry); });
-  action == Action::retry ? retry(settings, sql, entries) : discard(sql, selection, entries);
+  action == Action::retry ? retry(settings, sql, selection, entries) : discard(sql, selection, entries);
   return 0;
 }
 

@@ -15,14 +15,12 @@ int replay(const Settings& given) {
   if (request.from && request.to && request.from > request.to) {
     throw Error{Fault::config, "--from-lsn is later than --to-lsn", "swap them"};
   }
-  require_nothing_to_overtake(given);
-  auto settings = for_sending_again(given);
-  settings.mapping.mark_as_replay = true;
+  auto settings = for_repeating(given);
   settings.cleanup = {};  // rows are the live relay's to clean, and their ids may be in use again
 
   const auto plan = std::make_shared<ReplayPlan>();
   const auto source = make_replay_source(settings.postgres, settings.check_interval,
-                                         settings.capture(TableChoice::some), settings.store_needs(), request, plan);
+                                         settings.capture(TableChoice::some), resend_needs(settings), request, plan);
   const auto fraction_done = [&](const Progress& progress) {
     if (!plan->resolved) return 0.0;
     return static_cast<double>(progress.position.since(plan->start).count) /

@@ -6,6 +6,7 @@
 
 #include "base/signals.h"
 #include "base/suggestion.h"
+#include "cdc/admin/overtaking_guard.h"
 #include "cdc/store/postgres_store.h"
 #include "cdc/store/set_aside.h"
 #include "cli/dry_run_sink.h"
@@ -22,6 +23,7 @@ std::string summary(const Counts& counts, const Settings& settings) {
   for (const auto& [count, what] :
        {std::pair{counts.parked,
                   settings.resend.set_aside_kind == SetAsideKind::deferred ? "still deferred" : "parked"},
+        {counts.scheduled, "not due yet"},
         {counts.dropped, "dropped"},
         {counts.allowed, "without a subscriber"},
         {counts.unmatched, "not matched"},
@@ -40,13 +42,31 @@ void show_progress(const Resend& job, const Progress& progress, const Settings& 
                                kBarWidth, text));
 }
 
+/// The table is read at the first invalid event, so that a role that may not read it can still make a dry run.
+std::function<std::string(const std::string&)> excuses_for_dry_run(const Settings& settings, bool would_park) {
+  return [would_park, address = settings.postgres, slot = settings.slot,
+          state = std::optional<DeliveryState>{}](const std::string& id) mutable -> std::string {
+    try {
+      if (!state) {
+        PgConnection sql{address};
+        state.emplace(sql, slot);
+      }
+      if (const auto kind = state->set_aside_as(id)) return "it is " + name_of(*kind);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "42501") throw;
+    }
+    return would_park ? "it would be parked" : "";
+  };
+}
+
 }  // namespace
 
 Settings for_sending_again(Settings given) {
   auto& pipeline = given.pipeline;
-  // The relay would retry such an event with its own settings, which may send it somewhere else.
-  pipeline.on_nack = Policy::hold;
-  if (pipeline.on_unroutable == Policy::defer) pipeline.on_unroutable = Policy::hold;
+  pipeline.on_invalid = given.policies.on_invalid.value_or(Policy::hold);
+  // The relay would retry a deferred event with its own settings, which may send it somewhere else.
+  if (given.policies.on_unroutable != Policy::defer)
+    pipeline.on_unroutable = given.policies.on_unroutable.value_or(Policy::hold);
   if (!given.mapping.to_queues.empty()) {
     given.cleanup = {};
     pipeline.on_unroutable = Policy::hold;  // it means that the queue is missing
@@ -54,19 +74,28 @@ Settings for_sending_again(Settings given) {
   }
   if (given.resend.dry_run) {
     given.cleanup = {};
-    if (given.pipeline.on_invalid == Policy::park) given.pipeline.on_invalid = Policy::drop;  // names it and goes on
-    given.pipeline.on_unroutable = Policy::hold;  // nothing is returned, so it needs no right to park
+    pipeline.excuse = excuses_for_dry_run(given, pipeline.on_invalid == Policy::park);
+    pipeline.on_invalid = pipeline.on_unroutable = Policy::hold;  // so it needs no right to park
   }
   return given;
 }
 
-void require_nothing_to_overtake(const Settings& settings) {
-  if (!settings.pipeline.window.strict_order || settings.resend.dry_run) return;
+Settings for_repeating(const Settings& given) {
+  auto settings = for_sending_again(given);
+  settings.mapping.mark_as_replay = true;
+  if (settings.resend.dry_run || settings.destination_kind() == DestinationKind::stream) return settings;
+  // The relay could not send a scheduled event to just one queue.
+  settings.pipeline.not_yet_due = settings.mapping.to_queues.empty() ? NotYetDue::schedule : NotYetDue::leave_out;
   PgConnection sql{settings.postgres};
-  if (count_entries(sql, SetAsideKind::deferred, settings.slot) == 0) return;
-  throw Error{Fault::temporary, fmt::format("slot {} has deferred events, which this could overtake", settings.slot),
-              fmt::format("let the relay catch up or run {}; or else give --strict-order=false",
-                          suggest("parked retry --deferred --all"))};
+  const auto reason = fmt::format(
+      "it could overtake an event of its key that is set aside; see {} and {}, or give --ordering-key '' to send it "
+      "all the same",
+      suggest_listing(SetAsideKind::deferred), suggest_listing(SetAsideKind::parked));
+  settings.pipeline.obstacle = [reason, guard = std::make_shared<OvertakingGuard>(sql, settings.slot)](
+                                   const Event& event, OrderingKey key, Route route) {
+    return guard->lets_pass(event, key, route) ? "" : reason;
+  };
+  return settings;
 }
 
 Counts resend(const Settings& settings, const Resend& job) {

@@ -20,14 +20,21 @@ struct Resend {
   TableChoice tables = TableChoice::some;   ///< Whose rows may be cleaned up.
 };
 
-/// `given`, adapted to these verbs: only `run` defers, and neither a dry run nor --to-queue cleans up.
+/// `given`, adapted to these verbs: they park only if that is asked for and never defer, and neither a dry run nor
+/// --to-queue cleans up.
 [[nodiscard]] Settings for_sending_again(Settings given);
+
+/// The same for a replay or a backfill, which mark their messages and must overtake nothing that is set aside. Blocks;
+/// throws Error.
+[[nodiscard]] Settings for_repeating(const Settings& given);
+
+/// Of settings that were so adapted.
+[[nodiscard]] inline StoreNeeds resend_needs(const Settings& settings) {
+  return {settings.cleanup, settings.pipeline.may_park()};
+}
 
 /// Sends all of the source, shows progress, and ends with the counts. If it cannot finish, it says where to resume and
 /// throws Error.
 Counts resend(const Settings& settings, const Resend& job);
-
-/// Throws if --strict-order is set and the slot has deferred events.
-void require_nothing_to_overtake(const Settings& settings);
 
 }  // namespace outbox

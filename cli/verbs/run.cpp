@@ -56,7 +56,7 @@ void relay(const Settings& settings, Monitor* monitor) {
   auto mapping = settings.make_mapping();
   const auto destination = settings.make_destination();
   Observers observers{monitor, mapping, *destination};
-  auto config = settings.pipeline;
+  auto config = settings.live_pipeline();
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
   if (settings.run.drain) config.patience = settings.timeout();
   config.park_command = suggested_command("parked add");
@@ -73,8 +73,9 @@ void relay(const Settings& settings, Monitor* monitor) {
 
   // What was settled stays settled, however the run ends.
   const auto finish = [&] {
-    if (const auto deferred = pipeline.progress().deferred; deferred > 0)
-      log::warning("{} events stay deferred until a relay runs again", *deferred);
+    const auto left = pipeline.progress().set_aside.value_or(Census{});
+    if (left.deferred > 0) log::warning("{} events stay deferred until a relay runs again", left.deferred);
+    if (left.scheduled > 0) log::info("{} events are not due yet, and wait for a relay that runs then", left.scheduled);
     const auto confirmed = drive_to_close(pipeline);
     log::info("stopped{} after {} confirmed messages", confirmed == Lsn{} ? "" : " at LSN " + confirmed.str(),
               pipeline.progress().counts.confirmed);

@@ -19,8 +19,8 @@ struct SlotReport {
   Reach reach;
   std::optional<PositionRecord> record;
   std::optional<StallReport> stall;
-  std::int64_t parked;
-  std::int64_t deferred;
+  std::optional<StallReport> slowdown;
+  SetAsideReport set_aside;
 };
 
 Json lsn_or_null(Lsn lsn) { return lsn == Lsn{} ? Json{} : Json(lsn.str()); }
@@ -30,7 +30,7 @@ Lsn recorded_lsn(const std::optional<PositionRecord>& record) {
 }
 
 void print_json(const SlotReport& all) {
-  const auto& [slot, reach, record, stall, parked, deferred] = all;
+  const auto& [slot, reach, record, stall, slowdown, set_aside] = all;
   const Json report{{"slot", slot.name},
                     {"plugin", slot.plugin},
                     {"active", slot.holder_pid != 0},
@@ -38,8 +38,14 @@ void print_json(const SlotReport& all) {
                     {"stall_cause", stall ? Json(stall->cause) : Json{}},
                     {"stalled_since", stall && stall->since ? Json(format_time(*stall->since)) : Json{}},
                     {"held_message_id", stall && !stall->held_id.empty() ? Json(stall->held_id) : Json{}},
-                    {"parked_messages", parked},
-                    {"deferred_messages", deferred},
+                    {"slow_cause", slowdown ? Json(slowdown->cause) : Json{}},
+                    {"parked_messages", set_aside.parked},
+                    {"deferred_messages", set_aside.deferred},
+                    {"scheduled_messages", set_aside.scheduled},
+                    {"waiting_messages", set_aside.waiting},
+                    {"waiting_keys", set_aside.waiting_keys},
+                    {"waiting_since", set_aside.waiting_since ? Json(format_time(*set_aside.waiting_since)) : Json{}},
+                    {"blocking_message_id", set_aside.blocking_id.empty() ? Json{} : Json(set_aside.blocking_id)},
                     {"confirmed_lsn", lsn_or_null(slot.confirmed)},
                     {"recorded_lsn", lsn_or_null(recorded_lsn(record))},
                     {"armed", record.has_value()},
@@ -55,15 +61,17 @@ void print_json(const SlotReport& all) {
 }
 
 void print_text(const SlotReport& all) {
-  const auto& [slot, reach, record, stall, parked, deferred] = all;
+  const auto& [slot, reach, record, stall, slowdown, set_aside] = all;
   const auto line = [](std::string_view label, const std::string& value) {
     say(fmt::format("{:<18}{}", label, value));
   };
   line("slot", fmt::format("{} ({})", slot.name, slot.plugin));
   line("held by", slot.holder_pid != 0 ? slot.holder : "nobody");
   if (stall) line("stalled", (stall->since ? "since " + format_time(*stall->since) + ": " : "") + stall->cause);
-  line("parked", std::to_string(parked));
-  line("deferred", std::to_string(deferred));
+  if (slowdown) line("slow", "since " + format_time(*slowdown->since) + ": " + slowdown->cause);
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled})
+    line(name_of(kind), std::to_string(set_aside.count(kind)));
+  if (set_aside.waiting > 0) line("waiting", set_aside.describe_waiting());
   line("confirmed LSN", slot.confirmed.str());
   line("recorded LSN", recorded_lsn(record) == Lsn{} ? "none" : recorded_lsn(record).str());
   line("lag", describe(slot.lag()));
@@ -81,9 +89,13 @@ int status(const Settings& settings) {
   // An invalidated slot is shown before it is refused.
   if (const auto slot = find_slot(sql, settings.slot)) {
     std::ignore = plugin_of(*slot);
-    (settings.json ? print_json : print_text)(
-        {*slot, find_reach(sql, settings.capture()), find_position(sql, slot->name), find_stall(sql, *slot),
-         count_entries(sql, SetAsideKind::parked, slot->name), count_entries(sql, SetAsideKind::deferred, slot->name)});
+    SlotReport report{.slot = *slot,
+                      .reach = find_reach(sql, settings.capture()),
+                      .record = find_position(sql, slot->name),
+                      .stall = find_stall(sql, *slot),
+                      .set_aside = report_set_aside(sql, slot->name)};
+    if (report.stall && report.stall->only_slows) report.slowdown = std::exchange(report.stall, {});
+    (settings.json ? print_json : print_text)(report);
   }
   const auto check = require_unmoved(sql, require_slot(sql, settings.slot), settings.store_needs().sets_aside);
   if (check.concern) log::warning("{}", check.concern->what());

@@ -56,7 +56,7 @@ class EndpointSink final : public Sink {
     if (!taken_back_.empty()) wait.not_at_all();
   }
 
-  [[nodiscard]] bool needs_ordering_keys() const override { return config_.concurrency > 1; }
+  [[nodiscard]] bool keeps_order() const override { return true; }
   [[nodiscard]] bool connected() const override { return supervisor_.is_reached(); }
   [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
 

@@ -43,8 +43,12 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
   }
 
   const auto events = queue.events_of(response.id);
-  if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden))
+  const bool is_server_error = answer == Answer::failed && response.status != 0;
+  const auto asked_rest = answer == Answer::bad_request ? 0s : std::min(response.retry_after, kLongestRetryAfter);
+  if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden || is_server_error)) {
+    rest(asked_rest, now);
     return queue.split(response.id);
+  }
   const auto error = explain(response, endpoint_);
   // The pipeline backs off for a message that it holds. For the other verdicts that is done here.
   Outcome first{.verdict = Verdict::denied, .reason = error.what()};
@@ -52,20 +56,27 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
     lose_touch(error, now);
     first.verdict = Verdict::unknown;
   } else if (answer == Answer::overloaded) {
-    first.verdict = judge_overload(response, error, now);
+    first.verdict = judge_overload(response, events, error, now);
   } else if (answer == Answer::failed) {
-    first.verdict = Verdict::unanswered;  // held, so that an operator can park an event that is the cause
+    first.verdict = is_server_error ? Verdict::failed : Verdict::unanswered;
   } else if (answer == Answer::bad_request) {
     first = judge_rejection(events.front(), error);
   }
-  if (answer != Answer::bad_request) rest(std::min(response.retry_after, kLongestRetryAfter), now);
+  rest(asked_rest, now);
   queue.failed(response.id, first.verdict, first.reason, outcomes);
 }
 
 // One that lasts is a hold: the event is named and can be parked, since it may be the cause, and a stop does not wait.
-Verdict EndpointSupervisor::judge_overload(const HttpResponse& response, const Error& error, Instant now) {
+Verdict EndpointSupervisor::judge_overload(const HttpResponse& response, std::span<const EncodedEvent> events,
+                                           const Error& error, Instant now) {
   constexpr int kMostPassingOverloads = 3;
   constexpr Duration kLongestPassingRest = 2s;
+  // A gateway may answer so for one tenant. The pipeline finds that out, and sets the pace from here on.
+  const bool may_be_its_own = response.status == 503 && response.retry_after == 0s && events.size() == 1;
+  if (may_be_its_own && (overloads_ >= kMostPassingOverloads || events.front().is_second_hand)) {
+    forget_overload();
+    return Verdict::failed;
+  }
   if (may_post(now)) {
     ++overloads_;
     rest(backoff_.next(), now);

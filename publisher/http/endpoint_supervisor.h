@@ -47,7 +47,8 @@ class EndpointSupervisor {
   void lose_touch(const Error& error, Instant now);
   void rest(Duration length, Instant now);
   [[nodiscard]] Outcome judge_rejection(const EncodedEvent& event, const Error& error);
-  [[nodiscard]] Verdict judge_overload(const HttpResponse& response, const Error& error, Instant now);
+  [[nodiscard]] Verdict judge_overload(const HttpResponse& response, std::span<const EncodedEvent> events,
+                                       const Error& error, Instant now);
 
   HttpOrigin endpoint_;
   Backoff backoff_;

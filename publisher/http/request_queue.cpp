@@ -92,6 +92,7 @@ void RequestQueue::failed(RequestId request, Verdict verdict, const std::string&
   outcomes.push_back({events.front().ticket, verdict, reason});
   for (const auto& event : std::span{events}.subspan(1)) outcomes.push_back({event.ticket, Verdict::unknown});
   give_back_after(0, outcomes);
+  if (verdict == Verdict::failed && events.front().is_second_hand) return;  // as it was likely to
   is_wary_ = true;
   batch_now_ = (events.size() + 1) / 2;
 }

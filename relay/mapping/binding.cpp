@@ -37,6 +37,7 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
                 fmt::format("choose another with --column {}=NAME{}", name_of(role), otherwise)};
   };
   require(Role::created_at, {timestamp, text}, "times", ", or use the commit time with --column created_at=");
+  require(Role::available_at, {timestamp, text}, "times", ", or none with --column available_at=");
   require(Role::headers, {json, text}, "JSON", ", or none with --column headers=");
   require(Role::payload, {json, text, bytes}, "JSON, text or bytes", "; a large object is not in the stream");
   const auto named = [&](const char* name) { return find_column(layout, name); };
@@ -80,6 +81,7 @@ std::vector<const Template*> MessageTemplates::all() const {
   auto all = envelope ? envelope->templates() : std::vector<const Template*>{};
   all.push_back(&exchange);
   if (routing_key) all.push_back(&*routing_key);
+  if (ordering_key) all.push_back(&*ordering_key);
   if (cloudevents_source) all.push_back(&*cloudevents_source);
   for (const auto& header : headers) all.push_back(&header.second);
   for (const auto& property : properties) all.push_back(&property.second);
@@ -89,6 +91,7 @@ std::vector<const Template*> MessageTemplates::all() const {
 RoleSet MappingConfig::unused_roles() const {
   RoleSet unused;
   if (!marks_rows && !skip_dispatched) unused.insert(Role::dispatched_at);
+  if (is_for_log) unused.insert(Role::available_at);
   if (templates.routing_key && templates.properties.contains(Property::type)) unused.insert(Role::event_type);
   std::erase_if(unused, [&](Role role) {
     return std::ranges::any_of(templates.all(), [&](const Template* text) { return text->names(role); }) ||
@@ -108,6 +111,7 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, const Column
   if (config.format == Format::raw) templates.cloudevents_source.reset();
   bind(templates.exchange);
   bind(*templates.routing_key);
+  if (templates.ordering_key) bind(*templates.ordering_key);
   for (auto& header : templates.headers) bind(header.second);
   for (auto& property : templates.properties) bind(property.second);
   if (templates.envelope) bind(*templates.envelope);
@@ -141,8 +145,10 @@ MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config)
     const auto role = static_cast<Role>(index);
     if (!binding.roles[role]) continue;
     pairs.push_back(fmt::format("{}={}", name_of(role), name(role)));
-    // Unless it is skipped by, that column is only written, so a publication need not send it.
-    if (role != Role::dispatched_at || config.skip_dispatched) mapped.used.push_back(name(role));
+    // A publication need not send a column that is only written, or that is not heeded.
+    const bool is_read =
+        role == Role::dispatched_at ? config.skip_dispatched : role != Role::available_at || !config.is_for_log;
+    if (is_read) mapped.used.push_back(name(role));
   }
   for (const auto* text : binding.templates.all()) {
     for (const auto column : text->columns()) mapped.used.push_back(layout[column].name);
@@ -151,6 +157,7 @@ MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config)
   if (config.is_for_broker) mapped.description += "; routing key " + cite(binding.templates.routing_key->text());
   mapped.has_id_prefix = !config.id_prefix.empty();
   mapped.skips_dispatched = config.skip_dispatched;
+  mapped.has_due_times = binding.roles[Role::available_at] && !config.is_for_log;
   mapped.sent_flags = sent_flags_of(layout, binding.roles);
   mapped.warnings = likely_mistakes(layout, config, binding, mapped.used);
   return mapped;

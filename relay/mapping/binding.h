@@ -17,7 +17,8 @@ namespace outbox {
 /// The settings that take values from a row.
 struct MessageTemplates {
   Template exchange{"outbox", "--exchange"};
-  std::optional<Template> routing_key;  ///< Without one, it is made of aggregate_type and event_type.
+  std::optional<Template> routing_key;   ///< Without one, it is made of aggregate_type and event_type.
+  std::optional<Template> ordering_key;  ///< Without one, it is the aggregate. With empty text, there is none.
   std::map<std::string, Template> headers;
   std::map<Property, Template> properties;
   std::optional<Envelope> envelope;
@@ -29,6 +30,7 @@ struct MessageTemplates {
 struct MappingConfig {
   /// Otherwise a message has no route, its properties may be long, and its attributes stay apart from its headers.
   bool is_for_broker = true;
+  bool is_for_log = false;  ///< The destination stores events in commit order, so none waits for a key or a time.
   ColumnChoices columns;
   MessageTemplates templates;
   std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.

@@ -82,6 +82,22 @@ void check_unmapped(const Layout& unused, const MessageTemplates& templates, Fin
                              "if consumers need that, add " + join(flags, " ")));
 }
 
+void check_due_time(const Layout& layout, const MappingConfig& config, const Binding& binding, Findings& findings) {
+  const auto role = binding.roles[Role::available_at];
+  if (role ? !config.is_for_log : config.columns.contains(Role::available_at)) return;
+  const auto named =
+      std::ranges::find_if(layout, [](const Column& each) { return is_name_for(Role::available_at, each.name); });
+  if (!role && named == layout.end()) return;
+  const auto& name = role ? layout[*role].name : named->name;
+  findings.push_back(
+      warning("due_time",
+              fmt::format("column {} delays no event, since {}", cite(name),
+                          config.is_for_log ? "a stream stores each in commit order" : "it is not of a timestamp type"),
+              fmt::format("{}, or accept that with --column available_at=",
+                          config.is_for_log ? "have the consumers wait"
+                                            : "name a column of times with --column available_at=NAME")));
+}
+
 void check_templates(const Layout& layout, const Binding& binding, Findings& findings) {
   for (const auto* text : binding.templates.all()) {
     for (const auto& name : text->absent_names()) {
@@ -110,6 +126,7 @@ Findings likely_mistakes(const Layout& layout, const MappingConfig& config, cons
   Findings findings;
   check_routing(unused, config, binding, findings);
   check_unmapped(unused, config.templates, findings);
+  check_due_time(layout, config, binding, findings);
   check_templates(layout, binding, findings);
   if (!config.content_type.empty() && config.content_type != binding.content_type) {
     findings.push_back(warning("content_type",

@@ -6,6 +6,7 @@
 
 #include <utility>
 #include "base/error.h"
+#include "base/key_set.h"
 #include "base/text.h"
 #include "relay/mapping/json_headers.h"
 #include "relay/mapping/topic.h"
@@ -40,6 +41,20 @@ std::optional<Timestamp> creation_time(const Row& row, const Roles& roles, Messa
         {Adjustment::Kind::time, "its created_at is not a time from 1970 to 9999, so it counts as NULL"});
   }
   return time;
+}
+
+/// Sending a row whose time cannot be read might be too early. Those before the calendar's start are simply due.
+void require_readable_due_time(const Row& row, const Roles& roles) {
+  const auto text = text_of(row, roles[Role::available_at]);
+  if (text && !parse_time(*text) && *text != "-infinity" && !text->ends_with(" BC"))
+    throw InvalidEvent{"its available_at is not a time up to the year 9999"};
+}
+
+/// Also in a row that cannot be mapped, whose key's later events must wait for it all the same.
+std::optional<std::size_t> column_for(Role role, const Layout& layout, const ColumnChoices& choices) {
+  if (choices.contains(role)) return choices.at(role).empty() ? std::nullopt : find_column(layout, choices.at(role));
+  const auto found = std::ranges::find_if(layout, [&](const Column& column) { return is_name_for(role, column.name); });
+  return found == layout.end() ? std::nullopt : std::optional{static_cast<std::size_t>(found - layout.begin())};
 }
 
 std::optional<Timestamp> or_commit_time(std::optional<Timestamp> time, const Event& event) {
@@ -111,8 +126,11 @@ const Mapping::Bound& Mapping::bind(const Event& event) {
   bound.config = &config;
   try {
     if (!event.from_table) {
-      // --column names columns of the table, so it does not apply to the members of a logical message.
-      bound.binding.emplace(*layout, config, ColumnChoices{}, Roles::Occasion::message, nullptr);
+      // --column names columns of the table. Of a logical message, it can only have the due time ignored.
+      ColumnChoices columns;
+      if (const auto due = config.columns.find(Role::available_at); due != config.columns.end() && due->second.empty())
+        columns.insert(*due);
+      bound.binding.emplace(*layout, config, columns, Roles::Occasion::message, nullptr);
     } else if (bound.table == nullptr) {
       bound.failure = fmt::format("it is from table number {}, which the slot's record lacks", event.row.table);
     } else {
@@ -157,6 +175,8 @@ Message Mapping::message(const Event& event) {
   if (id.empty() && (roles[Role::id] || !event.transaction)) throw InvalidEvent{"its id is NULL or empty"};
   message.id = full_id(event, bound, id);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
+  if (!config.is_for_log) require_readable_due_time(row, roles);
+  if (const auto& key = binding->templates.ordering_key) std::ignore = key->render(values);  // may find it invalid
   const auto created_at = creation_time(row, roles, message);
   message.time = or_commit_time(created_at, event);
   add_headers(event, *binding, values, message);
@@ -246,24 +266,55 @@ std::string Mapping::message_id(const Event& event) {
   return usable || !event.transaction ? id : full_id(event, bind(event), "");
 }
 
-// Two keys that share a hash only wait for each other needlessly. A table that the slot served alone keeps its keys,
-// which deferred events have stored.
-OrderingKey Mapping::ordering_key(const Event& event) {
-  OrderingKey key = event.row.table == 0 ? 0 : stable_hash(std::to_string(event.row.table));
-  if (const auto& binding = bind(event).binding) {
-    for (const auto role : {Role::aggregate_type, Role::aggregate_id})
-      key = stable_hash(text_of(event.row, binding->roles[role]).value_or(""), key);
+// Two keys that share a hash only wait for each other needlessly. Events that are set aside have stored their keys, so
+// the hash must never change.
+std::optional<OrderingKey> Mapping::ordering_key(const Event& event) {
+  const auto& bound = bind(event);
+  const auto& chosen = bound.config->templates.ordering_key;
+  if (bound.config->is_for_log || (chosen && (chosen->text().empty() || !bound.binding))) return std::nullopt;
+  if (chosen) {
+    try {
+      RowValues values{event.row, bound.binding->roles};
+      const auto text = bound.binding->templates.ordering_key->render(values);
+      return text ? std::optional{stable_hash(*text)} : std::nullopt;
+    } catch (const InvalidEvent&) {
+      return std::nullopt;
+    }
   }
-  return key;
+  const auto value_of = [&](Role role) {
+    if (bound.binding) return text_of(event.row, bound.binding->roles[role]);
+    return text_of(event.row,
+                   column_for(role, *bound.layout, event.from_table ? bound.config->columns : ColumnChoices{}));
+  };
+  const auto id = value_of(Role::aggregate_id);
+  if (!id) return std::nullopt;
+  const OrderingKey table = event.row.table == 0 ? 0 : stable_hash(std::to_string(event.row.table));
+  return stable_hash(*id, stable_hash(value_of(Role::aggregate_type).value_or(""), table));
 }
 
+// A time without a zone is read as UTC, but may be local time. Its created_at then shows that no delay was meant.
+std::optional<Timestamp> Mapping::due_time(const Event& event, Duration slack) {
+  const auto& binding = bind(event).binding;
+  if (!binding || !binding->roles[Role::available_at]) return std::nullopt;
+  const auto time_of = [&](Role role) { return parse_time(text_of(event.row, binding->roles[role]).value_or("")); };
+  const auto due = time_of(Role::available_at);
+  if (!due) return std::nullopt;
+  const auto created = due->has_zone ? std::nullopt : time_of(Role::created_at);
+  return created && !created->has_zone && due->time <= created->time + slack ? std::nullopt : std::optional{due->time};
+}
+
+// An endpoint has no routes. It takes or refuses each key's events by themselves.
 Route Mapping::route(const Event& event) {
+  if (!bind(event).config->is_for_broker) {
+    const auto key = ordering_key(event);
+    return (key ? *key : stable_hash(message_id(event))) >> 2U;
+  }
   const auto& binding = bind(event).binding;
   if (!binding) return 0;
   try {
     RowValues values{event.row, binding->roles};
     const auto exchange = stable_hash(*binding->templates.exchange.render(values));
-    // The top bits are left out, so that PostgreSQL's signed numbers sort as these do, and have a next one.
+    // The top bits are left out, so that PostgreSQL's signed numbers can hold a lane.
     return stable_hash(*binding->templates.routing_key->render(values), exchange) >> 2U;
   } catch (const InvalidEvent&) {
     return 0;

@@ -6,7 +6,6 @@
 #include <string>
 #include <unordered_map>
 
-#include "base/deferral.h"
 #include "base/event.h"
 #include "base/message.h"
 #include "relay/mapping/binding.h"
@@ -37,8 +36,11 @@ class Mapping {
   [[nodiscard]] Row key_values(const Event& event);
   /// Whether --skip-dispatched passes over it.
   [[nodiscard]] bool is_skipped(const Event& event);
-  [[nodiscard]] OrderingKey ordering_key(const Event& event);
-  /// Where it goes, unless it is invalid.
+  /// Nothing if it keeps its order with no other event.
+  [[nodiscard]] std::optional<OrderingKey> ordering_key(const Event& event);
+  /// Its available_at. Nothing if it has none, or one that is not `slack` later than the row was made.
+  [[nodiscard]] std::optional<Timestamp> due_time(const Event& event, Duration slack);
+  /// What it shares with the events that are likely to be refused along with it.
   [[nodiscard]] Route route(const Event& event);
   /// Whether its routing key matches one of these topic patterns. Nothing if it can have none.
   [[nodiscard]] std::optional<bool> has_topic(const Event& event, std::span<const std::string> patterns);

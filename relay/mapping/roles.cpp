@@ -26,6 +26,9 @@ constexpr std::array<RoleNames, kRoleCount> kRoles{{
     {"created_at", "createdat createdatutc createdon createdonutc createdutc occurredat occurredon occurredonutc"},
     {"dispatched_at",
      "dispatchedat dispatched processedat processedon processedonutc processed publishedat published sentat"},
+    {"available_at",
+     "availableat availableatutc availableon availableonutc scheduledat scheduledatutc scheduledon scheduledonutc "
+     "scheduledfor deliverafter deliverat sendafter publishafter"},
 }};
 
 std::optional<std::size_t> recognise(const Layout& layout, Role role, const std::vector<bool>& chosen,
@@ -35,6 +38,10 @@ std::optional<std::size_t> recognise(const Layout& layout, Role role, const std:
   for (std::size_t index = 0; index < layout.size(); ++index) {
     if (chosen[index] || !is_name_for(role, layout[index].name)) continue;
     if (occasion == Roles::Occasion::message && layout[index].name == name_of(role)) return index;
+    // Such a name may also hold a span, or a count of some unit. Every row would then be invalid.
+    if (role == Role::available_at && occasion != Roles::Occasion::message &&
+        layout[index].kind != ColumnKind::timestamp)
+      continue;
     if (occasion == Roles::Occasion::message && role == Role::payload) continue;  // no other member keeps its bytes
     found = index;
     candidates.push_back(layout[index]);

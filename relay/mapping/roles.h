@@ -12,8 +12,18 @@
 
 namespace outbox {
 
-enum class Role { id, aggregate_type, aggregate_id, event_type, payload, headers, created_at, dispatched_at };
-inline constexpr std::size_t kRoleCount = 8;
+enum class Role {
+  id,
+  aggregate_type,
+  aggregate_id,
+  event_type,
+  payload,
+  headers,
+  created_at,
+  dispatched_at,
+  available_at
+};
+inline constexpr std::size_t kRoleCount = 9;
 
 [[nodiscard]] std::string_view name_of(Role role);
 [[nodiscard]] std::optional<Role> find_role(std::string_view name);

@@ -63,26 +63,45 @@ CREATE TABLE IF NOT EXISTS outbox_relay.stalls (
     sender_pid integer     NOT NULL, -- the row counts only while this WAL sender holds the slot
     cause      text        NOT NULL,
     held_id    text        NOT NULL, -- empty unless a message is held
-    since      timestamptz NOT NULL
+    since      timestamptz NOT NULL,
+    only_slows boolean     NOT NULL  -- events do flow, but fall behind
 );
 
--- Events that could not be delivered and were set aside, whole. Use the view outbox_relay.parked.
-CREATE TABLE IF NOT EXISTS outbox_relay.parked_events (
-    entry       bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    slot        text        NOT NULL,
-    message_id  text        NOT NULL,
-    reason      text        NOT NULL,
-    fields      jsonb       NOT NULL,        -- each column of the row, as text or null; correct an event here
-    kinds       jsonb       NOT NULL,        -- each column's kind; "bytes" and "...+hex" are spelled \x and hex digits
-                                             -- "...+reference" is too large to copy, and is in the outbox row
-                                             -- the member "" says which of the slot's tables the row is from
-    commit_lsn  text,                        -- null for a row from backfill
-    commit_time timestamptz,
-    ordinal     bigint      NOT NULL,
-    from_table  boolean     NOT NULL,        -- false for a logical message
-    parked_at   timestamptz NOT NULL DEFAULT now(),
-    fingerprint bytea       NOT NULL UNIQUE  -- of slot, id and fields as they came, so that an event is parked only once
+-- Events that cannot go now, whole. Use the views outbox_relay.parked, deferred and scheduled.
+--
+-- The entries of one ordering key form a line. An entry waits if an earlier one in its line is not unwanted, or if both
+-- are unwanted and have one route. Those that do not wait are the heads of the line.
+CREATE TABLE IF NOT EXISTS outbox_relay.set_aside_events (
+    entry        bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    slot         text        COLLATE "C" NOT NULL,
+    kind         text        NOT NULL, -- who has it tried: an operator if parked, the relay if deferred, time if scheduled
+    message_id   text        NOT NULL,
+    reason       text        NOT NULL,
+    fields       jsonb       NOT NULL, -- each column of the row, as text or null; correct an event here
+    kinds        jsonb       NOT NULL, -- each column's kind; "bytes" and "...+hex" are spelled \x and hex digits
+                                       -- "...+reference" is too large to copy, and is in the outbox row
+                                       -- the member "" says which of the slot's tables the row is from
+    commit_lsn   text,                 -- null for a row from backfill
+    commit_time  timestamptz,
+    ordinal      bigint      NOT NULL,
+    from_table   boolean     NOT NULL, -- false for a logical message
+    set_aside_at timestamptz NOT NULL DEFAULT now(),
+    due_at       timestamptz,          -- of a scheduled event
+    route        bigint      NOT NULL, -- a hash of the exchange and the routing key
+    ordering_key bigint,               -- a hash too; null if the event has none
+    unwanted     boolean     NOT NULL, -- no queue was bound for its route
+    waits        boolean,              -- null for a scheduled event, which is in no line
+    bytes        bigint      NOT NULL,
+    fingerprint  bytea       NOT NULL  -- of slot, id and fields as they came, so that an event is set aside only once
 );
+-- The table swings between empty and large, so its statistics mislead. Each query can use only one of these.
+CREATE INDEX IF NOT EXISTS set_aside_lanes ON outbox_relay.set_aside_events (slot, (route * 2 + unwanted::integer), entry)
+    WHERE NOT waits AND kind = 'deferred';
+CREATE INDEX IF NOT EXISTS set_aside_heads ON outbox_relay.set_aside_events (ordering_key, entry) WHERE NOT waits;
+CREATE INDEX IF NOT EXISTS set_aside_waiting ON outbox_relay.set_aside_events (ordering_key, entry) WHERE waits;
+CREATE INDEX IF NOT EXISTS set_aside_unwanted ON outbox_relay.set_aside_events (ordering_key, route, entry) WHERE unwanted;
+CREATE INDEX IF NOT EXISTS set_aside_schedule ON outbox_relay.set_aside_events (slot, due_at, entry) WHERE kind = 'scheduled';
+CREATE INDEX IF NOT EXISTS set_aside_fingerprints ON outbox_relay.set_aside_events (fingerprint);
 
 -- `parked add` asks here, through the view outbox_relay.park_requests. The relay removes a request as it parks.
 CREATE TABLE IF NOT EXISTS outbox_relay.requests_to_park (
@@ -91,28 +110,3 @@ CREATE TABLE IF NOT EXISTS outbox_relay.requests_to_park (
     expires_at timestamptz NOT NULL,
     PRIMARY KEY (slot, message_id)
 );
-
--- Events that the broker refused for now. The active relay sends them again by itself, and removes each after its
--- confirm. Use the view outbox_relay.deferred.
-CREATE TABLE IF NOT EXISTS outbox_relay.deferred_events (
-    entry        bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    slot         text        COLLATE "C" NOT NULL,
-    message_id   text        NOT NULL,
-    reason       text        NOT NULL,
-    fields       text        NOT NULL, -- these two are JSON, as for a parked event
-    kinds        text        NOT NULL,
-    commit_lsn   text        COLLATE "C" NOT NULL,
-    commit_time  timestamptz NOT NULL,
-    ordinal      bigint      NOT NULL,
-    from_table   boolean     NOT NULL,
-    deferred_at  timestamptz NOT NULL DEFAULT now(),
-    route        bigint      NOT NULL, -- a hash of the exchange and the routing key
-    ordering_key bigint      NOT NULL, -- a hash of the aggregate's type and id
-    waits        boolean     NOT NULL, -- for an earlier entry with that key, under --strict-order
-    bytes        bigint      NOT NULL,
-    fingerprint  bigint      NOT NULL, -- of slot, commit time and fields, so that an event is deferred only once
-    UNIQUE (commit_lsn, ordinal, fingerprint)
-);
--- The table swings between empty and large, so its statistics mislead. Each query can use only one of these.
-CREATE INDEX IF NOT EXISTS deferred_events_by_route ON outbox_relay.deferred_events (slot, route, entry) WHERE NOT waits;
-CREATE INDEX IF NOT EXISTS deferred_events_by_key ON outbox_relay.deferred_events (ordering_key, entry);

@@ -17,34 +17,34 @@ END
 $$;
 
 -- Row-level security would do the same as these views, but would make pg_dump fail for every role but the owner.
-CREATE OR REPLACE VIEW outbox_relay.parked AS SELECT * FROM outbox_relay.parked_events WHERE (SELECT outbox_relay.require_relay());
-CREATE OR REPLACE VIEW outbox_relay.deferred AS SELECT * FROM outbox_relay.deferred_events WHERE (SELECT outbox_relay.require_relay());
+CREATE OR REPLACE VIEW outbox_relay.set_aside AS
+    SELECT *, route * 2 + unwanted::integer AS lane FROM outbox_relay.set_aside_events WHERE (SELECT outbox_relay.require_relay());
+CREATE OR REPLACE VIEW outbox_relay.parked AS
+    SELECT entry, slot, message_id, reason, fields, kinds, commit_lsn, commit_time, ordinal, from_table, set_aside_at AS parked_at, waits
+      FROM outbox_relay.set_aside_events WHERE kind = 'parked' AND (SELECT outbox_relay.require_relay());
+CREATE OR REPLACE VIEW outbox_relay.deferred AS
+    SELECT entry, slot, message_id, reason, fields, kinds, commit_lsn, commit_time, ordinal, from_table, set_aside_at AS deferred_at, waits
+      FROM outbox_relay.set_aside_events WHERE kind = 'deferred' AND (SELECT outbox_relay.require_relay());
+CREATE OR REPLACE VIEW outbox_relay.scheduled AS
+    SELECT entry, slot, message_id, fields, kinds, commit_lsn, commit_time, ordinal, from_table, due_at
+      FROM outbox_relay.set_aside_events WHERE kind = 'scheduled' AND (SELECT outbox_relay.require_relay());
 CREATE OR REPLACE VIEW outbox_relay.park_requests AS SELECT * FROM outbox_relay.requests_to_park WHERE (SELECT outbox_relay.require_relay());
 
 -- A view's condition guards neither an INSERT nor the planner's samples of a column.
 CREATE OR REPLACE FUNCTION outbox_relay.guard_insert() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$ BEGIN PERFORM outbox_relay.require_relay(); RETURN NULL; END $$;
-CREATE OR REPLACE TRIGGER guard BEFORE INSERT ON outbox_relay.parked_events EXECUTE FUNCTION outbox_relay.guard_insert();
-CREATE OR REPLACE TRIGGER guard BEFORE INSERT ON outbox_relay.deferred_events EXECUTE FUNCTION outbox_relay.guard_insert();
+CREATE OR REPLACE TRIGGER guard BEFORE INSERT ON outbox_relay.set_aside_events EXECUTE FUNCTION outbox_relay.guard_insert();
 CREATE OR REPLACE TRIGGER guard BEFORE INSERT ON outbox_relay.requests_to_park EXECUTE FUNCTION outbox_relay.guard_insert();
-ALTER TABLE outbox_relay.parked_events ALTER message_id SET STATISTICS 0, ALTER reason SET STATISTICS 0, ALTER fields SET STATISTICS 0;
-ALTER TABLE outbox_relay.deferred_events ALTER message_id SET STATISTICS 0, ALTER reason SET STATISTICS 0, ALTER fields SET STATISTICS 0;
+ALTER TABLE outbox_relay.set_aside_events ALTER message_id SET STATISTICS 0, ALTER reason SET STATISTICS 0, ALTER fields SET STATISTICS 0;
 ALTER TABLE outbox_relay.requests_to_park ALTER message_id SET STATISTICS 0;
-
--- Numbers give no event away, so any role may ask.
-CREATE OR REPLACE FUNCTION outbox_relay.count_set_aside(slot text, kind text) RETURNS bigint
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE kind WHEN 'parked' THEN (SELECT count(*) FROM outbox_relay.parked_events e WHERE e.slot = $1)
-                     WHEN 'deferred' THEN (SELECT count(*) FROM outbox_relay.deferred_events e WHERE e.slot = $1) END
-$$;
 
 -- With a role named outbox_relay, the application's own functions can end up in this schema too.
 CREATE OR REPLACE FUNCTION outbox_relay.own_functions() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
-    SELECT '{change_roster, clear_roster, count_set_aside, enter_table, forget_slot, guard_insert, home, join_table,
-             leave_table, local_roster, membership, note_gap, note_upgrade, origin, own_functions, privilege_changes,
-             publish_table, record_position, record_slot, record_stall, rename_table, renew_roster, renew_slot,
-             require_holder, require_relay, reset_position, set_privileges, stall_of, table_versions, timeline,
-             widen_slot}'::name[]
+    SELECT '{census, change_roster, clear_roster, enter_table, forget_slot, guard_insert, home, join_line, join_table,
+             leave_table, lines, local_roster, lock_lines, membership, move_up, note_gap, note_upgrade, origin,
+             own_functions, privilege_changes, publish_table, record_position, record_slot, record_stall, rename_table,
+             renew_roster, renew_slot, require_holder, require_relay, reset_position, set_privileges, stall_of,
+             table_versions, timeline, widen_slot}'::name[]
 $$;
 
 -- The statements that would put the privileges right. Every role gets what holds no event. The tables that do hold
@@ -53,7 +53,7 @@ $$;
 CREATE OR REPLACE FUNCTION outbox_relay.privilege_changes() RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH relations AS (SELECT oid, relname, relowner, relacl FROM pg_class WHERE relnamespace = 'outbox_relay'::regnamespace),
-         private AS (SELECT * FROM relations WHERE relname IN ('parked_events', 'deferred_events', 'requests_to_park', 'stalls')),
+         private AS (SELECT * FROM relations WHERE relname IN ('set_aside_events', 'requests_to_park', 'stalls')),
          grants AS (SELECT DISTINCT private.oid, grantee FROM private, aclexplode(relacl) WHERE grantee <> relowner),
          database_owner AS (SELECT 'pg_database_owner'::regrole::oid AS grantee, datdba FROM pg_database WHERE datname = current_database()),
          readers AS MATERIALIZED (
@@ -69,8 +69,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'GRANT USAGE ON SCHEMA outbox_relay TO PUBLIC' WHERE NOT has_schema_privilege('public', 'outbox_relay', 'USAGE')
  UNION ALL
     SELECT format('GRANT %s ON %s TO PUBLIC', privileges, oid::regclass)
-      FROM (VALUES ('SELECT', '{schema_version, slots, positions, roster, parked_events_entry_seq, deferred_events_entry_seq}'::name[]),
-                   ('SELECT, INSERT, UPDATE, DELETE', '{parked, deferred, park_requests}')) wanted (privileges, names)
+      FROM (VALUES ('SELECT', '{schema_version, slots, positions, roster, set_aside_events_entry_seq}'::name[]),
+                   ('SELECT, INSERT, UPDATE, DELETE', '{set_aside, parked, deferred, scheduled, park_requests}')) wanted (privileges, names)
       JOIN relations ON relname = ANY (names)
      WHERE EXISTS (SELECT FROM string_to_table(privileges, ', ') privilege WHERE NOT has_table_privilege('public', oid, privilege))
  UNION ALL

@@ -114,17 +114,17 @@ $$;
 
 -- An empty cause ends the stall.
 CREATE OR REPLACE FUNCTION outbox_relay.record_stall(
-    slot text, sender_pid integer, cause text, held_id text, since timestamptz
+    slot text, sender_pid integer, cause text, held_id text, since timestamptz, only_slows boolean
 ) RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox_relay.require_holder($1, $2);
     DELETE FROM outbox_relay.stalls s WHERE s.slot = $1;
-    INSERT INTO outbox_relay.stalls SELECT $1, $2, $3, $4, $5 WHERE $3 <> '';
+    INSERT INTO outbox_relay.stalls SELECT $1, $2, $3, $4, $5, $6 WHERE $3 <> '';
 $$;
 
 -- A cause can name a message, so this is for those who may also see the relay's queries in pg_stat_activity.
-CREATE OR REPLACE FUNCTION outbox_relay.stall_of(slot text) RETURNS TABLE (cause text, held_id text, since timestamptz)
+CREATE OR REPLACE FUNCTION outbox_relay.stall_of(slot text) RETURNS TABLE (cause text, held_id text, since timestamptz, only_slows boolean)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT s.cause, s.held_id, s.since
+    SELECT s.cause, s.held_id, s.since, s.only_slows
       FROM outbox_relay.stalls s JOIN pg_replication_slots ON slot_name = s.slot AND active_pid = s.sender_pid,
            pg_stat_get_activity(s.sender_pid) a
      WHERE s.slot = $1

@@ -4,28 +4,36 @@ DECLARE
     kind text;
     reader text;
     partitioned text;
+    -- A former subscriber has been sent them already.
+    has_rows CONSTANT boolean := EXISTS (SELECT FROM outbox_relay.set_aside_events);
 BEGIN
+    -- Parked events have been overtaken already, so they get no key. They keep their numbers, and the deferred follow.
+    ALTER TABLE outbox_relay.set_aside_events DISABLE TRIGGER join_line;
     IF to_regclass('outbox_relay.old_parked') IS NOT NULL THEN
-        INSERT INTO outbox_relay.parked_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_parked ON CONFLICT DO NOTHING;
+        INSERT INTO outbox_relay.set_aside_events OVERRIDING SYSTEM VALUE
+        SELECT entry, slot, 'parked', message_id, reason, fields, kinds, commit_lsn, commit_time, ordinal, from_table, parked_at, NULL,
+               0, NULL, false, false, octet_length(fields::text), fingerprint
+          FROM outbox_relay.old_parked WHERE NOT has_rows;
     END IF;
     IF to_regclass('outbox_relay.old_deferred') IS NOT NULL THEN
-        INSERT INTO outbox_relay.deferred_events OVERRIDING SYSTEM VALUE SELECT * FROM outbox_relay.old_deferred ON CONFLICT DO NOTHING;
+        INSERT INTO outbox_relay.set_aside_events OVERRIDING SYSTEM VALUE
+        SELECT entry + (SELECT coalesce(max(entry), 0) FROM outbox_relay.set_aside_events), slot, 'deferred', message_id, reason,
+               fields::jsonb, kinds::jsonb, commit_lsn, commit_time, ordinal, from_table, deferred_at, NULL,
+               route, ordering_key, false, waits, bytes, sha256(convert_to(concat_ws(' ', slot, message_id, fields), getdatabaseencoding()))
+          FROM outbox_relay.old_deferred WHERE NOT has_rows;
     END IF;
+    ALTER TABLE outbox_relay.set_aside_events ENABLE TRIGGER join_line;
     FOR kind IN SELECT each FROM unnest('{parked, deferred}'::text[]) each WHERE to_regclass('outbox_relay.old_' || each) IS NOT NULL LOOP
-        EXECUTE format('SELECT setval(%L, last_value, is_called) FROM outbox_relay.%I', 'outbox_relay.' || kind || '_events_entry_seq', kind || '_entry_seq');
         -- Such as the role that makes the backups. set_privileges() judges it.
         FOR reader IN SELECT rolname FROM pg_class c, aclexplode(relacl) JOIN pg_roles r ON r.oid = grantee
                        WHERE c.oid = to_regclass('outbox_relay.old_' || kind) AND privilege_type = 'SELECT' AND NOT rolreplication LOOP
-            EXECUTE format('GRANT SELECT ON outbox_relay.parked_events, outbox_relay.deferred_events, outbox_relay.requests_to_park, '
-                           'outbox_relay.stalls TO %I', reader);
+            EXECUTE format('GRANT SELECT ON outbox_relay.set_aside_events, outbox_relay.requests_to_park, outbox_relay.stalls TO %I', reader);
         END LOOP;
         EXECUTE format('DROP TABLE outbox_relay.%I', 'old_' || kind);
     END LOOP;
-    -- A subscription brings rows, but does not move sequences.
-    PERFORM setval('outbox_relay.parked_events_entry_seq', max(entry)) FROM outbox_relay.parked_events
-     HAVING max(entry) >= (SELECT last_value FROM outbox_relay.parked_events_entry_seq);
-    PERFORM setval('outbox_relay.deferred_events_entry_seq', max(entry)) FROM outbox_relay.deferred_events
-     HAVING max(entry) >= (SELECT last_value FROM outbox_relay.deferred_events_entry_seq);
+    -- Neither that nor a subscription moves the sequence.
+    PERFORM setval('outbox_relay.set_aside_events_entry_seq', max(entry)) FROM outbox_relay.set_aside_events
+     HAVING max(entry) >= (SELECT last_value FROM outbox_relay.set_aside_events_entry_seq);
     IF to_regclass('outbox_relay.old_slots') IS NULL THEN RETURN; END IF;
 
     -- A slot that init never saw has only a position, which says what its relay read.

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "base/event.h"
+#include "cdc/pg/connection.h"
+
+namespace outbox {
+
+/// Keeps a replay or a backfill from overtaking the events that a slot had set aside when it began.
+class OvertakingGuard {
+ public:
+  /// Blocks; throws Error.
+  OvertakingGuard(PgConnection& sql, const std::string& slot);
+
+  /// Whether the event may go. It is asked in the order in which a key's events are sent, so an event that is itself
+  /// set aside is then in the way no longer. A row of the table has no place in commit order, so all are in its way.
+  [[nodiscard]] bool lets_pass(const Event& event, OrderingKey key, Route route);
+
+ private:
+  static constexpr Route kEveryRoute = ~Route{0};
+
+  struct Obstacle {
+    OrderingKey key;
+    Route for_route;
+    Lsn commit_lsn;
+    std::uint64_t ordinal;
+    friend auto operator<=>(const Obstacle&, const Obstacle&) = default;
+  };
+
+  std::set<Obstacle> obstacles_;
+};
+
+}  // namespace outbox

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+
+#include "relay/ledger.h"
+
+namespace outbox {
+
+/// Tells an event that makes an endpoint fail from an endpoint that fails for all. It does no I/O.
+///
+/// An event is to blame if it fails both before and after another has got through. To find that out, later events of
+/// other keys are tried as witnesses. They go only at once after the held event has failed, so that they are unlikely
+/// to be the first after an outage, and so to arrive out of commit order.
+class CulpritSearch {
+ public:
+  /// The event has failed alone. True if that shows it to be a culprit.
+  [[nodiscard]] bool convicts(Ticket ticket, Instant now);
+  /// After that, for the event that is held.
+  void call_witnesses(Ticket held, Instant now);
+  /// Any message has been confirmed. True if it may have been a witness.
+  bool note_success();
+  /// The event will not be published again.
+  void forget(Ticket ticket) { failures_.erase(ticket); }
+
+  [[nodiscard]] bool wants_witness() const { return witnesses_left_ > 0; }
+  /// Null if there is none for now. Each is the first of its line, and one that `may_go`.
+  [[nodiscard]] Ledger::Entry* next_witness(Ledger& ledger, const std::function<bool(const Ledger::Entry&)>& may_go);
+  void dismiss_witnesses() { witnesses_left_ = 0; }
+
+ private:
+  struct Failures {
+    int count = 0;
+    std::uint64_t successes = 0;  ///< Of all messages, by the last failure.
+  };
+
+  std::map<Ticket, Failures> failures_;
+  std::uint64_t successes_ = 0;
+  Instant is_selective_until_;  ///< The endpoint has lately failed for some events only, so less proof is needed.
+  Ticket held_ = 0;
+  Ticket last_witness_ = 0;
+  int witnesses_left_ = 0;
+  bool has_called_ = false;
+  bool ends_with_newest_ = false;
+};
+
+}  // namespace outbox

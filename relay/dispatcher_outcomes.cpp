@@ -1,0 +1,203 @@
+#include "base/text.h"
+#include "relay/dispatcher.h"
+
+namespace outbox {
+namespace {
+
+/// An operator's retry bears this many failures of an endpoint over one event.
+constexpr int kMostAttemptsOfAnOperator = 3;
+
+/// It would take every event alike.
+bool blames_nobody(Verdict verdict) { return verdict == Verdict::unanswered || verdict == Verdict::denied; }
+
+}  // namespace
+
+// An outcome that is for neither is from before a restart, or for an event that was parked meanwhile.
+void Dispatcher::apply(Outcome outcome, Instant now) {
+  if (auto* entry = parts_.ledger.find(outcome.ticket)) {
+    if (entry->stage == Ledger::Stage::in_flight) apply_to_new(*entry, std::move(outcome), now);
+  } else if (const auto* item = parts_.retries.find(outcome.ticket)) {
+    apply_to_retry(*item, outcome, now);
+  }
+}
+
+void Dispatcher::count(Verdict verdict, const Event& event) {
+  if (verdict == Verdict::route_refused) ++parts_.counts.nacked;
+  if (verdict == Verdict::unroutable) ++parts_.counts.returned;
+  if (verdict != Verdict::confirmed) return;
+  ++parts_.counts.confirmed;
+  if (culprits_.note_success()) window_.cut_pause();
+  if (parts_.config.on_confirmed) parts_.config.on_confirmed(event);
+}
+
+Policy Dispatcher::policy_for(Verdict verdict, const Event& event) {
+  const auto& config = parts_.config;
+  if (verdict == Verdict::route_refused) return config.on_nack;
+  if (verdict != Verdict::unroutable) return blames_message(verdict) ? config.on_invalid : Policy::hold;
+  const auto& allowed = config.allowed_unroutable;
+  return !allowed.empty() && parts_.mapping.has_topic(event, allowed) == true ? Policy::allow : config.on_unroutable;
+}
+
+void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now) {
+  const auto verdict = outcome.verdict;
+  window_.landed(entry);
+  count(verdict, *entry.event);
+  if (verdict == Verdict::confirmed) {
+    release(entry);
+    return parts_.settler.finished(entry);
+  }
+  parts_.ledger.move(entry, Ledger::Stage::waiting);
+  // Nobody refused it, so it goes again in its turn, without back-off.
+  if (verdict == Verdict::unsent && hurry_at_ && !entry.refusal) entry.sent_at.reset();  // so it may stay
+  if (verdict == Verdict::unsent || verdict == Verdict::unknown) return;
+  const bool closes_channels = blames_message(verdict) || verdict == Verdict::denied || verdict == Verdict::unroutable;
+  if (entry.refusal == Verdict::suspect && closes_channels) window_.identified_culprit();
+  if (verdict == Verdict::unroutable) parts_.aside.hear_of(parts_.mapping.route(*entry.event), true, *entry.sent_at);
+  entry.refusal = verdict;
+  if (verdict == Verdict::suspect) return window_.refused(entry, now);
+  entry.reason = std::move(outcome.reason);
+  entry.lacks_room = false;
+  dispose(entry, verdict == Verdict::failed ? policy_for_failure(entry, now) : policy_for(verdict, *entry.event), now);
+}
+
+Policy Dispatcher::policy_for_failure(const Ledger::Entry& entry, Instant now) {
+  if (parts_.config.on_nack != Policy::defer) return Policy::hold;
+  if (culprits_.convicts(entry.ticket, now)) return Policy::defer;
+  const bool is_oldest = window_.held().value_or(entry.ticket) >= entry.ticket;
+  if (is_oldest && parts_.aside.totals.limit_reached().empty()) culprits_.call_witnesses(entry.ticket, now);
+  return Policy::hold;
+}
+
+void Dispatcher::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
+  const auto& excuse = parts_.config.excuse;
+  const auto id = excuse || policy == Policy::drop ? parts_.mapping.message_id(*entry.event) : "";
+  if (const auto words = excuse ? excuse(id) : ""; !words.empty()) {
+    ++parts_.counts.parked;
+    parts_.flood_log.note("passed over", id, fmt::format("{}; {}", words, split(entry.reason, ';').front()), now);
+  } else if (policy == Policy::hold) {
+    return window_.refused(entry, now);
+  } else if (policy == Policy::park || policy == Policy::defer) {
+    const auto kind = policy == Policy::park ? SetAsideKind::parked : SetAsideKind::deferred;
+    return void(set_aside(entry, {kind, entry.refusal == Verdict::unroutable}, now));
+  } else if (policy == Policy::allow) {
+    ++parts_.counts.allowed;
+    release(entry);
+    return parts_.settler.finished(entry);
+  } else {
+    ++parts_.counts.dropped;
+    parts_.flood_log.note("dropped", id, entry.reason, now);
+  }
+  release(entry);
+  parts_.ledger.move(entry, Ledger::Stage::settled);
+}
+
+// The table keeps a key's events in the order in which they come, so only the first of a line may go there.
+Dispatcher::Step Dispatcher::set_aside(Ledger::Entry& entry, Placement placement, Instant now) {
+  if (entry.is_behind()) return Step::wait;
+  const bool is_too_large = size_of(entry.event->row) > kLargestCopiedRow;
+  entry.lacks_room =
+      (placement.kind != SetAsideKind::scheduled || is_too_large) && !parts_.aside.totals.limit_reached().empty();
+  if (entry.lacks_room) {
+    // One that has just been refused needs its next pause. Any other is held once.
+    if (held() != &entry || (entry.refusal && entry.refusal != Verdict::invalid)) window_.refused(entry, now);
+    return Step::wait;
+  }
+  if (is_too_large && placement.kind != SetAsideKind::parked) {
+    placement.kind = SetAsideKind::parked;
+    entry.reason =
+        fmt::format("a row of over {} cannot be deferred, and {}", describe(kLargestCopiedRow), entry.reason);
+  }
+  release(entry);
+  parts_.settler.set_aside(entry, placement);
+  return Step::done;
+}
+
+void Dispatcher::release(Ledger::Entry& entry) {
+  window_.released(entry);
+  if (entry.refusal) culprits_.forget(entry.ticket);
+}
+
+// No limit applies to this. An attempt that is in flight may yet get through, and the event is then parked as well.
+void Dispatcher::park_held(Ticket ticket) {
+  auto* entry = held();
+  if (entry == nullptr || entry->ticket != ticket || entry->is_behind()) return;
+  if (entry->stage == Ledger::Stage::in_flight) window_.landed(*entry);
+  release(*entry);
+  parts_.settler.set_aside(*entry, {SetAsideKind::parked, entry->refusal == Verdict::unroutable});
+}
+
+void Dispatcher::apply_to_retry(const RetryQueue::Item& item, const Outcome& outcome, Instant now) {
+  using enum RetryQueue::Result;
+  const auto verdict = outcome.verdict;
+  count(verdict, item.event);
+  const auto ref = item.ref();
+  const auto lane = item.lane;
+  Retrier::Landing landing{lane.value_or(0), ref, item.is_offer, verdict, false};
+  auto result = again;
+  if (!goes_again(item, outcome, now)) {
+    const auto placement = dispose_of_retry(item, outcome, now);
+    landing.has_moved = placement != ref.placement;
+    if (landing.has_moved || !lane) ++retries_ended_;
+    result = done;
+    if (placement) result = verdict == Verdict::unroutable ? unwanted : failed;
+    if (ref.placement.is_unwanted || verdict == Verdict::unroutable)
+      parts_.aside.hear_of(ref.route, verdict == Verdict::unroutable, item.sent_at);
+  }
+  const bool has_ended = result != again || item.is_cancelled;
+  const auto left_behind = parts_.retries.landed(outcome.ticket, verdict, result);
+  if (!lane) return void(parts_.counts.parked += left_behind);
+  if (has_ended) parts_.aside.retrier.landed(landing, now);
+  // A queue has been bound, so the rest of the route need not wait out its pause.
+  if (verdict == Verdict::confirmed && ref.placement.is_unwanted && lane != lane_of(ref))
+    parts_.aside.retrier.hurry(lane_of(ref));
+}
+
+// The relay's own retries have their lanes to wait in. Those of an operator wait here for the trouble to pass.
+bool Dispatcher::goes_again(const RetryQueue::Item& item, const Outcome& outcome, Instant now) {
+  const auto verdict = outcome.verdict;
+  if (verdict == Verdict::unsent || verdict == Verdict::unknown || verdict == Verdict::suspect) return true;
+  const bool may_pass = verdict == Verdict::failed && item.attempts < kMostAttemptsOfAnOperator;
+  if (item.lane || !(blames_nobody(verdict) || may_pass)) {
+    retry_backoff_.reset();
+    retry_trouble_.clear();
+    return false;
+  }
+  retries_resume_at_ = now + retry_backoff_.next();
+  if (!may_pass) {
+    retry_trouble_.report(
+        fmt::format("holding message {}: {}", shell_word(parts_.mapping.message_id(item.event)), outcome.reason));
+  }
+  return true;
+}
+
+// Gives where the event's entry is from now on, unless it is removed. An operator's retry changes no entry that stays.
+std::optional<Placement> Dispatcher::dispose_of_retry(const RetryQueue::Item& item, const Outcome& outcome,
+                                                      Instant now) {
+  const auto& event = item.event;
+  const auto verdict = outcome.verdict;
+  const auto policy = verdict == Verdict::confirmed ? Policy::allow : policy_for(verdict, event);
+  if (policy == Policy::allow) {
+    if (verdict != Verdict::confirmed) ++parts_.counts.allowed;
+    parts_.settler.finished(event);
+    return std::nullopt;
+  }
+  const auto id = parts_.mapping.message_id(event);
+  if (item.lane && policy == Policy::drop) {
+    ++parts_.counts.dropped;
+    parts_.flood_log.note("dropped", id, outcome.reason, now);
+    parts_.settler.remove(event);
+    return std::nullopt;
+  }
+  const auto was = item.ref().placement;
+  if (!item.lane || verdict == Verdict::denied || (blames_message(verdict) && policy != Policy::park)) {
+    const auto* fate = was.kind == SetAsideKind::parked ? "could not deliver parked" : "could not deliver deferred";
+    parts_.flood_log.note(fate, id, outcome.reason, now);
+  }
+  if (!item.lane) ++parts_.counts.parked;
+  if (!item.lane || blames_nobody(verdict)) return was;
+  const Placement placement{policy == Policy::park ? SetAsideKind::parked : was.kind, verdict == Verdict::unroutable};
+  parts_.settler.revise(event, placement, outcome.reason, now);
+  return placement;
+}
+
+}  // namespace outbox

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "base/set_aside.h"
+
+namespace outbox {
+
+/// Which ordering keys have events that are set aside, or on their way there, for the life of one stream.
+///
+/// It errs on one side only. A key that an operator has cleared stays until its next event has gone through the table.
+class SetAsideKeys {
+ public:
+  /// Unless it `loads`, it knows only of this process's own events.
+  explicit SetAsideKeys(bool loads) : is_loaded_(!loads) {}
+
+  /// Until then, a new event might overtake one of its key.
+  [[nodiscard]] bool is_loaded() const { return is_loaded_; }
+  [[nodiscard]] KeyIndex::State of(OrderingKey key) const { return index_.of(key); }
+
+  void admit(const Addition& addition);
+  void admit(const Revision& revision);
+
+  /// Adds to a batch that has all its writes. Each call is followed by absorb(), with null if the batch failed.
+  void add_work(SetAsideWork& work);
+  void absorb(SetAsideAnswer* answer);
+
+ private:
+  /// What the running batch carries.
+  struct Asked {
+    std::vector<OrderingKey> written;
+    std::vector<OrderingKey> about;
+  };
+
+  void note(OrderingKey key, Route route, Placement placement);
+
+  bool is_loaded_;
+  KeyIndex index_;
+  std::unordered_map<OrderingKey, int> unwritten_;
+  std::optional<Asked> asked_;
+};
+
+}  // namespace outbox

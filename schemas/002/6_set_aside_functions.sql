@@ -1,0 +1,101 @@
+-- How the lines of set_aside_events are kept, whoever adds or deletes an entry.
+--
+-- A key is given as a range, and a later entry by comparing rows, so that only the index for that key can serve.
+
+-- Keeps one session from removing an entry just as another makes an entry wait for it.
+CREATE OR REPLACE FUNCTION outbox_relay.lock_lines(slot text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_advisory_xact_lock(hashtext('outbox_relay set aside'), hashtext($1))
+$$;
+
+-- Leaves out an event that is there already, and puts any other at the end of its line. The caller has locked the lines.
+CREATE OR REPLACE FUNCTION outbox_relay.join_line() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    is_there boolean;
+    is_blocked boolean;
+    follows_unwanted boolean;
+BEGIN
+    SELECT EXISTS (SELECT FROM outbox_relay.set_aside_events e
+                    WHERE fingerprint = NEW.fingerprint AND (kinds #> '{"", table}') IS NOT DISTINCT FROM (NEW.kinds #> '{"", table}')
+                      AND (commit_lsn IS NULL OR NEW.commit_lsn IS NULL OR (commit_lsn, ordinal) = (NEW.commit_lsn, NEW.ordinal))),
+           -- Only the last head can be one that is not unwanted.
+           (SELECT NOT unwanted FROM outbox_relay.set_aside_events
+             WHERE NOT waits AND ordering_key BETWEEN NEW.ordering_key AND NEW.ordering_key AND slot = NEW.slot
+             ORDER BY ordering_key DESC, entry DESC LIMIT 1) IS TRUE,
+           (SELECT true FROM outbox_relay.set_aside_events
+             WHERE unwanted AND ordering_key = NEW.ordering_key AND route BETWEEN NEW.route AND NEW.route AND slot = NEW.slot
+             ORDER BY route DESC, entry DESC LIMIT 1) IS TRUE
+      INTO is_there, is_blocked, follows_unwanted;
+    IF is_there THEN RETURN NULL; END IF;
+    NEW.unwanted := NEW.unwanted OR follows_unwanted AND NEW.kind = 'deferred';
+    NEW.waits := CASE WHEN NEW.kind <> 'scheduled' THEN is_blocked OR NEW.unwanted AND follows_unwanted END;
+    RETURN NEW;
+END
+$$;
+CREATE OR REPLACE TRIGGER join_line BEFORE INSERT ON outbox_relay.set_aside_events FOR EACH ROW EXECUTE FUNCTION outbox_relay.join_line();
+
+-- Makes heads of the entries that waited only for those which are gone.
+CREATE OR REPLACE FUNCTION outbox_relay.move_up() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    PERFORM outbox_relay.lock_lines(slot) FROM (SELECT DISTINCT slot FROM gone WHERE NOT waits AND ordering_key IS NOT NULL ORDER BY 1) slots;
+    IF NOT FOUND THEN RETURN NULL; END IF;
+
+    -- Behind one that held up its key: the next such entry, and before that the first unwanted one of each route.
+    UPDATE outbox_relay.set_aside_events SET waits = false WHERE entry = ANY (ARRAY(
+        SELECT freed.entry FROM gone, LATERAL (
+            SELECT coalesce((SELECT entry FROM outbox_relay.set_aside_events
+                              WHERE waits AND (ordering_key, entry) > (gone.ordering_key, gone.entry) AND ordering_key <= gone.ordering_key
+                                AND slot = gone.slot AND NOT unwanted ORDER BY ordering_key, entry LIMIT 1), 9223372036854775807) AS entry OFFSET 0) last,
+            LATERAL (SELECT entry, route, unwanted FROM outbox_relay.set_aside_events
+                      WHERE waits AND ordering_key = gone.ordering_key AND entry BETWEEN gone.entry AND last.entry AND slot = gone.slot OFFSET 0) freed
+         WHERE NOT gone.waits AND NOT gone.unwanted AND (NOT freed.unwanted OR
+               (SELECT true FROM outbox_relay.set_aside_events
+                 WHERE unwanted AND ordering_key = gone.ordering_key AND (route, entry) < (freed.route, freed.entry) AND route >= freed.route
+                   AND slot = gone.slot ORDER BY route DESC, entry DESC LIMIT 1) IS NULL)));
+
+    -- Behind an unwanted one: the next of its route, unless something else is in its way.
+    UPDATE outbox_relay.set_aside_events SET waits = false WHERE entry = ANY (ARRAY(
+        SELECT next.entry FROM gone, LATERAL (
+            SELECT entry, waits FROM outbox_relay.set_aside_events
+             WHERE unwanted AND ordering_key = gone.ordering_key AND (route, entry) > (gone.route, gone.entry) AND route <= gone.route
+               AND slot = gone.slot ORDER BY route, entry LIMIT 1) next
+         WHERE NOT gone.waits AND gone.unwanted AND next.waits AND
+               (SELECT unwanted OR entry > next.entry FROM outbox_relay.set_aside_events
+                 WHERE NOT waits AND ordering_key BETWEEN gone.ordering_key AND gone.ordering_key AND slot = gone.slot
+                 ORDER BY ordering_key DESC, entry DESC LIMIT 1) IS NOT FALSE));
+    RETURN NULL;
+END
+$$;
+CREATE OR REPLACE TRIGGER move_up AFTER DELETE ON outbox_relay.set_aside_events REFERENCING OLD TABLE AS gone EXECUTE FUNCTION outbox_relay.move_up();
+
+-- Numbers give no event away, so any role may ask. Unwanted events hold up no key, so they do not count as waiting.
+CREATE OR REPLACE FUNCTION outbox_relay.census(slot text)
+RETURNS TABLE (parked bigint, deferred bigint, scheduled bigint, bytes bigint, oldest_deferred timestamptz,
+               waiting bigint, waiting_keys bigint, waiting_since timestamptz, blocking_entry bigint)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT parked, deferred, scheduled, totals.bytes, oldest_deferred, waiting, waiting_keys, longest.set_aside_at,
+           (SELECT entry FROM outbox_relay.set_aside_events e
+             WHERE NOT waits AND ordering_key BETWEEN longest.ordering_key AND longest.ordering_key AND e.slot = $1
+             ORDER BY ordering_key DESC, entry DESC LIMIT 1)
+      FROM (SELECT count(*) FILTER (WHERE kind = 'parked') AS parked, count(*) FILTER (WHERE kind = 'deferred') AS deferred,
+                   count(*) FILTER (WHERE kind = 'scheduled') AS scheduled, sum(e.bytes) FILTER (WHERE kind <> 'scheduled')::bigint AS bytes,
+                   min(set_aside_at) FILTER (WHERE kind = 'deferred') AS oldest_deferred,
+                   count(*) FILTER (WHERE waits AND NOT unwanted) AS waiting,
+                   count(DISTINCT ordering_key) FILTER (WHERE waits AND NOT unwanted) AS waiting_keys,
+                   min(entry) FILTER (WHERE waits AND NOT unwanted) AS first_waiting
+              FROM outbox_relay.set_aside_events e WHERE e.slot = $1) totals
+      LEFT JOIN outbox_relay.set_aside_events longest ON longest.entry = first_waiting
+$$;
+
+-- What a replay or a backfill could overtake. A key can be guessed from its hash, so this is also only for roles that
+-- may replicate or read one of the slot's tables.
+CREATE OR REPLACE FUNCTION outbox_relay.lines(slot text)
+RETURNS TABLE (ordering_key bigint, route bigint, unwanted boolean, commit_lsn text, ordinal bigint)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ordering_key, route, unwanted, commit_lsn, ordinal FROM outbox_relay.set_aside_events e
+     WHERE e.slot = $1 AND ordering_key IS NOT NULL AND kind <> 'scheduled'
+       AND (SELECT CASE WHEN EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND has_table_privilege(session_user, table_oid::oid, 'SELECT'))
+                        THEN true ELSE outbox_relay.require_relay() END)
+$$;
