@@ -89,9 +89,9 @@ struct SetAsideWork {
 /// A fetched head, with the part of its line that goes with it.
 struct Chain {
   SetAsideRef head;
-  /// In order: the earlier deferred heads, which are unwanted and have to be offered first; the head; and entries that
-  /// follow it without a hole, so that a busy key catches up at the destination's pace. Empty if an earlier chain of
-  /// the same answer has its key.
+  /// In order: the earlier heads, which are unwanted and have to be offered first; the head; and entries that follow it
+  /// without a hole, so that a busy key catches up at the destination's pace. Parked ones come without their rows.
+  /// Empty if an earlier chain of the same answer has its key.
   std::vector<Event> events;
 };
 

@@ -6,8 +6,6 @@
 namespace outbox::bench {
 namespace {
 
-const Strings kDeferring = {"--on-nack", "defer"};
-
 class Flood {
  public:
   Flood(Stage& stage, int events) : stage_(stage), events_(events) { stage.write({events}); }
@@ -30,7 +28,7 @@ class Flood {
     reset();
     stage_.broker.api("DELETE", "queues/" + stage_.name + "/bench");
     stage_.declare_queue("bench", "#", kFull);
-    const double seconds = drain(kDeferring);
+    const double seconds = drain({});
     require_entries("deferred", events_);
     return seconds;
   }
@@ -46,11 +44,11 @@ class Flood {
 
   /// A full queue subscribes to the events of 100 of the 1,000 aggregates.
   double with_a_tenth_deferred() {
-    using test::operator+;
+    stage_.write({.events = events_, .aggregate_id = "n % 1000"});
     reset();
     for (int aggregate = 0; aggregate < 1000; aggregate += 10)
       stage_.declare_queue("full", std::to_string(aggregate), kFull);
-    const double seconds = drain(kDeferring + Strings{"--routing-key", "{aggregate_id}"});
+    const double seconds = drain({"--routing-key", "{aggregate_id}"});
     require_entries("deferred", events_ / 10);
     stage_.broker.api("DELETE", "queues/" + stage_.name + "/full");
     return seconds;

@@ -23,7 +23,8 @@ constexpr std::array kScenarios{
     Scenario{"large", large_events, 1},          Scenario{"idle", idle, 3},
     Scenario{"variants", drain_variants, 3},     Scenario{"floods", floods, 3},
     Scenario{"stream", drain_into_stream, 5},    Scenario{"stream-latency", stream_latency, 9},
-    Scenario{"tables", many_tables, 5},          Scenario{"release", beside_the_release, 9}};
+    Scenario{"tables", many_tables, 5},          Scenario{"order", ordering, 5},
+    Scenario{"release", beside_the_release, 9}};
 
 void run(const Strings& arguments) {
   std::optional<int> rounds;

@@ -14,6 +14,7 @@ void drain_into_endpoints(Stage& stage, Report& report, int rounds);
 void drain_into_stream(Stage& stage, Report& report, int rounds);
 void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
 void drain_variants(Stage& stage, Report& report, int rounds);
+void ordering(Stage& stage, Report& report, int rounds);
 void floods(Stage& stage, Report& report, int rounds);
 void latency(Stage& stage, Report& report, int rounds);
 void stream_latency(Stage& stage, Report& report, int rounds);

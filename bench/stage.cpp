@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
@@ -65,11 +66,12 @@ void Stage::write(const Backlog& backlog) {
   sql(fmt::format(R"(DO $$ BEGIN FOR low IN 1..{0} BY {1} LOOP
       SET LOCAL synchronous_commit = off;
       INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, created_at)
-        SELECT 'order', n % 1000, 'placed', {2}, now() + n * interval '1 us' FROM generate_series(low, least(low + {1} - 1, {0})) n;
+        SELECT 'order', {4}, 'placed', {2}, now() + n * interval '1 us' FROM generate_series(low, least(low + {1} - 1, {0})) n;
       INSERT INTO other SELECT n, repeat('x', 100) FROM generate_series(1, {1} * {3}) n;
       COMMIT; END LOOP; END $$)",
                   backlog.events, backlog.events_per_transaction,
-                  backlog.bytea ? "convert_to(" + json + "::text, 'UTF8')" : json, backlog.other_rows_per_event));
+                  backlog.bytea ? "convert_to(" + json + "::text, 'UTF8')" : json, backlog.other_rows_per_event,
+                  backlog.aggregate_id));
   sql("CHECKPOINT");  // so that no reader shares the machine with the writing of these pages
 }
 
@@ -104,13 +106,17 @@ void Stage::reset_queue(const std::string& type) {
   declare_queue("bench", "#", fmt::format(R"({{"x-queue-type": "{}"}})", type));
 }
 
-void Stage::verify_queue() {
+void Stage::verify_queue(std::optional<int> run_length) {
   if (depth("bench") != static_cast<std::size_t>(events_))
     throw std::runtime_error("the queue holds the wrong number of messages");
   AmqpLink consumer{broker.url(name)};
   consumer.subscribe("bench");
-  for (std::uint64_t number = 1; number <= static_cast<std::uint64_t>(events_); ++number) {
-    if (consumer.receive().first != number) throw std::runtime_error("a message is missing or out of place");
+  const auto length = static_cast<std::uint64_t>(run_length.value_or(events_));
+  std::map<std::uint64_t, std::uint64_t> received;  // by run
+  for (int count = 0; count < events_; ++count) {
+    const auto place = consumer.receive().first - 1;
+    if (place >= static_cast<std::uint64_t>(events_) || place % length != received[place / length]++)
+      throw std::runtime_error("a message is missing or out of place");
   }
 }
 

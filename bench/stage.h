@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "tests/support/sandbox.h"
@@ -27,6 +28,7 @@ struct Backlog {
   int events_per_transaction = 100;
   int other_rows_per_event = 0;  ///< Written to another table in the same transactions.
   bool bytea = false;
+  std::string aggregate_id = "n";  ///< In SQL, for the event n.
 };
 
 /// Private servers that sync to disk, and a backlog that can be read any number of times.
@@ -45,8 +47,9 @@ class Stage : public test::Sandbox {
   void reset_queue(const std::string& type);
   /// What sends to "bench" when that is a stream.
   [[nodiscard]] Strings stream_flags() const { return {"--stream-url", broker.stream_url(name), "--stream", "bench"}; }
-  /// Empties it. Throws unless it held the backlog, each event once and in order.
-  void verify_queue();
+  /// Empties it. Throws unless it held the backlog, each event once and in order. With `run_length`, that is only the
+  /// order within each run of that many events.
+  void verify_queue(std::optional<int> run_length = {});
 
   /// `run --drain` on the backlog, from the start of the process to its end.
   [[nodiscard]] Cost relay(const std::string& plugin_name, const std::string& broker_url, const Strings& flags = {});

@@ -136,7 +136,6 @@ void drain_variants(Stage& stage, Report& report, int rounds) {
        {"--amqp-ca", authority.certificate()},
        stage.broker.url(stage.name, {.port = tls_port}).insert(4, "s")},
       {"`--after-confirm delete`", {kFewer}, {"--after-confirm", "delete"}},
-      {"`--strict-order`, 1,000 keys", {kFewer}, {"--strict-order"}},
       {"20 rows of another table for each event", {.events = kFewer, .other_rows_per_event = 20}}};
   for (const auto& variant : variants) {
     const bool deletes = std::ranges::count(variant.flags, "delete") > 0;

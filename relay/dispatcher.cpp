@@ -52,10 +52,7 @@ bool Dispatcher::send_new(Instant now, Wait& wait) {
   const bool is_suspect = entry->refusal == Verdict::suspect;
   suspect_waits_ = is_suspect && parts_.retries.in_flight() > 0;
   if (suspect_waits_ || (!is_suspect && parts_.retries.must_go_alone())) return false;
-  if (!sink_takes_more(now)) {
-    if (!parts_.sink.connected()) entry->offers_from.reset();
-    return false;
-  }
+  if (!sink_takes_more(now)) return false;
   if (*opens > now) {
     wait.until(*opens);
     return false;
@@ -80,12 +77,22 @@ Dispatcher::Step Dispatcher::examine_key(Ledger::Entry& entry, Instant now) {
   using enum SetAsideState::Way;
   const auto& event = *entry.event;
   if (const auto state = parts_.aside.keys.of(*entry.key); state.is_blocked || !state.unwanted.empty()) {
+    // An offer would be out of date by the time that the destination is back.
+    if (!state.is_blocked && !parts_.sink.connected()) {
+      entry.offers_from.reset();
+      return Step::wait;
+    }
     if (!entry.offers_from) entry.offers_from = std::max(entry.read_at, now - kLifeOfAnOffer);
-    const auto way = parts_.aside.way_for(state, parts_.mapping.route(event), *entry.offers_from, now);
+    const auto route = parts_.mapping.route(event);
+    const auto way = parts_.aside.way_for(state, route, *entry.offers_from);
     if (way == unknown) return Step::wait;
     if (way == blocked) return keep_behind(entry, false, "an earlier event of its key is set aside", now);
-    if (way == follows_unwanted)
-      return keep_behind(entry, true, "it is unroutable, as an earlier event with its key and route was", now);
+    if (way == follows_unwanted) {
+      const auto step =
+          keep_behind(entry, true, "it is unroutable, as an earlier event with its key and route was", now);
+      if (step == Step::done) parts_.aside.look_for_binding(route, now);
+      return step;
+    }
   }
   if (const auto& obstacle = parts_.config.obstacle) {
     if (auto reason = obstacle(event, *entry.key, parts_.mapping.route(event)); !reason.empty())

@@ -22,12 +22,9 @@ void SetAsideState::hear_of(Route route, bool is_unwanted, Instant sent_at) {
 }
 
 // Only a publish shows whether a queue has been bound. Any event of the route will do, so the lane's oldest is sent.
-SetAsideState::Way SetAsideState::way_for(const KeyIndex::State& key, Route route, Instant offers_from, Instant now) {
+SetAsideState::Way SetAsideState::way_for(const KeyIndex::State& key, Route route, Instant offers_from) {
   if (key.is_blocked) return Way::blocked;
-  if (std::ranges::count(key.unwanted, route) > 0) {
-    if (retries_ && news_of(route, now - kOfferInterval) == nullptr) retrier.hurry(lane_of(route, true));
-    return Way::follows_unwanted;
-  }
+  if (std::ranges::count(key.unwanted, route) > 0) return Way::follows_unwanted;
   auto way = Way::clear;
   if (!retries_) return way;  // its own unwanted events are parked, and those are never offered
   for (const auto unwanted : key.unwanted) {
@@ -38,6 +35,10 @@ SetAsideState::Way SetAsideState::way_for(const KeyIndex::State& key, Route rout
     way = Way::unknown;
   }
   return way;
+}
+
+void SetAsideState::look_for_binding(Route route, Instant now) {
+  if (retries_ && news_of(route, now - kOfferInterval) == nullptr) retrier.hurry(lane_of(route, true));
 }
 
 Instant SetAsideState::due() const {

@@ -25,7 +25,9 @@ class SetAsideState {
       : totals(limits, retries), keys(retries), retrier(queue), retries_(retries) {}
 
   /// An unwanted event is passed only if its route has returned a message that was sent at `offers_from` or later.
-  [[nodiscard]] Way way_for(const KeyIndex::State& key, Route route, Instant offers_from, Instant now);
+  [[nodiscard]] Way way_for(const KeyIndex::State& key, Route route, Instant offers_from);
+  /// For each event that is set aside unsent as unwanted.
+  void look_for_binding(Route route, Instant now);
   /// A message with this route that was sent at `sent_at` has been returned, or has not.
   void hear_of(Route route, bool is_unwanted, Instant sent_at);
 

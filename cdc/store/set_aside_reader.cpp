@@ -113,7 +113,7 @@ std::vector<SetAsideReader::Plan> SetAsideReader::find_heads(std::span<const Set
   return plans;
 }
 
-// The followers come from two indexes. The kind is tested as an expression, which keeps the index of the lanes out.
+// The followers come from two indexes.
 void SetAsideReader::find_neighbours(std::vector<Plan>& plans) const {
   std::map<OrderingKey, Plan*> by_key;
   std::vector<std::int64_t> keys;
@@ -130,31 +130,39 @@ void SetAsideReader::find_neighbours(std::vector<Plan>& plans) const {
   const auto rows =
       sql_.query(fmt::format(R"(
     SELECT near.* FROM unnest($2::bigint[], $3::bigint[], $4::bigint[]) given (key, head, count), LATERAL (
-      ({0} NOT waits AND (ordering_key, entry) < (key, head) AND ordering_key >= key AND kind || '' = 'deferred' {1} {2})
+      ({0} NOT waits AND (ordering_key, entry) < (key, head) AND ordering_key >= key {1} {2})
       UNION ALL (({0} NOT waits AND {3} {1} count) UNION ALL ({0} waits AND {3} {1} count) {1} count)) near)",
                              fmt::format("SELECT {} FROM outbox_relay.set_aside WHERE slot = $1 AND", kRefColumns),
                              "ORDER BY ordering_key, entry LIMIT", kMostOffers,
                              "(ordering_key, entry) > (key, head) AND ordering_key <= key"),
                  {slot_, array_literal(keys), array_literal(heads), array_literal(counts)});
   for (int row = 0; row < rows.size(); ++row) {
-    const auto near = ref_in(rows, row);
+    auto near = ref_in(rows, row);
+    if (near.placement.kind == SetAsideKind::parked) near.size = {};
     auto& plan = *by_key.at(*near.key);
     (near.entry < plan.head.entry ? plan.offers : plan.followers).push_back(near);
+  }
+  for (auto& plan : plans) {
+    if (plan.offers.size() == kMostOffers) plan.followers.clear();  // they may wait for a head that is not known
   }
 }
 
 // An operator may have removed an entry meanwhile. If that was an offer, it may have had others behind it.
 void SetAsideReader::read_events(std::span<const Plan> plans, SetAsideAnswer& answer) const {
+  std::map<std::int64_t, Event> events;
   std::vector<std::int64_t> entries;
+  const auto want = [&](const SetAsideRef& ref) {
+    if (ref.placement.kind == SetAsideKind::parked) return void(events[ref.entry].set_aside = ref);
+    entries.push_back(ref.entry);
+  };
   for (const auto& plan : plans) {
-    for (const auto& offer : plan.offers) entries.push_back(offer.entry);
-    if (plan.has_its_key) entries.push_back(plan.head.entry);
-    for (const auto& follower : plan.followers) entries.push_back(follower.entry);
+    if (plan.has_its_key) want(plan.head);
+    std::ranges::for_each(plan.offers, want);
+    std::ranges::for_each(plan.followers, want);
   }
   const auto rows = sql_.query(StoredEventReader::sql("SELECT * FROM outbox_relay.set_aside WHERE entry = ANY ($1)"),
                                {array_literal(entries)});
   StoredEventReader reader;
-  std::map<std::int64_t, Event> events;
   for (int row = 0; row < rows.size(); ++row) {
     if (auto event = reader.take(rows, row)) events[event->set_aside->entry] = std::move(*event);
   }

@@ -91,12 +91,10 @@ std::string StoredEventReader::sql(std::string_view entries, std::string_view fu
 
 std::optional<Event> StoredEventReader::take(const Result& result, int row) {
   if (const auto name = result.value(0, row)) {
-    names_.push_back({std::string{*name}});
-    values_.emplace_back(result.value(1, row));
+    add_field(*name, result.value(1, row));
     return std::nullopt;
   }
-  Event event{.row = {.values = std::exchange(values_, {})},
-              .ordinal = static_cast<std::uint64_t>(result.number("ordinal", row)),
+  Event event{.ordinal = static_cast<std::uint64_t>(result.number("ordinal", row)),
               .set_aside = ref_in(result, row),
               .from_table = result.flag("from_table", row)};
   event.set_aside->reason_hash = stable_hash(result.text("reason", row));
@@ -112,9 +110,14 @@ std::optional<Event> StoredEventReader::take(const Result& result, int row) {
   return event;
 }
 
+void StoredEventReader::add_field(std::string_view name, std::optional<std::string_view> value) {
+  names_.push_back({std::string{name}});
+  values_.emplace_back(value);
+}
+
 void StoredEventReader::decode(std::string_view kinds_text, Event& event) {
   auto layout = std::exchange(names_, {});
-  auto& row = event.row;
+  auto& row = event.row = {.values = std::exchange(values_, {})};
   references_.clear();
   const auto kinds = Json::parse(kinds_text, nullptr, false);
   if (!kinds.is_object()) refuse("its kinds are not a JSON object");

@@ -33,15 +33,18 @@ class StoredEventReader {
   /// `entries` selects all the columns of outbox_relay.set_aside. The `further` ones start with a comma.
   [[nodiscard]] static std::string sql(std::string_view entries, std::string_view further = "");
 
-  /// Gives an event at its last row. A field without a kind is text. Throws Error.
+  /// Gives an event at its last row. Throws Error.
   [[nodiscard]] std::optional<Event> take(const Result& result, int row = 0);
+
+  /// That is done with these two. The second sets what to_stored_row() has read of an event, and throws Error. A field
+  /// without a kind is text.
+  void add_field(std::string_view name, std::optional<std::string_view> value);
+  void decode(std::string_view kinds_text, Event& event);
 
   /// The columns of the last event whose values were left out, and so read as NULL.
   [[nodiscard]] const std::vector<std::size_t>& references() const { return references_; }
 
  private:
-  void decode(std::string_view kinds_text, Event& event);
-
   Layout names_;
   std::vector<std::optional<std::string>> values_;
   std::vector<std::size_t> references_;

@@ -1,5 +1,6 @@
 // Every parser of text gets the input. It may refuse, but only in its own way, and what it accepts must read back.
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -7,7 +8,7 @@
 #include "cdc/decode/wal2json_row.h"
 #include "cdc/pg/address.h"
 #include "cdc/pg/names.h"
-#include "cdc/store/parked_row.h"
+#include "cdc/store/stored_row.h"
 #include "publisher/amqp/frames.h"
 #include "publisher/broker/address.h"
 #include "relay/mapping/json_headers.h"
@@ -48,10 +49,10 @@ void parse_everything(const std::string& text) {
   });
   may_refuse<Error>([&] { validate_conninfo(text); });
   may_refuse<Error>([&] { std::ignore = Template(text, ""); });
-  std::vector<std::size_t> references;
+  StoredEventReader reader;
   Event event;
-  may_refuse<Error>([&] { from_parked_row({text, "{}"}, event, references); });
-  may_refuse<Error>([&] { from_parked_row({"{}", text}, event, references); });
+  reader.add_field("a", text);
+  may_refuse<Error>([&] { reader.decode(text, event); });
   may_refuse<InvalidEvent>([&] {
     std::string frames;
     FrameEncoder{{4096}, {1}}.append_publish({.headers = parse_headers(text)}, frames);
@@ -64,10 +65,11 @@ void parse_everything(const std::string& text) {
 
   const Row row{std::make_shared<const Layout>(Layout{{"a", ColumnKind::json}, {"b", ColumnKind::bytes}}),
                 {text, text}};
-  Event read_back;
-  from_parked_row(to_parked_row({row}), read_back, references);
-  const auto& unparked = read_back.row;
-  invariant(unparked.values == row.values && *unparked.layout == *row.layout);
+  const auto stored = to_stored_row({row});
+  const auto fields = nlohmann::json::parse(stored.fields);
+  for (const auto& [name, value] : fields.items()) reader.add_field(name, value.get<std::string>());
+  reader.decode(stored.kinds, event);
+  invariant(event.row.values == row.values && *event.row.layout == *row.layout);
 }
 
 }  // namespace

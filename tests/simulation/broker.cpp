@@ -69,12 +69,13 @@ std::optional<Verdict> SimulatedChannel::receive(Publish publish) {
   auto& fact = world_.facts[static_cast<std::size_t>(publish.number)];
   if (world_.now < world_.exchange_declared_at) return Verdict::denied;
   if (fact.poison) return Verdict::rejected;
-  publish.accepted = !world_.mishap(world_.now < world_.queue_full_until ? 1 : 12);
-  publish.routed = !publish.accepted || !world_.mishap(15);
+  publish.accepted = !world_.mishap(world_.now < world_.queue_of(fact).full_until ? 1 : 12);
+  publish.routed = !publish.accepted || !world_.mishap(world_.now < world_.queue_of(fact).unbound_until ? 1 : 25);
   if (!publish.routed) {
     // A return also taints another copy of the message that is in flight.
     tracker_.returned({"", "", std::to_string(publish.number)});
     fact.returned = true;
+    world_.returned_at[fact.route] = world_.now;
   }
   fact.refused = fact.refused || !publish.accepted || !publish.routed;
   if (publish.accepted && (publish.routed || world_.chance(10))) world_.store(publish.number);

@@ -1,7 +1,8 @@
 #include "tests/simulation/database.h"
 
 #include <algorithm>
-#include "tests/simulation/deferred_table.h"
+
+#include "tests/simulation/set_aside_table.h"
 
 namespace outbox::simulation {
 namespace {
@@ -31,24 +32,20 @@ std::shared_ptr<Stream> open_stream(World& world) {
 
 StoreResult write(World& world, const StoreBatch& batch) {
   const auto failure = [&](const std::string& fault) {
-    if (!batch.receipts.empty() || !batch.parkings.empty()) world.count(fault);
+    if (!batch.receipts.empty() || !batch.set_aside.additions.empty()) world.count(fault);
     return StoreResult{Error{Fault::temporary, fault}};
   };
   if (world.now < world.database_back_at || world.mishap(6)) return failure("write failed");
   for (const auto& receipt : batch.receipts) {
-    if (receipt.row_id.empty()) continue;
     require(world.fact(receipt.row_id).confirmed, "an unconfirmed row was cleaned up", std::stoi(receipt.row_id));
     world.fact(receipt.row_id).cleaned = true;
   }
-  for (const auto& parking : batch.parkings) {
-    auto& fact = world.fact(parking.message_id);
-    fact.parked = fact.was_parked = true;
-  }
-  auto deferred = perform_deferred_work(world, batch);
+  auto answer = perform(world, batch.set_aside);
   if (world.mishap(6)) return failure("write done but unanswered");
   // The operator parks what can never be delivered.
   const auto* held = batch.held_id ? &world.fact(*batch.held_id) : nullptr;
-  return {.park_requested = held != nullptr && (held->invalid || held->poison), .deferred = std::move(deferred)};
+  const bool is_hopeless = held != nullptr && (held->invalid || (held->poison && world.now > world.heals_at));
+  return {.park_requested = is_hopeless, .set_aside = std::move(answer)};
 }
 
 }  // namespace
@@ -208,7 +205,7 @@ bool SimulatedSource::is_readable(int socket) const {
 
 void SimulatedStore::begin(StoreBatch batch) {
   require(!writing_.started(), "two batches were written at once");
-  if (!restores_ && batch.deferred.reload && batch.deferred.in_key_order) restores_ = world_.restores;
+  if (!restores_ && batch.set_aside.reload) restores_ = world_.restores;
   writing_.start(world_, 30ms,
                  [&world = world_, restores = restores_.value_or(world_.restores), work = std::move(batch)] {
                    // A connection does not outlast its server.

@@ -63,7 +63,7 @@ class SimulatedStore final : public Store {
 
  private:
   World& world_;
-  std::optional<int> restores_;  ///< As of the first batch of a stream that defers in key order.
+  std::optional<int> restores_;  ///< As of the first batch of a stream.
   bool cleans_table_;
   LateJob<StoreResult> writing_;
 };

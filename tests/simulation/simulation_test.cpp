@@ -9,6 +9,7 @@
 #include "telemetry/log.h"
 #include "tests/simulation/broker.h"
 #include "tests/simulation/database.h"
+#include "tests/simulation/endpoint.h"
 #include "tests/simulation/stream_sink.h"
 
 namespace outbox::simulation {
@@ -20,6 +21,8 @@ struct Sabotage {
   bool skips_cleanup = false;
   std::function<void(Wait&)> wait = [](Wait&) {};
   bool forgets_record = false;
+  bool ignores_keys = false;
+  bool hides_keys = false;
   StreamLog::Deceit deceit = StreamLog::Deceit::none;
 };
 
@@ -83,6 +86,8 @@ class Life {
         sabotage_(std::move(sabotage)),
         stream_(world_, sabotage_.deceit),
         probes_(seed % 2 == 0) {
+    world_.hides_keys = sabotage_.hides_keys;
+    if (sabotage_.ignores_keys) world_.mapping.templates.ordering_key.emplace("", "--ordering-key");
     start_relay();
     world_.within(8s, [this] { end_relay(); });
   }
@@ -112,9 +117,12 @@ class Life {
     auto config = world_.config;
     sabotage_.settings(config);
     relay_.reset();
-    relay_.emplace(world_,
-                   world_.has_stream ? make_stream_sink(world_, stream_) : std::make_unique<SimulatedSink>(world_),
-                   config, world_.clean_table && !sabotage_.skips_cleanup);
+    relay_.emplace(world_, make_sink(), config, world_.clean_table && !sabotage_.skips_cleanup);
+  }
+
+  std::unique_ptr<WatchedSink> make_sink() {
+    if (world_.has_endpoint) return make_endpoint_sink(world_);
+    return world_.has_stream ? make_stream_sink(world_, stream_) : std::make_unique<SimulatedSink>(world_);
   }
 
   void end_relay() {
@@ -224,7 +232,6 @@ TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
                             "slot went back",
                             "slot taken",
                             "reused LSN",
-                            "parking undone",
                             "write failed",
                             "write done but unanswered",
                             "broker cut",
@@ -243,12 +250,29 @@ TEST_F(Simulation, KeepsThePromisesForThousandsOfSeeds) {
                             "deferred event removed",
                             "deferred behind its key",
                             "follower fetched",
-                            "deferring undone",
+                            "setting aside undone",
+                            "discard",
+                            "became due",
+                            "offered again",
+                            "unwanted event passed",
+                            "found unwanted on retry",
+                            "wanted but refused",
+                            "another key passed",
                             "clean stop"}) {
     EXPECT_GE(coverage.faults[fault], seeds / 30) << fault;
   }
+  for (const auto* rare : {"busy key made way", "deferred by a stop"})
+    EXPECT_GE(coverage.faults[rare], seeds / 20000) << rare;
   EXPECT_EQ(coverage.slot_states.size(), static_cast<std::size_t>(SlotSupervisor::State::closed) + 1);
   EXPECT_EQ(coverage.broker_states.size(), static_cast<std::size_t>(BrokerSupervisor::State::renewing) + 1);
+}
+
+TEST_F(Simulation, KeepsEachKeysOrderAtAnEndpointForThousandsOfSeeds) {
+  Coverage coverage;
+  const auto seeds = live_many(Target::endpoint, coverage);
+  for (const auto* fault : {"crash", "request failed", "culprit deferred", "deferred behind its key",
+                            "follower fetched", "discard", "became due", "clean stop"})
+    EXPECT_GE(coverage.faults[fault], seeds / 30) << fault;
 }
 
 TEST_F(Simulation, NoticesARelayThatIgnoresItsSettings) {
@@ -257,8 +281,14 @@ TEST_F(Simulation, NoticesARelayThatIgnoresItsSettings) {
   EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.on_unroutable = Policy::drop; }}),
               HasSubstr("passed an unsettled"));
   EXPECT_THAT(violations_by({.skips_cleanup = true}), HasSubstr("passed an unsettled"));
-  EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.window.strict_order = false; }}),
-              HasSubstr("overtake its key"));
+  EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.strict_order = false; }}),
+              HasSubstr("left commit order"));
+  EXPECT_THAT(violations_by({[](PipelineConfig& config) { config.not_yet_due = NotYetDue::send; }}),
+              HasSubstr("before its time"));
+  for (const auto target : {Target::queue, Target::endpoint}) {
+    EXPECT_THAT(violations_by({.ignores_keys = true}, target), HasSubstr("overtook one of its key"));
+    EXPECT_THAT(violations_by({.hides_keys = true}, target), HasSubstr("overtook one of its key"));
+  }
 }
 
 TEST_F(Simulation, NoticesARelayThatRepeatsWhatWasSettled) {

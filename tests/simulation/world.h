@@ -2,6 +2,7 @@
 // The world misbehaves by a seed, and checks the promises as it is used.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/key_set.h"
 #include "cdc/source/slot_supervisor.h"
 #include "publisher/broker/supervisor.h"
 #include "relay/pipeline.h"
@@ -37,12 +39,15 @@ struct Coverage {
 struct Fact {
   Event event;
   int key = 0;
+  std::string route;
+  Instant committed_at;
+  std::optional<Timestamp> due_at;
   bool invalid = false;
-  bool poison = false;  ///< The broker closes the channel over it.
+  bool poison = false;  ///< The broker closes the channel over it, or the endpoint fails.
   bool undone = false;  ///< By a restore.
   bool stored = false, confirmed = false, returned = false, refused = false, cleaned = false;
-  bool parked = false, was_parked = false;  ///< A restore can undo the first.
-  bool was_deferred = false;
+  bool was_set_aside = false, was_parked = false;  ///< A restore undoes neither.
+  bool discarded = false;
   /// When the relay last said that this event and all before it were settled.
   std::optional<Instant> settled_at;
   bool must_not_repeat = false;
@@ -56,11 +61,10 @@ struct Commit {
   std::vector<int> events;
 };
 
-/// A row of the table of deferred events.
-struct DeferredRow {
+/// A row of the table of events that are set aside.
+struct StoredRow {
   int number;
-  Route route;
-  OrderingKey key;
+  SetAsideRef ref;
 };
 
 /// The server's side of one replication connection.
@@ -80,9 +84,14 @@ struct Stream {
   Origin origin;
 };
 
-enum class Target { queue, stream };
+enum class Target { queue, stream, endpoint };
 
 struct World {
+  struct Queue {
+    Instant full_until;
+    Instant unbound_until;
+  };
+
   World(std::uint32_t seed, Coverage& totals, Target target);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -109,12 +118,22 @@ struct World {
   void note_end(bool clean);
   /// A queue or the stream takes the event.
   void store(int number);
-  [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end && deferred.empty(); }
-  [[nodiscard]] bool is_deferred(int number) const;
+  [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end && set_aside.empty(); }
+  [[nodiscard]] bool is_set_aside(int number) const;
+  /// Whether it has been delivered and cleaned up, or the operator has chosen to do without it.
+  [[nodiscard]] bool is_done_with(const Fact& fact) const;
+  [[nodiscard]] Timestamp wall_clock() const {
+    return Timestamp{std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch())};
+  }
+  /// Routes fall into a few groups, each of which has its queue.
+  [[nodiscard]] Queue& queue_of(const Fact& fact) { return queues.at(stable_hash(fact.route) % queues.size()); }
 
   std::mt19937 random;
   Coverage& coverage;
   const bool has_stream;
+  const bool has_endpoint;
+  bool has_keys;
+  bool hides_keys = false;  ///< Sabotage: a new stream is told of no key that has events set aside.
   PipelineConfig config;
   bool clean_table;
   MappingConfig mapping;
@@ -131,7 +150,7 @@ struct World {
   std::shared_ptr<const Layout> table;
   Lsn slot = wal.back().end;
   Position recorded{slot};
-  std::map<std::int64_t, DeferredRow> deferred;  ///< By entry.
+  std::map<std::int64_t, StoredRow> set_aside;  ///< By entry.
   std::int64_t last_entry = 0;
   Instant unwritable_until;  ///< Until then, something has kept the record from being written.
   std::weak_ptr<Stream> holder;
@@ -142,7 +161,9 @@ struct World {
   int broker_restarts = 0;  ///< A connection is dead once this has changed.
   Instant broker_back_at;
   Instant alarm_until;
-  Instant queue_full_until;
+  std::array<Queue, 3> queues;
+  std::map<std::string, Instant> returned_at;  ///< When each route last had no queue for a message.
+  std::set<std::string> parked_routes;         ///< Those for which an event was parked as unwanted.
   Instant exchange_declared_at;
 
  private:
@@ -150,13 +171,14 @@ struct World {
     std::size_t commits = 1;
     Lsn slot;
     Position recorded;
-    std::set<int> parked;
-    std::map<std::int64_t, DeferredRow> deferred;
+    std::map<std::int64_t, StoredRow> set_aside;
     std::int64_t last_entry = 0;
     Origin origin;
   };
 
   void require_settled(const Position& position) const;
+  void require_order(int number);
+  [[nodiscard]] bool may_pass_its_key(const Fact& fact, const Fact& earlier) const;
   void write_transaction();
   void forbid_repeats(Duration settled_for);
   void append_event(const Transaction& transaction);
@@ -166,7 +188,9 @@ struct World {
   void back_up();
   void restore();
 
-  Lsn saved_slot_ = slot;  ///< Where a restart goes back to, since PostgreSQL saves a slot lazily.
+  unsigned keys_;
+  std::string route_column_;  ///< Empty if all events have one route.
+  Lsn saved_slot_ = slot;     ///< Where a restart goes back to, since PostgreSQL saves a slot lazily.
   Backup backup_{.slot = slot, .recorded = recorded, .origin = origin};
   std::set<Lsn> undone_and_stored_;
 };

@@ -73,44 +73,46 @@ TEST(RetryPace, BesideASlowConsumerFailsLessOftenThanItSucceedsAndKeepsItFed) {
 class ManyRoutes : public testing::Test {
  protected:
   ManyRoutes() {
-    for (Route route = 1; route <= 10'000; ++route) table.insert(route);
+    for (Route route = 1; route <= 10'000; ++route) table.insert(lane_of(route, true));
   }
 
   /// Gives the number of attempts.
   int run_for(Duration span, const std::function<Verdict(Route)>& broker) {
     int attempts = 0;
     for (const auto end = now + span; !table.empty() && (now = std::max(now + 1ms, retrier.due(true))) < end;) {
-      DeferredWork work;
+      SetAsideWork work;
       retrier.add_work(work, true, now);
       auto answer = answer_to(work);
       retrier.absorb(&answer, now);
-      for (; retrier.has_next(); ++attempts) {
-        const auto ticket = retrier.take().first;
-        const auto route = retrier.find(ticket)->route;
-        const auto verdict = broker(route);
-        if (verdict == Verdict::confirmed) table.erase(route);
-        retrier.landed(ticket, verdict, verdict == Verdict::confirmed, now);
+      for (; queue.has_next(); ++attempts) {
+        const auto ticket = queue.take(now).first;
+        const auto ref = queue.find(ticket)->ref();
+        const auto verdict = broker(ref.route);
+        const bool is_done = verdict == Verdict::confirmed;
+        if (is_done) table.erase(lane_of(ref));
+        queue.landed(ticket, verdict, is_done ? RetryQueue::Result::done : RetryQueue::Result::failed);
+        retrier.landed({lane_of(ref), ref, false, verdict, is_done}, now);
       }
     }
     return attempts;
   }
 
-  [[nodiscard]] DeferredAnswer answer_to(const DeferredWork& work) const {
-    DeferredAnswer answer;
-    auto route = work.survey_from ? table.lower_bound(*work.survey_from) : table.end();
-    for (; route != table.end() && answer.surveyed.size() < work.survey_count; ++route)
-      answer.surveyed.push_back(*route);
+  [[nodiscard]] SetAsideAnswer answer_to(const SetAsideWork& work) const {
+    SetAsideAnswer answer;
+    auto lane = work.survey_from ? table.lower_bound(*work.survey_from) : table.end();
+    for (; lane != table.end() && answer.surveyed.size() < work.survey_count; ++lane) answer.surveyed.push_back(*lane);
     for (const auto& fetch : work.fetches) {
-      if (table.contains(fetch.route))
-        answer.fetched.push_back(
-            {{.set_aside = SetAsideRef{SetAsideKind::deferred, static_cast<std::int64_t>(fetch.route)}}, fetch.route});
+      const SetAsideRef ref{
+          static_cast<std::int64_t>(fetch.lane), {.is_unwanted = true}, *unwanted_route_of(fetch.lane)};
+      if (table.contains(fetch.lane)) answer.chains.push_back({ref, {{.set_aside = ref}}});
     }
     return answer;
   }
 
   Instant now{1h};
-  Retrier retrier{1};
-  std::set<Route> table;
+  RetryQueue queue{false};
+  Retrier retrier{queue};
+  std::set<Lane> table;
 };
 
 TEST_F(ManyRoutes, RetriesAreCappedAcrossThemAndCatchUpTogether) {

@@ -12,7 +12,7 @@ namespace outbox {
 namespace {
 
 void add(Ledger& ledger, std::uint64_t lsn, std::uint64_t ordinal = 0, const std::string& payload = "") {
-  ledger.add(event_of({{"payload", payload}}, lsn, ordinal), 0);
+  ledger.add(event_of({{"payload", payload}}, lsn, ordinal), {});
 }
 
 void settle(Ledger& ledger, Ticket ticket) { ledger.move(*ledger.find(ticket), Ledger::Stage::settled); }
@@ -46,6 +46,34 @@ TEST(Ledger, ReportsOnlyTheEndOfAnUnbrokenRunOfSettledTransactions) {
       settle(ledger, unsettled.back());
     }
     RC_ASSERT(ledger.empty() && ledger.position().lsn.offset() == (sizes.empty() ? 0 : commit + 10));
+  }));
+}
+
+// Whatever leaves its line, and in whatever order, the first waiting entry is what a search would find.
+TEST(Ledger, KnowsWhichEntryIsUpWhetherOrNotKeysMayPass) {
+  EXPECT_TRUE(rc::check([](bool lets_keys_pass, const std::vector<std::uint8_t>& steps) {
+    using enum Ledger::Stage;
+    Ledger ledger{{}, lets_keys_pass};
+    std::vector<Ticket> in_line;
+    for (const auto step : steps) {
+      if (step % 3 == 0 || in_line.empty()) {
+        ledger.add(event_of({}, ledger.newest_ticket() + 1), {.key = step / 3U % 3U});
+        in_line.push_back(ledger.newest_ticket());
+      } else if (auto& entry = *ledger.find(in_line[step / 3U % in_line.size()]); step % 3 == 1) {
+        ledger.move(entry, entry.stage == waiting ? in_flight : waiting);
+      } else {
+        std::erase(in_line, entry.ticket);
+        ledger.move(entry, settled);
+      }
+      std::set<OrderingKey> keys;
+      const Ledger::Entry* first = nullptr;
+      for (const auto ticket : in_line) {
+        const auto* entry = ledger.find(ticket);
+        RC_ASSERT(entry->is_behind() == !keys.insert(*entry->key).second);
+        if (first == nullptr && entry->stage == waiting && !(lets_keys_pass && entry->is_behind())) first = entry;
+      }
+      RC_ASSERT(ledger.first_waiting() == first && ledger.behind() == in_line.size() - keys.size());
+    }
   }));
 }
 
@@ -99,7 +127,7 @@ TEST(Ledger, NeverSkipsAParkedEventSinceAFailoverCanUndoTheParking) {
   add(ledger, 10, 0);
   add(ledger, 10, 1);
   ASSERT_FALSE(ledger.empty());
-  EXPECT_EQ(ledger.oldest()->event.ordinal, 1);
+  EXPECT_EQ(ledger.oldest()->event->ordinal, 1);
   settle(ledger, 5);
   add(ledger, 20);
   EXPECT_TRUE(ledger.empty());
@@ -132,7 +160,7 @@ TEST(Ledger, SkipsAfterARestartOnlyWhatWasSettledInTheSameTransaction) {
   ledger.restart();
   auto restored = event_of({{"payload", ""}}, 10, 0);
   restored.transaction->commit_time += 1us;
-  ledger.add(restored, 0);
+  ledger.add(restored, {});
   EXPECT_FALSE(ledger.empty());
 }
 

@@ -46,17 +46,17 @@ TEST(StallNotices, AreGivenOnceATroubleHasLastedAndTakenBackAtOnce) {
   const Instant start{1h};
   StallNotice notice;
   EXPECT_EQ(notice.due(), Instant::max());
-  notice.hear("connecting", "", start);
+  notice.hear({"connecting"}, start);
   EXPECT_EQ(notice.tell(start + 999ms).cause, "");
-  notice.hear("refused", "", start + 999ms);
+  notice.hear({"refused"}, start + 999ms);
   EXPECT_EQ(notice.due(), start + 1s);
   const auto stall = notice.tell(start + 3s);
   EXPECT_EQ(stall.cause, "refused");
   EXPECT_EQ(stall.lasted, 3s);
   EXPECT_EQ(notice.due(), Instant::max());
-  notice.hear("held", "", start + 3s);
+  notice.hear({"held"}, start + 3s);
   EXPECT_EQ(notice.due(), start + 4s);
-  notice.hear("", "", start + 3s);
+  notice.hear({""}, start + 3s);
   EXPECT_LE(notice.due(), start);
   EXPECT_EQ(notice.tell(start + 3s).cause, "");
 }

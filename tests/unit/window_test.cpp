@@ -7,8 +7,8 @@ namespace {
 
 constexpr Instant kNow{1h};
 
-Ledger::Entry entry(Ticket ticket, std::optional<Verdict> refusal = {}, std::size_t key = 0) {
-  return {.ticket = ticket, .ordering_key = key, .stage = Ledger::Stage::in_flight, .refusal = refusal};
+Ledger::Entry entry(Ticket ticket, std::optional<Verdict> refusal = {}) {
+  return {.ticket = ticket, .stage = Ledger::Stage::in_flight, .refusal = refusal};
 }
 
 TEST(Window, AfterARefusalTheOldestGoesAloneAndLater) {
@@ -52,13 +52,6 @@ TEST(Window, AMessageThatFailsTheBrokerIsTriedOnlyEveryFiveMinutes) {
   Window window{{}};
   window.refused(entry(1, Verdict::harmful), kNow);
   EXPECT_EQ(window.opens_for(entry(1, Verdict::harmful)), kNow + 5min);
-}
-
-TEST(Window, StrictOrderOverlapsOnlyDifferentKeys) {
-  Window window{{.strict_order = true}};
-  window.sent(entry(1, {}, 7), kNow);
-  EXPECT_FALSE(window.opens_for(entry(2, {}, 7)));
-  EXPECT_TRUE(window.opens_for(entry(2, {}, 8)));
 }
 
 TEST(Window, PacesToTheRate) {
