@@ -58,7 +58,7 @@ void drain_into_endpoints(Stage& stage, Report& report, int rounds) {
   constexpr int kConcurrency = 64;
   constexpr std::chrono::milliseconds kRoundTrip{50};
   const double allowed = kConcurrency / std::chrono::duration<double>{kRoundTrip}.count();
-  stage.write({10'000});
+  stage.write({.events = 10'000, .aggregate_id = "n % 1000"});
   for (int round = 0; round < rounds; ++round) {
     const auto cost =
         relay_to_endpoint(stage, "pgoutput", {"--http-concurrency", std::to_string(kConcurrency)}, 1000, kRoundTrip);

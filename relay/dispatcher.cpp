@@ -9,6 +9,7 @@ namespace {
 constexpr Duration kLifeOfAnOffer = 100ms;
 /// A line is too long only if it also takes a quarter of a full ledger.
 constexpr std::size_t kShortestLongLine = 16;
+constexpr const char* kBehindItsKey = "an earlier event of its key is set aside";
 
 }  // namespace
 
@@ -77,16 +78,15 @@ Dispatcher::Step Dispatcher::examine_key(Ledger::Entry& entry, Instant now) {
   using enum SetAsideState::Way;
   const auto& event = *entry.event;
   if (const auto state = parts_.aside.keys.of(*entry.key); state.is_blocked || !state.unwanted.empty()) {
-    // An offer would be out of date by the time that the destination is back.
-    if (!state.is_blocked && !parts_.sink.connected()) {
-      entry.offers_from.reset();
-      return Step::wait;
-    }
+    // An offer would be out of date by the time that the key is free, or the destination is back.
+    if (state.is_blocked || !parts_.sink.connected()) entry.offers_from.reset();
+    if (state.is_blocked) return keep_behind(entry, false, kBehindItsKey, now);
+    if (!parts_.sink.connected()) return Step::wait;
     if (!entry.offers_from) entry.offers_from = std::max(entry.read_at, now - kLifeOfAnOffer);
     const auto route = parts_.mapping.route(event);
-    const auto way = parts_.aside.way_for(state, route, *entry.offers_from);
+    const auto way = parts_.aside.way_for(state.unwanted, route, *entry.offers_from);
     if (way == unknown) return Step::wait;
-    if (way == blocked) return keep_behind(entry, false, "an earlier event of its key is set aside", now);
+    if (way == blocked) return keep_behind(entry, false, kBehindItsKey, now);
     if (way == follows_unwanted) {
       const auto step =
           keep_behind(entry, true, "it is unroutable, as an earlier event with its key and route was", now);
@@ -95,7 +95,8 @@ Dispatcher::Step Dispatcher::examine_key(Ledger::Entry& entry, Instant now) {
     }
   }
   if (const auto& obstacle = parts_.config.obstacle) {
-    if (auto reason = obstacle(event, *entry.key, parts_.mapping.route(event)); !reason.empty())
+    if (auto reason = obstacle(event, parts_.mapping.message_id(event), *entry.key, parts_.mapping.route(event));
+        !reason.empty())
       return keep_behind(entry, false, std::move(reason), now);
   }
   const auto* reason = reason_to_make_way(entry, now);

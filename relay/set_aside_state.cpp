@@ -16,18 +16,17 @@ const SetAsideState::RouteNews* SetAsideState::news_of(Route route, Instant sinc
   return found != news_.end() && found->second.sent_at >= since ? &found->second : nullptr;
 }
 
-void SetAsideState::hear_of(Route route, bool is_unwanted, Instant sent_at) {
+void SetAsideState::note(Route route, const RouteNews& news) {
   if (news_.size() == kMostRoutesWithNews) news_.clear();
-  if (auto& news = news_[route]; sent_at >= news.sent_at) news = {is_unwanted, sent_at};
+  if (auto& known = news_[route]; news.sent_at >= known.sent_at) known = news;
 }
 
 // Only a publish shows whether a queue has been bound. Any event of the route will do, so the lane's oldest is sent.
-SetAsideState::Way SetAsideState::way_for(const KeyIndex::State& key, Route route, Instant offers_from) {
-  if (key.is_blocked) return Way::blocked;
-  if (std::ranges::count(key.unwanted, route) > 0) return Way::follows_unwanted;
+SetAsideState::Way SetAsideState::way_for(std::span<const Route> unwanted_routes, Route route, Instant offers_from) {
+  if (std::ranges::count(unwanted_routes, route) > 0) return Way::follows_unwanted;
   auto way = Way::clear;
   if (!retries_) return way;  // its own unwanted events are parked, and those are never offered
-  for (const auto unwanted : key.unwanted) {
+  for (const auto unwanted : unwanted_routes) {
     const auto* news = news_of(unwanted, offers_from);
     if (news != nullptr && news->is_unwanted) continue;
     if (news != nullptr || retrier.is_winding_down()) return Way::blocked;
@@ -58,7 +57,13 @@ void SetAsideState::absorb(SetAsideAnswer* answer, Instant now) {
   totals.absorb(answer, now);
   // With nothing to offer, there is nothing to wait for.
   for (const auto lane : retrier.absorb(answer, now)) {
-    if (const auto route = unwanted_route_of(lane)) hear_of(*route, true, asked_at_);
+    if (const auto route = unwanted_route_of(lane)) note(*route, {true, asked_at_, false});
+  }
+  if (answer == nullptr) return;
+  // A lane may have been empty only because its events were waiting.
+  for (const auto& head : answer->heads) {
+    const auto news = head.placement == Placement{SetAsideKind::deferred, true} ? news_.find(head.route) : news_.end();
+    if (news != news_.end() && !news->second.was_sent) news_.erase(news);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 
 #include "relay/retrier.h"
@@ -12,11 +13,11 @@ namespace outbox {
 /// the writes of a batch, so their answers fit those.
 class SetAsideState {
  public:
-  /// Whether a new event may go, as far as the events of its key that are set aside are concerned.
+  /// Whether a new event may go, although its key has unwanted events.
   enum class Way {
     clear,
-    unknown,  ///< Unwanted ones are being offered again. Ask again on the next turn.
-    blocked,
+    unknown,           ///< Unwanted ones are being offered again. Ask again on the next turn.
+    blocked,           ///< A queue wants them by now.
     follows_unwanted,  ///< One with its route is unwanted, so that it would be too.
   };
 
@@ -25,11 +26,11 @@ class SetAsideState {
       : totals(limits, retries), keys(retries), retrier(queue), retries_(retries) {}
 
   /// An unwanted event is passed only if its route has returned a message that was sent at `offers_from` or later.
-  [[nodiscard]] Way way_for(const KeyIndex::State& key, Route route, Instant offers_from);
+  [[nodiscard]] Way way_for(std::span<const Route> unwanted_routes, Route route, Instant offers_from);
   /// For each event that is set aside unsent as unwanted.
   void look_for_binding(Route route, Instant now);
   /// A message with this route that was sent at `sent_at` has been returned, or has not.
-  void hear_of(Route route, bool is_unwanted, Instant sent_at);
+  void hear_of(Route route, bool is_unwanted, Instant sent_at) { note(route, {is_unwanted, sent_at}); }
 
   /// When add_work() has something to add.
   [[nodiscard]] Instant due() const;
@@ -50,8 +51,10 @@ class SetAsideState {
   struct RouteNews {
     bool is_unwanted = false;
     Instant sent_at;
+    bool was_sent = true;  ///< Otherwise the lane was empty.
   };
 
+  void note(Route route, const RouteNews& news);
   [[nodiscard]] bool has_deferred() const { return totals.census().deferred > 0; }
   [[nodiscard]] const RouteNews* news_of(Route route, Instant since) const;
 

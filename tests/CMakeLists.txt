@@ -89,10 +89,12 @@ add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)
 add_test(NAME Chaos.EachFaultOnce COMMAND chaos --seed 1)
 add_test(NAME Chaos.EachFaultOnceWhileDeferring COMMAND chaos --seed 2 --defer)
+add_test(NAME Chaos.EachFaultOnceWhileKeysPass COMMAND chaos --seed 3 --defer --keys-pass)
 # Some of its rounds hold the relay to a promised time, so it gets little company.
 set_tests_properties(Chaos.EachFaultOnce PROPERTIES LABELS integration TIMEOUT 600 COST 60 PROCESSORS 3)
-# Many of its rounds wait out a back-off of up to half a minute.
-set_tests_properties(Chaos.EachFaultOnceWhileDeferring PROPERTIES LABELS slow TIMEOUT 1800 COST 60)
+# Many of their rounds wait out a back-off of up to half a minute.
+set_tests_properties(Chaos.EachFaultOnceWhileDeferring Chaos.EachFaultOnceWhileKeysPass
+                     PROPERTIES LABELS slow TIMEOUT 1800 COST 60)
 foreach(concurrency 1 4)
   add_test(NAME Chaos.EachFaultOnceOverHttp/${concurrency} COMMAND chaos --seed 5 --to http --http-concurrency ${concurrency})
   set_tests_properties(Chaos.EachFaultOnceOverHttp/${concurrency} PROPERTIES LABELS slow TIMEOUT 1800)

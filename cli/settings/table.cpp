@@ -184,14 +184,14 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
 });
 
 constexpr auto kPolicySettings = std::to_array<Setting>({
-  {"on-unroutable", single, "defer|hold|park|drop", "", "when no queue matches (default: defer)",
+  {"on-unroutable", single, "hold|defer|park|drop", "", "when no queue matches (default: defer)",
    [](Settings& s, Text v) {
      s.policies.on_unroutable = values::choice<Policy>(
          v, {{"hold", Policy::hold}, {"defer", Policy::defer}, {"park", Policy::park}, {"drop", Policy::drop}});
    }},
   {"allow-unroutable", words, "PATTERN", "", "routing keys that need no subscriber, such as 'metric.#'; repeatable",
    [](Settings& s, Text v) { s.pipeline.allowed_unroutable.push_back(values::name(trim(v), kLongestAmqpName)); }},
-  {"on-nack", single, "defer|hold", "", "when a queue refuses a message, or an endpoint fails over one (default: defer)",
+  {"on-nack", single, "hold|defer", "", "when a queue refuses a message, or an endpoint fails over one (default: defer)",
    [](Settings& s, Text v) {
      s.policies.on_nack = values::choice<Policy>(v, {{"hold", Policy::hold}, {"defer", Policy::defer}});
    }},
@@ -201,7 +201,7 @@ constexpr auto kPolicySettings = std::to_array<Setting>({
    }},
   {"max-deferred-bytes", single, "SIZE", "", "most bytes of their rows (default: 1GB)",
    [](Settings& s, Text v) { s.pipeline.set_aside_limits.bytes = values::size(v); }},
-  {"on-invalid", single, "park|hold", "", "when an event cannot be a valid message (default: park; for a stream, hold)",
+  {"on-invalid", single, "hold|park", "", "when an event cannot be a valid message (default: park; for a stream, hold)",
    [](Settings& s, Text v) {
      s.policies.on_invalid = values::choice<Policy>(v, {{"hold", Policy::hold}, {"park", Policy::park}});
    }},

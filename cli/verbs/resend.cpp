@@ -92,8 +92,8 @@ Settings for_repeating(const Settings& given) {
       "all the same",
       suggest_listing(SetAsideKind::deferred), suggest_listing(SetAsideKind::parked));
   settings.pipeline.obstacle = [reason, guard = std::make_shared<OvertakingGuard>(sql, settings.slot)](
-                                   const Event& event, OrderingKey key, Route route) {
-    return guard->lets_pass(event, key, route) ? "" : reason;
+                                   const Event& event, const std::string& id, OrderingKey key, Route route) {
+    return guard->lets_pass(event, id, key, route) ? "" : reason;
   };
   return settings;
 }

@@ -22,8 +22,7 @@ spec:
         - name: outbox-relay
           image: registry.example/outbox-relay:0.3.0
           restartPolicy: Always # This makes it a sidecar.
-          args: [run, --on-fatal, wait, --on-invalid, park, --on-nack, defer, --on-unroutable, defer,
-                 --log-format, json]
+          args: [run, --on-fatal, wait, --log-format, json]
           env:
             # The pod's containers share their ports, and OpenTelemetry's exporter takes the image's 9464. A relay that
             # cannot listen fails its probe and is restarted, so the application must leave this port free.

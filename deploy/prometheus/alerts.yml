@@ -79,7 +79,23 @@ groups:
         expr: max by (job) (outbox_relay_oldest_deferred_age_seconds) > 600
         labels: {severity: warning}
         annotations:
-          summary: A queue has been full or missing for ten minutes. See `outbox-relay parked list --deferred`.
+          summary: An event has been deferred for ten minutes. See `outbox-relay parked list --deferred`.
+
+      - alert: OutboxRelayKeysWaiting
+        expr: >-
+          max by (job) (outbox_relay_waiting_messages) and max by (job) (outbox_relay_oldest_waiting_age_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value }} events wait behind an earlier one of their key, some for ten minutes.
+            `outbox-relay status` says how many keys, since when, and behind which event.
+
+      - alert: OutboxRelayLimitedByKeys
+        expr: max by (job) (outbox_relay_limited_by_keys) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Waiting for keys makes the relay fall behind. Set --strict-order=false, or a finer --ordering-key.
 
       # Provisioning has this long between creating a tenant's table and running init.
       - alert: OutboxRelayTableNotRelayed

@@ -135,6 +135,27 @@ tests:
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="OutboxRelayDeferredMessages"}', value: 1}]}
       - {expr: *firing, eval_time: 18m, exp_samples: []}
 
+  - name: keys alert once they have waited long, and scheduled events never
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_scheduled_messages{job="shop"}', values: 9x20}
+      - {series: 'outbox_relay_waiting_messages{job="shop"}', values: 3x15 0x5}
+      - {series: 'outbox_relay_oldest_waiting_age_seconds{job="shop"}', values: 0+60x15 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="OutboxRelayKeysWaiting"}', value: 1}]}
+      - {expr: *firing, eval_time: 18m, exp_samples: []}
+
+  - name: a burst that waits for its keys alerts only if it lasts
+    interval: 1m
+    input_series:
+      - *streaming
+      - {series: 'outbox_relay_limited_by_keys{job="shop"}', values: 1x2 0 1x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 7m, exp_samples: []}
+      - {expr: *firing, eval_time: 11m, exp_samples: [{labels: '{alertname="OutboxRelayLimitedByKeys"}', value: 1}]}
+
   - name: a matching table alerts until init adds it
     interval: 1m
     input_series:

@@ -89,13 +89,13 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
       LEFT JOIN outbox_relay.set_aside_events longest ON longest.entry = first_waiting
 $$;
 
--- What a replay or a backfill could overtake. A key can be guessed from its hash, so this is also only for roles that
--- may replicate or read one of the slot's tables.
+-- What a replay or a backfill could overtake. It is also for a role that may read all of the slot's tables.
 CREATE OR REPLACE FUNCTION outbox_relay.lines(slot text)
-RETURNS TABLE (ordering_key bigint, route bigint, unwanted boolean, commit_lsn text, ordinal bigint)
+RETURNS TABLE (ordering_key bigint, route bigint, unwanted boolean, commit_lsn text, ordinal bigint, message_id text)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ordering_key, route, unwanted, commit_lsn, ordinal FROM outbox_relay.set_aside_events e
-     WHERE e.slot = $1 AND ordering_key IS NOT NULL AND kind <> 'scheduled'
-       AND (SELECT CASE WHEN EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND has_table_privilege(session_user, table_oid::oid, 'SELECT'))
-                        THEN true ELSE outbox_relay.require_relay() END)
+    SELECT ordering_key, route, unwanted, commit_lsn, ordinal, message_id FROM outbox_relay.set_aside_events e
+     WHERE e.slot = $1 AND kind <> 'scheduled' AND CASE WHEN ordering_key IS NOT NULL THEN (
+           SELECT CASE WHEN bool_and(has_table_privilege(session_user, c.oid, 'SELECT') AND NOT relrowsecurity) THEN true
+                       ELSE outbox_relay.require_relay() END
+             FROM outbox_relay.roster t JOIN pg_class c ON c.oid = table_oid::oid WHERE t.slot = $1) END
 $$;

@@ -46,7 +46,7 @@ class Player {
     stage_.wait_for_recovery();
     stage_.find_node_in_use();
     // A slower link means more unconfirmed messages when the fault comes.
-    // Strict order sends one message for each key in a round trip, and would fall behind the writers for good.
+    // With few keys, each of which gets one message in a round trip, the relay would fall behind the writers for good.
     const Duration latency(stage_.defers ? 0 : stage_.draw(2) * 40);
     for (Proxy& link : stage_.to_nodes) link.delay(latency);
     const bool timed = rounds_++ % kTimedHorizonOneIn == 0 && !stage_.defers;  // a retry can be half a minute away
@@ -56,7 +56,7 @@ class Player {
     if (!timed) stage_.checker->wait_for_commits(events);
   }
 
-  // A runbook's replay knows nothing of deferred events, and a broker that is killed can forget its topology.
+  // A runbook's replay fails at a refusal, and a broker that is killed can forget its topology.
   [[nodiscard]] bool may_meet_refusals(const Round& round) const {
     return stage_.defers && round.first->part != Part::kSlot && round.first->name != "kill broker";
   }

@@ -33,8 +33,6 @@ void run_step(Stage& stage, const Strings& arguments) {
 
 void follow_runbook(Stage& stage, const std::string& log) {
   const Strings replay = advised_replay(log);
-  // Or the replay would refuse.
-  if (stage.defers) run_step(stage, {"parked", "retry", "--deferred", "--all", "--after-confirm", stage.after_confirm});
   const std::string slot = std::exchange(stage.slot, "");  // the advice has to name the slot itself
   run_step(stage, replay + stage.policy_flags);
   stage.slot = slot;

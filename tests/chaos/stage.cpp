@@ -1,6 +1,7 @@
 #include "tests/chaos/stage.h"
 
 #include "tests/support/broker_control.h"
+#include "tests/support/parking.h"
 #include "tests/support/tenants.h"
 
 namespace outbox::test {
@@ -13,7 +14,9 @@ CheckerOptions checker_options(const Setup& setup, Recipient* recipient) {
                          .seed = setup.seed,
                          .several_tables = setup.several_tables,
                          .recipient = recipient};
-  if (setup.defers || setup.concurrency > 1) options.order = Order::kWithinKey;
+  // Over a slow link, a relay that waits for a few keys would fall behind the writers for good.
+  if (!setup.defers && setup.destination == "exchange") options.keys = 100'000;
+  if (setup.defers || !setup.strict_order || setup.destination == "http") options.order = Order::kWithinKey;
   if (setup.on_invalid == "park") options.invalid_one_in = 100;
   if (setup.after_confirm == "delete") options.uncleaned = "true";
   if (setup.after_confirm == "mark") options.uncleaned = "dispatched_at IS NULL";
@@ -45,7 +48,8 @@ Stage::Stage(const Setup& setup)
   link_to_destination(setup);
   postgres_url = postgres.url(name, {.port = to_postgres.port()});
   relay_flags_ = relay_flags_ + Strings{"--after-confirm", setup.after_confirm};
-  if (defers) relay_flags_ = relay_flags_ + shell_words("--strict-order --on-nack defer --on-unroutable defer");
+  if (!defers && kind == "exchange") relay_flags_ = relay_flags_ + kHoldRefused;
+  if (!setup.strict_order) relay_flags_.emplace_back("--strict-order=false");
   relay = &spawn_relay();
   checker.emplace(*this, checker_options(setup, recipient.get()));
 }
@@ -91,16 +95,21 @@ bool Stage::has_passed(const std::string& lsn) {
   return confirmed_lsn() >= parse_lsn(lsn);
 }
 
-void Stage::wait_until_passed(const std::string& lsn) {
+// A replay that parks an event parks the later ones of its key too.
+void Stage::wait_until_delivered(const std::string& lsn) {
   wait_until("the relay has caught up", [&] { return has_passed(lsn); });
+  if (kind == "stream") return;
+  wait_until("nothing is set aside", [&] {
+    checker->discard_invalid_events();
+    if (sql.holds("EXISTS (SELECT FROM outbox_relay.parked WHERE reason NOT LIKE 'it is invalid%')"))
+      command(Strings{"parked", "retry", "--all", "--after-confirm", after_confirm} + table_flags);
+    return sql.holds("NOT EXISTS (SELECT FROM outbox_relay.set_aside WHERE commit_lsn::pg_lsn < '" + lsn + "')");
+  });
 }
 
 void Stage::wait_for_recovery() {
   checker->wait_for_commits();
-  const std::string written = wal_lsn();
-  wait_until_passed(written);
-  if (defers)
-    sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred WHERE commit_lsn::pg_lsn < '" + written + "')");
+  wait_until_delivered(wal_lsn());
 }
 
 std::function<void()> Stage::refuse_events(bool by_nack) {
@@ -110,8 +119,9 @@ std::function<void()> Stage::refuse_events(bool by_nack) {
   } else {
     broker.api("DELETE", "bindings/" + name + "/e/outbox/q/" + kQueue + "/%2523");
   }
-  checker->witness_fault("events are deferred",
-                         [&] { return sql.holds("(SELECT count(*) > 20 FROM outbox_relay.deferred)"); });
+  checker->witness_fault("events are deferred", [&] {
+    return sql.holds("(SELECT count(*) > 20 AND bool_or(NOT waits) FROM outbox_relay.deferred)");
+  });
   return [this, by_nack, limit] {
     if (by_nack) {
       broker.api("PUT", limit,
@@ -126,8 +136,7 @@ Verdict Stage::finish() {
   checker->stop_writing();
   const std::string end = wal_lsn();
   write_wal(1);  // without events, the relay is in no hurry to report a small step
-  wait_until_passed(end);
-  if (defers) sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred)");
+  wait_until_delivered(end);
   return checker->verdict();
 }
 

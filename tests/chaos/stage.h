@@ -20,8 +20,10 @@ struct Setup {
   // The relay's flags of the same names. Invalid events are written only if it parks them.
   std::string after_confirm;
   std::string on_invalid;
-  // The relay defers under --strict-order, and the queue is full or unbound in some rounds.
+  // The queue is full or unbound in some rounds, and few keys share the events. Otherwise the relay holds what a queue
+  // refuses, so that commit order can be demanded across keys.
   bool defers = false;
+  bool strict_order = true;
   // The slot serves three tables of different shapes, and tenants come and go.
   bool several_tables = false;
   std::string destination = "exchange";  // one of kDestinations
@@ -39,7 +41,8 @@ class Stage : public Sandbox {
   void end_relay(int signal_number, int status) const;
   // Whether the slot has reached `lsn`. Throws if the relay has exited.
   bool has_passed(const std::string& lsn);
-  // Waits until the relay has delivered all that is committed now. Throws if it exits instead.
+  // Waits until the relay has delivered all that is committed now, and discards what it parks. Throws if it exits
+  // instead.
   void wait_for_recovery();
   // Stops the writers, lets the relay catch up, and judges the run.
   Verdict finish();
@@ -72,7 +75,7 @@ class Stage : public Sandbox {
  private:
   void link_to_destination(const Setup& setup);
   void link_to_stream();
-  void wait_until_passed(const std::string& lsn);
+  void wait_until_delivered(const std::string& lsn);
 
   int tenant_ = 0;
   // Short enough for the longer freezes to outlast them.

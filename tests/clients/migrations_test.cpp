@@ -31,8 +31,8 @@ TEST_P(Migrations, AlembicLeavesTheRelaysTablesAlone) {
   ASSERT_TRUE(mentions(read_file(alembic.at(1)), {recipe("def include_name")}));
   ASSERT_TRUE(exits(0, Process(alembic + Strings{"migrate"}).wait()));
   init();
-  EXPECT_TRUE(
-      exits(0, Process(alembic + Strings{"compare"}).wait(), {"drop_table('parked_events', schema='outbox_relay')"}));
+  EXPECT_TRUE(exits(0, Process(alembic + Strings{"compare"}).wait(),
+                    {"drop_table('set_aside_events', schema='outbox_relay')"}));
   EXPECT_TRUE(exits(0, Process(alembic + Strings{"compare-filtered"}).wait(), {"\n    pass\n"}));
 }
 

@@ -27,7 +27,7 @@ class Access : public RelayTest {
 
   void expect_events_to_be_hidden() {
     for (const std::string table :
-         {"parked", "parked_events", "deferred", "deferred_events", "park_requests", "stalls"})
+         {"parked", "deferred", "scheduled", "set_aside", "set_aside_events", "park_requests", "stalls"})
       EXPECT_TRUE(mentions(attempt("SELECT * FROM outbox_relay." + table), {"permission denied"})) << table;
   }
 };
@@ -42,7 +42,7 @@ TEST_P(Access, TheRelaysRoleNeedsNoGrantOnTheSchema) {
             "deferred");
   EXPECT_EQ(numbers(deliver({"parked", "retry", "--deferred", "--all"})), Numbers{2});
 
-  Process& relay = start(kFrequentChecks);
+  Process& relay = start(kFrequentChecks + kHold);
   const std::string held = insert_event(*this, 3, kForbiddenHeader);
   relay.wait_for_log("holding message");
   EXPECT_TRUE(exits(0, command({"parked", "add", held})));
@@ -71,12 +71,21 @@ TEST_P(Access, DefaultPrivilegesShowEventsOnlyToARoleThatMayReadTheOutbox) {
   ASSERT_TRUE(exits(0, command({"teardown", "--yes", "--force"})));
   sql("GRANT SELECT ON outbox TO " + name);
   init();
-  EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), reader}).wait(), {"COPY outbox_relay.parked_events"}));
+  EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), reader}).wait(), {"COPY outbox_relay.set_aside_events"}));
 
   sql("ALTER TABLE outbox ENABLE ROW LEVEL SECURITY");
   EXPECT_TRUE(exits(0, command({"check"}), {"REVOKE", name}));
   EXPECT_TRUE(exits(0, command({"init"}), {"REVOKE", name}));
   expect_events_to_be_hidden();
+}
+
+TEST_P(Access, ARoleThatMayReadTheOutboxCanBackfillBesideEventsThatAreSetAside) {
+  init();
+  set_two_events_aside();
+  postgres_url = postgres.url(name, {create_role("LOGIN")});
+  sql("GRANT SELECT ON outbox TO " + name);
+  insert_for(*this, 7, 3);
+  EXPECT_EQ(numbers(deliver({"backfill", "--where", "aggregate_id = '7'"})), Numbers{3});
 }
 
 TEST_P(Access, AnOrdinaryRoleChangesNothing) {
@@ -87,6 +96,7 @@ TEST_P(Access, AnOrdinaryRoleChangesNothing) {
   EXPECT_TRUE(exits(2, command({"parked", "list"}), {"REPLICATION"}));
   for (const std::string statement :
        {"DELETE FROM outbox_relay.parked", "UPDATE outbox_relay.deferred SET reason = ''",
+        "TABLE outbox_relay.set_aside", "SELECT outbox_relay.lines(current_database())",
         "DELETE FROM outbox_relay.slots", "INSERT INTO outbox_relay.park_requests VALUES ('a', 'b', now())",
         "INSERT INTO outbox_relay.parked (slot) VALUES ('a') ON CONFLICT (entry) DO UPDATE SET reason = parked.fields"})
     EXPECT_TRUE(mentions(attempt(statement), {"permission denied"})) << statement;
@@ -97,7 +107,8 @@ TEST_P(Access, AnOrdinaryRoleChangesNothing) {
              SELECT string_agg(quote_literal(CASE type::regtype::text WHEN 'text' THEN current_database()::text WHEN 'pg_lsn' THEN '0/0'
                                                   WHEN 'timestamp with time zone' THEN 'now' ELSE '0' END), ', ')
                FROM unnest(proargtypes) type))
-      FROM pg_proc WHERE pronamespace = 'outbox_relay'::regnamespace AND prosecdef AND provolatile = 'v' AND NOT proretset)");
+      FROM pg_proc WHERE pronamespace = 'outbox_relay'::regnamespace AND prosecdef AND provolatile = 'v' AND NOT proretset
+       AND prorettype <> 'trigger'::regtype)");
   ASSERT_GT(calls.size(), 10U);
   for (const std::string& call : calls) {
     const std::string answer = attempt(call);

@@ -34,7 +34,7 @@ TEST_F(BesideAStream, AMessageThatFailsTheBrokerAgainIsParked) {
 
 TEST_F(BesideAStream, OrIsHeldWithoutMoreCopies) {
   require_frequent_reports();
-  Process& relay = start();
+  Process& relay = start(kHold);
   relay.wait_for_log("holding message " + harmful_);
   wait_until_reported();
   EXPECT_LE(std::ranges::count(numbers(take_all()), 2), 3);

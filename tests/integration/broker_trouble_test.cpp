@@ -4,6 +4,7 @@
 #include "tests/support/broker_control.h"
 #include "tests/support/checker.h"
 #include "tests/support/fixture.h"
+#include "tests/support/parking.h"
 #include "tests/support/proxy.h"
 
 namespace outbox::test {
@@ -112,7 +113,7 @@ TEST_F(BrokerTrouble, AStopDoesNotWaitForAHandshakeThatHangs) {
 }
 
 TEST_F(BrokerTrouble, ADeletedExchangeIsWaitedFor) {
-  Process& relay = start();
+  Process& relay = start(kHoldRefused);
   Checker checker(*this);
   checker.wait_for_commits();
   broker.api("DELETE", "exchanges/" + name + "/outbox");

@@ -112,6 +112,16 @@ TEST(Verdicts, RequireAnInvalidEventToBeParkedOnceAndNotDelivered) {
   }
 }
 
+TEST(Verdicts, RequireAKeyToWaitUntilItsInvalidEventIsDiscarded) {
+  Observations observations = observe_parking("ac", {"b"});
+  for (Event& event : observations.transactions[0].events) event.key = "one";
+  for (Transaction& transaction : observations.transactions) transaction.events.back().key = "one";
+  observations.receipts.insert(observations.receipts.begin() + 1, {.id = "b", .discards = true});
+  EXPECT_EQ(judge(observations).failures(), "");
+  std::swap(observations.receipts[1], observations.receipts[2]);
+  EXPECT_EQ(judge(observations).failures(), "1 out of order, first b\n");
+}
+
 TEST(Verdicts, CountAParkedEventAsPartOfATransactionInDoubt) {
   EXPECT_EQ(judge(observe_parking("auc", {"b", "v"})).failures(), "");
   EXPECT_EQ(judge(observe_parking("ac", {"b", "v"})).failures(), "1 lost, first u\n");

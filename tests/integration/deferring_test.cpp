@@ -1,4 +1,4 @@
-// --on-nack defer and --on-unroutable defer: one consumer's trouble does not stop the others.
+// Deferring: one consumer's trouble does not stop the others.
 #include <algorithm>
 #include <csignal>
 
@@ -9,9 +9,6 @@
 
 namespace outbox::test {
 namespace {
-
-const Strings kDefer = {"--on-nack", "defer", "--on-unroutable", "defer"};
-const Strings kDeferInOrder = kDefer + Strings{"--strict-order"};
 
 Numbers sorted_without_repeats(const Messages& messages) {
   Numbers bodies = first_deliveries(messages);
@@ -26,38 +23,23 @@ class DeferringTest : public RelayTest {
 
   void declare_full_queue(const std::string& pattern, int length = 0) {
     declare_queue("full", pattern);
-    limit_full_queue(length);
+    limit_full_queue(*this, length);
   }
 
-  void limit_full_queue(int length) {
-    broker.api("PUT", "policies/" + name + "/limit",
-               R"({"pattern": "^full$", "definition": {"overflow": "reject-publish", "max-length": )" +
-                   std::to_string(length) + "}}");
-  }
-  void make_room() { limit_full_queue(10'000'000); }
+  void make_room() { limit_full_queue(*this, -1); }
 
-  Strings deferred(const std::string& expression = "fields::json ->> 'payload'") {
-    return sql("SELECT " + expression + " FROM outbox_relay.deferred ORDER BY entry");
-  }
-  void wait_until_deferred(int count) {
-    sql.wait_until("(SELECT count(*) FROM outbox_relay.deferred) = " + std::to_string(count));
-  }
   void wait_until_at_most_deferred(int count) {
     sql.wait_until("NOT EXISTS (SELECT FROM outbox_relay.deferred OFFSET " + std::to_string(count) + ")");
-  }
-
-  void insert_for(int aggregate, int body, const std::string& type) {
-    insert_event(*this, body, {{"aggregate_id", std::to_string(aggregate)}, {"event_type", "'" + type + "'"}});
   }
 
   void expect_healthy_queue_served_through_a_kill(int events) {
     declare_full_queue("order.placed", 100);
     for (int transaction = 0; transaction < 100; ++transaction) insert(events / 100);
-    Process& killed = start(kDefer);
+    Process& killed = start();
     wait_until("it is under way", [&] { return static_cast<int>(depth()) > events / 4; });
     killed.signal(SIGKILL);
     killed.wait();
-    Process& relay = start(kDefer);
+    Process& relay = start();
     wait_until_confirmed();
     Messages healthy;  // the full queue's nack can come before the healthy one has the message
     wait_until("the healthy queue has them all", [&] {
@@ -84,7 +66,7 @@ TEST_P(Deferring, AHealthyQueueGetsEverythingOnTimeBesideAFullOneThroughAKill) {
 
 TEST_P(Deferring, ARetryIsTheSameMessageAndCleansUpOnlyAfterItsConfirm) {
   const Monitor monitor;
-  start(kDefer + kMark + monitor.flags());
+  start(kMark + monitor.flags());
   insert_event(*this, 1, {{"event_type", "'paid'"}, {"headers", R"('{"név": [1, "é\"\n"]}')"}});
   insert_event(*this, 2);
   wait_until_confirmed();
@@ -104,30 +86,11 @@ TEST_P(Deferring, ARetryIsTheSameMessageAndCleansUpOnlyAfterItsConfirm) {
   EXPECT_EQ(retried, unmarked(take_all("late")));
 }
 
-TEST_P(Deferring, StrictOrderKeepsAKeyBehindItsDeferredEventAcrossRoutesAndRestarts) {
-  declare_queue("all", "order.placed");
-  insert_for(1, 1, "paid");
-  insert_for(1, 2, "placed");
-  insert_for(2, 3, "placed");
-  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{3});
-  insert_for(1, 4, "placed");
-  insert_for(2, 5, "placed");
-  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{5});
-  EXPECT_EQ(deferred(), (Strings{"1", "2", "4"}));
-
-  start(kDeferInOrder);
-  declare_queue("all", "order.paid");
-  wait_until_deferred(0);
-  insert_for(1, 6, "placed");
-  EXPECT_EQ(numbers(take(6, "all")), (Numbers{3, 5, 1, 2, 4, 6}));
-  EXPECT_EQ(sql.value("SELECT last_value FROM pg_sequences WHERE sequencename LIKE 'deferred%'"), "3");
-}
-
 TEST_P(Deferring, BesideASlowConsumerAHealthyQueueGetsFewCopies) {
   constexpr int kEvents = 400;
   declare_full_queue("order.placed", 10);
   insert(kEvents);
-  start(kDefer);
+  start();
   Messages consumed;
   // The management API opens a connection for each call, which makes it slow.
   while (first_deliveries(consumed).size() < kEvents) {
@@ -135,7 +98,7 @@ TEST_P(Deferring, BesideASlowConsumerAHealthyQueueGetsFewCopies) {
                                        R"({"count": 2, "ackmode": "ack_requeue_false", "encoding": "auto"})");
     for (const std::string& message : json_items(got, "")) consumed.push_back({.body = json_at(message, "/payload")});
   }
-  wait_until_deferred(0);
+  wait_until_deferred(*this, 0);
   EXPECT_LE(depth(), 3U * kEvents);
 }
 
@@ -146,22 +109,22 @@ TEST_P(DeferredEvents, PastEitherLimitTheRelayHoldsAndSaysWhy) {
   insert(3, "paid");
   insert();
   for (const Strings& limit : {Strings{"--max-deferred", "2"}, {"--max-deferred-bytes", "100"}}) {
-    Process& relay = start(kDefer + limit);
+    Process& relay = start(limit);
     relay.wait_for_log("holding message " + id_of(3) + ": " + limit[0] + " (");
-    wait_until_deferred(2);
+    wait_until_deferred(*this, 2);
     relay.stop();
   }
-  Process& relay = start(kDefer + Strings{"--max-deferred", "2"});
+  Process& relay = start(Strings{"--max-deferred", "2"});
   ASSERT_TRUE(exits(0, command({"parked", "discard", "--deferred", id_of(1)})));
   wait_until_confirmed();
-  EXPECT_EQ(deferred(), (Strings{"2", "3"}));
+  EXPECT_EQ(deferred(*this), (Numbers{2, 3}));
   EXPECT_TRUE(exits(0, relay.stop(), {"2 events stay deferred"}));
 }
 
 TEST_P(DeferredEvents, AreRetriedWhateverThePolicyIsByNow) {
   insert(5000, "paid");
-  drain(kDefer + Strings{"--routing-key", "order.{event_type}.{aggregate_id}"});
-  ASSERT_EQ(deferred().size(), 5000U);
+  drain(Strings{"--routing-key", "order.{event_type}.{aggregate_id}"});
+  ASSERT_EQ(deferred(*this).size(), 5000U);
   EXPECT_TRUE(exits(1, command({"teardown", "--yes"}), {"5000 events are deferred"}));
   postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
   declare_queue(kQueue, "#");
@@ -172,24 +135,24 @@ TEST_P(DeferredEvents, AreRetriedWhateverThePolicyIsByNow) {
 
 TEST_P(DeferredEvents, OneThatTurnsOutInvalidBlocksNoRouteAndCanBeParked) {
   insert_event(*this, 1, {{"event_type", "'paid'"}, {"payload", "to_jsonb(repeat('1', 200))"}});
-  insert_event(*this, 2, {{"event_type", "'paid'"}});
-  drain(kDefer);
+  insert_for(*this, 2, 2, "paid");
+  drain();
   declare_queue(kQueue, "#");
-  const Strings smaller = kDefer + Strings{"--max-message-size", "100"};
-  Process& relay = start(smaller);
+  const Strings smaller = {"--max-message-size", "100"};
+  Process& relay = start(smaller + kHoldInvalid);
   EXPECT_EQ(numbers(take(1)), Numbers{2});
   relay.wait_for_log("could not deliver deferred message");
   relay.stop();
-  drain(smaller + kParkInvalid);
+  drain(smaller);
   EXPECT_EQ(parked(*this).size(), 1U);
-  EXPECT_EQ(deferred(), Strings{});
+  EXPECT_EQ(deferred(*this), Numbers{});
 }
 
 TEST_P(DeferredEvents, AMissingExchangeOfOneRowDisturbsNoOther) {
   sql("ALTER TABLE outbox ADD target text DEFAULT 'outbox'");
   insert_event(*this, 0, {{"target", "'later'"}});
   const Monitor monitor;
-  start(kDefer + monitor.flags() + Strings{"--exchange", "{target}"});
+  start(monitor.flags() + Strings{"--exchange", "{target}"});
   monitor.wait_for_more_than("returned_total", 2);
   insert(50);
   EXPECT_EQ(first_deliveries(take(50)).front(), 1);
@@ -198,11 +161,10 @@ TEST_P(DeferredEvents, AMissingExchangeOfOneRowDisturbsNoOther) {
 }
 
 TEST_P(DeferredEvents, AreTouchedByTheParkedVerbOnlyOnRequest) {
-  insert_for(1, 1, "paid");
-  insert_for(1, 2, "placed");
-  insert_for(2, 3, "refunded");
+  insert_for(*this, 1, 1, "paid");
+  insert_for(*this, 2, 3, "refunded");
   insert_event(*this, 4, {{"aggregate_id", "3"}, {"event_type", "'paid'"}});
-  drain(kDeferInOrder);
+  drain();
   EXPECT_TRUE(exits(0, command({"parked", "discard", "--all"}), {"discarded 0"}));
   EXPECT_EQ(command({"parked", "list", "--json"}).out, "[]\n");
   const Outcome listed = command({"parked", "list", "--deferred", "--json", "--match", "event_type=paid"});
@@ -214,34 +176,32 @@ TEST_P(DeferredEvents, AreTouchedByTheParkedVerbOnlyOnRequest) {
   declare_queue(kQueue, "order.refunded");
   EXPECT_EQ(numbers(deliver({"parked", "retry", "--deferred", "--match", "event_type=refunded"})), Numbers{3});
   EXPECT_TRUE(exits(0, command({"parked", "discard", "--deferred", "--match", "event_type=paid"}), {"discarded 2"}));
-  EXPECT_EQ(deferred("concat(fields::json ->> 'payload', waits)"), Strings{"2f"});
-  EXPECT_EQ(numbers(drain(kDeferInOrder)), Numbers{2});
-}
-
-TEST_P(DeferredEvents, AnOperatorsRetryKeepsTheOrderThatTheRelayKeeps) {
-  insert_for(1, 1, "paid");
-  insert_for(1, 2, "placed");
-  insert_for(2, 3, "refunded");
-  insert_for(2, 4, "placed");
-  drain(kDeferInOrder);
-  EXPECT_TRUE(exits(1, command({"backfill", "--all", "--strict-order"}), {"could overtake"}));
-  const Strings retry = {"parked", "retry", "--deferred"};
-  EXPECT_TRUE(exits(1, command(retry + Strings{"--match", "event_type=placed"}), {"2 messages were not sent"}));
-  declare_queue(kQueue, "order.refunded");
-  EXPECT_TRUE(exits(1, command(retry + Strings{"--all"}), {"2 messages are still deferred"}));
-  EXPECT_EQ(numbers(take_all()), (Numbers{3, 4}));
-  EXPECT_TRUE(exits(2, command({"parked", "discard", "--deferred"}, {"OUTBOX_RELAY_MATCH=event_type=paid"})));
-  EXPECT_EQ(deferred(), (Strings{"1", "2"}));
+  EXPECT_EQ(deferred(*this), Numbers{});
 }
 
 TEST_P(DeferredEvents, OneThatHasNoRoomBehindItsKeyIsHeldAndCanBeParked) {
-  insert_for(1, 1, "paid");
-  insert_for(1, 2, "placed");
-  insert_for(2, 3, "placed");
-  start(kDeferInOrder + Strings{"--max-deferred", "1"});
+  declare_full_queue("order.paid");
+  insert_for(*this, 1, 1, "paid");
+  insert_for(*this, 1, 2, "placed");
+  insert_for(*this, 2, 3, "placed");
+  start({"--max-deferred", "1"});
   wait_until("status names it", [&] { return status("held_message_id") == id_of(2); });
   ASSERT_TRUE(exits(0, command({"parked", "add", id_of(2)})));
   EXPECT_EQ(numbers(take(1)), Numbers{3});
+}
+
+TEST_P(DeferredEvents, ParkedOnesCountTowardsTheLimitToo) {
+  const std::string first = insert_event(*this, 1, kForbiddenHeader);
+  const std::string second = insert_event(*this, 2, kForbiddenHeader);
+  insert_event(*this, 3);
+  start({"--max-deferred", "1"})
+      .wait_for_log("holding message " + second + ": --max-deferred (1) is reached, and it is invalid");
+  EXPECT_EQ(depth(), 0U);
+  wait_until("the first is parked", [&] { return parked(*this) == Strings{first}; });
+  ASSERT_TRUE(exits(0, command({"parked", "discard", first})));
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+  wait_until_confirmed();
+  EXPECT_EQ(parked(*this), Strings{second});
 }
 
 TEST_P(DeferredEvents, ABusyKeyCatchesUpAcrossRoutesInOrderAndWithoutRepeats) {
@@ -249,9 +209,9 @@ TEST_P(DeferredEvents, ABusyKeyCatchesUpAcrossRoutesInOrderAndWithoutRepeats) {
   sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) SELECT 'order', 1, 'step' || n % 3, "
       "to_jsonb(n) FROM generate_series(1, " +
       std::to_string(kEvents) + ") n");
-  drain(kDeferInOrder);
+  drain();
   declare_queue(kQueue, "#");
-  start(kDeferInOrder);
+  start();
   for (int left = kEvents; left >= 0; left -= kEvents / 10) wait_until_at_most_deferred(left);
   EXPECT_EQ(numbers(take_all()), range(1, kEvents));
 }
@@ -259,22 +219,40 @@ TEST_P(DeferredEvents, ABusyKeyCatchesUpAcrossRoutesInOrderAndWithoutRepeats) {
 TEST_P(DeferredEvents, ManyThatTurnOutInvalidDoNotDelayTheirRoute) {
   sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) SELECT 'order', n, 'paid', "
       "CASE n WHEN 100 THEN '100' ELSE to_jsonb(repeat('x', 3000)) END FROM generate_series(1, 100) n");
-  drain(kDefer);
+  drain();
   declare_queue(kQueue, "order.paid");
-  EXPECT_EQ(numbers(drain({"--max-message-size", "2KiB"})), Numbers{100});
-  EXPECT_EQ(deferred().size(), 99U);
+  EXPECT_EQ(numbers(drain({"--max-message-size", "2KiB", "--on-invalid", "hold"})), Numbers{100});
+  EXPECT_EQ(deferred(*this).size(), 99U);
 }
 
 TEST_P(DeferredEvents, ThoseThatNeedNoSubscriberAreCountedAndLetGo) {
   const Monitor monitor;
-  Process& relay = start(monitor.flags() + kMark +
-                         Strings{"--strict-order", "--allow-unroutable", "*.seen", "--allow-unroutable", "metric.#"});
+  Process& relay = start(monitor.flags() + kMark + kHoldRefused +
+                         Strings{"--allow-unroutable", "*.seen", "--allow-unroutable", "metric.#"});
   insert(2, "seen");
   insert(1, "paid");
   relay.wait_for_log("holding message " + id_of(3));
   monitor.wait_for("allowed_unroutable_total", 2);
   sql.wait_until("(SELECT count(dispatched_at) FROM outbox) = 2");
   EXPECT_FALSE(mentions(relay.err(), {id_of(1)}));
+}
+
+class LargeRows : public DeferringTest {};
+FOR_EACH_PLUGIN(LargeRows);
+
+TEST_P(LargeRows, TakeLessThanEightTimesTheirSizeToDeferAndToSendAgain) {
+  constexpr std::size_t kRowBytes = 14U << 20U;
+  sql(kInsertEvents +
+      R"(SELECT 'order', n % 3, 'paid', ('[' || n || repeat(', {"sku": "A-1042-0123456789abcdef"}', 407000) || ']')::jsonb
+                           FROM generate_series(1, 4) n)");
+  ASSERT_GT(sql.number("SELECT min(octet_length(payload::text)) FROM outbox"), kRowBytes * 99 / 100);
+  Process& relay = start();
+  wait_until_deferred(*this, 4);
+  declare_queue(kQueue, "order.paid");
+  wait_until_deferred(*this, 0);
+  EXPECT_EQ(depth(), 4U);
+  EXPECT_LT(relay.peak_rss_bytes(), 8 * kRowBytes);
+  std::cout << "peak " << (relay.peak_rss_bytes() >> 20U) << " MiB\n";
 }
 
 class SlowDeferring : public DeferringTest {};
@@ -286,16 +264,16 @@ TEST_P(SlowDeferring, AHealthyQueueGetsAHundredThousandEventsBesideAFullOneThrou
 
 TEST_P(SlowDeferring, MemoryStaysWithin64MiBAtTheBound) {
   for (int transaction = 0; transaction < 100; ++transaction) insert(10'001, "paid");
-  const Strings flags = kDeferInOrder + Strings{"--routing-key", "{event_type}.{aggregate_id}"};
+  const Strings flags = {"--routing-key", "{event_type}.{aggregate_id}"};
   for (int round = 0; round < 2; ++round) {
     Process& relay = start(flags);
     for (int count = 50'000; count <= 1'000'000; count += 50'000) {
       // Counting the rows is costly.
       sql.wait_until("SELECT coalesce(last_value, 0) >= " + std::to_string(count) +
-                     " FROM pg_sequences WHERE sequencename LIKE 'deferred%'");
+                     " FROM pg_sequences WHERE sequencename LIKE 'set_aside%'");
     }
     relay.wait_for_log("--max-deferred (1000000) is reached");
-    wait_until_deferred(1'000'000);
+    wait_until_deferred(*this, 1'000'000);
     EXPECT_LT(relay.peak_rss_bytes(), 64U << 20U);
     std::cout << "peak " << (relay.peak_rss_bytes() >> 20U) << " MiB\n";
     relay.stop();

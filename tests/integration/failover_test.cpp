@@ -190,22 +190,22 @@ TEST_P(UndoneRecord, IsSentAgainFromHistory) {
 }
 
 TEST_P(UndoneRecord, IsExcusedWithoutHistoryIfNothingWasParked) {
-  stage();
+  stage(kHold);
   drop_slot(history_slot());
-  EXPECT_TRUE(exits(0, command({"run", "--drain"}), {"failover undid"}));
+  EXPECT_TRUE(exits(0, command(Strings{"run", "--drain"} + kHold), {"failover undid"}));
   EXPECT_EQ(numbers(take_all()), Numbers{3});
 }
 
 TEST_P(UndoneRecord, IsAGapWithoutHistoryIfSomethingMayHaveBeen) {
-  stage(kParkInvalid);
+  stage(kHoldRefused);
   drop_slot(history_slot());
-  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"parked events", "backfill"}));
+  EXPECT_TRUE(exits(3, command(Strings{"run", "--drain"} + kHold), {"parked events", "backfill"}));
 }
 
 TEST_P(UndoneRecord, IsAGapWithoutHistoryIfSomethingMayHaveBeenDeferred) {
-  stage({"--on-nack", "defer"});
+  stage(kHoldInvalid);
   drop_slot(history_slot());
-  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"deferred", "backfill"}));
+  EXPECT_TRUE(exits(3, command(Strings{"run", "--drain"} + kHold), {"deferred", "backfill"}));
 }
 
 TEST_P(UndoneRecord, ExcusesNoSlotPastTheFork) {

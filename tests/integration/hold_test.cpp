@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tests/support/fixture.h"
+#include "tests/support/parking.h"
 
 namespace outbox::test {
 namespace {
@@ -21,7 +22,7 @@ TEST_P(Hold, AReturnedMessageWaitsForItsBinding) {
   insert(5);
   insert(1, "paid");
   insert(50);
-  Process& relay = start();
+  Process& relay = start(kHold);
   const std::string notice = "holding message " + id_of(6);
   relay.wait_for_log(notice);
   wait_until_reported();
@@ -44,7 +45,7 @@ TEST_P(Hold, ANackedMessageIsRetriedAloneUntilThereIsRoom) {
   declare_queue("full", "order.paid", R"({"x-max-length": 1, "x-overflow": "reject-publish"})");
   insert(2, "paid");
   insert(50);
-  Process& relay = start();
+  Process& relay = start(kHold);
   const std::string notice = "holding message " + id_of(2);
   relay.wait_for_log(notice);
   // kQueue accepts every attempt that the full queue refuses, and so counts the retries.
@@ -67,7 +68,7 @@ TEST_P(Hold, ANackedMessageIsRetriedAloneUntilThereIsRoom) {
 TEST_P(Hold, DrainGivesUpAndLosesNothing) {
   init_with_a_narrow_binding();
   insert(1, "paid");
-  EXPECT_TRUE(exits(1, command({"run", "--drain", "--timeout", "1s"}), {id_of(1)}));
+  EXPECT_TRUE(exits(1, command(Strings{"run", "--drain", "--timeout", "1s"} + kHold), {id_of(1)}));
   declare_queue(kQueue, "#");
   EXPECT_EQ(numbers(drain()), Numbers{1});
 }

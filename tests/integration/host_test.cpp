@@ -131,11 +131,11 @@ TEST_F(Host, TheSlotNamesTheConnectionsTheMetricsAndTheLog) {
              [&] { return mentions(broker.api("GET", "vhosts/" + name + "/connections"), {client_name}); });
   EXPECT_EQ(monitor_["info{slot=\"" + slot + R"(",table="public.outbox",plugin=")" + plugin + "\"}"], 1);
   insert(1, "paid");
-  relay.wait_for_log("holding message");
+  relay.wait_for_log("deferred message");
   for (const std::string& line : lines(relay.stop().err)) {
     EXPECT_EQ(json_at(line, "/slot"), slot);
     EXPECT_EQ(line.find(R"("message_id":")" + id_of(1)) == std::string::npos,
-              line.find("holding message") == std::string::npos)
+              line.find("deferred message") == std::string::npos)
         << line;
   }
 }

@@ -55,7 +55,7 @@ TEST_P(InvalidRow, EachKindIsFoundBeforeItIsSent) {
   int valid = 0;
   for (const Flaw& flaw : all) {
     insert_event(*this, 0, flaw.columns);
-    insert_event(*this, ++valid);
+    insert_for(*this, 2, ++valid);
   }
   const Proxy proxy(broker.port());
   amqp_url = broker.url(name, {.port = proxy.port()});
@@ -86,7 +86,7 @@ class Invalid : public SandboxTest {
   std::string insert_amid_others(const Columns& columns) {
     sql("BEGIN");
     insert(50);
-    std::string id = insert_event(*this, 0, columns);
+    std::string id = insert_for(*this, 0, 0, "placed", columns);
     insert(50);
     sql("COMMIT");
     return id;
@@ -117,11 +117,11 @@ class Invalid : public SandboxTest {
   }
 };
 
-TEST_F(Invalid, IsHeldByDefaultAndNothingPassesIt) {
+TEST_F(Invalid, NothingPassesOneThatIsHeld) {
   const std::string id = insert_amid_others(kForbiddenHeader);
-  expect_held(id, kParkUnroutable, "CC");
+  expect_held(id, kParkUnroutable + kHoldInvalid, "CC");
   EXPECT_EQ(first_deliveries(take_all()), range(1, 50));
-  expect_parked(id, kParkInvalid, "CC", 51);
+  expect_parked(id, {}, "CC", 51);
 }
 
 TEST_F(Invalid, TheDefaultSizeLimitIs16MiB) {
@@ -138,8 +138,8 @@ TEST_F(Invalid, TheDefaultSizeLimitIs16MiB) {
 
 TEST_F(Invalid, TheMessageThatClosedTheChannelIsFound) {
   const std::string id = insert_amid_others(kRefusedByTheBroker);
-  expect_held(id, kParkUnroutable, "PRECONDITION_FAILED");
-  expect_parked(id, kParkInvalid, "PRECONDITION_FAILED");
+  expect_held(id, kParkUnroutable + kHoldInvalid, "PRECONDITION_FAILED");
+  expect_parked(id, {}, "PRECONDITION_FAILED");
 }
 
 TEST_F(Invalid, SeveralCulpritsInOneWindowAreAllFound) {
@@ -155,7 +155,7 @@ TEST_F(Invalid, SeveralCulpritsInOneWindowAreAllFound) {
 TEST_F(Invalid, AMissingExchangeThatTheRowChoseIsUnroutable) {
   const Strings flags = exchange_from_the_row();
   const std::string id = insert_amid_others({{"target", "'nowhere'"}});
-  expect_held(id, flags + kParkInvalid, "NOT_FOUND");
+  expect_held(id, flags + kHoldRefused, "NOT_FOUND");
   expect_parked(id, flags + kParkUnroutable, "NOT_FOUND");
 }
 
@@ -163,7 +163,7 @@ TEST_F(Invalid, AForbiddenExchangeThatTheRowChoseIsInvalid) {
   const Strings flags = exchange_from_the_row();
   declare_internal_exchange("closed");
   const std::string id = insert_amid_others({{"target", "'closed'"}});
-  expect_held(id, flags + kParkUnroutable, "ACCESS_REFUSED");
+  expect_held(id, flags + kParkUnroutable + kHoldInvalid, "ACCESS_REFUSED");
   expect_parked(id, flags + kParkInvalid, "ACCESS_REFUSED");
 }
 

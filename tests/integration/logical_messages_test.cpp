@@ -81,7 +81,7 @@ TEST_P(LogicalMessages, TakeTheNamesThatColumnsMayHaveAndHalfAnEmoji) {
   const Message message = drain(kWithoutATable).at(0);
   EXPECT_EQ((Strings{message.id(), message.routing_key, message.body}), (Strings{"x", "order.paid", R"("\ud83d")"}));
   emit_raw(R"('{"id": "\ud83d", "payload": 1}')");
-  EXPECT_TRUE(exits(1, command(Strings{"run", "--drain"} + kWithoutATable), {"not a readable JSON object"}));
+  EXPECT_TRUE(exits(1, command(Strings{"run", "--drain"} + kWithoutATable + kHold), {"not a readable JSON object"}));
 }
 
 TEST_P(LogicalMessages, AreOffByDefault) {
@@ -130,7 +130,7 @@ TEST_P(LogicalMessages, AMalformedOneIsHeldUntilItIsParked) {
   init(kWithoutATable);
   emit_raw("'not JSON'");
   emit(1);
-  Process& relay = start(kWithoutATable + kFrequentChecks);
+  Process& relay = start(kWithoutATable + kFrequentChecks + kHold);
   relay.wait_for_log("holding message");
   EXPECT_EQ(depth(), 0U);
   const Strings remedy = suggested_words(after_last("parked add", relay.err()));

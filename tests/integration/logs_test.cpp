@@ -18,7 +18,7 @@ class Logs : public SandboxTest {
     const std::string forgery =
         R"(E'x"}\n{"level":"error","message":"forged"}\r\n2000-01-01 error forged\x1b[2K\u2028')";
     insert_event(*this, 0, {{"id", forgery}, {"event_type", forgery}, {"payload", R"('"confidential"')"}});
-    relay.wait_for_log("holding message");
+    relay.wait_for_log("deferred message");
     const Outcome outcome = relay.stop();
     EXPECT_EQ(outcome.out, "");
     EXPECT_TRUE(exits(0, outcome, {"forged"}));

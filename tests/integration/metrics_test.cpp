@@ -92,7 +92,7 @@ TEST_F(Metrics, CountDroppedAndParkedMessagesWithoutQuotingThem) {
 
   const std::string text = whole_exposition();
   EXPECT_TRUE(mentions(text, {"outbox_relay_dropped_total"}));
-  for (const std::string& from_a_row : Strings{"telltale", "order", "placed", id}) {
+  for (const std::string& from_a_row : Strings{"telltale", "\"order", "placed", id}) {
     EXPECT_FALSE(mentions(text, {from_a_row}));
   }
   const TempDir dir;

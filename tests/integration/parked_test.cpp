@@ -109,10 +109,10 @@ TEST_F(Parked, EntriesOfAnotherSlotAreLeftAlone) {
 
 TEST_F(Parked, TheHoldLinesCommandParksAMessageHeldForAnyCause) {
   declare_queue("full", "order.refunded", R"({"x-max-length": 0, "x-overflow": "reject-publish"})");
-  Process& relay = start(kFrequentChecks);
+  Process& relay = start(kFrequentChecks + kHold);
   Strings ids;
-  for (const Columns& cause : {kForbiddenHeader, kRefusedByTheBroker, Columns{{"event_type", "'paid'"}},
-                               Columns{{"event_type", "'refunded'"}}}) {
+  for (const Columns& cause : {kForbiddenHeader, kRefusedByTheBroker, Columns{{"event_type", "'paid'"}, kOwnAggregate},
+                               Columns{{"event_type", "'refunded'"}, kOwnAggregate}}) {
     ids.push_back(insert_event(*this, 0, cause));
     insert();
     ASSERT_TRUE(exits(0, follow_the_hold_line(relay, ids.size())));
@@ -126,7 +126,7 @@ TEST_F(Parked, TheHoldLinesCommandParksAMessageHeldForAnyCause) {
 TEST_F(Parked, TheHoldLinesCommandQuotesAnAwkwardId) {
   sql("ALTER TABLE outbox ALTER id TYPE text");
   const std::string id = insert_event(*this, 0, {{"id", "'-it''s $HOME'"}, {"event_type", "'paid'"}});
-  ASSERT_TRUE(exits(0, follow_the_hold_line(start(kFrequentChecks))));
+  ASSERT_TRUE(exits(0, follow_the_hold_line(start(kFrequentChecks + kHold))));
   EXPECT_EQ(parked(*this), Strings{id});
 }
 
@@ -139,18 +139,20 @@ TEST_F(Parked, RetryGoesOnPastAnEntryThatStillFails) {
   EXPECT_EQ(parked(*this), Strings{hopeless});
 }
 
-TEST_F(Parked, AMessageStaysHeldIfItsParkingFails) {
-  sql("ALTER TABLE outbox_relay.parked_events ADD CHECK (false)");
-  insert(1, "paid");
-  insert(1);
-  Process& relay = start({"--strict-order", "--routing-key", "order.{event_type}", "--column", "aggregate_id="});
+TEST_F(Parked, NothingOfItsKeyPassesAMessageWhoseParkingFails) {
+  sql("ALTER TABLE outbox_relay.set_aside_events ADD CONSTRAINT out_of_order CHECK (false)");
+  const std::string held = insert_for(*this, 1, 1, "refunded");
+  insert_for(*this, 1, 2);
+  insert_for(*this, 2, 3);
+  declare_queue("full", "order.refunded", R"({"x-max-length": 0, "x-overflow": "reject-publish"})");
+  Process& relay = start(kHold);
   relay.wait_for_log("holding message");
-  Process& add = spawn({"parked", "add", id_of(1)});
-  relay.wait_for_log("check constraint");
-  add.stop();
-  EXPECT_EQ(depth(), 0U);
-  broker.api("POST", "bindings/" + name + "/e/outbox/q/" + kQueue, R"({"routing_key": "order.paid"})");
-  EXPECT_EQ(numbers(take(2)), range(1, 2));
+  Process& add = spawn({"parked", "add", held});
+  relay.wait_for_log("out_of_order");
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+  sql("ALTER TABLE outbox_relay.set_aside_events DROP CONSTRAINT out_of_order");
+  EXPECT_TRUE(exits(0, add.wait()));
+  EXPECT_EQ(deferred(*this), Numbers{2});
 }
 
 TEST_F(Parked, AddDoesNotTakeAVanishedRequestForSuccess) {
@@ -163,7 +165,7 @@ TEST_F(Parked, AddDoesNotTakeAVanishedRequestForSuccess) {
 TEST_F(Parked, AnAddThatTimedOutParksNothingLater) {
   insert(1, "paid");
   EXPECT_TRUE(exits(1, command({"parked", "add", id_of(1), "--timeout", "500ms"}), {id_of(1)}));
-  start(kFrequentChecks).wait_for_log("holding message " + id_of(1));
+  start(kFrequentChecks + kHold).wait_for_log("holding message " + id_of(1));
   EXPECT_TRUE(exits(1, command({"parked", "add", "another-id", "--timeout", "1s"}), {"another-id"}));
   EXPECT_EQ(parked(*this), Strings{});
 }
@@ -185,7 +187,7 @@ class ParkingRunbook : public Parked {
 };
 
 TEST_F(ParkingRunbook, EveryCommandWorks) {
-  Process& relay = start(kFrequentChecks);
+  Process& relay = start(kFrequentChecks + kHold);
   insert(1, "paid");
   relay.wait_for_log("holding message " + id_of(1));
   ASSERT_TRUE(exits(0, step(id_of(1)))) << "bind a queue";

@@ -72,7 +72,8 @@ TEST_F(Parking, TheSlotWaitsForTheEntryAndACrashLosesNothing) {
   Sql blocker(postgres_url);
   blocker("BEGIN; LOCK outbox_relay.parked IN SHARE MODE");
   const std::string id = insert_around_an_unroutable();
-  sql.wait_until("EXISTS (SELECT FROM pg_locks WHERE relation = 'outbox_relay.parked'::regclass AND NOT granted)");
+  sql.wait_until(
+      "EXISTS (SELECT FROM pg_locks WHERE relation = 'outbox_relay.set_aside_events'::regclass AND NOT granted)");
   wait_until_reported();
   const std::uint64_t held_at = confirmed_lsn();
   relay.signal(SIGKILL);
@@ -86,29 +87,28 @@ TEST_F(Parking, TheSlotWaitsForTheEntryAndACrashLosesNothing) {
 }
 
 TEST_F(Parking, AFailingInsertHoldsTheEventUntilItWorks) {
-  sql("ALTER TABLE outbox_relay.parked_events ADD CONSTRAINT out_of_order CHECK (false)");
+  sql("ALTER TABLE outbox_relay.set_aside_events ADD CONSTRAINT out_of_order CHECK (false)");
   const std::string id = insert_around_an_unroutable();
   const Outcome outcome = command(Strings{"run", "--drain", "--timeout", "1s"} + kParkUnroutable);
   EXPECT_TRUE(exits(1, outcome, {"out_of_order"}));
-  sql("ALTER TABLE outbox_relay.parked_events DROP CONSTRAINT out_of_order");
+  sql("ALTER TABLE outbox_relay.set_aside_events DROP CONSTRAINT out_of_order");
   drain(kParkUnroutable);
   EXPECT_EQ(parked(*this), Strings{id});
 }
 
-TEST_F(Parking, ANackIsHeldWhateverThePolicy) {
+TEST_F(Parking, ANackIsNeverParked) {
   declare_queue("full", "order.paid", R"({"x-max-length": 1, "x-overflow": "reject-publish"})");
   insert(2, "paid");
-  start(kParkInvalid + kParkUnroutable).wait_for_log("holding message " + id_of(2));
+  start(kParkInvalid + kParkUnroutable).wait_for_log("deferred message " + id_of(2));
   EXPECT_EQ(numbers(take(1, "full")), Numbers{1});
-  wait_until_confirmed();
-  EXPECT_EQ(numbers(take_all("full")), Numbers{2});
+  EXPECT_EQ(numbers(take(1, "full")), Numbers{2});
   EXPECT_EQ(parked(*this), Strings{});
 }
 
 TEST_F(Parking, IsRefusedAtStartWithoutTheTable) {
-  sql("DROP TABLE outbox_relay.parked_events CASCADE");
+  sql("DROP TABLE outbox_relay.set_aside_events CASCADE");
   EXPECT_TRUE(exits(2, command(Strings{"run"} + kParkUnroutable), {"incomplete", "init"}));
-  EXPECT_TRUE(exits(3, command({"init"}), {"parked_events"}));
+  EXPECT_TRUE(exits(3, command({"init"}), {"set_aside_events"}));
   init({"--accept-gap"});
   EXPECT_TRUE(exits(0, command(Strings{"run", "--drain"} + kParkUnroutable)));
 }

@@ -58,7 +58,7 @@ TEST_P(Restarts, RepeatNothingAfterTheTeardownOfAnotherSlot) {
 
 TEST_P(Restarts, DoNotBringBackAnEventThatWasParkedOrDiscarded) {
   init_for_placed_only(*this);
-  Process& relay = start();
+  Process& relay = start(kHold);
   const std::string id = insert_event(*this, 100, {{"event_type", "'unheard'"}});
   relay.wait_for_log("holding message");
   ASSERT_TRUE(exits(0, command({"parked", "add", id})));
@@ -131,7 +131,7 @@ TEST_P(Record, AnOrdinalDoesNotOutliveAChangeOfPrefix) {
   insert();
   insert(1, "unheard");
   sql("COMMIT");
-  Process& relay = start();
+  Process& relay = start(kHold);
   sql.wait_until("SELECT settled_events = 1 FROM outbox_relay.positions");
   relay.stop();
   take_all();

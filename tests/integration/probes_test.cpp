@@ -59,7 +59,7 @@ TEST_F(Probes, FollowADatabaseOutage) { expect_outage_and_recovery(to_postgres_,
 
 TEST_F(Probes, NameAHeldMessage) {
   insert(1, "paid");
-  start(monitor_.flags());
+  start(monitor_.flags() + kHold);
   expect_state("holding", id_of(1));
   EXPECT_GT(monitor_["oldest_unsettled_age_seconds"], 0);
   declare_queue("paid", "order.paid");

@@ -1,4 +1,5 @@
 #include "tests/support/fixture.h"
+#include "tests/support/parking.h"
 
 namespace outbox::test {
 namespace {
@@ -57,7 +58,7 @@ TEST_P(Rename, ARenamedColumnIsFollowedOrHeldButNotLeftOut) {
   init();
   insert();
   sql("ALTER TABLE outbox RENAME event_type TO kind");
-  Process& relay = start({"--column", "event_type=kind"});
+  Process& relay = start(kHold + Strings{"--column", "event_type=kind"});
   EXPECT_EQ(take(1).at(0).routing_key, "order.placed");
 
   sql("ALTER TABLE outbox RENAME kind TO sort");

@@ -92,8 +92,8 @@ TEST_P(Replicas, ARelayThatFreezesWhileSettingAnEventAsideDoesNotBlockItsSuccess
     Sql locker(postgres.url(name));
     locker("BEGIN; LOCK " + std::string{table} + " IN SHARE MODE");
     insert();
-    sql.wait_until("EXISTS (SELECT FROM pg_locks WHERE relation = '" + std::string{table} +
-                   "'::regclass AND NOT granted)");
+    sql.wait_until(
+        "EXISTS (SELECT FROM pg_locks WHERE relation = 'outbox_relay.set_aside_events'::regclass AND NOT granted)");
     frozen.signal(SIGSTOP);
     locker("COMMIT");
     sql(slot_query("pg_terminate_backend(active_pid)"));

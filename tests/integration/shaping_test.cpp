@@ -56,7 +56,7 @@ TEST_P(Shaping, AValueThatTheBrokerWouldRefuseIsInvalidBeforeItIsSent) {
                  {{"headers", "json_build_object('p_" + pair.substr(0, pair.find('=')) + "', '" +
                                   pair.substr(pair.find('=') + 1) + "')"}});
   }
-  insert_event(*this, 1);
+  insert_for(*this, 2, 1);
   const Strings flags = properties(
       {"priority={headers.p_priority?}", "expiration={headers.p_expiration?}", "reply_to={headers.p_reply_to?}"});
   EXPECT_EQ(numbers(drain(flags + kParkInvalid)), Numbers{1});
@@ -79,8 +79,10 @@ TEST_P(Shaping, AnOptionalValueMayBeNullOrAbsent) {
   EXPECT_EQ(messages[3].headers.at("tenant").text, "t-");
 
   insert_event(*this, 5);
-  EXPECT_TRUE(exits(1, command({"run", "--drain", "--header", "tenant={tenant}"}), {"is NULL", "{tenant?}"}));
-  EXPECT_TRUE(exits(1, command({"run", "--drain", "--property", "app_id={headers.app}"}), {"{headers.app?}"}));
+  EXPECT_TRUE(exits(1, command({"run", "--drain", "--on-invalid", "hold", "--header", "tenant={tenant}"}),
+                    {"is NULL", "{tenant?}"}));
+  EXPECT_TRUE(exits(1, command({"run", "--drain", "--on-invalid", "hold", "--property", "app_id={headers.app}"}),
+                    {"{headers.app?}"}));
   EXPECT_TRUE(exits(2, command({"run", "--routing-key", "{tenant?}"}), {"--routing-key cannot be left out"}));
 }
 

@@ -111,10 +111,10 @@ TEST_P(EverySink, SaysWhyWhileItCannotBeReachedAndThenDelivers) {
 TEST_P(EverySink, AnEventThatIsTooLargeIsHeldOrParkedUnsentAndCanBeRetried) {
   insert();
   const std::string large = insert_event(*this, 2, {{"payload", "jsonb_build_array(2, repeat('x', 3000))"}});
-  insert_event(*this, 3);
+  insert_for(*this, 2, 3);
   const Strings limited = kDrain + recipient->small_limit();
 
-  EXPECT_TRUE(exits(1, command(limited), {large, "invalid", recipient->small_limit().front()}));
+  EXPECT_TRUE(exits(1, command(limited + kHoldInvalid), {large, "invalid", recipient->small_limit().front()}));
   EXPECT_EQ(numbers(recipient->take_all()), Numbers{1});
   EXPECT_EQ(numbers(sent_by(limited + kParkInvalid)), Numbers{3});
   EXPECT_EQ(parked(*this), Strings{large});

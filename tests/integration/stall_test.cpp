@@ -17,7 +17,7 @@ class StallTest : public testing::WithParamInterface<std::string>, public CheckT
   // With no right but that to replicate.
   Process& start_watched() {
     postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
-    return start(monitor_.flags() + Strings{"--timeout", "2s"});
+    return start(monitor_.flags() + kHold + Strings{"--timeout", "2s"});
   }
 
   void expect_all_to_say(Process& relay, int check_status, const std::string& cause) {
@@ -96,7 +96,7 @@ TEST_P(Stall, AtAHeldMessageIsShownOnlyToThoseWhoMaySeeTheRelay) {
 
 TEST_P(Stall, IsForgottenWithTheRelayThatRecordedIt) {
   init_for_placed_only(*this);
-  Process& relay = start();
+  Process& relay = start(kHold);
   insert(1, "paid");
   wait_until("status has it", [&] { return status("stall_cause") != "null"; });
   relay.signal(SIGKILL);

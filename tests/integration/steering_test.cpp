@@ -66,7 +66,7 @@ TEST_F(Steering, ADryRunSaysWhatHasBecomeOfEachEvent) {
 
 TEST_F(Steering, StatusNamesTheHeldMessageForParkedAdd) {
   insert(1, "paid");
-  start();
+  start(kHold);
   wait_until("status has it", [&] { return status("held_message_id") == id_of(1); });
   EXPECT_TRUE(exits(0, paste("parked add", status("stall_cause"))));
   EXPECT_EQ(status("parked_messages"), "1");
@@ -102,7 +102,7 @@ TEST_F(Steering, ASuggestedCommandWorksWhenPasted) {
   const Strings slots_before = slots();
   sql(R"(INSERT INTO "Other Box" VALUES (1, '1', 'it''s new'))");
   Process& relay = start(flags);
-  relay.wait_for_log("holding message");
+  relay.wait_for_log("deferred message");
   EXPECT_TRUE(mentions(relay.err(), {R"(--postgres "${same_postgres:?}" --amqp "${same_amqp:?}"`)"}));
   ASSERT_TRUE(exits(0, paste("init", relay.err())));
   EXPECT_EQ(numbers(take(1, "it's new")), Numbers{1});
@@ -152,8 +152,10 @@ FOR_EACH_PLUGIN(HugeRow);
 TEST_P(HugeRow, IsParkedAsAReferenceAndRetriedFromItsRow) {
   init();
   sql("ALTER TABLE outbox ALTER payload TYPE bytea USING NULL");
-  const std::string huge = insert_event(*this, 0, {{"payload", "convert_to(repeat('7', 129 << 20), 'UTF8')"}});
-  const std::string large = insert_event(*this, 0, {{"payload", "convert_to(repeat('8', 33 << 20), 'UTF8')"}});
+  const std::string huge =
+      insert_event(*this, 0, {{"payload", "convert_to(repeat('7', 129 << 20), 'UTF8')"}, kOwnAggregate});
+  const std::string large =
+      insert_event(*this, 0, {{"payload", "convert_to(repeat('8', 33 << 20), 'UTF8')"}, kOwnAggregate});
   insert_event(*this, 1);
   const Strings deleting = {"--after-confirm", "delete"};
   EXPECT_EQ(numbers(drain(kParkInvalid + deleting)), Numbers{1});

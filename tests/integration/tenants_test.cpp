@@ -302,7 +302,7 @@ TEST_P(OneTableToSeveral, NeedsNoGapAndShiftsNoIdOrOrdinal) {
   if (plugin == "pgoutput") sql("ALTER PUBLICATION " + name + " ADD TABLE tenant_a.outbox");
   sql(into_tenant("a", 0) + "INSERT INTO outbox VALUES ('x', '1'), (NULL, '2'), ('x', '3')");
   const Strings tables = kTenants + Strings{"--table", "outbox"};
-  Process& relay = start();
+  Process& relay = start(kHold);
   relay.wait_for_log("holding message");
   const Message first = take(1).at(0);
   relay.stop();

@@ -71,7 +71,7 @@ TEST_F(HttpAnswers, OnlyTheCulpritOfABadRequestIsParked) {
 TEST_F(HttpAnswers, WithoutParkingNothingPassesTheCulprit) {
   hook.answer_with(refusing({41}, 400));
   insert(150);
-  Process& relay = start(kBatches);
+  Process& relay = start(kBatches + kHoldInvalid);
 
   relay.wait_for_log("holding message " + id_of(41));
   EXPECT_EQ(numbers(hook.take_all()), range(1, 40));
@@ -113,7 +113,7 @@ TEST_F(HttpAnswers, AnyOtherStatusHoldsAndSaysWhatToMend) {
 }
 
 TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {
-  Process& relay = start({"--http-batch", "4"});
+  Process& relay = start({"--http-batch", "4", "--on-nack", "hold"});
   for (const auto& [culprit, status] : std::map<int, int>{{3, 500}, {8, 503}}) {
     hook.answer_with(refusing({culprit}, status));
     insert(5);
@@ -122,6 +122,50 @@ TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {
     EXPECT_TRUE(exits(0, command({"parked", "add", id_of(culprit)})));
     EXPECT_EQ(hook.take(4).size(), 4U);
   }
+}
+
+TEST_F(HttpAnswers, OneTenantsEventsThatAlwaysFailAreDeferredWithTheirKeysAndTheOthersFlow) {
+  int first = 1;
+  for (const auto& [status, flags] :
+       std::map<int, Strings>{{500, {}}, {502, kBatches}, {503, {"--http-concurrency", "4"}}}) {
+    // Two of the failing tenant's aggregates, and then the other tenant's, amid which the first goes on.
+    sql(kInsertEvents +
+        "SELECT 'order', CASE WHEN n % 100 = 1 THEN -1 WHEN n = 2 THEN -2 ELSE n % 7 END, 'placed', to_jsonb(n - 1 + " +
+        std::to_string(first) + ") FROM generate_series(1, 300) n");
+    hook.answer_with(refusing({first, first + 1}, status));
+    Process& relay = start(flags);
+    EXPECT_EQ(hook.take(296).size(), 296U) << status;
+    wait_until_confirmed();
+    EXPECT_EQ(sql.number("SELECT count(*) FROM outbox_relay.deferred"), 4) << status;
+
+    hook.recover();
+    Numbers late = numbers(hook.take(4));
+    std::erase(late, first + 1);
+    EXPECT_EQ(late, (Numbers{first, first + 100, first + 200}));
+    relay.stop();
+    first += 300;
+  }
+}
+
+TEST_F(HttpAnswers, AnEndpointThatFailsForAllIsHeld) {
+  const Monitor monitor;
+  hook.answer_with({500});
+  insert(100);
+  start(monitor.flags());
+  wait_until("other events have been tried", [&] { return hook.request_count() > 15; });
+  monitor.wait_for_readiness(503, "holding message " + id_of(1));
+  hook.recover();
+  EXPECT_EQ(first_deliveries(hook.take(100)).size(), 100U);
+  EXPECT_EQ(monitor["deferred_total"], 0);
+}
+
+TEST_F(HttpAnswers, OneKeyNeedsNoWaitingInABatchAndStaysBehindItsInvalidEvent) {
+  sql(kInsertEvents + "SELECT 'order', 1, 'placed', to_jsonb(n) FROM generate_series(1, 1000) n");
+  hook.answer_with(refusing({500}, 400));
+  EXPECT_EQ(numbers(posted(kBatches)), range(1, 499));
+  ASSERT_TRUE(exits(0, command({"parked", "discard", id_of(500)})));
+  EXPECT_EQ(numbers(posted(kBatches)), range(501, 1000));
+  EXPECT_LT(hook.request_count(), 250U);
 }
 
 TEST_F(HttpAnswers, AStopDoesNotWaitOutALongRetryAfter) {

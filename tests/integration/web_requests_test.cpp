@@ -119,7 +119,7 @@ TEST_F(HttpRequests, ASecretIsReadAgainWhenItsFileChangesAndIsNeverShown) {
                  "--http-header",      "X-Key=flag-secret",
                  "--http-header-file", "Authorization=" + files.write("token", "Bearer old-secret\n")};
   Process& relay = spawn(Strings{"run"} + kParkInvalid + monitor.flags(), exporting_to(collector.port()));
-  for (const int body : range(1, 3)) insert_event(*this, body, traced());
+  for (const int body : range(1, 3)) insert_for(*this, body, body, "placed", traced());
   relay.wait_for_log("holding message");
   monitor.wait_for_readiness(503, "status 401; check the key");
   std::string shown = monitor.get("/readyz").body;

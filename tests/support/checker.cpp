@@ -1,5 +1,7 @@
 #include "tests/support/checker.h"
 
+#include <algorithm>
+
 #include "tests/support/amqp.h"
 #include "tests/support/parking.h"
 
@@ -13,6 +15,8 @@ constexpr Duration kLastLookForLost = 3s;
 // The ids of the two messages that mark a horizon in the queue.
 constexpr const char* kHorizonOpens = "horizon opens";
 constexpr const char* kHorizonBinds = "horizon binds";
+// Goes before an id, to mark a discard.
+const std::string kDiscard = "discard ";
 
 // An event's id says which table it is for.
 std::string insert_statement(const Event& event) {
@@ -65,6 +69,18 @@ void Checker::mark_queue(const std::string& id) const {
   options_.recipient != nullptr ? options_.recipient->mark(id) : sandbox_.publish_empty(options_.queue, id);
 }
 
+void Checker::discard_invalid_events() {
+  const Strings ids = sandbox_.sql("SELECT message_id FROM outbox_relay.parked WHERE reason LIKE 'it is invalid%'");
+  if (ids.empty()) return;
+  for (const std::string& id : ids) mark_queue(kDiscard + id);
+  const Outcome outcome = sandbox_.command(Strings{"parked", "discard"} + ids);
+  if (outcome.status != 0) throw std::runtime_error("parked discard failed: " + outcome.err);
+  // One that is parked twice at once has to show in the verdict.
+  for (const std::string& id : ids) {
+    if (discarded_.insert(id).second || std::ranges::count(ids, id) > 1) observations_.parked.push_back(id);
+  }
+}
+
 std::size_t Checker::collect() {
   Consumer consumer(amqp_url, options_.queue);
   const Messages messages = consumer.take(consumer.depth());
@@ -75,6 +91,11 @@ std::size_t Checker::collect() {
 Verdict Checker::finish() {
   stop_writing();
   sandbox_.wait_until_confirmed();
+  wait_until("nothing is deferred", [&] {
+    if (sandbox_.sql.holds("NOT EXISTS (SELECT FROM outbox_relay.deferred)")) return true;
+    discard_invalid_events();
+    return false;
+  });
   return verdict();
 }
 
@@ -101,7 +122,9 @@ void Checker::read_queue() {
 }
 
 void Checker::inspect_tables() {
-  if (options_.invalid_one_in != 0) observations_.parked = parked(sandbox_);
+  for (const std::string& id : options_.invalid_one_in != 0 ? parked(sandbox_) : Strings{}) {
+    if (!discarded_.contains(id)) observations_.parked.push_back(id);
+  }
   if (options_.uncleaned.empty()) return;
   std::string query = "SELECT id::text FROM outbox WHERE " + options_.uncleaned;
   if (options_.several_tables) {
@@ -178,6 +201,8 @@ void Checker::record(const Message& message) {
     settled_receipts_ = observations_.receipts.size();
   } else if (message.id() == kHorizonBinds) {
     observations_.horizons.push_back({settled_receipts_, observations_.receipts.size()});
+  } else if (message.id().starts_with(kDiscard)) {
+    observations_.receipts.push_back({.id = message.id().substr(kDiscard.size()), .discards = true});
   } else if (!ignored_.contains(message.id())) {
     // The data of a CloudEvent has been parsed and printed again, without the space that jsonb puts after a comma.
     std::string body = message.body;

@@ -70,6 +70,9 @@ class Checker {
   // while nothing is broken or still recovering, since a repeat that an earlier fault left on its way would be blamed.
   // It puts two messages of its own in the queue, through the sandbox's broker.
   void draw_horizon(const std::function<void()>& let_settle);
+  // Does what an operator would with the invalid events that are parked. It marks the moment in the queue, so the
+  // verdict demands that no later event of their keys came before.
+  void discard_invalid_events();
   // Leaves a message that the test wrote itself out of the verdict, which would call it invented.
   void ignore(const std::string& id) { ignored_.insert(id); }
 
@@ -78,7 +81,8 @@ class Checker {
 
   // Takes and records what the queue holds now, and returns how many. Only needed to make room in a bounded queue.
   std::size_t collect();
-  // Stops writing, waits until the sandbox's slot has passed every commit, and then gives the verdict.
+  // Stops writing, waits until the sandbox's slot has passed every commit and nothing is deferred, and then gives the
+  // verdict.
   [[nodiscard]] Verdict finish();
   // Stops writing, empties the queue and judges, without waiting for the relay.
   [[nodiscard]] Verdict verdict();
@@ -100,6 +104,7 @@ class Checker {
   Sandbox& sandbox_;
   CheckerOptions options_;
   std::set<std::string> ignored_;
+  std::set<std::string> discarded_;
   std::size_t horizons_drawn_ = 0;
   std::size_t settled_receipts_ = 0;  // how many preceded the last opening mark that was read
   std::atomic<std::size_t> last_event_ = 0;

@@ -31,7 +31,7 @@ inline void expect_a_new_primary_to_serve(Sandbox& box) {
   EXPECT_TRUE(exits(3, box.command({"init"}), {"--accept-gap"}));
   box.init({"--accept-gap"});
   Sql sql(box.postgres_url);
-  sql(kInsertEvents + "VALUES ('order', '1', 'placed', '7'), ('order', '1', repeat('long', 100), '8')");
+  sql(kInsertEvents + "VALUES ('order', '1', 'placed', '7'), ('order', '2', repeat('long', 100), '8')");
   EXPECT_EQ(numbers(box.drain(kParkInvalid)), Numbers{7});
   EXPECT_EQ(sql("SELECT fields ->> 'payload' FROM outbox_relay.parked ORDER BY entry"), (Strings{"0", "8"}));
 }

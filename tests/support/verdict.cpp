@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace outbox::test {
 namespace {
@@ -29,11 +30,46 @@ Index index_events(const std::vector<Transaction>& transactions) {
   return index;
 }
 
+class OrderJudge {
+ public:
+  OrderJudge(Order order, const Index& index) : order_(order) {
+    for (const auto& [id, written] : index) {
+      if (written.event->invalid) troubled_keys_.insert(written.event->key);
+    }
+  }
+
+  // For a first delivery.
+  bool allows_delivery(const Written& written) {
+    const auto follows = [&](std::size_t& furthest) {
+      return std::exchange(furthest, std::max(furthest, written.position)) <= written.position;
+    };
+    const bool follows_its_key = follows(furthest_of_key_[written.event->key]);
+    const bool follows_all = order_ != Order::kAll || troubled_keys_.contains(written.event->key) || follows(furthest_);
+    return order_ == Order::kNone || (follows_its_key && follows_all);
+  }
+
+  // A fault can have an event parked again after it was discarded, so only the first time counts.
+  bool allows_discard(const Written& written) {
+    return !discarded_.insert(written.position).second || furthest_of_key_[written.event->key] <= written.position;
+  }
+
+ private:
+  Order order_;
+  std::unordered_set<std::string> troubled_keys_;
+  std::unordered_set<std::size_t> discarded_;
+  std::unordered_map<std::string, std::size_t> furthest_of_key_;
+  std::size_t furthest_ = 0;
+};
+
 void judge_receipts(const std::vector<Receipt>& receipts, Order order, Index& index, Verdict& verdict) {
-  std::unordered_map<std::string, std::size_t> furthest;
+  OrderJudge judge{order, index};
   for (std::size_t at = 0; at < receipts.size(); ++at) {
     const Receipt& receipt = receipts[at];
     const auto found = index.find(receipt.id);
+    if (found != index.end() && receipt.discards) {
+      if (!judge.allows_discard(found->second)) verdict.out_of_order.push_back(receipt.id);
+      continue;
+    }
     if (found == index.end() || found->second.event->invalid) {
       verdict.invented.push_back(receipt.id);
       continue;
@@ -49,9 +85,7 @@ void judge_receipts(const std::vector<Receipt>& receipts, Order order, Index& in
       continue;
     }
     written.first_receipt = at;
-    std::size_t& position = furthest[order == Order::kWithinKey ? written.event->key : ""];
-    if (order != Order::kNone && written.position < position) verdict.out_of_order.push_back(receipt.id);
-    position = std::max(position, written.position);
+    if (!judge.allows_delivery(written)) verdict.out_of_order.push_back(receipt.id);
   }
 }
 
@@ -71,7 +105,8 @@ void judge_repeats(const Observations& observations, const Index& index, Verdict
 void judge_storing_once(const std::vector<Receipt>& receipts, Verdict& verdict) {
   std::unordered_set<std::string_view> seen;
   for (const Receipt& receipt : receipts) {
-    if (!receipt.replayed && !seen.insert(receipt.id).second) verdict.stored_twice.push_back(receipt.id);
+    if (!receipt.replayed && !receipt.discards && !seen.insert(receipt.id).second)
+      verdict.stored_twice.push_back(receipt.id);
   }
 }
 

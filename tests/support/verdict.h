@@ -30,6 +30,7 @@ struct Receipt {
   std::string id;
   std::string body;
   bool replayed = false;  // marked as sent again on request
+  bool discards = false;  // no delivery, but the moment just before this parked event was discarded
 };
 
 // Two indexes into the receipts. What arrived before `settled` must not arrive again at or after `binds_from`, except
@@ -52,9 +53,9 @@ struct Observations {
 
 // Which first deliveries have to be in commit order.
 enum class Order {
-  kAll,
+  kAll,  // except that a key with an invalid event keeps only its own order
   kWithinKey,
-  kNone,  // for a queue that refuses messages, without --strict-order
+  kNone,  // for a queue that refuses messages, and no ordering key
 };
 
 struct Verdict {
@@ -71,7 +72,7 @@ struct Verdict {
   std::vector<std::string> lost;      // not delivered or, if invalid, not parked
   std::vector<std::string> invented;  // delivered though never written, rolled back or invalid
   std::vector<std::string> changed;
-  std::vector<std::string> out_of_order;    // first delivered after an event that was committed later
+  std::vector<std::string> out_of_order;    // first delivered, or discarded, after an event that was committed later
   std::vector<std::string> repeated_late;   // delivered again across a horizon
   std::vector<std::string> stored_twice;    // where once was promised
   std::vector<std::string> wrongly_parked;  // parked twice, or not an invalid event that may have been committed

@@ -106,7 +106,7 @@ TEST_P(Migration, KeepsTheRightsOfTheRoleThatMakesBackups) {
   const std::string backup = postgres.url(name, {create_role("LOGIN")});
   sql("GRANT SELECT ON ALL TABLES IN SCHEMA public, outbox_relay TO " + name);
   upgrade();
-  EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), backup}).wait(), {"COPY outbox_relay.parked_events"}));
+  EXPECT_TRUE(exits(0, Process({Postgres::program("pg_dump"), backup}).wait(), {"COPY outbox_relay.set_aside_events"}));
 }
 
 TEST_P(Migration, ByASuperuserLeavesTheSchemaToItsOwner) {
