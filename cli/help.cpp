@@ -109,7 +109,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the slot whose parked events are meant (default: outbox_relay)\n"
    "timeout how long add waits for the relay, and retry for progress (default: 30s)\n"
    "after-confirm with retry: what becomes of a confirmed event's row (default: keep)",
-   "General postgres postgres-password-file trust-proxy table RabbitMQ Streams HTTP Messages max-message-size"},
+   "General postgres postgres-password-file trust-proxy table RabbitMQ Streams HTTP Messages max-message-size strict-order"},
 
   {"prepare-upgrade", "Make the slots ready for a major upgrade of PostgreSQL",
    "Stop the application's writes and drain the relay first. It drops the history slot, and keeps parked events.\n"

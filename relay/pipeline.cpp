@@ -27,7 +27,7 @@ Pipeline::Pipeline(Source& source, Sink& sink, Store& store, Mapping& mapping, P
                 last_progress_.reset();
                 if (config_.on_retired) config_.on_retired(event);
               }),
-      retries_(sink.keeps_order()),
+      retries_(sink.keeps_order(), config_.retries || !config_.strict_order),
       aside_(config_.set_aside_limits, false, retries_),
       settler_({store, ledger_, mapping, aside_, flood_log_, counts_}, config_.window.jitter_seed),
       dispatcher_({config_, sink, mapping, ledger_, retries_, aside_, settler_, flood_log_, counts_}),

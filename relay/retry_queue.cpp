@@ -17,7 +17,7 @@ bool RetryQueue::add(Item item) {
   const auto key = item.ref().key;
   if (key && (left_behind_.contains(*key) || left_behind_.contains(mark_of(*key, item.ref().route)))) return false;
   const auto ticket = next_ticket_++;
-  if (!key || !by_key_.contains(*key) || sink_keeps_order_) ready_.insert(ticket);
+  (key && by_key_.contains(*key) && !sink_keeps_order_ ? behind_ : ready_).insert(ticket);
   if (key) by_key_[*key].insert(ticket);
   if (item.lane) by_lane_[*item.lane].insert(ticket);
   bytes_.count += size_of(item.event.row).count;
@@ -89,13 +89,14 @@ void RetryQueue::drop(Ticket ticket) {
   item.is_cancelled = true;
   if (item.is_in_flight) return;
   ready_.erase(ticket);
+  behind_.erase(ticket);
   if (const auto key = item.ref().key) {
     auto& line = by_key_.at(*key);
     line.erase(ticket);
     if (line.empty()) {
       by_key_.erase(*key);
       if (item.lane) ended_.insert(*key);
-    } else if (!items_.at(*line.begin()).is_in_flight) {
+    } else if (behind_.erase(*line.begin()) > 0) {
       ready_.insert(*line.begin());
     }
   }
@@ -117,7 +118,7 @@ void RetryQueue::cancel_all() {
 
 void RetryQueue::restart() {
   const auto next_ticket = next_ticket_;
-  *this = RetryQueue{sink_keeps_order_};
+  *this = RetryQueue{sink_keeps_order_, lets_keys_pass_};
   next_ticket_ = next_ticket;
 }
 

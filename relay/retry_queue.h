@@ -37,13 +37,16 @@ class RetryQueue {
     failed,    ///< It stays, and so do all the later events of its key.
   };
 
-  /// See Sink::keeps_order().
-  explicit RetryQueue(bool sink_keeps_order) : sink_keeps_order_(sink_keeps_order) {}
+  /// See Sink::keeps_order(). Unless it `lets_keys_pass`, nothing goes before an event that waits for its key.
+  RetryQueue(bool sink_keeps_order, bool lets_keys_pass)
+      : sink_keeps_order_(sink_keeps_order), lets_keys_pass_(lets_keys_pass) {}
 
   /// False if an operator chose it, and it has to stay behind one that has failed.
   bool add(Item item);
 
-  [[nodiscard]] bool has_next() const { return !ready_.empty(); }
+  [[nodiscard]] bool has_next() const {
+    return !ready_.empty() && (lets_keys_pass_ || behind_.empty() || *ready_.begin() < *behind_.begin());
+  }
   /// Whether the next event, or the one in flight, may make the broker close the channel. Nothing may go with it.
   [[nodiscard]] bool must_go_alone() const;
   /// The event stays in place until it has landed.
@@ -75,9 +78,11 @@ class RetryQueue {
   void drop(Ticket ticket);
 
   bool sink_keeps_order_;
+  bool lets_keys_pass_;
   Ticket next_ticket_ = Ticket{1} << 63U;
   std::map<Ticket, Item> items_;
   std::set<Ticket> ready_;
+  std::set<Ticket> behind_;  ///< They wait for an earlier item of their key.
   std::unordered_map<OrderingKey, std::set<Ticket>> by_key_;
   std::unordered_map<Lane, std::set<Ticket>> by_lane_;
   std::unordered_set<OrderingKey> ended_;

@@ -1,5 +1,7 @@
 #include "cdc/store/postgres_store.h"
 
+#include <algorithm>
+
 #include "base/job.h"
 #include "cdc/store/park_requests.h"
 #include "cdc/store/set_aside.h"
@@ -8,6 +10,15 @@
 
 namespace outbox {
 namespace {
+
+constexpr Bytes kLargestKeptBuffer = mebibytes(4);
+
+Bytes largest_row_of(const SetAsideWork& work, const SetAsideAnswer& answer) {
+  Bytes largest;
+  for (const auto& addition : work.additions) largest = std::max(largest, stored_size_of(addition.event->row));
+  for (const auto& chain : answer.chains) largest = std::max(largest, chain.head.size);
+  return largest;
+}
 
 struct WriterConfig {
   PostgresAddress address;
@@ -31,6 +42,8 @@ class Writer {
       const auto& slot = config_.capture.slot;
       StoreResult result{.park_requested = batch.held_id && is_parking_requested(*sql_, slot, *batch.held_id)};
       if (!batch.set_aside.empty()) result.set_aside = perform(*sql_, slot, batch.set_aside);
+      // libpq never shrinks its buffers, and would keep two copies of a large row.
+      if (largest_row_of(batch.set_aside, result.set_aside) > kLargestKeptBuffer) sql_.reset();
       return result;
     } catch (const Error& error) {
       sql_.reset();      // it may be in a failed transaction

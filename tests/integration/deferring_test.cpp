@@ -222,7 +222,7 @@ TEST_P(DeferredEvents, ManyThatTurnOutInvalidDoNotDelayTheirRoute) {
   drain();
   declare_queue(kQueue, "order.paid");
   EXPECT_EQ(numbers(drain({"--max-message-size", "2KiB", "--on-invalid", "hold"})), Numbers{100});
-  EXPECT_EQ(deferred(*this).size(), 99U);
+  EXPECT_EQ(status("deferred_messages"), "99");
 }
 
 TEST_P(DeferredEvents, ThoseThatNeedNoSubscriberAreCountedAndLetGo) {

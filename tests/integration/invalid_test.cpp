@@ -54,8 +54,8 @@ TEST_P(InvalidRow, EachKindIsFoundBeforeItIsSent) {
   const std::vector<Flaw> all = flaws();
   int valid = 0;
   for (const Flaw& flaw : all) {
-    insert_event(*this, 0, flaw.columns);
-    insert_for(*this, 2, ++valid);
+    insert_for(*this, ++valid, 0, "placed", flaw.columns);
+    insert_for(*this, 0, valid);
   }
   const Proxy proxy(broker.port());
   amqp_url = broker.url(name, {.port = proxy.port()});

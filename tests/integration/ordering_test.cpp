@@ -73,7 +73,7 @@ TEST_F(Ordering, ARefusedEventKeepsItsKeyBehindItAcrossRoutesRestartsAndATakeove
   insert_for(*this, 2, 3);
   EXPECT_EQ(numbers(drain()), Numbers{3});
   Process& first = start();
-  spawn({"run"}).wait_for_log("standing by");
+  spawn({"run"}).wait_for_log("waiting as a standby");
   insert_for(*this, 1, 4);
   wait_until_confirmed();
   first.signal(SIGKILL);

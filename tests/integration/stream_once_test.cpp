@@ -77,6 +77,8 @@ TEST_P(StoredOnce, NothingPassesAnEventUntilItsParkingIsCommitted) {
   init(kParkInvalid);
   require_frequent_reports();
   start(kParkInvalid);
+  insert_event(*this, 0);
+  stream.take(1);
   Sql locker(postgres.url(name));
   locker("BEGIN; LOCK outbox_relay.parked");
   insert_event(*this, 1);

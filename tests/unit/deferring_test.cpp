@@ -110,7 +110,7 @@ class ManyRoutes : public testing::Test {
   }
 
   Instant now{1h};
-  RetryQueue queue{false};
+  RetryQueue queue{false, true};
   Retrier retrier{queue};
   std::set<Lane> table;
 };
