@@ -42,9 +42,9 @@ Percentiles write_and_consume(Stage& stage, const std::string& url,
   auto due = start;
   for (std::size_t number = 1; number <= kEvents; ++number) {
     std::this_thread::sleep_until(due += 1ms);
-    const EventRow row{"6f1b7f0e-0000-4000-8000-000000000000", "1",
+    const EventRow row{"6f1b7f0e-0000-4000-8000-000000000000", std::to_string(number),
                        fmt::format(R"({{"n": {}, "t": {}, "pad": "{:x<210}"}})", number, microseconds_now(), "")};
-    stage.sql(fmt::format("{} VALUES ('order', '1', 'placed', '{}')", test::kInsertEvents, row.payload));
+    stage.sql(fmt::format("{} VALUES ('order', {}, 'placed', '{}')", test::kInsertEvents, number, row.payload));
     after_commit(row);
   }
   const std::chrono::duration<double> writing = test::Clock::now() - start;
