@@ -183,8 +183,8 @@ void Dispatcher::publish(Ticket ticket, const Event& event, std::optional<Orderi
     if (is_first_attempt) adjustment_log_.note(message, parts_.counts);
   } catch (const InvalidEvent& invalid) {
     const bool is_held = parts_.config.on_invalid == Policy::hold && !event.set_aside;
-    const auto* remedy = is_held ? "; change the settings, or park such events with --on-invalid park" : "";
-    apply({ticket, Verdict::invalid, fmt::format("it is invalid: {}{}", invalid.what(), remedy)}, now);
+    apply({ticket, Verdict::invalid, fmt::format("it is invalid: {}{}", invalid.what(), is_held ? kHoldRemedy : "")},
+          now);
   }
 }
 

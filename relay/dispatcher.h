@@ -63,6 +63,8 @@ class Dispatcher {
  private:
   enum class Step { send, wait, done };
 
+  static constexpr const char* kHoldRemedy = "; change the settings, or park such events with --on-invalid park";
+
   bool send_new(Instant now, Wait& wait);
   bool send_witness(Instant now);
   bool send_retry(Instant now, Wait& wait);
@@ -83,6 +85,8 @@ class Dispatcher {
   [[nodiscard]] Policy policy_for(Verdict verdict, const Event& event);
   [[nodiscard]] Policy policy_for_failure(const Ledger::Entry& entry, Instant now);
   void dispose(Ledger::Entry& entry, Policy policy, Instant now);
+  [[nodiscard]] bool excuse(const Ledger::Entry& entry, Instant now);
+  void note_drop(const Event& event, const std::string& reason, Instant now);
   Step set_aside(Ledger::Entry& entry, Placement placement, Instant now);
   void release(Ledger::Entry& entry);
 

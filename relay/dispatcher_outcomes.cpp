@@ -69,26 +69,34 @@ Policy Dispatcher::policy_for_failure(const Ledger::Entry& entry, Instant now) {
 }
 
 void Dispatcher::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
-  const auto& excuse = parts_.config.excuse;
-  const auto id = excuse || policy == Policy::drop ? parts_.mapping.message_id(*entry.event) : "";
-  if (const auto words = excuse ? excuse(id) : ""; !words.empty()) {
-    ++parts_.counts.parked;
-    parts_.flood_log.note("passed over", id, fmt::format("{}; {}", words, split(entry.reason, ';').front()), now);
-  } else if (policy == Policy::hold) {
-    return window_.refused(entry, now);
-  } else if (policy == Policy::park || policy == Policy::defer) {
+  if (policy == Policy::park || policy == Policy::defer) {
     const auto kind = policy == Policy::park ? SetAsideKind::parked : SetAsideKind::deferred;
     return void(set_aside(entry, {kind, entry.refusal == Verdict::unroutable}, now));
-  } else if (policy == Policy::allow) {
-    ++parts_.counts.allowed;
-    release(entry);
-    return parts_.settler.finished(entry);
-  } else {
-    ++parts_.counts.dropped;
-    parts_.flood_log.note("dropped", id, entry.reason, now);
   }
+  if (policy == Policy::hold && !excuse(entry, now)) return window_.refused(entry, now);
   release(entry);
+  if (policy == Policy::allow) {
+    ++parts_.counts.allowed;
+    return parts_.settler.finished(entry);
+  }
+  if (policy == Policy::drop) note_drop(*entry.event, entry.reason, now);
   parts_.ledger.move(entry, Ledger::Stage::settled);
+}
+
+bool Dispatcher::excuse(const Ledger::Entry& entry, Instant now) {
+  if (!parts_.config.excuse) return false;
+  const auto id = parts_.mapping.message_id(*entry.event);
+  const auto words = parts_.config.excuse(id);
+  if (words.empty()) return false;
+  ++parts_.counts.parked;
+  parts_.flood_log.note("passed over", id, fmt::format("{}; {}", words, replace_all(entry.reason, kHoldRemedy, "")),
+                        now);
+  return true;
+}
+
+void Dispatcher::note_drop(const Event& event, const std::string& reason, Instant now) {
+  ++parts_.counts.dropped;
+  parts_.flood_log.note("dropped", parts_.mapping.message_id(event), reason, now);
 }
 
 // The table keeps a key's events in the order in which they come, so only the first of a line may go there.
@@ -181,17 +189,15 @@ std::optional<Placement> Dispatcher::dispose_of_retry(const RetryQueue::Item& it
     parts_.settler.finished(event);
     return std::nullopt;
   }
-  const auto id = parts_.mapping.message_id(event);
   if (item.lane && policy == Policy::drop) {
-    ++parts_.counts.dropped;
-    parts_.flood_log.note("dropped", id, outcome.reason, now);
+    note_drop(event, outcome.reason, now);
     parts_.settler.remove(event);
     return std::nullopt;
   }
   const auto was = item.ref().placement;
   if (!item.lane || verdict == Verdict::denied || (blames_message(verdict) && policy != Policy::park)) {
     const auto* fate = was.kind == SetAsideKind::parked ? "could not deliver parked" : "could not deliver deferred";
-    parts_.flood_log.note(fate, id, outcome.reason, now);
+    parts_.flood_log.note(fate, parts_.mapping.message_id(event), outcome.reason, now);
   }
   if (!item.lane) ++parts_.counts.parked;
   if (!item.lane || blames_nobody(verdict)) return was;

@@ -45,7 +45,7 @@ struct PipelineConfig {
   /// For a pipeline that does not retry: why an event must not go, since it could overtake one that was set aside
   /// before. Empty if it may. It is asked in the order in which a key's events are sent.
   std::function<std::string(const Event&, const std::string& id, OrderingKey, Route)> obstacle;
-  /// For a dry run: words that let it pass over the invalid message with this id, or none.
+  /// For a dry run and `tail`: words that let it pass over the invalid message with this id, or none.
   std::function<std::string(const std::string&)> excuse;
 
   std::function<void(const Event&)> on_confirmed;

@@ -15,13 +15,14 @@ int tail(const Settings& settings) {
   const auto sink = make_dry_run_sink(*destination, nullptr);
   const auto store = make_postgres_store(settings.postgres, settings.capture(), {});  // is never asked for anything
   auto mapping = settings.make_mapping();
-  // An invalid event is named, and passed over.
   Pipeline pipeline{
       *source,
       *sink,
       *store,
       mapping,
-      {.on_invalid = Policy::drop, .grace_period = 1s, .patience = settings.timeout(), .waits_for_sink = true}};
+      {.grace_period = 1s, .patience = settings.timeout(), .waits_for_sink = true, .excuse = [](const std::string&) {
+         return "it cannot be printed";
+       }}};
   drive(pipeline, [&](Instant, Wait&) {
     // Between two streams the plan is the source's.
     if (const auto progress = pipeline.progress(); progress.source == SourceState::streaming)

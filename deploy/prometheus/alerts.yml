@@ -87,8 +87,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $value }} events wait behind an earlier one of their key, some for ten minutes.
-            `outbox-relay status` says how many keys, since when, and behind which event.
+            {{ define "of_job" }}{{ printf "max(%s{job=%q})" .arg0 .arg1 | query | first | value | printf "%.0f" }}{{ end -}}
+            {{ $value }} events of {{ template "of_job" (args "outbox_relay_waiting_keys" $labels.job) }} keys wait, the
+            longest for {{ template "of_job" (args "outbox_relay_oldest_waiting_age_seconds" $labels.job) }} s behind entry
+            {{ template "of_job" (args "outbox_relay_blocking_entry" $labels.job) }}. `outbox-relay status` names that event.
 
       - alert: OutboxRelayLimitedByKeys
         expr: max by (job) (outbox_relay_limited_by_keys) == 1

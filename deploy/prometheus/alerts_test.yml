@@ -141,11 +141,20 @@ tests:
       - *streaming
       - {series: 'outbox_relay_scheduled_messages{job="shop"}', values: 9x20}
       - {series: 'outbox_relay_waiting_messages{job="shop"}', values: 3x15 0x5}
+      - {series: 'outbox_relay_waiting_keys{job="shop"}', values: 2x15 0x5}
+      - {series: 'outbox_relay_blocking_entry{job="shop"}', values: 7x15 0x5}
       - {series: 'outbox_relay_oldest_waiting_age_seconds{job="shop"}', values: 0+60x15 0x5}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m, exp_samples: []}
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="OutboxRelayKeysWaiting"}', value: 1}]}
       - {expr: *firing, eval_time: 18m, exp_samples: []}
+    alert_rule_test:
+      - alertname: OutboxRelayKeysWaiting
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: 3 events of 2 keys wait, the longest for 720 s behind entry 7. `outbox-relay status` names that event.
 
   - name: a burst that waits for its keys alerts only if it lasts
     interval: 1m

@@ -38,22 +38,28 @@ CREATE OR REPLACE TRIGGER join_line BEFORE INSERT ON outbox_relay.set_aside_even
 -- Makes heads of the entries that waited only for those which are gone.
 CREATE OR REPLACE FUNCTION outbox_relay.move_up() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    head record;
+    behind record;
+    freed bigint[] := '{}';
 BEGIN
     PERFORM outbox_relay.lock_lines(slot) FROM (SELECT DISTINCT slot FROM gone WHERE NOT waits AND ordering_key IS NOT NULL ORDER BY 1) slots;
     IF NOT FOUND THEN RETURN NULL; END IF;
 
     -- Behind one that held up its key: the next such entry, and before that the first unwanted one of each route.
-    UPDATE outbox_relay.set_aside_events SET waits = false WHERE entry = ANY (ARRAY(
-        SELECT freed.entry FROM gone, LATERAL (
-            SELECT coalesce((SELECT entry FROM outbox_relay.set_aside_events
-                              WHERE waits AND (ordering_key, entry) > (gone.ordering_key, gone.entry) AND ordering_key <= gone.ordering_key
-                                AND slot = gone.slot AND NOT unwanted ORDER BY ordering_key, entry LIMIT 1), 9223372036854775807) AS entry OFFSET 0) last,
-            LATERAL (SELECT entry, route, unwanted FROM outbox_relay.set_aside_events
-                      WHERE waits AND ordering_key = gone.ordering_key AND entry BETWEEN gone.entry AND last.entry AND slot = gone.slot OFFSET 0) freed
-         WHERE NOT gone.waits AND NOT gone.unwanted AND (NOT freed.unwanted OR
-               (SELECT true FROM outbox_relay.set_aside_events
-                 WHERE unwanted AND ordering_key = gone.ordering_key AND (route, entry) < (freed.route, freed.entry) AND route >= freed.route
-                   AND slot = gone.slot ORDER BY route DESC, entry DESC LIMIT 1) IS NULL)));
+    FOR head IN SELECT slot, ordering_key, entry FROM gone WHERE NOT waits AND NOT unwanted AND ordering_key IS NOT NULL LOOP
+        FOR behind IN SELECT entry, unwanted, NOT unwanted OR (
+                             SELECT true FROM outbox_relay.set_aside_events
+                              WHERE unwanted AND ordering_key = e.ordering_key AND (route, entry) < (e.route, e.entry) AND route >= e.route
+                                AND slot = e.slot ORDER BY route DESC, entry DESC LIMIT 1) IS NULL AS is_free
+                        FROM outbox_relay.set_aside_events e
+                       WHERE waits AND (ordering_key, entry) > (head.ordering_key, head.entry) AND ordering_key <= head.ordering_key
+                         AND slot = head.slot ORDER BY ordering_key, entry LOOP
+            IF behind.is_free THEN freed := freed || behind.entry; END IF;
+            EXIT WHEN NOT behind.unwanted;
+        END LOOP;
+    END LOOP;
+    UPDATE outbox_relay.set_aside_events SET waits = false WHERE entry = ANY (freed);
 
     -- Behind an unwanted one: the next of its route, unless something else is in its way.
     UPDATE outbox_relay.set_aside_events SET waits = false WHERE entry = ANY (ARRAY(

@@ -243,7 +243,7 @@ FOR_EACH_PLUGIN(LargeRows);
 TEST_P(LargeRows, TakeLessThanEightTimesTheirSizeToDeferAndToSendAgain) {
   constexpr std::size_t kRowBytes = 14U << 20U;
   sql(kInsertEvents +
-      R"(SELECT 'order', n % 3, 'paid', ('[' || n || repeat(', {"sku": "A-1042-0123456789abcdef"}', 407000) || ']')::jsonb
+      R"(SELECT 'order', n % 3, 'paid', ('[' || n || repeat(', {"a": "b"}', 1223000) || ']')::jsonb
                            FROM generate_series(1, 4) n)");
   ASSERT_GT(sql.number("SELECT min(octet_length(payload::text)) FROM outbox"), kRowBytes * 99 / 100);
   Process& relay = start();
