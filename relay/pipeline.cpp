@@ -248,7 +248,7 @@ std::string Pipeline::stall_cause() const {
 Progress Pipeline::progress() const {
   const auto* oldest = ledger_.oldest();
   const bool dated = oldest != nullptr && oldest->event->transaction;
-  const bool knows_table = config_.retries && source_state_ == SourceState::streaming && aside_.keys.is_loaded();
+  const bool knows_table = aside_.retries() && aside_.keys.is_loaded();
   return {.counts = counts_,
           .source = source_state_,
           .position = ledger_.position().lsn,

@@ -32,6 +32,8 @@ class SetAsideState {
   /// A message with this route that was sent at `sent_at` has been returned, or has not.
   void hear_of(Route route, bool is_unwanted, Instant sent_at) { note(route, {is_unwanted, sent_at}); }
 
+  [[nodiscard]] bool retries() const { return retries_; }
+
   /// When add_work() has something to add.
   [[nodiscard]] Instant due() const;
   /// Adds to a batch that has all its writes. Each call is followed by absorb(), with null if the batch failed.

@@ -124,7 +124,7 @@ void for_each_entry(PgConnection& sql, const EntrySelection& selection,
 }
 
 // Only a publish shows whether an unwanted event still is. So a deferred one is not passed by another deferred one,
-// which could have gone with it. A parked event would otherwise wait for good.
+// which could have gone with it. A parked event of another route does pass, or it might wait for good.
 std::vector<std::int64_t> entries_in_turn(PgConnection& sql, const EntrySelection& selection,
                                           std::span<const std::int64_t> chosen) {
   std::vector<std::int64_t> entries;
@@ -132,7 +132,7 @@ std::vector<std::int64_t> entries_in_turn(PgConnection& sql, const EntrySelectio
     SELECT entry FROM (
       SELECT entry, chosen, ordering_key IS NULL
              OR bool_and(chosen OR unwanted AND (kind = 'parked' OR {})) OVER (PARTITION BY ordering_key ORDER BY entry)
-            AND bool_and(chosen) OVER (PARTITION BY ordering_key, route, unwanted ORDER BY entry) AS is_in_turn
+            AND bool_and(chosen) OVER (PARTITION BY ordering_key, route ORDER BY entry) AS is_in_turn
         FROM (SELECT entry, kind, ordering_key, route, unwanted, entry = ANY ({}::bigint[]) AS chosen
                 FROM outbox_relay.set_aside WHERE slot = {} AND kind <> 'scheduled') marked) ranked
      WHERE chosen AND is_in_turn)",

@@ -35,7 +35,8 @@ class Exchanges final : public Destination {
       report(rows_choose_all() ? "declared no exchange, because rows choose theirs"
                                : "declared no exchange for the tables whose rows choose theirs");
     } else if (config_.bindings.empty()) {
-      report("an event that no queue is bound for is held; if there is no queue yet, add --queue 'events=#'");
+      report(
+          "an event that no queue is bound for waits until one is; if there is no queue yet, add --queue 'events=#'");
     }
   }
 

@@ -82,12 +82,15 @@ TEST_F(Unwanted, ThatIsParkedKeepsOnlyItsOwnRouteBehindIt) {
   EXPECT_EQ(numbers(deliver({"parked", "retry", "--all"})), (Numbers{1, 3}));
 }
 
-TEST_F(Unwanted, DoesNotKeepAParkedEventOfItsKeyFromBeingRetried) {
+TEST_F(Unwanted, KeepsAParkedEventOfItsKeyFromBeingRetriedOnlyIfThatHasItsRoute) {
   insert_for(*this, 1, 1, "viewed");
   insert_for(*this, 1, 2, "placed", {{"headers", kForbiddenHeader.at("headers")}});
+  insert_for(*this, 1, 3, "viewed", {{"headers", kForbiddenHeader.at("headers")}});
   drain();
   sql("UPDATE outbox_relay.parked SET fields = fields - 'headers'");
-  EXPECT_EQ(numbers(deliver({"parked", "retry", "--all"})), Numbers{2});
+  declare_queue(kQueue, "order.viewed");
+  EXPECT_TRUE(exits(1, command({"parked", "retry", "--all"}), {"1 messages were not sent"}));
+  EXPECT_EQ(numbers(take_all()), Numbers{2});
 }
 
 TEST_F(Unwanted, WithARouteForEachEventStillLetsItsKeyPass) {

@@ -55,7 +55,6 @@ TEST_P(ExitStatuses, WrongUsage) {
            {"status", "--config", dir.write("unknown.toml", "solt = 'a'")},
            {"run", "--drain", "--format", "xml"},
            {"run", "--drain", "--retain", "1d"},
-           {"run", "--drain", "--strict-order", "--on-invalid", "park"},
            {"run", "--drain", "--routing-key", "{no_such_column}"},
            {"run", "--drain", "--column", "payload=no_such_column"},
            {"run", "--drain", "--header", "outbox_lsn=1"},
@@ -108,7 +107,7 @@ TEST_P(ExitStatuses, ServersThatAreAway) {
 TEST_P(ExitStatuses, WhatCannotBeDoneNow) {
   init();
   insert_event(*this, 1, kForbiddenHeader);
-  expect_the_same_failure({"run", "--drain", "--timeout", "500ms"});
+  expect_the_same_failure({"run", "--drain", "--timeout", "500ms", "--on-invalid", "hold"});
   expect_the_same_failure({"parked", "add", "held-by-nobody", "--timeout", "500ms"});
   expect_the_same_failure({"teardown", "--yes"});
   expect_the_same_failure({"replay", "--from-lsn", "0/1"});

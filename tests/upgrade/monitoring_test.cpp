@@ -85,7 +85,7 @@ TEST_P(Monitoring, ProbesAnswerAlikeInEachState) {
   expect_alike("streaming", 200);
   expect_alike("failed", 503, {"--on-fatal", "wait", "--routing-key", "{no_such_column}"});
   insert_event(*this, 1, kForbiddenHeader);
-  expect_alike("holding", 503);
+  expect_alike("holding", 503, kHoldInvalid);
   EXPECT_TRUE(keeps_all(with_both([&] {
     Process& active = start();
     Facts facts = served_in("standby", 200, {});

@@ -258,6 +258,25 @@ TEST_P(StoredState, DeferredAndParkedEventsKeepTheirOrderAndEntriesSince020) {
   EXPECT_EQ(status("deferred_messages"), "0");
 }
 
+TEST_P(StoredState, ADeferredEventKeepsItsKeyBehindItAndAParkedOneDoesNotSince020) {
+  init_for_placed_only(*this);
+  declare_queue("full", "order.paid");
+  limit_full_queue(*this, 0);
+  insert_for(*this, 2, 0, "placed", {{"headers", kForbiddenHeader.at("headers")}});
+  insert_for(*this, 1, 1, "paid");
+  insert_for(*this, 1, 2, "paid");
+  drain(kParkInvalid + Strings{"--on-nack", "defer"});
+  upgrade();
+  insert_for(*this, 1, 3);
+  insert_for(*this, 2, 4);
+  EXPECT_EQ(numbers(drain()), Numbers{4});
+  EXPECT_EQ(status("waiting_messages"), "2");
+  limit_full_queue(*this, -1);
+  start();
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+  EXPECT_EQ(numbers(take_all("full")), range(1, 2));
+}
+
 TEST_P(StoredState, SeveralTablesKeepTheirIdsSince020) {
   sql("CREATE TABLE outbox (id serial PRIMARY KEY, type text, payload text)");
   for (const std::string tenant : {"a", "b", "c"}) create_tenant(*this, tenant);
