@@ -56,6 +56,7 @@ struct Census {
   std::int64_t waiting_keys = 0;
   std::optional<Timestamp> waiting_since;
   std::int64_t blocking_entry = 0;  ///< What the longest wait is for.
+  std::int64_t last_parked_entry = 0;
 };
 
 /// The store makes the writes in this order and as one transaction, and its answers allow for them.
@@ -75,6 +76,8 @@ struct SetAsideWork {
   bool release = false;             ///< Make some scheduled events that are due deferred ones.
   std::vector<OrderingKey> keys_to_ask_about;
   bool census = false;
+  /// By the last census, if later ones are wanted. A replay or a backfill may have parked them.
+  std::optional<std::int64_t> last_parked_entry;
   std::optional<Lane> survey_from;  ///< List the lanes from this one on.
   std::size_t survey_count = 0;
   std::vector<Fetch> fetches;
@@ -99,7 +102,7 @@ struct SetAsideAnswer {
   std::optional<KeyIndex> keys;
   std::int64_t released = 0;
   std::optional<Duration> until_next_due;  ///< Comes with a release, unless nothing is scheduled.
-  /// Of the keys that were asked about, and the released events that are heads.
+  /// Of the keys that were asked about, and among the released events. With a census, among the newly parked ones too.
   std::vector<SetAsideRef> heads;
   std::optional<Census> census;
   std::vector<Lane> surveyed;

@@ -9,7 +9,10 @@ namespace {
 /// With the pauses of a hold these take about a second, which most passing failures do not outlast.
 constexpr int kFailuresBeforeWitnesses = 6;
 constexpr int kFailuresOfACulprit = 3;
-constexpr int kMostWitnesses = 16;
+/// After one failure. A long run of culprits must not hide the others, yet an endpoint that is down must not be
+/// hammered. So each event is soon tried once, but few are tried again.
+constexpr int kMostWitnesses = 1024;
+constexpr int kMostRepeatedWitnesses = 16;
 constexpr Duration kMemoryOfACulprit = 1min;
 
 }  // namespace
@@ -22,37 +25,46 @@ bool CulpritSearch::convicts(Ticket ticket, Instant now) {
   return true;
 }
 
+bool CulpritSearch::must_make_way(Ticket ticket) {
+  const bool has_kept_failing = failures_[ticket].count > kFailuresBeforeWitnesses;
+  return ticket == held_ && has_kept_failing && lacks_witness_ && !std::exchange(has_made_way_, true);
+}
+
 void CulpritSearch::call_witnesses(Ticket held, Instant now) {
-  if (std::exchange(held_, held) != held) last_witness_ = held;
-  const int beyond = failures_[held].count - kFailuresBeforeWitnesses;
-  witnesses_left_ = now < is_selective_until_ ? kMostWitnesses : std::clamp(1 + 3 * beyond, 0, kMostWitnesses);
-  ends_with_newest_ = witnesses_left_ > 1;
-  has_called_ = false;
+  if (std::exchange(held_, held) != held) last_repeated_ = held;
+  last_untried_ = held;
+  int count = failures_[held].count < kFailuresBeforeWitnesses ? 0 : 1;
+  for (int failure = kFailuresBeforeWitnesses; failure < failures_[held].count && count < kMostWitnesses; ++failure)
+    count *= 4;
+  witnesses_left_ = now < is_selective_until_ ? kMostWitnesses : count;
+  repeats_left_ = kMostRepeatedWitnesses;
+  has_called_ = lacks_witness_ = false;
 }
 
 bool CulpritSearch::note_success() {
   ++successes_;
+  has_made_way_ = false;
   dismiss_witnesses();
   return std::exchange(has_called_, false);
 }
 
-// They take turns, nearest first. A long run of culprits would hide the others for long, so the newest comes last.
+// The untried ones come first, nearest first. If there are none, the others take turns.
 Ledger::Entry* CulpritSearch::next_witness(Ledger& ledger, const std::function<bool(const Ledger::Entry&)>& may_go) {
-  const auto usable = [&](Ticket ticket) {
-    auto* entry = ledger.find(ticket);
-    const bool is_up = entry != nullptr && entry->stage == Ledger::Stage::waiting && !entry->is_behind();
-    return is_up && may_go(*entry) ? entry : nullptr;
+  const auto next_after = [&](Ticket& last, bool has_failed) -> Ledger::Entry* {
+    while (last < ledger.newest_ticket()) {
+      auto* entry = ledger.find(++last);
+      const bool is_up = entry != nullptr && entry->stage == Ledger::Stage::waiting && !entry->is_behind();
+      if (is_up && failures_.contains(last) == has_failed && may_go(*entry)) return entry;
+    }
+    return nullptr;
   };
-  Ledger::Entry* witness = nullptr;
-  if (--witnesses_left_ == 0 && ends_with_newest_) {
-    for (auto ticket = ledger.newest_ticket(); witness == nullptr && ticket > last_witness_; --ticket)
-      witness = usable(ticket);
-  } else {
-    if (!has_called_ && last_witness_ >= ledger.newest_ticket()) last_witness_ = held_;
-    while (witness == nullptr && last_witness_ < ledger.newest_ticket()) witness = usable(++last_witness_);
-  }
-  if (witness == nullptr) dismiss_witnesses();
+  auto* witness = next_after(last_untried_, false);
+  if (witness != nullptr) repeats_left_ = 0;
+  if (witness == nullptr && repeats_left_-- > 0) witness = next_after(last_repeated_, true);
+  if (witness == nullptr && !has_called_) witness = next_after(last_repeated_ = held_, true);
+  lacks_witness_ = witness == nullptr && !has_called_ && !ledger.has_room();
   has_called_ = has_called_ || witness != nullptr;
+  witnesses_left_ = witness == nullptr ? 0 : witnesses_left_ - 1;
   return witness;
 }
 

@@ -17,6 +17,9 @@ class CulpritSearch {
  public:
   /// The event has failed alone. True if that shows it to be a culprit.
   [[nodiscard]] bool convicts(Ticket ticket, Instant now);
+  /// After that. True if the ledger is full and has no witness, so that none would ever be read. That is so for only
+  /// one event between two successes: if another key fails too, the endpoint fails for all.
+  [[nodiscard]] bool must_make_way(Ticket ticket);
   /// After that, for the event that is held.
   void call_witnesses(Ticket held, Instant now);
   /// Any message has been confirmed. True if it may have been a witness.
@@ -39,10 +42,13 @@ class CulpritSearch {
   std::uint64_t successes_ = 0;
   Instant is_selective_until_;  ///< The endpoint has lately failed for some events only, so less proof is needed.
   Ticket held_ = 0;
-  Ticket last_witness_ = 0;
+  Ticket last_untried_ = 0;
+  Ticket last_repeated_ = 0;
   int witnesses_left_ = 0;
+  int repeats_left_ = 0;
   bool has_called_ = false;
-  bool ends_with_newest_ = false;
+  bool lacks_witness_ = false;
+  bool has_made_way_ = false;
 };
 
 }  // namespace outbox

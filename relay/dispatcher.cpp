@@ -50,6 +50,7 @@ bool Dispatcher::send_new(Instant now, Wait& wait) {
   // A gap in an unbroken run makes the destination drop that event if another relay sends it, so it must be safe first.
   if (is_unbroken_run_ && parts_.ledger.is_setting_aside() && parts_.mapping.is_valid(*entry->event)) return false;
   // Only a message that goes alone can be blamed, so a suspect of either kind has to.
+  if (suspects_by_route(*entry, now)) return true;
   const bool is_suspect = entry->refusal == Verdict::suspect;
   suspect_waits_ = is_suspect && parts_.retries.in_flight() > 0;
   if (suspect_waits_ || (!is_suspect && parts_.retries.must_go_alone())) return false;
@@ -59,6 +60,14 @@ bool Dispatcher::send_new(Instant now, Wait& wait) {
     return false;
   }
   publish(*entry, now);
+  return true;
+}
+
+bool Dispatcher::suspects_by_route(Ledger::Entry& entry, Instant now) {
+  const auto& closing = parts_.retries.closing_routes();
+  if (entry.refusal || closing.empty() || !closing.contains(parts_.mapping.route(*entry.event))) return false;
+  entry.refusal = Verdict::suspect;
+  window_.refused(entry, now);
   return true;
 }
 

@@ -68,6 +68,7 @@ class Dispatcher {
   bool send_new(Instant now, Wait& wait);
   bool send_witness(Instant now);
   bool send_retry(Instant now, Wait& wait);
+  [[nodiscard]] bool suspects_by_route(Ledger::Entry& entry, Instant now);
   [[nodiscard]] Step examine(Ledger::Entry& entry, Instant now);
   [[nodiscard]] Step examine_key(Ledger::Entry& entry, Instant now);
   [[nodiscard]] Step keep_behind(Ledger::Entry& entry, bool is_unwanted, std::string reason, Instant now);

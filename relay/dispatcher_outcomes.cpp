@@ -42,7 +42,9 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
   const auto verdict = outcome.verdict;
   window_.landed(entry);
   count(verdict, *entry.event);
+  auto& closing_routes = parts_.retries.closing_routes();
   if (verdict == Verdict::confirmed) {
+    if (entry.refusal == Verdict::suspect) closing_routes.erase(parts_.mapping.route(*entry.event));
     release(entry);
     return parts_.settler.finished(entry);
   }
@@ -52,7 +54,11 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
   if (verdict == Verdict::unsent || verdict == Verdict::unknown) return;
   const bool closes_channels = blames_message(verdict) || verdict == Verdict::denied || verdict == Verdict::unroutable;
   if (entry.refusal == Verdict::suspect && closes_channels) window_.identified_culprit();
-  if (verdict == Verdict::unroutable) parts_.aside.hear_of(parts_.mapping.route(*entry.event), true, *entry.sent_at);
+  if (verdict == Verdict::unroutable) {
+    const auto route = parts_.mapping.route(*entry.event);
+    parts_.aside.hear_of(route, true, *entry.sent_at);
+    if (entry.refusal == Verdict::suspect) closing_routes.insert(route);
+  }
   entry.refusal = verdict;
   if (verdict == Verdict::suspect) return window_.refused(entry, now);
   entry.reason = std::move(outcome.reason);
@@ -63,6 +69,7 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
 Policy Dispatcher::policy_for_failure(const Ledger::Entry& entry, Instant now) {
   if (parts_.config.on_nack != Policy::defer) return Policy::hold;
   if (culprits_.convicts(entry.ticket, now)) return Policy::defer;
+  if (culprits_.must_make_way(entry.ticket)) return Policy::defer;
   const bool is_oldest = window_.held().value_or(entry.ticket) >= entry.ticket;
   if (is_oldest && parts_.aside.totals.limit_reached().empty()) culprits_.call_witnesses(entry.ticket, now);
   return Policy::hold;

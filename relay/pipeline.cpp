@@ -148,7 +148,8 @@ void Pipeline::admit(Event event, Instant now) {
 }
 
 std::optional<Timestamp> Pipeline::future_due_time(const Event& event) {
-  if (config_.not_yet_due == NotYetDue::send || event.set_aside) return std::nullopt;
+  const bool has_had_its_time = event.set_aside && event.set_aside->placement.kind == SetAsideKind::deferred;
+  if (config_.not_yet_due == NotYetDue::send || has_had_its_time) return std::nullopt;
   const auto due = mapping_.due_time(event, kShortestDelay);
   if (!due) return std::nullopt;
   const auto now = config_.clock();
@@ -157,7 +158,7 @@ std::optional<Timestamp> Pipeline::future_due_time(const Event& event) {
 }
 
 void Pipeline::take_in(Event event, const Ledger::Arrival& arrival) {
-  if (!event.set_aside) return ledger_.add(std::move(event), arrival);
+  if (!event.set_aside || arrival.due_at) return ledger_.add(std::move(event), arrival);
   if (!retries_.add({std::move(event)})) ++counts_.parked;
 }
 

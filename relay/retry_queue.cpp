@@ -5,8 +5,6 @@
 namespace outbox {
 namespace {
 
-constexpr std::size_t kMostClosingRoutes = 4096;
-
 std::uint64_t mark_of(OrderingKey key, std::optional<Route> route) {
   return route ? stable_hash(std::to_string(*route), key) : key;
 }
@@ -54,10 +52,7 @@ std::size_t RetryQueue::landed(Ticket ticket, Verdict verdict, Result result) {
   if (sent_alone_ == ticket) sent_alone_.reset();
   const auto route = item.ref().route;
   if (verdict == Verdict::confirmed) closing_routes_.erase(route);
-  if (item.is_suspect && result == Result::unwanted) {
-    if (closing_routes_.size() == kMostClosingRoutes) closing_routes_.clear();
-    closing_routes_.insert(route);
-  }
+  if (item.is_suspect && result == Result::unwanted) closing_routes_.insert(route);
   if (result == Result::again && !item.is_cancelled) {
     item.is_suspect = item.is_suspect || verdict == Verdict::suspect;
     ready_.insert(ticket);

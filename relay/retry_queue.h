@@ -9,6 +9,7 @@
 #include "base/key_set.h"
 #include "base/set_aside.h"
 #include "base/sink.h"
+#include "relay/closing_routes.h"
 
 namespace outbox {
 
@@ -67,6 +68,9 @@ class RetryQueue {
   [[nodiscard]] bool has_had(OrderingKey key) const { return by_key_.contains(key) || ended_.contains(key); }
   void forget_ended() { ended_.clear(); }
 
+  /// New events use and add to them too.
+  [[nodiscard]] ClosingRoutes& closing_routes() { return closing_routes_; }
+
   [[nodiscard]] bool has(Lane lane) const { return by_lane_.contains(lane); }
   [[nodiscard]] std::size_t size() const { return items_.size(); }
   [[nodiscard]] Bytes bytes() const { return bytes_; }
@@ -87,7 +91,7 @@ class RetryQueue {
   std::unordered_map<Lane, std::set<Ticket>> by_lane_;
   std::unordered_set<OrderingKey> ended_;
   KeySet left_behind_;  ///< Keys, and keys with a route, of which no more is taken from an operator.
-  std::unordered_set<Route> closing_routes_;  ///< Their last refusal closed the channel, as a missing exchange does.
+  ClosingRoutes closing_routes_;
   std::optional<Ticket> sent_alone_;
   std::size_t in_flight_ = 0;
   Bytes bytes_;

@@ -60,6 +60,7 @@ void SetAsideTotals::add_work(SetAsideWork& work, Instant now) {
   }
   has_changed_ = has_changed_ || asked.writes;
   work.census = work.reload || ((is_watched_ || !work.additions.empty()) && now >= census_at());
+  if (is_watched_) work.last_parked_entry = stored_.last_parked_entry;
   work.release = asked.releases = is_watched_ && (work.census || has_due_events(now) || asked.added.scheduled > 0);
   asked_ = asked;
 }

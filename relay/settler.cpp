@@ -36,6 +36,7 @@ void Settler::set_aside(Ledger::Entry& entry, Placement placement) {
                     .key = entry.key,
                     .due_at = placement.kind == SetAsideKind::scheduled ? entry.due_at : std::nullopt,
                     .was_refused = entry.refusal.has_value()};
+  if (event.set_aside) remove(event);  // a parked one that is not due yet
   parts_.aside.totals.admit(addition);
   parts_.aside.keys.admit(addition);
   parts_.ledger.move(entry, Ledger::Stage::setting_aside);

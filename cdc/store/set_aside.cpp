@@ -53,7 +53,8 @@ Census read_census(PgConnection& sql, const std::string& slot) {
           .waiting = row.number("waiting"),
           .waiting_keys = row.number("waiting_keys"),
           .waiting_since = time_in(row, "waiting_since"),
-          .blocking_entry = row.number("blocking_entry")};
+          .blocking_entry = row.number("blocking_entry"),
+          .last_parked_entry = row.number("last_parked_entry")};
 }
 
 SetAsideReport report_set_aside(PgConnection& sql, const std::string& slot) {

@@ -24,16 +24,26 @@ KeyIndex SetAsideReader::index_keys() const {
   return index;
 }
 
-// One more than can be offered shows that there are too many.
+// One more than can be offered shows that there are too many. The last is the only one that can hold up its key.
 void SetAsideReader::add_heads(std::span<const OrderingKey> keys, SetAsideAnswer& answer) const {
   const std::vector<std::int64_t> numbers{keys.begin(), keys.end()};
+  const auto heads = fmt::format(
+      "SELECT {} FROM outbox_relay.set_aside WHERE NOT waits AND ordering_key BETWEEN key AND key AND slot = $1",
+      kRefColumns);
   const auto rows = sql_.query(fmt::format(R"(
     SELECT head.* FROM unnest($2::bigint[]) key, LATERAL (
-      SELECT {} FROM outbox_relay.set_aside WHERE NOT waits AND ordering_key BETWEEN key AND key AND slot = $1
-       ORDER BY ordering_key, entry LIMIT {}) head)",
-                                           kRefColumns, kMostOffers + 1),
+      ({0} ORDER BY ordering_key, entry LIMIT {1}) UNION ({0} ORDER BY ordering_key DESC, entry DESC LIMIT 1)) head)",
+                                           heads, kMostOffers + 1),
                                {slot_, array_literal(numbers)});
   for (int row = 0; row < rows.size(); ++row) answer.heads.push_back(ref_in(rows, row));
+}
+
+// The entries of one slot are committed in the order of their numbers.
+void SetAsideReader::add_parked_heads(std::int64_t after_entry, SetAsideAnswer& answer) const {
+  sql_.for_each_row(fmt::format("SELECT {} FROM outbox_relay.set_aside WHERE entry > {} AND slot = {} "
+                                "AND kind = 'parked' AND NOT waits AND ordering_key IS NOT NULL",
+                                kRefColumns, after_entry, quote_text(slot_)),
+                    [&](const Result& row) { answer.heads.push_back(ref_in(row)); });
 }
 
 // One step through the index for each lane, however many entries it has.
@@ -143,7 +153,9 @@ void SetAsideReader::find_neighbours(std::vector<Plan>& plans) const {
     (near.entry < plan.head.entry ? plan.offers : plan.followers).push_back(near);
   }
   for (auto& plan : plans) {
-    if (plan.offers.size() == kMostOffers) plan.followers.clear();  // they may wait for a head that is not known
+    // An unwanted follower may wait for a head that is not among the offers.
+    if (plan.offers.size() == kMostOffers)
+      std::erase_if(plan.followers, [](const SetAsideRef& each) { return each.placement.is_unwanted; });
   }
 }
 

@@ -18,6 +18,7 @@ class SetAsideReader {
 
   [[nodiscard]] KeyIndex index_keys() const;
   void add_heads(std::span<const OrderingKey> keys, SetAsideAnswer& answer) const;
+  void add_parked_heads(std::int64_t after_entry, SetAsideAnswer& answer) const;
   [[nodiscard]] std::vector<Lane> survey(Lane from, std::size_t count) const;
   void fetch(std::span<const SetAsideWork::Fetch> fetches, Bytes limit, SetAsideAnswer& answer) const;
 

@@ -15,6 +15,7 @@ namespace {
 /// One statement writes no more, since copying takes several times the size of the rows.
 constexpr std::size_t kMostRowsAtOnce = 1000;
 constexpr Bytes kMostBytesAtOnce = mebibytes(1);
+constexpr Duration kLongestLockWait = 5s;
 
 /// Events on their way to the table, as one array for each column, so that any number take one statement.
 struct AddedColumns {
@@ -192,9 +193,7 @@ class SetAsideWriter {
   bool is_locked_ = false;
 };
 
-}  // namespace
-
-SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsideWork& work) {
+SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsideWork& work) {
   // Statistics from when the table was nearly empty must not lead to a scan of all of it.
   const auto allow_scans = [](std::string_view state) {
     return fmt::format(
@@ -203,8 +202,9 @@ SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsid
         state);
   };
   // Once the slot has moved on, an addition is the event's only copy.
-  sql.begin_locking(fmt::format("SET LOCAL synchronous_commit = {}; {}", work.additions.empty() ? "local" : "on",
-                                allow_scans(work.reload ? "on" : "off")));
+  sql.begin_locking(fmt::format(
+      "SET LOCAL synchronous_commit = {}; SET LOCAL lock_timeout = {}; {}", work.additions.empty() ? "local" : "on",
+      std::min(kLongestLockWait, sql.timeout() / 2).count(), allow_scans(work.reload ? "on" : "off")));
   SetAsideWriter writer{sql, slot};
   if (work.writes()) writer.lock();
   if (work.reload) {
@@ -224,9 +224,38 @@ SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsid
   if (work.survey_from) answer.surveyed = reader.survey(*work.survey_from, work.survey_count);
   if (!work.fetches.empty()) reader.fetch(work.fetches, work.fetch_limit, answer);
   sql.query("COMMIT");
-  // These two read the whole table, so they hold no lock meanwhile.
+  return answer;
+}
+
+Error blocked_by_a_transaction(PgConnection& sql) {
+  sql.query("ROLLBACK");
+  const auto holders = sql.query(
+      "SELECT string_agg(DISTINCT pid::text, ' or ') AS pids FROM pg_locks WHERE granted AND mode <> 'AccessShareLock' "
+      "AND relation = 'outbox_relay.set_aside_events'::regclass "
+      "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())");
+  const auto pids = holders.text("pids");
+  return Error{Fault::temporary, "an open transaction has changed or locked the events that are set aside",
+               pids.empty() ? "let it end" : "let it end; `SELECT * FROM pg_stat_activity` shows it as pid " + pids};
+}
+
+}  // namespace
+
+SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsideWork& work) {
+  SetAsideAnswer answer;
+  try {
+    answer = transact(sql, slot, work);
+  } catch (const Error& error) {
+    if (error.sqlstate() != "55P03") throw;  // lock_not_available
+    throw blocked_by_a_transaction(sql);
+  }
+  // These read the whole table, so they hold no lock meanwhile.
+  const SetAsideReader reader{sql, slot};
   if (work.census) answer.census = read_census(sql, slot);
-  if (work.reload) answer.keys = reader.index_keys();
+  if (work.reload) {
+    answer.keys = reader.index_keys();
+  } else if (answer.census && work.last_parked_entry && answer.census->last_parked_entry > *work.last_parked_entry) {
+    reader.add_parked_heads(*work.last_parked_entry, answer);
+  }
   return answer;
 }
 

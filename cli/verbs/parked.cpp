@@ -67,14 +67,14 @@ void retry(const Settings& given, PgConnection& sql, const EntrySelection& selec
                  {},
                  nullptr,
                  capture.choice});
+  const auto out_of_turn = chosen.size() - entries.size();
   if (counts.parked > 0) {
-    throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked, name_of(kind)),
+    throw Error{Fault::temporary, fmt::format("{} messages are still {}", counts.parked + out_of_turn, name_of(kind)),
                 "mend the cause, correct the entries, or discard them; see docs/parking.md"};
   }
-  if (entries.size() < chosen.size()) {
+  if (out_of_turn > 0) {
     throw Error{Fault::temporary,
-                fmt::format("{} messages were not sent, since each waits for an earlier event of its key",
-                            chosen.size() - entries.size()),
+                fmt::format("{} messages were not sent, since each waits for an earlier event of its key", out_of_turn),
                 suggest_listing(kind) + " shows which; retry those too, or discard them"};
   }
 }

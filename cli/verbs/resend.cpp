@@ -72,6 +72,9 @@ Settings for_sending_again(Settings given) {
     pipeline.on_unroutable = Policy::hold;  // it means that the queue is missing
     pipeline.allowed_unroutable.clear();
   }
+  // The relay could not send a scheduled event to just one queue.
+  if (!given.resend.dry_run && given.destination_kind() != DestinationKind::stream)
+    pipeline.not_yet_due = given.mapping.to_queues.empty() ? NotYetDue::schedule : NotYetDue::leave_out;
   if (given.resend.dry_run) {
     given.cleanup = {};
     pipeline.excuse = excuses_for_dry_run(given, pipeline.on_invalid == Policy::park);
@@ -84,8 +87,6 @@ Settings for_repeating(const Settings& given) {
   auto settings = for_sending_again(given);
   settings.mapping.mark_as_replay = true;
   if (settings.resend.dry_run || settings.destination_kind() == DestinationKind::stream) return settings;
-  // The relay could not send a scheduled event to just one queue.
-  settings.pipeline.not_yet_due = settings.mapping.to_queues.empty() ? NotYetDue::schedule : NotYetDue::leave_out;
   PgConnection sql{settings.postgres};
   const auto reason = fmt::format(
       "it could overtake an event of its key that is set aside; see {} and {}, or give --ordering-key '' to send it "

@@ -50,13 +50,6 @@ void require_readable_due_time(const Row& row, const Roles& roles) {
     throw InvalidEvent{"its available_at is not a time up to the year 9999"};
 }
 
-/// Also in a row that cannot be mapped, whose key's later events must wait for it all the same.
-std::optional<std::size_t> column_for(Role role, const Layout& layout, const ColumnChoices& choices) {
-  if (choices.contains(role)) return choices.at(role).empty() ? std::nullopt : find_column(layout, choices.at(role));
-  const auto found = std::ranges::find_if(layout, [&](const Column& column) { return is_name_for(role, column.name); });
-  return found == layout.end() ? std::nullopt : std::optional{static_cast<std::size_t>(found - layout.begin())};
-}
-
 std::optional<Timestamp> or_commit_time(std::optional<Timestamp> time, const Event& event) {
   return time || !event.transaction ? time : event.transaction->commit_time;
 }
@@ -271,21 +264,24 @@ std::string Mapping::message_id(const Event& event) {
 std::optional<OrderingKey> Mapping::ordering_key(const Event& event) {
   const auto& bound = bind(event);
   const auto& chosen = bound.config->templates.ordering_key;
-  if (bound.config->is_for_log || (chosen && (chosen->text().empty() || !bound.binding))) return std::nullopt;
+  if (bound.config->is_for_log || (chosen && chosen->text().empty())) return std::nullopt;
+  // The later events of its key must wait also for a row that cannot be mapped.
+  const auto roles = bound.binding
+                         ? bound.binding->roles
+                         : Roles::guess(*bound.layout, event.from_table ? bound.config->columns : ColumnChoices{});
   if (chosen) {
     try {
-      RowValues values{event.row, bound.binding->roles};
-      const auto text = bound.binding->templates.ordering_key->render(values);
+      RowValues values{event.row, roles};
+      const auto text = bound.binding ? bound.binding->templates.ordering_key->render(values)
+                                      : chosen->bound_to({*bound.layout, roles, bound.table}).render(values);
       return text ? std::optional{stable_hash(*text)} : std::nullopt;
     } catch (const InvalidEvent&) {
       return std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
     }
   }
-  const auto value_of = [&](Role role) {
-    if (bound.binding) return text_of(event.row, bound.binding->roles[role]);
-    return text_of(event.row,
-                   column_for(role, *bound.layout, event.from_table ? bound.config->columns : ColumnChoices{}));
-  };
+  const auto value_of = [&](Role role) { return text_of(event.row, roles[role]); };
   const auto id = value_of(Role::aggregate_id);
   if (!id) return std::nullopt;
   const OrderingKey table = event.row.table == 0 ? 0 : stable_hash(std::to_string(event.row.table));

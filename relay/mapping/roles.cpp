@@ -120,6 +120,20 @@ Roles::Roles(const Layout& layout, const ColumnChoices& choices, const RoleSet& 
               "name it with --column payload=NAME"};
 }
 
+Roles Roles::guess(const Layout& layout, const ColumnChoices& choices) {
+  Roles roles;
+  for (std::size_t index = 0; index < kRoleCount; ++index) {
+    const auto role = static_cast<Role>(index);
+    const auto named = std::ranges::find_if(layout, [&](const Column& each) { return is_name_for(role, each.name); });
+    if (choices.contains(role)) {
+      if (!choices.at(role).empty()) roles.columns_[index] = find_column(layout, choices.at(role));
+    } else if (named != layout.end()) {
+      roles.columns_[index] = static_cast<std::size_t>(named - layout.begin());
+    }
+  }
+  return roles;
+}
+
 ColumnChoices choices_for_row(const Layout& row, const Layout& table, ColumnChoices choices, const RoleSet& unused) {
   if (table.empty()) return choices;
   const Roles known{table, choices, unused, Roles::Occasion::start};

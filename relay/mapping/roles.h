@@ -60,12 +60,16 @@ class Roles {
   /// Throws Error if there is no payload column, or a choice cannot be made. Nothing depends on the `unused` roles, so
   /// one that several columns could have goes to none.
   Roles(const Layout& layout, const ColumnChoices& choices, const RoleSet& unused, Occasion occasion);
+  /// For a layout that the constructor refuses: each role goes to the first column that could have it.
+  [[nodiscard]] static Roles guess(const Layout& layout, const ColumnChoices& choices);
 
   [[nodiscard]] std::optional<std::size_t> operator[](Role role) const {
     return columns_[static_cast<std::size_t>(role)];
   }
 
  private:
+  Roles() = default;
+
   std::array<std::optional<std::size_t>, kRoleCount> columns_;
 };
 

@@ -79,18 +79,18 @@ CREATE OR REPLACE TRIGGER move_up AFTER DELETE ON outbox_relay.set_aside_events 
 -- Numbers give no event away, so any role may ask. Unwanted events hold up no key, so they do not count as waiting.
 CREATE OR REPLACE FUNCTION outbox_relay.census(slot text)
 RETURNS TABLE (parked bigint, deferred bigint, scheduled bigint, bytes bigint, oldest_deferred timestamptz,
-               waiting bigint, waiting_keys bigint, waiting_since timestamptz, blocking_entry bigint)
+               waiting bigint, waiting_keys bigint, waiting_since timestamptz, blocking_entry bigint, last_parked_entry bigint)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT parked, deferred, scheduled, totals.bytes, oldest_deferred, waiting, waiting_keys, longest.set_aside_at,
            (SELECT entry FROM outbox_relay.set_aside_events e
              WHERE NOT waits AND ordering_key BETWEEN longest.ordering_key AND longest.ordering_key AND e.slot = $1
-             ORDER BY ordering_key DESC, entry DESC LIMIT 1)
+             ORDER BY ordering_key DESC, entry DESC LIMIT 1), last_parked
       FROM (SELECT count(*) FILTER (WHERE kind = 'parked') AS parked, count(*) FILTER (WHERE kind = 'deferred') AS deferred,
                    count(*) FILTER (WHERE kind = 'scheduled') AS scheduled, sum(e.bytes) FILTER (WHERE kind <> 'scheduled')::bigint AS bytes,
                    min(set_aside_at) FILTER (WHERE kind = 'deferred') AS oldest_deferred,
                    count(*) FILTER (WHERE waits AND NOT unwanted) AS waiting,
                    count(DISTINCT ordering_key) FILTER (WHERE waits AND NOT unwanted) AS waiting_keys,
-                   min(entry) FILTER (WHERE waits AND NOT unwanted) AS first_waiting
+                   min(entry) FILTER (WHERE waits AND NOT unwanted) AS first_waiting, max(entry) FILTER (WHERE kind = 'parked') AS last_parked
               FROM outbox_relay.set_aside_events e WHERE e.slot = $1) totals
       LEFT JOIN outbox_relay.set_aside_events longest ON longest.entry = first_waiting
 $$;

@@ -154,10 +154,13 @@ TEST_P(DeferredEvents, AMissingExchangeOfOneRowDisturbsNoOther) {
   const Monitor monitor;
   start(monitor.flags() + Strings{"--exchange", "{target}"});
   monitor.wait_for_more_than("returned_total", 2);
-  insert(50);
-  EXPECT_EQ(first_deliveries(take(50)).front(), 1);
+  sql("INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, target) SELECT 'order', n, 'placed', "
+      "to_jsonb(n), CASE n % 10 WHEN 0 THEN 'later' ELSE 'outbox' END FROM generate_series(1, 49) n");
+  Numbers expected = range(1, 49);
+  std::erase_if(expected, [](int number) { return number % 10 == 0; });
+  EXPECT_EQ(numbers(take(45)), expected);
   ASSERT_TRUE(exits(0, command({"init", "--only", "amqp", "--exchange", "later", "--queue", "late=#"})));
-  EXPECT_EQ(numbers(take(1, "late")), Numbers{0});
+  EXPECT_EQ(numbers(take(5, "late")), (Numbers{0, 10, 20, 30, 40}));
 }
 
 TEST_P(DeferredEvents, AreTouchedByTheParkedVerbOnlyOnRequest) {

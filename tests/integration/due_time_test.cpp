@@ -79,6 +79,17 @@ TEST_P(DueTime, ThatCannotBeReadIsNeverTakenForNow) {
   EXPECT_TRUE(exits(0, command({"check"}), {"due_time", "scheduled_at", "delays no event"}));
 }
 
+TEST_P(DueTime, AParkedEventThatIsNotDueIsScheduledByItsRetry) {
+  insert_due(1, "'infinity'");
+  drain();
+  sql("UPDATE outbox_relay.parked SET fields = fields || jsonb_build_object('available_at', (now() + '1 day')::text)");
+  EXPECT_TRUE(exits(0, command({"parked", "retry", "--all"}), {"0 confirmed, 1 not due yet"}));
+  EXPECT_EQ(parked(*this), Strings{});
+  EXPECT_EQ(drain(), Messages{});
+  let_a_day_pass();
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
 TEST_P(DueTime, ReplayAndBackfillLeaveToTheRelayWhatIsNotDue) {
   const std::string later = insert_for_tomorrow(1);
   insert_event(*this, 2);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/support/fixture.h"
+#include "tests/support/monitor.h"
 #include "tests/support/parking.h"
 
 namespace outbox::test {
@@ -95,6 +96,34 @@ TEST_F(Overtaking, ReplayAndBackfillSetNothingAsideUnlessAskedAndThenParkTheRest
     EXPECT_EQ(parked(*this), (Strings{invalid, id_of(2)}));
     sql("DELETE FROM outbox_relay.parked");
   }
+}
+
+TEST_F(Overtaking, TheRunningRelayKeepsAKeyBehindAnEventThatABackfillHasParked) {
+  const Monitor monitor;
+  start(monitor.flags());
+  const std::string old = insert_for(*this, 1, 1);
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  sql("UPDATE outbox SET headers = " + kForbiddenHeader.at("headers"));
+  EXPECT_TRUE(exits(0, command(Strings{"backfill", "--all"} + kParkInvalid)));
+  monitor.wait_for("parked_messages", 1);
+  insert_for(*this, 1, 2);
+  insert_for(*this, 2, 3);
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+  EXPECT_TRUE(exits(0, command({"parked", "discard", old})));
+  EXPECT_EQ(numbers(take(1)), Numbers{2});
+}
+
+TEST_F(Overtaking, AnOperatorsOpenTransactionOnTheTableIsNamed) {
+  insert_event(*this, 1, kForbiddenHeader);
+  drain();
+  Sql blocker(postgres_url);
+  blocker("BEGIN; DELETE FROM outbox_relay.parked");
+  const std::string pid = std::to_string(blocker.number("SELECT pg_backend_pid()"));
+  insert_event(*this, 2);
+  Process& relay = start({"--timeout", "2s"});
+  relay.wait_for_log("shows it as pid " + pid);
+  blocker("COMMIT");
+  EXPECT_EQ(numbers(take(1)), Numbers{2});
 }
 
 TEST_F(Overtaking, ADryRunNamesAnInvalidEventAndSaysWhetherItIsParked) {

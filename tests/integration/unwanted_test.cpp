@@ -95,14 +95,12 @@ TEST_F(Unwanted, KeepsAParkedEventOfItsKeyFromBeingRetriedOnlyIfThatHasItsRoute)
 
 TEST_F(Unwanted, WithARouteForEachEventStillLetsItsKeyPass) {
   sql(kInsertEvents + "SELECT 'order', 1, 'viewed' || n, to_jsonb(n) FROM generate_series(1, 50) n");
-  insert_for(*this, 1, 51);
+  sql(kInsertEvents + "SELECT 'order', 1, 'placed', to_jsonb(n) FROM generate_series(101, 700) n");
   start();
-  EXPECT_EQ(numbers(take(1)), Numbers{51});
+  EXPECT_EQ(numbers(take(600)), range(101, 700));
   declare_queue("all", "#");
-  insert_for(*this, 1, 52);
-  Numbers expected = range(1, 52);
-  std::erase(expected, 51);
-  EXPECT_EQ(numbers(take(51, "all")), expected);
+  insert_for(*this, 1, 51);
+  EXPECT_EQ(numbers(take(51, "all")), range(1, 51));
 }
 
 }  // namespace

@@ -147,6 +147,25 @@ TEST_F(HttpAnswers, OneTenantsEventsThatAlwaysFailAreDeferredWithTheirKeysAndThe
   }
 }
 
+TEST_F(HttpAnswers, AFailingKeyThatFillsTheRelaysMemoryMakesWayForTheOthers) {
+  sql(kInsertEvents + "SELECT 'order', greatest(n, 100), 'placed', to_jsonb(n) FROM generate_series(1, 110) n");
+  hook.answer_with(refusing({1}, 500));
+  start({"--max-in-flight", "64"});
+  EXPECT_EQ(numbers(hook.take(10)), range(101, 110));
+  hook.recover();
+  EXPECT_EQ(numbers(hook.take(100)), range(1, 100));
+}
+
+TEST_F(HttpAnswers, AFewGoodEventsAreFoundAmongManyFailingKeys) {
+  sql(kInsertEvents + "SELECT 'order', n, 'placed', to_jsonb(n) FROM generate_series(1, 80) n");
+  const Numbers all = range(1, 80);
+  std::set<int> failing{all.begin(), all.end()};
+  for (const int good : {20, 45, 70}) failing.erase(good);
+  hook.answer_with(refusing(failing, 500));
+  start();
+  EXPECT_EQ(numbers(hook.take(3)), (Numbers{20, 45, 70}));
+}
+
 TEST_F(HttpAnswers, AnEndpointThatFailsForAllIsHeld) {
   const Monitor monitor;
   hook.answer_with({500});

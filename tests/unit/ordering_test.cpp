@@ -25,6 +25,7 @@ TEST(OrderingKeys, AreTheAggregateAsItIsStoredAndNoneWithoutOne) {
 
 TEST(OrderingKeys, FollowATemplate) {
   EXPECT_EQ(key_of({{"aggregate_id", "1"}, {"tenant", "a"}}, "{tenant}"), key_of({{"tenant", "a"}}, "{tenant}"));
+  EXPECT_EQ(key_of({{"tenant", "a"}, {"body"}}, "{tenant}"), stable_hash("a")) << "though it is invalid";
   EXPECT_NE(key_of({{"tenant", "a"}}, "{tenant}"), key_of({{"tenant", "b"}}, "{tenant}"));
   EXPECT_EQ(key_of({{"aggregate_id", "1"}, {"tenant"}}, "{tenant?}"), std::nullopt);
   EXPECT_EQ(key_of({{"aggregate_id", "1"}}, ""), std::nullopt);
@@ -61,21 +62,47 @@ TEST(CulpritSearch, BlamesAnEventOnlyIfAnotherGetsThroughBetweenItsFailures) {
   for (int failure = 0; failure < 50; ++failure) EXPECT_FALSE(search.convicts(2, now)) << "an outage, just after";
 }
 
-TEST(CulpritSearch, CallsNoWitnessOfTheHeldKeyAndReachesPastALongRunOfCulprits) {
+// Gives the tickets of the witnesses, which all fail.
+std::vector<Ticket> witnesses_after_a_failure(CulpritSearch& search, Ledger& ledger, Ticket held = 1) {
+  EXPECT_FALSE(search.convicts(held, {}));
+  search.call_witnesses(held, Instant{1h});
+  std::vector<Ticket> tickets;
+  while (search.wants_witness()) {
+    const auto* witness = search.next_witness(ledger, [](const Ledger::Entry&) { return true; });
+    if (witness == nullptr) break;
+    EXPECT_FALSE(search.convicts(tickets.emplace_back(witness->ticket), {}));
+  }
+  return tickets;
+}
+
+TEST(CulpritSearch, SoonTriesEveryOtherKeyOnceButFewAgain) {
   Ledger ledger{{}};
   for (std::uint64_t ticket = 1; ticket <= 1000; ++ticket) ledger.add(event_of({}, ticket), {.key = ticket / 3});
   CulpritSearch search;
-  const auto witnesses_after_a_failure = [&] {
-    EXPECT_FALSE(search.convicts(1, {}));
-    search.call_witnesses(1, Instant{1h});
-    std::vector<Ticket> tickets;
-    while (search.wants_witness())
-      tickets.push_back(search.next_witness(ledger, [](const Ledger::Entry&) { return true; })->ticket);
-    return tickets;
+  const auto witnesses = [&] { return witnesses_after_a_failure(search, ledger); };
+  for (int failure = 0; failure < 5; ++failure) EXPECT_THAT(witnesses(), ElementsAre());
+  EXPECT_THAT(witnesses(), ElementsAre(3));
+  EXPECT_THAT(witnesses(), ElementsAre(6, 9, 12, 15));
+  for (const auto count : {16U, 64U, 248U, 16U, 16U}) EXPECT_EQ(witnesses().size(), count);
+  ledger.add(event_of({}, 1001), {.key = 1001});
+  EXPECT_THAT(witnesses(), ElementsAre(1001));
+  EXPECT_FALSE(search.must_make_way(1));
+}
+
+TEST(CulpritSearch, LetsOneKeyThatFillsTheLedgerMakeWayBetweenTwoSuccesses) {
+  CulpritSearch search;
+  const auto makes_way = [&](std::size_t events) {
+    Ledger ledger{{.events = 10}};
+    for (std::uint64_t ticket = 1; ticket <= events; ++ticket) ledger.add(event_of({}, ticket), {.key = 7});
+    search.forget(1);
+    for (int failure = 0; failure < 7; ++failure) witnesses_after_a_failure(search, ledger);
+    return search.must_make_way(1);
   };
-  for (int failure = 0; failure < 5; ++failure) EXPECT_THAT(witnesses_after_a_failure(), ElementsAre());
-  EXPECT_THAT(witnesses_after_a_failure(), ElementsAre(3));
-  EXPECT_THAT(witnesses_after_a_failure(), ElementsAre(6, 9, 12, 999));
+  EXPECT_FALSE(makes_way(9));
+  EXPECT_TRUE(makes_way(10));
+  EXPECT_FALSE(makes_way(10));
+  search.note_success();
+  EXPECT_TRUE(makes_way(10));
 }
 
 TEST(KeyWaitWatch, SpeaksOnlyWhileWaitingMakesARelayThatGetsConfirmsFallBehind) {
