@@ -40,7 +40,8 @@ enum class Verdict {
 struct Outcome {
   Ticket ticket = 0;
   Verdict verdict = Verdict::confirmed;
-  std::string reason;  ///< Cause and remedy, for the verdicts from unanswered on.
+  std::string reason;          ///< Cause and remedy, for the verdicts from unanswered on.
+  bool ended_session = false;  ///< All that was in flight has ended with it.
 };
 
 /// A count that only one kind of destination has, for /metrics. The texts are literals.

@@ -71,11 +71,22 @@ std::string json_string(std::string_view text) { return nlohmann::json(text).dum
 // A CloudEvent has a dozen short strings, and the library sets up a document and a serializer for each.
 void append_json_string(std::string& out, std::string_view text) {
   const auto needs_escape = [](unsigned char letter) { return letter < 0x20 || letter == '"' || letter == '\\'; };
-  if (std::ranges::any_of(text, needs_escape)) {
-    out += json_string(text);
-  } else {
-    (out += '"').append(text) += '"';
+  out += '"';
+  // In pieces, since the library would make two copies of a large value.
+  constexpr std::size_t kPiece = 64 << 10;
+  while (!text.empty()) {
+    auto size = std::min(text.size(), kPiece);
+    while (size < text.size() && (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U) ++size;
+    const auto piece = text.substr(0, size);
+    text.remove_prefix(size);
+    if (std::ranges::none_of(piece, needs_escape)) {
+      out += piece;
+    } else {
+      const auto quoted = json_string(piece);
+      out.append(quoted, 1, quoted.size() - 2);
+    }
   }
+  out += '"';
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/event.h"
+#include "base/sink.h"
 
 namespace outbox {
 
@@ -12,10 +13,14 @@ class ClosingRoutes {
  public:
   [[nodiscard]] bool empty() const { return routes_.empty(); }
   [[nodiscard]] bool contains(Route route) const { return routes_.contains(route); }
-  void erase(Route route) { routes_.erase(route); }
-  void insert(Route route) {
-    if (routes_.size() == kMost) routes_.clear();
-    routes_.insert(route);
+  void hear_of(Route route, const Outcome& outcome) {
+    const bool is_unroutable = outcome.verdict == Verdict::unroutable;
+    if (is_unroutable && outcome.ended_session) {
+      if (routes_.size() == kMost) routes_.clear();
+      routes_.insert(route);
+    } else if (is_unroutable || outcome.verdict == Verdict::confirmed) {
+      routes_.erase(route);
+    }
   }
 
  private:

@@ -42,9 +42,9 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
   const auto verdict = outcome.verdict;
   window_.landed(entry);
   count(verdict, *entry.event);
-  auto& closing_routes = parts_.retries.closing_routes();
   if (verdict == Verdict::confirmed) {
-    if (entry.refusal == Verdict::suspect) closing_routes.erase(parts_.mapping.route(*entry.event));
+    if (entry.refusal == Verdict::suspect)
+      parts_.retries.closing_routes().hear_of(parts_.mapping.route(*entry.event), outcome);
     release(entry);
     return parts_.settler.finished(entry);
   }
@@ -57,7 +57,7 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
   if (verdict == Verdict::unroutable) {
     const auto route = parts_.mapping.route(*entry.event);
     parts_.aside.hear_of(route, true, *entry.sent_at);
-    if (entry.refusal == Verdict::suspect) closing_routes.insert(route);
+    parts_.retries.closing_routes().hear_of(route, outcome);
   }
   entry.refusal = verdict;
   if (verdict == Verdict::suspect) return window_.refused(entry, now);
@@ -147,6 +147,7 @@ void Dispatcher::apply_to_retry(const RetryQueue::Item& item, const Outcome& out
   count(verdict, item.event);
   const auto ref = item.ref();
   const auto lane = item.lane;
+  parts_.retries.closing_routes().hear_of(ref.route, outcome);
   Retrier::Landing landing{lane.value_or(0), ref, item.is_offer, verdict, false};
   auto result = again;
   if (!goes_again(item, outcome, now)) {

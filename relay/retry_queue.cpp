@@ -51,8 +51,6 @@ std::size_t RetryQueue::landed(Ticket ticket, Verdict verdict, Result result) {
   --in_flight_;
   if (sent_alone_ == ticket) sent_alone_.reset();
   const auto route = item.ref().route;
-  if (verdict == Verdict::confirmed) closing_routes_.erase(route);
-  if (item.is_suspect && result == Result::unwanted) closing_routes_.insert(route);
   if (result == Result::again && !item.is_cancelled) {
     item.is_suspect = item.is_suspect || verdict == Verdict::suspect;
     ready_.insert(ticket);

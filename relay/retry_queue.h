@@ -68,7 +68,7 @@ class RetryQueue {
   [[nodiscard]] bool has_had(OrderingKey key) const { return by_key_.contains(key) || ended_.contains(key); }
   void forget_ended() { ended_.clear(); }
 
-  /// New events use and add to them too.
+  /// The dispatcher tells it of every outcome, and asks it about new events too.
   [[nodiscard]] ClosingRoutes& closing_routes() { return closing_routes_; }
 
   [[nodiscard]] bool has(Lane lane) const { return by_lane_.contains(lane); }

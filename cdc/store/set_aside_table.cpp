@@ -222,7 +222,10 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
   const SetAsideReader reader{sql, slot};
   if (!work.keys_to_ask_about.empty()) reader.add_heads(work.keys_to_ask_about, answer);
   if (work.survey_from) answer.surveyed = reader.survey(*work.survey_from, work.survey_count);
-  if (!work.fetches.empty()) reader.fetch(work.fetches, work.fetch_limit, answer);
+  // The connection still has a copy of what it wrote, so a large row is not read beside another.
+  const bool wrote_a_large_row = std::ranges::any_of(
+      work.additions, [](const Addition& each) { return stored_size_of(each.event->row) > kMostBytesAtOnce; });
+  if (!work.fetches.empty()) reader.fetch(work.fetches, wrote_a_large_row ? Bytes{} : work.fetch_limit, answer);
   sql.query("COMMIT");
   return answer;
 }

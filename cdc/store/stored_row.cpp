@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -30,6 +32,24 @@ constexpr std::array<std::pair<ColumnKind, std::string_view>, 6> kKindNames{{{Co
   throw Error{Fault::config, cause, "correct the entry; docs/parking.md describes it"};
 }
 
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+using Fields = std::map<std::string, std::optional<std::string_view>>;
+
+/// As the library would write them, but without its copies. An entry's fingerprint is made from this text.
+std::string dump(const Fields& fields) {
+  std::size_t size = 0;
+  for (const auto& [name, value] : fields) size += name.size() + value.value_or("").size();
+  std::string text = "{";
+  text.reserve(2 * size);
+  for (const auto& [name, value] : fields) {
+    text.append(text.size() > 1 ? "," : "").append(dump(Json(name))).append(value ? ":" : ":null");
+    if (value) append_json_string(text, *value);
+  }
+  text += '}';
+  return text;
+}
+
 }  // namespace
 
 std::string name_of(SetAsideKind kind) {
@@ -39,7 +59,8 @@ std::string name_of(SetAsideKind kind) {
 
 StoredRow to_stored_row(const Event& event) {
   const auto& row = event.row;
-  auto fields = Json::object();
+  Fields fields;
+  std::deque<std::string> rewritten;
   auto kinds = Json::object();
   const bool is_too_large = size_of(row) > kLargestCopiedRow;
   for (std::size_t index = 0; const auto& column : *row.layout) {
@@ -49,21 +70,20 @@ StoredRow to_stored_row(const Event& event) {
     const auto name = std::ranges::find(kKindNames, column.kind, &decltype(kKindNames)::value_type::first)->second;
     if (is_too_large && value && value->size() > kLargestValueOfALargeRow) {
       kinds[key] = fmt::format("{}{}", name, kReferenceSuffix);
-      fields[key] =
-          fmt::format("{} bytes in the outbox row, with the hash {:016x}", value->size(), stable_hash(*value));
+      fields[key] = rewritten.emplace_back(
+          fmt::format("{} bytes in the outbox row, with the hash {:016x}", value->size(), stable_hash(*value)));
       continue;
     }
     // jsonb holds neither a NUL nor invalid UTF-8, and such a value may be the very reason for the parking.
     const bool beyond_jsonb = value && !bytes && (!is_utf8(*value) || value->find('\0') != std::string::npos);
     kinds[key] = fmt::format("{}{}", name, beyond_jsonb ? kHexSuffix : "");
-    fields[key] = nullptr;
-    if (value) fields[key] = bytes || beyond_jsonb ? "\\x" + to_hex(*value) : *value;
+    fields[key] = value;
+    if (value && (bytes || beyond_jsonb)) fields[key] = rewritten.emplace_back("\\x" + to_hex(*value));
   }
   // No column has an empty name. The table is not among the fields, so that a correction cannot lose it.
   if (event.from_table && row.table != 0) kinds[""]["table"] = row.table;
   if (!row.is_traceable) kinds[""]["untraceable"] = 1;
   if (event.from_other_tables != 0 && !fields.contains("")) kinds[""]["from_other_tables"] = event.from_other_tables;
-  const auto dump = [](const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); };
   return {dump(fields), dump(kinds)};
 }
 

@@ -74,7 +74,7 @@ void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, s
 void ConfirmTracker::abandon(Verdict oldest, const std::string& reason, Verdict rest, std::vector<Outcome>& outcomes) {
   for (const auto& publish : publishes_) {
     if (publish.answered) continue;
-    outcomes.push_back(&publish == &publishes_.front() ? Outcome{publish.ticket, oldest, reason}
+    outcomes.push_back(&publish == &publishes_.front() ? Outcome{publish.ticket, oldest, reason, true}
                                                        : Outcome{publish.ticket, rest});
   }
   // The next channel counts its tags from 1 again.

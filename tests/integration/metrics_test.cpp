@@ -108,7 +108,7 @@ TEST_F(Metrics, NeedNoGrant) {
   postgres_url = postgres.url(name, {.login = create_role("LOGIN REPLICATION")});
   start(monitor_.flags());
   monitor_.wait_for_more_than("lag_bytes", -1);
-  EXPECT_EQ(monitor_["parked_messages"], 0);
+  monitor_.wait_for("parked_messages", 0);
   EXPECT_TRUE(std::isinf(monitor_["safe_wal_bytes"]));
 }
 

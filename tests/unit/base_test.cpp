@@ -74,6 +74,16 @@ TEST(Text, KnowsJsonByItsGrammar) {
   EXPECT_FALSE(is_json(std::string{"{}\0x", 4}));
 }
 
+TEST(Text, ALongJsonStringIsTheSameWhereverItsPiecesEnd) {
+  std::string text;
+  while (text.size() < 300'000) text += "😀\"é\n€";
+  for (int shift = 0; shift < 11; ++shift) {
+    std::string appended;
+    append_json_string(appended, text.insert(0, "a"));
+    EXPECT_TRUE(appended == json_string(text)) << shift;
+  }
+}
+
 TEST(Text, ShellWordsStayOneWord) {
   EXPECT_EQ(shell_word("0/16B3-2"), "0/16B3-2");
   EXPECT_EQ(shell_word("a b'; $(x)"), R"sh('a b'\''; $(x)')sh");
