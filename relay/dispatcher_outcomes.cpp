@@ -46,7 +46,8 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
     if (entry.refusal == Verdict::suspect)
       parts_.retries.closing_routes().hear_of(parts_.mapping.route(*entry.event), outcome);
     release(entry);
-    return parts_.settler.finished(entry);
+    parts_.settler.finished(entry);
+    return;
   }
   parts_.ledger.move(entry, Ledger::Stage::waiting);
   // Nobody refused it, so it goes again in its turn, without back-off.
@@ -78,13 +79,15 @@ Policy Dispatcher::policy_for_failure(const Ledger::Entry& entry, Instant now) {
 void Dispatcher::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
   if (policy == Policy::park || policy == Policy::defer) {
     const auto kind = policy == Policy::park ? SetAsideKind::parked : SetAsideKind::deferred;
-    return void(set_aside(entry, {kind, entry.refusal == Verdict::unroutable}, now));
+    set_aside(entry, {kind, entry.refusal == Verdict::unroutable}, now);
+    return;
   }
   if (policy == Policy::hold && !excuse(entry, now)) return window_.refused(entry, now);
   release(entry);
   if (policy == Policy::allow) {
     ++parts_.counts.allowed;
-    return parts_.settler.finished(entry);
+    parts_.settler.finished(entry);
+    return;
   }
   if (policy == Policy::drop) note_drop(*entry.event, entry.reason, now);
   parts_.ledger.move(entry, Ledger::Stage::settled);

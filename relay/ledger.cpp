@@ -64,9 +64,10 @@ Ledger::Entry* Ledger::first_waiting() {
 }
 
 Ticket Ledger::last_begun() const {
-  const auto found = std::find_if(entries_.rbegin(), entries_.rend(),
-                                  [](const Entry& entry) { return entry.sent_at || entry.stage != Stage::waiting; });
-  return found == entries_.rend() ? 0 : found->ticket;
+  for (auto index = entries_.size(); index-- > 0;) {
+    if (const auto& entry = entries_[index]; entry.sent_at || entry.stage != Stage::waiting) return entry.ticket;
+  }
+  return 0;
 }
 
 void Ledger::move(Entry& entry, Stage stage) {

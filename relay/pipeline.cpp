@@ -138,7 +138,8 @@ void Pipeline::admit(Event event, Instant now) {
   const Ledger::Arrival arrival{mapping_.ordering_key(event), future_due_time(event), now};
   if (arrival.due_at && config_.not_yet_due == NotYetDue::leave_out) {
     ++counts_.scheduled;
-    return flood_log_.note("left out", mapping_.message_id(event), "it is due at " + format_time(*arrival.due_at), now);
+    flood_log_.note("left out", mapping_.message_id(event), "it is due at " + format_time(*arrival.due_at), now);
+    return;
   }
   if (!queues) return take_in(std::move(event), arrival);
   for (const auto queue : *queues) {

@@ -47,7 +47,8 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
   const auto asked_rest = answer == Answer::bad_request ? 0s : std::min(response.retry_after, kLongestRetryAfter);
   if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden || is_server_error)) {
     rest(asked_rest, now);
-    return queue.split(response.id);
+    queue.split(response.id);
+    return;
   }
   const auto error = explain(response, endpoint_);
   // The pipeline backs off for a message that it holds. For the other verdicts that is done here.
