@@ -27,6 +27,7 @@ void Dispatcher::begin_turn() { last_begun_ = hurry_at_ ? parts_.ledger.last_beg
 
 // Both kinds share --max-in-flight. Where it has room for only one message, the kind with fewer in flight gets it.
 bool Dispatcher::step(Instant now, Wait& wait) {
+  if (hurry_at_ && now < *hurry_at_) wait.until(*hurry_at_);
   if (culprits_.wants_witness() && send_witness(now)) return true;
   const bool retried_first = parts_.retries.in_flight() <= window_.in_flight() && send_retry(now, wait);
   const bool sent = send_new(now, wait);
@@ -93,7 +94,7 @@ Dispatcher::Step Dispatcher::examine_key(Ledger::Entry& entry, Instant now) {
     if (!parts_.sink.connected()) return Step::wait;
     if (!entry.offers_from) entry.offers_from = std::max(entry.read_at, now - kLifeOfAnOffer);
     const auto route = parts_.mapping.route(event);
-    const auto way = parts_.aside.way_for(state.unwanted, route, *entry.offers_from);
+    const auto way = parts_.aside.way_for(*entry.key, state.unwanted, route, *entry.offers_from);
     if (way == unknown) return Step::wait;
     if (way == blocked) return keep_behind(entry, false, kBehindItsKey, now);
     if (way == follows_unwanted) {

@@ -20,6 +20,8 @@ class SetAsideKeys {
   [[nodiscard]] bool is_loaded() const { return is_loaded_; }
   [[nodiscard]] KeyIndex::State of(OrderingKey key) const { return index_.of(key); }
 
+  [[nodiscard]] bool has_unwritten(OrderingKey key) const { return unwritten_.contains(key); }
+
   void admit(const Addition& addition);
   void admit(const Revision& revision);
 

@@ -22,12 +22,14 @@ void SetAsideState::note(Route route, const RouteNews& news) {
 }
 
 // Only a publish shows whether a queue has been bound. Any event of the route will do, so the lane's oldest is sent.
-SetAsideState::Way SetAsideState::way_for(std::span<const Route> unwanted_routes, Route route, Instant offers_from) {
+SetAsideState::Way SetAsideState::way_for(OrderingKey key, std::span<const Route> unwanted_routes, Route route,
+                                          Instant offers_from) {
   if (std::ranges::count(unwanted_routes, route) > 0) return Way::follows_unwanted;
   auto way = Way::clear;
   if (!retries_) return way;  // its own unwanted events are parked, and those are never offered
   for (const auto unwanted : unwanted_routes) {
     const auto* news = news_of(unwanted, offers_from);
+    if (news != nullptr && !news->was_sent && keys.has_unwritten(key)) news = nullptr;  // the lane is about to fill
     if (news != nullptr && news->is_unwanted) continue;
     if (news != nullptr || retrier.is_winding_down()) return Way::blocked;
     retrier.hurry(lane_of(unwanted, true));

@@ -26,7 +26,7 @@ class SetAsideState {
       : totals(limits, retries), keys(retries), retrier(queue), retries_(retries) {}
 
   /// An unwanted event is passed only if its route has returned a message that was sent at `offers_from` or later.
-  [[nodiscard]] Way way_for(std::span<const Route> unwanted_routes, Route route, Instant offers_from);
+  [[nodiscard]] Way way_for(OrderingKey key, std::span<const Route> unwanted_routes, Route route, Instant offers_from);
   /// For each event that is set aside unsent as unwanted.
   void look_for_binding(Route route, Instant now);
   /// A message with this route that was sent at `sent_at` has been returned, or has not.

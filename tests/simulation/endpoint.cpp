@@ -42,11 +42,17 @@ class SimulatedEndpoint final : public WatchedSink {
       response.id == 0 ? supervisor_.connected(response, now) : supervisor_.answered(response, now, queue_, outcomes);
       return true;
     });
+    // A copy that a failed request may have left is that failure's duplicate, and not a later stop's.
+    for (const auto& outcome : outcomes) {
+      const auto id = ids_.extract(outcome.ticket).mapped();
+      if (outcome.verdict == Verdict::unsent) world_.fact(id).sent = false;
+    }
   }
 
   void publish(Ticket ticket, const Message& message) override {
     require(ready(), "a message was given to a sink that was not ready", std::stoi(message.id));
     ++world_.actions;
+    ids_[ticket] = message.id;
     queue_.add({ticket, message.ordering_key, message.id, {}, "body", message.is_second_hand});
   }
 
@@ -95,6 +101,7 @@ class SimulatedEndpoint final : public WatchedSink {
   EndpointSupervisor supervisor_;
   std::list<LateJob<HttpResponse>> requests_;
   std::vector<Outcome> taken_back_;
+  std::map<Ticket, std::string> ids_;  ///< Of the messages that await an outcome.
   Instant now_;
 };
 

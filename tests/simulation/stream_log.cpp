@@ -38,7 +38,9 @@ void StreamLog::count_without_storing(const std::deque<Numbered>& messages) {
   }
 }
 
+// A broker that has forgotten a name may store them twice, as the manual says. So the two are not combined.
 void StreamLog::deliver_late(std::deque<Numbered> messages) {
+  if (has_forgotten_) return;
   zombies_.push_back({std::move(messages), world_.broker_restarts, world_.restores});
   for (int wake_up = 0; wake_up < 4; ++wake_up) world_.within(world_.chance(2) ? 100ms : 1s, [this] { stir(); });
 }
