@@ -53,6 +53,7 @@ class SimulatedEndpoint final : public WatchedSink {
     require(ready(), "a message was given to a sink that was not ready", std::stoi(message.id));
     ++world_.actions;
     ids_[ticket] = message.id;
+    world_.fact(message.id).sent = true;
     queue_.add({ticket, message.ordering_key, message.id, {}, "body", message.is_second_hand});
   }
 
@@ -60,7 +61,6 @@ class SimulatedEndpoint final : public WatchedSink {
     while (const auto id = supervisor_.may_post(now_) ? queue_.start() : std::nullopt) {
       std::vector<std::string> events;
       for (const auto& event : queue_.events_of(*id)) events.push_back(event.id);
-      for (const auto& each : events) world_.fact(each).sent = true;
       start(*id, events);
     }
   }
