@@ -224,7 +224,7 @@ TEST_P(SlowCluster, MovesToTheNextUrlWhenItsNodeIsLost) {
   amqp_url = cluster.node(2).url(name);
   // The first node also leads the queue, which was declared there.
   Process& relay = start({"--amqp", broker.url(name), "--amqp", cluster.node(1).url(name)});
-  Checker checker(*this);
+  Checker checker(*this, {.order = Order::kWithinKey});
   checker.wait_for_commits(200);
   broker.kill();
   checker.witness_fault("it has moved", [&] { return relay.count_logged("connected to RabbitMQ") > 1; });
