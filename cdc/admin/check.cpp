@@ -78,18 +78,18 @@ void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
 }
 
 void check_set_aside(PgConnection& sql, const std::string& slot, Findings& findings) {
-  SetAsideReport report;
+  std::optional<SetAsideReport> report;
   for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred}) {
     const auto test = [&] {
-      if (kind == SetAsideKind::parked) report = report_set_aside(sql, slot);
-      if (report.count(kind) == 0) return "none";
-      throw Error{Fault::config, fmt::format("{} events are {}", report.count(kind), name_of(kind)),
+      if (!report) report = report_set_aside(sql, slot);
+      if (report->count(kind) == 0) return "none";
+      throw Error{Fault::config, fmt::format("{} events are {}", report->count(kind), name_of(kind)),
                   suggest_listing(kind) + " shows why; see docs/parking.md"};
     };
     examine(findings, name_of(kind), test, Finding::Status::warning);
   }
-  if (report.waiting == 0) return;
-  findings.push_back({"waiting", Finding::Status::warning, report.describe_waiting(),
+  if (!report || report->waiting == 0) return;
+  findings.push_back({"waiting", Finding::Status::warning, report->describe_waiting(),
                       "they follow by themselves once that is delivered or discarded; see docs/parking.md"});
 }
 
