@@ -18,6 +18,9 @@ class KeyIndex {
     std::vector<Route> unwanted;
   };
 
+  /// One for each key that is blocked, and for each unwanted route of a key.
+  [[nodiscard]] std::size_t size() const { return size_; }
+
   [[nodiscard]] State of(OrderingKey key) const {
     State state;
     if (shards_.empty()) return state;
@@ -32,6 +35,7 @@ class KeyIndex {
   void add(OrderingKey key, Route route, bool is_unwanted) {
     const auto known = of(key);
     if (known.is_blocked || (is_unwanted && std::ranges::count(known.unwanted, route) > 0)) return;
+    ++size_;
     shards_.resize(kShards);
     auto& shard = shards_[key % kShards];
     if (shard.size() == shard.capacity()) shard.reserve(shard.size() * 5 / 4 + 1);
@@ -43,6 +47,7 @@ class KeyIndex {
     if (shards_.empty()) return;
     auto& shard = shards_[key % kShards];
     const auto marks = std::ranges::equal_range(shard, key, {}, &Mark::key);
+    size_ -= marks.size();
     shard.erase(marks.begin(), marks.end());
   }
 
@@ -56,6 +61,7 @@ class KeyIndex {
   };
 
   std::vector<std::vector<Mark>> shards_;  ///< Each is sorted by key. There are none until the first add().
+  std::size_t size_ = 0;
 };
 
 }  // namespace outbox

@@ -6,6 +6,9 @@
 namespace outbox {
 namespace {
 
+/// The index may be this much larger than twice the table.
+constexpr std::size_t kMostStaleKeys = 100'000;
+
 bool joins_a_line(const Addition& addition) {
   return addition.key && addition.placement.kind != SetAsideKind::scheduled;
 }
@@ -26,7 +29,7 @@ void SetAsideKeys::admit(const Revision& revision) {
 }
 
 void SetAsideKeys::add_work(SetAsideWork& work) {
-  work.reload = !is_loaded_;
+  work.reload = needs_reload_;
   auto& [written, about] = asked_.emplace();
   for (const auto& addition : work.additions) {
     if (joins_a_line(addition)) written.push_back(*addition.key);
@@ -46,10 +49,17 @@ void SetAsideKeys::add_work(SetAsideWork& work) {
 void SetAsideKeys::absorb(SetAsideAnswer* answer) {
   const auto asked = std::exchange(asked_, {});
   if (!asked || answer == nullptr) return;  // without one, the batch was begun for an earlier stream
-  if (answer->keys) index_ = std::move(*answer->keys);
   is_loaded_ = true;
   for (const auto key : asked->written) {
     if (--unwritten_[key] == 0) unwritten_.erase(key);
+  }
+  if (answer->keys) {
+    index_ = std::move(*answer->keys);
+    needs_reload_ = false;
+    for (const auto& [key, count] : unwritten_) index_.add(key, {}, false);
+  } else if (const auto& census = answer->census) {
+    const auto entries = static_cast<std::size_t>(census->parked + census->deferred);
+    needs_reload_ = index_.size() > 2 * entries + kMostStaleKeys;
   }
   for (const auto key : asked->about) {
     if (!unwritten_.contains(key)) index_.erase(key);

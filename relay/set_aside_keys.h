@@ -10,11 +10,12 @@ namespace outbox {
 
 /// Which ordering keys have events that are set aside, or on their way there, for the life of one stream.
 ///
-/// It errs on one side only. A key that an operator has cleared stays until its next event has gone through the table.
+/// It errs on one side only. A key that an operator has cleared stays until its next event has gone through the table,
+/// or until there are so many such keys that all are read afresh.
 class SetAsideKeys {
  public:
   /// Unless it `loads`, it knows only of this process's own events.
-  explicit SetAsideKeys(bool loads) : is_loaded_(!loads) {}
+  explicit SetAsideKeys(bool loads) : is_loaded_(!loads), needs_reload_(loads) {}
 
   /// Until then, a new event might overtake one of its key.
   [[nodiscard]] bool is_loaded() const { return is_loaded_; }
@@ -39,6 +40,7 @@ class SetAsideKeys {
   void note(OrderingKey key, Route route, Placement placement);
 
   bool is_loaded_;
+  bool needs_reload_;
   KeyIndex index_;
   std::unordered_map<OrderingKey, int> unwritten_;
   std::optional<Asked> asked_;

@@ -3,6 +3,7 @@
 #include "relay/culprit_search.h"
 #include "relay/key_wait_watch.h"
 #include "relay/mapping/mapping.h"
+#include "relay/set_aside_keys.h"
 #include "tests/unit/events.h"
 
 namespace outbox {
@@ -50,6 +51,25 @@ TEST(KeyIndex, CountsAKeyWithTooManyUnwantedRoutesAsBlocked) {
   EXPECT_FALSE(index.of(7 + 4093).is_blocked);
   index.erase(7);
   EXPECT_FALSE(index.of(7).is_blocked);
+}
+
+TEST(SetAsideKeys, ForgetsThoseThatAnOperatorHasClearedButNotOneOnItsWayToTheTable) {
+  SetAsideKeys keys{true};
+  const auto reloads = [&](SetAsideAnswer answer) {
+    SetAsideWork work;
+    keys.add_work(work);
+    keys.absorb(&answer);
+    return work.reload;
+  };
+  KeyIndex many;
+  for (OrderingKey key = 1; key <= 200'000; ++key) many.add(key, 0, false);
+  EXPECT_TRUE(reloads({.keys = many}));
+  EXPECT_FALSE(reloads({.census = Census{.deferred = 200'000}}));
+  EXPECT_FALSE(reloads({.census = Census{}}));
+  keys.admit(Addition{.key = 7});
+  EXPECT_TRUE(reloads({.keys = KeyIndex{}}));
+  EXPECT_TRUE(keys.is_loaded() && keys.of(7).is_blocked && !keys.of(8).is_blocked);
+  EXPECT_FALSE(reloads({}));
 }
 
 TEST(CulpritSearch, BlamesAnEventOnlyIfAnotherGetsThroughBetweenItsFailures) {
