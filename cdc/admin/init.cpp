@@ -9,6 +9,7 @@
 #include "cdc/admin/gap_search.h"
 #include "cdc/admin/roster_changes.h"
 #include "cdc/record/schema.h"
+#include "cdc/record/time_marks.h"
 #include "cdc/setup/apply.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
@@ -159,19 +160,17 @@ class Setup {
     return missing;
   }
 
-  /// Debezium forwards every logical message, the relay's markers too, and its RabbitMQ sink stops at one for which it
-  /// has no exchange. So while it may be there, the first marker is left to `run`.
+  /// Debezium forwards every logical message, and its RabbitMQ sink stops at one for which it has no exchange.
   void warn_of_other_readers() {
     const auto others = sql_.query(R"(
       SELECT string_agg(slot_name, ', ' ORDER BY slot_name) AS names FROM pg_replication_slots
        WHERE database = current_database() AND NOT temporary
          AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot_name IN (slot, slot || '_history')))")
                             .text("names");
-    has_other_readers_ = !others.empty();
-    if (!has_other_readers_) return;
+    if (others.empty()) return;
     log::warning(
-        "this database also has logical slot {}; if Debezium reads it, set message.prefix.exclude.list={} there before "
-        "you start the relay, or Debezium will forward the relay's own logical messages and may stop at them",
+        "this database also has logical slot {}; if Debezium reads it, set message.prefix.exclude.list={} there, or it "
+        "may stop at the logical message that init writes when a table joins or leaves, or a gap is accepted",
         others, kMarkerPrefix);
   }
 
@@ -296,7 +295,7 @@ class Setup {
       if (apply_step(sql_, step)) {
         report_("created " + step.object + ", for replay");
         complete_new_history(sql_, live);
-        if (!has_other_readers_) emit_marker(sql_);  // `replay --since` needs a commit at the start of history
+        mark_time(sql_, config_.slot);
       } else {
         report_(step.object + " exists");
       }
@@ -326,7 +325,6 @@ class Setup {
   CapturedTables tables_;
   GapSearch gaps_{sql_, config_, record_, options_, report_};
   RosterChanges roster_{sql_, config_, report_};
-  bool has_other_readers_ = false;
 };
 
 }  // namespace

@@ -14,9 +14,7 @@ Reach find_reach(PgConnection& sql, const CaptureConfig& config) {
     const auto oldest = oldest_slot(sql, config.slot);
     const auto record = find_record(sql, config.slot);
     reach.lsn = std::max(oldest.confirmed, record ? record->complete_from : Lsn{});
-    // Any commit has a time, so the table is left out: it may be one that these settings do not name.
-    const auto publication = record && !record->publication.empty() ? record->publication : config.publication;
-    reach.time = first_commit_time(sql, empty_capture(sql, publication, plugin_of(oldest)), oldest.name, reach.lsn);
+    if (const auto known = first_known_time(sql, config, oldest, reach.lsn)) reach.time = known->time;
   } catch (const Error& error) {
     if (sql.broken()) throw;
     if (reach.lsn != Lsn{}) log::warning("cannot tell what time history reaches back to: {}", error.what());

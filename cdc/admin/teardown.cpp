@@ -7,6 +7,7 @@
 #include "base/suggestion.h"
 #include "base/text.h"
 #include "cdc/record/schema.h"
+#include "cdc/record/time_marks.h"
 #include "cdc/setup/plan.h"
 #include "cdc/slot/history.h"
 #include "cdc/source/slot_copy.h"
@@ -35,7 +36,7 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   if (slot.lost) return {slot.describe_invalidation() + ", so events may be undelivered; see docs/recovery.md"};
   try {
     const auto [inspected, capture, settled] = inspect_slot(sql, config);
-    if (!has_undelivered_events(sql, capture, slot.name, settled, emit_marker(sql))) return {};
+    if (!has_undelivered_events(sql, capture, slot.name, settled, mark_time(sql, slot.name))) return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with {}", slot.name, suggest("run --drain"))};
   } catch (const Error& error) {
     if (sql.broken()) throw;

@@ -37,6 +37,6 @@ class Selection {
 
 /// The tables of the schema outbox_relay, as an array value.
 inline constexpr std::string_view kOwnTables =
-    "'{schema_version, slots, positions, roster, stalls, set_aside_events, requests_to_park}'::name[]";
+    "'{schema_version, slots, positions, time_marks, roster, stalls, set_aside_events, requests_to_park}'::name[]";
 
 }  // namespace outbox

@@ -131,18 +131,4 @@ void require_free(const Slot& slot) {
               "that reader has to stop first"};
 }
 
-Lsn emit_marker(PgConnection& sql) {
-  try {
-    return sql
-        .query("SELECT pg_logical_emit_message(true, $1::text, ''::text) AS position", {std::string{kMarkerPrefix}})
-        .lsn("position");
-  } catch (const Error& error) {
-    if (error.sqlstate() != "42501") throw;
-    throw Error{error.fault(), error.cause(),
-                fmt::format("GRANT EXECUTE ON FUNCTION pg_logical_emit_message(boolean, text, text{}) TO {}",
-                            sql.server_version() < 170000 ? "" : ", boolean",
-                            show_name(sql.query("SELECT current_user").text("current_user")))};
-  }
-}
-
 }  // namespace outbox

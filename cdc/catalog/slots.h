@@ -53,9 +53,4 @@ void enable_failover(const PgConnection& sql, const std::string& name);
 /// Throws Error if another process holds the slot.
 void require_free(const Slot& slot);
 
-/// Commits a logical message, which the server must flush, and gives its position. Every transaction that was
-/// committed before the call lies before that position, asynchronous commits too, and the stream is sure to reach it.
-/// In the history it is also a commit with a time.
-Lsn emit_marker(PgConnection& sql);
-
 }  // namespace outbox

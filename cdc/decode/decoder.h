@@ -16,13 +16,17 @@ enum class Plugin { wal2json, pgoutput };
   return plugin == Plugin::wal2json ? "wal2json" : "pgoutput";
 }
 
-/// The prefix of the relay's own logical messages, which are barriers and time markers.
+/// The prefix of the relay's own logical messages, which tell of a change of a roster.
 inline constexpr std::string_view kMarkerPrefix = "outbox_relay";
 
 struct Irrelevant {};
 struct Begin {
   Transaction transaction;
+  bool has_origin = false;
 };
+/// With pgoutput, this follows the Begin of a transaction that has a replication origin. The commit time of such a one
+/// is the origin's, and says nothing of when it was committed here.
+struct HasOrigin {};
 struct Commit {
   Lsn end;
 };
@@ -30,12 +34,12 @@ struct Commit {
 struct LogicalMessage {
   std::string content;
 };
-/// `init` has changed a slot's roster in this transaction. See outbox_relay.change_roster().
+/// `init` has changed a slot's roster in this transaction, or any role says so. See outbox_relay.change_roster().
 struct TablesChanged {
   std::string slot;
 };
 /// A Row is an insert into an outbox table.
-using Change = std::variant<Irrelevant, Begin, Row, LogicalMessage, TablesChanged, Commit>;
+using Change = std::variant<Irrelevant, Begin, HasOrigin, Row, LogicalMessage, TablesChanged, Commit>;
 
 /// What a transactional logical message with kMarkerPrefix means.
 [[nodiscard]] inline Change read_marker(std::string_view content) {
@@ -51,6 +55,7 @@ struct DecoderConfig {
   /// With pgoutput, whether a table that has taken the name of one of these stands in for it, as a slot's only one
   /// does.
   bool follows_names = true;
+  bool tells_origins = false;
 };
 
 /// Reads one plugin's output, for the life of one connection. Both plugins give the same changes for the same WAL,

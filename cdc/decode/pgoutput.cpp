@@ -43,10 +43,10 @@ class PgoutputDecoder final : public Decoder {
       case 'R': return read_relation(in);
       case 'I': return read_insert(in);
       case 'M': return read_message(in);
+      case 'O': pass_over(in); return config_.tells_origins ? Change{HasOrigin{}} : Irrelevant{};
       case 'U':  // update
       case 'D':  // delete
       case 'T':  // truncate
-      case 'O':  // origin
       case 'Y':  // type
         return pass_over(in);
       default: FrameReader::damaged("pgoutput sent an unknown kind of message");

@@ -19,7 +19,8 @@ struct Frame {
   struct Field {
     std::optional<std::string> name, type;
   };
-  std::optional<std::string> action, xid, timestamp, lsn, nextlsn, schema, table, transactional, prefix, content;
+  std::optional<std::string> action, xid, timestamp, origin, lsn, nextlsn, schema, table, transactional, prefix,
+      content;
   std::vector<Field> columns;
 };
 
@@ -57,6 +58,7 @@ class FrameParser {
     if (key == "action") return &frame_.action;
     if (key == "xid") return &frame_.xid;
     if (key == "timestamp") return &frame_.timestamp;
+    if (key == "origin") return &frame_.origin;
     if (key == "lsn") return &frame_.lsn;
     if (key == "nextlsn") return &frame_.nextlsn;
     if (key == "schema") return &frame_.schema;
@@ -167,8 +169,9 @@ class Wal2jsonDecoder final : public Decoder {
     // for their OIDs.
     return fmt::format(R"("format-version" '2', "include-transaction" 'true', "include-lsn" 'true', )"
                        R"("include-xids" 'true', "include-timestamp" 'true', "include-types" 'false', )"
-                       R"("include-type-oids" 'true', "actions" 'insert', "add-tables" {}, "add-msg-prefixes" {})",
-                       quote_text(table_filter(tables_)), quote_text(prefixes));
+                       R"("include-type-oids" 'true', "actions" 'insert', "add-tables" {}, "add-msg-prefixes" {}{})",
+                       quote_text(table_filter(tables_)), quote_text(prefixes),
+                       config_.tells_origins ? R"(, "include-origin" 'true')" : "");
   }
 
   Change decode(std::string_view text) override {
@@ -193,7 +196,8 @@ class Wal2jsonDecoder final : public Decoder {
   Change read_begin(const Frame& frame) {
     commit_lsn_ = required(Lsn::parse(frame.lsn.value_or("")), "commit LSN");
     return Begin{{commit_lsn_, required(parse_time(frame.timestamp.value_or("")), "commit time").time,
-                  required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")}};
+                  required(parse_integer<std::uint32_t>(frame.xid.value_or("")), "xid")},
+                 frame.origin.value_or("0") != "0"};
   }
 
   [[nodiscard]] Change read_message(Frame frame) const {

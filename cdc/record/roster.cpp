@@ -4,16 +4,22 @@
 
 #include <utility>
 
+#include "cdc/record/schema.h"
+
 namespace outbox {
 
 // A change holds this lock until others can see it, which can be long after its commit is in the WAL.
-Lsn roster_horizon(PgConnection& sql, const std::string& slot) {
-  return sql
-      .query(
-          "SELECT pg_current_wal_insert_lsn() AS lsn "
-          "FROM pg_advisory_xact_lock_shared(hashtext('outbox_relay tables'), hashtext($1))",
-          {slot})
-      .lsn("lsn");
+RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
+  const auto locked = sql.query(
+      "SELECT pg_current_wal_insert_lsn() AS lsn "
+      "FROM pg_advisory_xact_lock_shared(hashtext('outbox_relay tables'), hashtext($1))",
+      {slot});
+  if (!has_schema(sql)) return {locked.lsn("lsn")};
+  const auto rows = sql.query(R"(
+    SELECT md5(concat((SELECT s::text FROM outbox_relay.slots s WHERE slot = $1), string_agg(t::text, '' ORDER BY number))) AS digest
+      FROM outbox_relay.roster t WHERE slot = $1)",
+                              {slot});
+  return {locked.lsn("lsn"), rows.text("digest")};
 }
 
 CapturedTables read_roster(PgConnection& sql, const std::string& slot) {

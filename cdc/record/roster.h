@@ -33,8 +33,13 @@ struct CapturedTable : MappedTable {
 /// In the order of their numbers.
 using CapturedTables = std::vector<CapturedTable>;
 
-/// The roster will have every change that commits before this LSN, when it is read afterwards.
-[[nodiscard]] Lsn roster_horizon(PgConnection& sql, const std::string& slot);
+/// A roster as it is at one moment.
+struct RosterState {
+  Lsn horizon;         ///< The roster will have every change that commits before this, when it is read afterwards.
+  std::string digest;  ///< Of all that decides which events a stream gives.
+};
+
+[[nodiscard]] RosterState read_roster_state(PgConnection& sql, const std::string& slot);
 
 /// Each with what the catalog says of the table itself, and with no choice made.
 [[nodiscard]] CapturedTables read_roster(PgConnection& sql, const std::string& slot);

@@ -10,6 +10,7 @@
 #include "cdc/catalog/tables.h"
 #include "cdc/catalog/wal_sender.h"
 #include "cdc/record/slot_record.h"
+#include "cdc/record/time_marks.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -77,7 +78,7 @@ void keep_history(PgConnection& sql, const Slot& live, Bytes size) {
     drop_slot(sql, history->name);
     sql.query("SELECT " + copy_as_history_sql(live.name));
     complete_new_history(sql, live);
-    emit_marker(sql);  // an LSN has no time, so `replay --since` needs a commit at the start of history
+    mark_time(sql, live.name);
     log::warning("{}, so history starts afresh at LSN {}", history->describe_invalidation(), live.confirmed.str());
     return;
   }

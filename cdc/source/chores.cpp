@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cdc/record/time_marks.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/history.h"
 #include "cdc/slot/requirements.h"
@@ -71,7 +72,7 @@ void Chores::read_figures(const Round& round) {
 void Chores::move_history(const Round& round) { keep_history(round.sql, round.slot, history_size_); }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the table of chores takes members
-void Chores::mark_time(const Round& round) { emit_marker(round.sql); }
+void Chores::mark_time(const Round& round) { mark_time_unless_idle(round.sql, round.slot.name); }
 
 // The stream does not show every change: pgoutput leaves out a new generated column, for example. The tables take
 // turns, so that an idle relay costs no more with more of them. One that fails keeps its turn.

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cdc/catalog/timelines.h"
+#include "cdc/record/time_marks.h"
 #include "cdc/setup/apply.h"
 #include "cdc/slot/audit.h"
 #include "cdc/slot/gaps.h"
@@ -37,14 +38,14 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (is_still_standing_by(found)) require_free(found);
     if (streamed_) verify(sql, found, *streamed_);
     ensure_record(sql, config_.capture, found);
-    const auto horizon = roster_horizon(sql, found.name);
+    const auto roster = read_roster_state(sql, found.name);
     if (const auto cause = find_gap(sql, require_record(sql, found.name))) note_gap(sql, found.name, *cause);
     const auto shared = std::make_shared<const Capture>(require_capture(sql, config_.capture, plugin_of(found)));
     const auto& capture = *shared;
     if (config_.on_identified) config_.on_identified({found.name, subject_of(capture), found.plugin});
     tables_ = with_first_layouts(for_mapping(capture.tables), tables_);
     require_cleanup(sql, config_.store.cleanup, capture.tables);
-    if (config_.drain && !barrier_) barrier_ = emit_marker(sql);
+    if (config_.drain && !barrier_) barrier_ = mark_time(sql, found.name);
     // A standby is tested as fully as the active relay, so that a takeover does not fail on something known now.
     if (found.holder_pid != 0 && !may_replicate_) require_replication_role(sql);
     may_replicate_ = true;
@@ -60,7 +61,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (config_.finds_origin) parts.origin = identify_origin(*replication, found.name);
     parts.reader = std::make_unique<SlotReader>(std::move(replication), found.name, capture.plugin,
                                                 decoder_config(sql, capture, types), range);
-    parts.reader->pause_at_new_tables(found.name, horizon);
+    parts.reader->pause_at_new_tables({sql.server(), found.name, roster});
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
     resume_from_record(sql, slot, shared, types, parts);

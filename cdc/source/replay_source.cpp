@@ -21,7 +21,8 @@ std::optional<Timestamp> resolve(const std::optional<Moment>& moment, Timestamp 
   return time;
 }
 
-void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, ReplayPlan& plan) {
+void plan_replay(PgConnection& sql, const std::string& slot, const ReplayRequest& request, Lsn earliest,
+                 ReplayPlan& plan) {
   if (request.follows) {
     plan.start = sql.query("SELECT pg_current_wal_insert_lsn() AS lsn").lsn("lsn");
     plan.end = StreamRange{}.end;
@@ -34,8 +35,8 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
   if (plan.since && plan.until && *plan.since > *plan.until) {
     throw Error{Fault::config, "--since is later than --until", "swap them; a span counts back from now"};
   }
-  // The replay ends at this marker, so it has all that was committed before it began, and does not chase new events.
-  const auto barrier = emit_marker(sql);
+  // The replay ends at this mark, so it has all that was committed before it began, and does not chase new events.
+  const auto barrier = mark_time(sql, slot);
   for (const auto& [flag, lsn] : {std::pair{"--from-lsn", request.from}, std::pair{"--to-lsn", request.to}}) {
     if (lsn > barrier) {
       throw Error{
@@ -49,12 +50,33 @@ void plan_replay(PgConnection& sql, const ReplayRequest& request, Lsn earliest, 
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
 
+/// A time has no LSN, so only a mark or a commit can show whether history reaches back to it.
+void require_reach(const std::optional<TimeMark>& known, const ReplayPlan& plan) {
+  const auto wanted = plan.since ? *plan.since : *plan.until;
+  if (known && known->lsn < plan.start)
+    throw Error{Fault::temporary, "history has just been moved", "run the command again"};
+  if (known && known->time <= wanted) return;
+  throw Error{Fault::gap,
+              fmt::format("history reaches back to {} (LSN {}), not to {}",
+                          known ? format_time(known->time) : "no known time", plan.start.str(), format_time(wanted)),
+              beyond_history()};
+}
+
+StreamRange range_of(PgConnection& sql, const std::string& slot, const ReplayPlan& plan) {
+  StreamRange range{plan.start, plan.end, plan.since, plan.until};
+  if (const auto mark = plan.since ? last_mark_before(sql, slot, *plan.since) : std::nullopt)
+    range.since_lsn = mark->lsn;
+  if (const auto mark = plan.until ? first_mark_after(sql, slot, *plan.until) : std::nullopt)
+    range.until_lsn = mark->lsn;
+  return range;
+}
+
 SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const CaptureConfig& config,
                          const StoreNeeds& store, const ReplayRequest& request, ReplayPlan& plan) {
   // When `tail` has to open its stream again, the relay may have moved the live slot past what it has not printed.
   const auto original =
       request.follows && !plan.resolved ? require_slot(sql, config.slot) : oldest_slot(sql, config.slot);
-  const auto horizon = roster_horizon(sql, config.slot);
+  const auto roster = read_roster_state(sql, config.slot);
   const auto capture = require_capture(sql, config, plugin_of(original));
   require_some_table(config, capture.tables);
   const auto is_left_out = [](const CapturedTable& table) { return table.is_there && !table.outbox.is_chosen; };
@@ -62,11 +84,16 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
     log::info("--table leaves out {} of the slot's tables", count);
   require_no_missed_rows(sql, capture, original.name);
   require_store(sql, store, config.slot, capture.tables);
+  // Before the copy is made, so that one free slot is enough.
+  const bool starts_by_time = !plan.resolved && !request.from && (request.since || request.until);
+  const auto known = starts_by_time ? first_known_time(sql, config, original,
+                                                       std::max(original.confirmed, capture.record.complete_from))
+                                    : std::nullopt;
   SlotCopy copy{sql, original.name};
   // History may have advanced since it was looked at, so only the copy's own position counts.
   const auto earliest = std::max(copy.position, capture.record.complete_from);
   // A stream that is reopened for a new type keeps its range.
-  if (!plan.resolved) plan_replay(sql, request, earliest, plan);
+  if (!plan.resolved) plan_replay(sql, config.slot, request, earliest, plan);
   if (request.follows && plan.start < earliest) {
     if (plan.resolved)
       log::warning("there is no history from LSN {} to {}, so any events there are not printed", plan.start.str(),
@@ -78,14 +105,14 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
                 beyond_history()};
   }
+  if (starts_by_time) require_reach(known, plan);
   plan.resolved = true;
 
-  StreamRange range{plan.start, plan.end, plan.since, plan.until};
-  // A time has no LSN, so only the first commit can show whether history reaches back to it.
-  if (!request.from) range.must_reach = plan.since ? plan.since : plan.until;
-  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
-                                             decoder_config(sql, capture, types), range);
-  reader->pause_at_new_tables(config.slot, horizon);
+  auto decoder = decoder_config(sql, capture, types);
+  decoder.tells_origins = plan.since || plan.until;
+  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin, std::move(decoder),
+                                             range_of(sql, config.slot, plan));
+  reader->pause_at_new_tables({sql.server(), config.slot, roster});
   if (request.follows) {
     log::info("printing the events of slot {} as they commit, from LSN {}", original.name, plan.start.str());
   } else {

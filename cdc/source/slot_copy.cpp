@@ -8,12 +8,11 @@ namespace outbox {
 namespace {
 
 /// Reads a copy of `slot` until `found` says so or the range ends. Leaves no slot behind when it returns.
-void search(PgConnection& sql, const Capture& capture, const std::string& slot, StreamRange range,
+void search(PgConnection& sql, DecoderConfig decoder, Plugin plugin, const std::string& slot, StreamRange range,
             const std::function<bool(const SlotReader&, const SourceItem&)>& found) {
   SlotCopy copy{sql, slot};
   range.start = std::max(range.start, copy.position);
-  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, capture.plugin,
-                                             decoder_config(sql, capture), range);
+  auto reader = std::make_unique<SlotReader>(std::move(copy.replication), copy.name, plugin, std::move(decoder), range);
   const auto deadline = Clock::now() + sql.timeout();
   Lsn passed;
   for (auto item = reader->next(); !found(*reader, item) && !std::holds_alternative<Exhausted>(item);
@@ -47,24 +46,33 @@ SlotCopy::SlotCopy(const PgConnection& sql, const std::string& original)
                                        quote_text(original), quote_text(name)))
                    .lsn("lsn")) {}
 
-std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& capture, const std::string& slot,
-                                           Lsn start) {
+std::optional<TimeMark> first_known_time(PgConnection& sql, const CaptureConfig& config, const Slot& readable,
+                                         Lsn start) {
+  auto known = first_mark_from(sql, config.slot, start);
   const auto flushed = sql.query("SELECT pg_current_wal_flush_lsn() AS position").lsn("position");
-  std::optional<Timestamp> time;
+  const auto end = known ? std::min(known->lsn, flushed) : flushed;
   // The stream would wait for a commit that may never come.
-  if (start >= flushed) return time;
-  search(sql, capture, slot, {.start = start, .end = flushed}, [&](const SlotReader& reader, const SourceItem&) {
-    time = reader.first_commit_time();
-    return time.has_value();
-  });
-  return time;
+  if (start >= end) return known;
+  // Any commit has a time, so the table is left out: it may be one that these settings do not name.
+  const auto record = find_record(sql, config.slot);
+  const auto publication = record && !record->publication.empty() ? record->publication : config.publication;
+  const auto plugin = plugin_of(readable);
+  auto decoder = decoder_config(sql, empty_capture(sql, publication, plugin));
+  decoder.tells_origins = true;
+  search(sql, std::move(decoder), plugin, readable.name, {.start = start, .end = end},
+         [&](const SlotReader& reader, const SourceItem&) {
+           const auto& commit = reader.last_local_commit();
+           if (commit) known = {commit->commit_lsn, commit->commit_time};
+           return commit.has_value();
+         });
+  return known;
 }
 
 bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot, const Position& settled,
                             Lsn end) {
   bool any = false;
-  search(sql, capture, slot, {.start = settled.lsn, .end = end, .settled = settled.latest},
-         [&](const SlotReader&, const SourceItem& item) {
+  search(sql, decoder_config(sql, capture), capture.plugin, slot,
+         {.start = settled.lsn, .end = end, .settled = settled.latest}, [&](const SlotReader&, const SourceItem& item) {
            any = std::holds_alternative<Event>(item);
            return any;
          });
@@ -72,10 +80,9 @@ bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std
 }
 
 std::int64_t count_undelivered_rows(PgConnection& sql, const Capture& capture, const Slot& slot) {
-  std::ignore = emit_marker(sql);  // its commit flushes the asynchronous ones before it
-  const auto end = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn");
+  const auto end = mark_time(sql, slot.name);
   std::int64_t rows = 0;
-  search(sql, capture, slot.name, {.start = slot.confirmed, .end = end},
+  search(sql, decoder_config(sql, capture), capture.plugin, slot.name, {.start = slot.confirmed, .end = end},
          [&](const SlotReader&, const SourceItem& item) {
            const auto* event = std::get_if<Event>(&item);
            if (event != nullptr && event->from_table) ++rows;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/position.h"
+#include "cdc/record/time_marks.h"
 #include "cdc/slot/requirements.h"
 
 namespace outbox {
@@ -21,9 +22,10 @@ struct SlotCopy {
   Lsn position;
 };
 
-/// The time of the first commit in `slot` from `start` on; nothing if there has been none. Blocks; throws Error.
-[[nodiscard]] std::optional<Timestamp> first_commit_time(PgConnection& sql, const Capture& capture,
-                                                         const std::string& slot, Lsn start);
+/// The first position from `start` on whose time is known, by a mark or by a commit in the slot `readable`. Blocks;
+/// throws Error.
+[[nodiscard]] std::optional<TimeMark> first_known_time(PgConnection& sql, const CaptureConfig& config,
+                                                       const Slot& readable, Lsn start);
 
 /// Whether `slot` holds an event after `settled` that commits before `end`. Blocks; throws Error.
 [[nodiscard]] bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,

@@ -73,13 +73,18 @@ void SlotReader::resume(Lsn slot, const Position& from) {
   settled_ = slot;
 }
 
-void SlotReader::pause_at_new_tables(std::string slot, Lsn horizon) {
-  roster_slot_ = std::move(slot);
-  roster_horizon_ = horizon;
+bool SlotReader::waits_for_roster() {
+  if (!rumour_) return paused_;
+  const auto news = roster_->hear_of(rumour_->slot, transaction_->commit_lsn);
+  if (news == RosterWatch::News::unknown) return true;
+  rumour_.reset();
+  paused_ = news == RosterWatch::News::changed;
+  if (paused_) transaction_.reset();
+  return paused_;
 }
 
 SourceItem SlotReader::next() {
-  if (paused_) return NothingYet{};
+  if (waits_for_roster()) return NothingYet{};
   // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
   // would grow without bound while the ledger is full.
   for (bool received = socket_dry_; !exhausted_;) {
@@ -136,20 +141,23 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
   if (std::holds_alternative<Irrelevant>(change)) return std::nullopt;
   const auto* begin = std::get_if<Begin>(&change);
   if ((begin != nullptr) == mid_transaction()) FrameReader::damaged("it is out of place in its transaction");
-  if (begin != nullptr) return on_begin(begin->transaction);
+  if (begin != nullptr) return on_begin(*begin);
+  if (std::holds_alternative<HasOrigin>(change)) {
+    has_origin_ = true;
+    return std::nullopt;
+  }
   if (const auto* commit = std::get_if<Commit>(&change)) {
+    if (!has_origin_) last_local_commit_ = transaction_;
     transaction_.reset();
     // The end of the commit record. Its start would make the transaction come again, and one byte more could skip the
     // next.
     return on_position(commit->end);
   }
-  if (const auto* changed = std::get_if<TablesChanged>(&change)) {
-    if (changed->slot != roster_slot_ || transaction_->commit_lsn < roster_horizon_) return std::nullopt;
-    paused_ = true;
-    transaction_.reset();
-    return NothingYet{};
+  if (auto* changed = std::get_if<TablesChanged>(&change)) {
+    if (roster_) rumour_ = std::move(*changed);
+    return waits_for_roster() ? std::optional<SourceItem>{NothingYet{}} : std::nullopt;
   }
-  return selected_ ? on_event(std::move(change)) : std::nullopt;
+  return is_selected() ? on_event(std::move(change)) : std::nullopt;
 }
 
 std::optional<SourceItem> SlotReader::on_event(Change change) {
@@ -165,15 +173,17 @@ std::optional<SourceItem> SlotReader::on_event(Change change) {
                .from_other_tables = ordinal - from_own_table};
 }
 
-std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
+// Where a transaction with an origin may have been committed within the times, it is sent.
+bool SlotReader::is_selected() const {
+  const auto [lsn, time] = std::pair{transaction_->commit_lsn, transaction_->commit_time};
+  if (lsn < range_.start || time > range_.until.value_or(time)) return false;
+  return has_origin_ ? lsn >= range_.since_lsn && lsn < range_.until_lsn : time >= range_.since.value_or(time);
+}
+
+std::optional<SourceItem> SlotReader::on_begin(const Begin& begin) {
+  const auto& transaction = begin.transaction;
   const auto time = transaction.commit_time;
-  if (!first_commit_time_ && range_.must_reach && time > *range_.must_reach) {
-    throw Error{Fault::gap,
-                fmt::format("history reaches back to {} (LSN {}), not to {}", format_time(time), range_.start.str(),
-                            format_time(*range_.must_reach)),
-                beyond_history()};
-  }
-  if (!first_commit_time_) first_commit_time_ = time;
+  has_origin_ = begin.has_origin;
   exhausted_ = transaction.commit_lsn >= range_.end;
   if (exhausted_) return std::nullopt;
   transaction_ = transaction;
@@ -181,14 +191,11 @@ std::optional<SourceItem> SlotReader::on_begin(const Transaction& transaction) {
   events_by_table_.clear();
   const auto& settled = range_.settled;
   first_unsettled_ = settled.commit_lsn == transaction.commit_lsn && settled.commit_time == time ? settled.events : 0;
-  selected_ = transaction.commit_lsn >= range_.start && time >= range_.since.value_or(time) &&
-              time <= range_.until.value_or(time);
   return std::nullopt;
 }
 
 std::optional<SourceItem> SlotReader::on_position(Lsn position) {
-  // Only a first commit can show that the history is long enough.
-  exhausted_ = position >= range_.end && (first_commit_time_ || !range_.must_reach);
+  exhausted_ = position >= range_.end;
   if (position <= received_) return std::nullopt;  // the server first reads again what lies before the start
   received_ = checkpoint_ = position;
   return Checkpoint{position};
@@ -237,7 +244,7 @@ void SlotReader::report_now(Instant now, Lsn settled) {
 void SlotReader::watch(Wait& wait, bool wants_more) const {
   wait.until(report_due());
   if (unsent_) wait.writable(connection_->socket());
-  if (paused_) return wait.until(Clock::now() + kShortestReportInterval);
+  if (paused_ || rumour_) return wait.until(Clock::now() + kShortestReportInterval);
   if (!wants_more) return;
   if (socket_dry_ && rest_until_ > Clock::now()) return wait.until(rest_until_);
   wait.readable(connection_->socket());

@@ -10,6 +10,7 @@
 #include "cdc/decode/decoder.h"
 #include "cdc/pg/connection.h"
 #include "cdc/slot/capture.h"
+#include "cdc/source/roster_watch.h"
 
 namespace outbox {
 
@@ -20,8 +21,10 @@ struct StreamRange {
   /// Commit times, both inclusive. They can run backwards, so each transaction is judged by its own.
   std::optional<Timestamp> since;
   std::optional<Timestamp> until;
-  Position::Events settled;             ///< Passed over, if their transaction comes.
-  std::optional<Timestamp> must_reach;  ///< It is a gap if the first commit is later than this.
+  Position::Events settled;  ///< Passed over, if their transaction comes.
+  /// Commit LSNs that enclose those times, for the transactions that have a replication origin.
+  Lsn since_lsn;
+  Lsn until_lsn{std::numeric_limits<std::uint64_t>::max()};
 };
 
 /// The remedy for a replay that starts before history does.
@@ -40,9 +43,9 @@ class SlotReader {
   /// sends what lies between the two, and it is passed over.
   void resume(Lsn slot, const Position& from);
 
-  /// Makes the stream pause at a change of that slot's tables, unless it commits before `horizon`, which the decoder's
-  /// tables were read after. From then on next() gives nothing, and the stream has to be opened again.
-  void pause_at_new_tables(std::string slot, Lsn horizon);
+  /// Makes the stream pause at a change of the slot's tables. From then on next() gives nothing, and the stream has to
+  /// be opened again.
+  void pause_at_new_tables(RosterWatch watch) { roster_.emplace(std::move(watch)); }
   /// If it has paused: the last checkpoint that it handed out, or 0/0.
   [[nodiscard]] std::optional<Lsn> paused_after() const { return paused_ ? std::optional{checkpoint_} : std::nullopt; }
 
@@ -67,15 +70,18 @@ class SlotReader {
   [[nodiscard]] Lsn reported() const { return settled_; }
   [[nodiscard]] Lsn end() const { return range_.end; }
   [[nodiscard]] bool exhausted() const { return exhausted_; }
-  [[nodiscard]] std::optional<Timestamp> first_commit_time() const { return first_commit_time_; }
+  /// Of the transactions that have no replication origin, as far as the decoder tells.
+  [[nodiscard]] const std::optional<Transaction>& last_local_commit() const { return last_local_commit_; }
   [[nodiscard]] int sender_pid() const { return connection_->backend_pid(); }
 
  private:
   std::optional<SourceItem> on_frame(std::string_view frame);
   std::optional<SourceItem> on_change(Change change);
   std::optional<SourceItem> on_event(Change change);
-  std::optional<SourceItem> on_begin(const Transaction& transaction);
+  std::optional<SourceItem> on_begin(const Begin& begin);
+  [[nodiscard]] bool is_selected() const;
   std::optional<SourceItem> on_position(Lsn position);
+  [[nodiscard]] bool waits_for_roster();
   [[noreturn]] void fail();
   void pace_reading(Instant now);
   [[nodiscard]] Instant report_due() const;
@@ -90,18 +96,18 @@ class SlotReader {
   std::uint64_t first_unsettled_ = 0;                     ///< The ordinal, in this transaction.
   std::map<TableNumber, std::uint64_t> events_by_table_;  ///< In this transaction so far.
   std::shared_ptr<const Layout> message_layout_;
-  std::string roster_slot_;
-  Lsn roster_horizon_;
+  std::optional<RosterWatch> roster_;
+  std::optional<TablesChanged> rumour_;  ///< Nothing is read until the roster has shown whether it is true.
   bool paused_ = false;
   Lsn checkpoint_;
-  bool selected_ = false;
   bool exhausted_ = false;
   bool socket_dry_ = false;
   Instant rest_until_;  ///< A dry socket is left alone until then.
   Instant counted_since_;
   int frames_counted_ = 0;
   bool flooded_ = false;
-  std::optional<Timestamp> first_commit_time_;
+  bool has_origin_ = false;
+  std::optional<Transaction> last_local_commit_;
 
   Lsn received_;  ///< The furthest checkpoint handed out.
   Lsn settled_;

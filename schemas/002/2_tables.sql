@@ -33,6 +33,15 @@ CREATE TABLE IF NOT EXISTS outbox_relay.positions (
     recorded_at     timestamptz NOT NULL DEFAULT now()
 );
 
+-- When the WAL had reached certain positions. An LSN has no time of its own, and `replay --since` needs one.
+CREATE TABLE IF NOT EXISTS outbox_relay.time_marks (
+    slot      text        NOT NULL REFERENCES outbox_relay.slots ON DELETE CASCADE,
+    marked_at timestamptz NOT NULL,
+    lsn       text        NOT NULL, -- all that commits before it had done so by then
+    origin    text        NOT NULL, -- as in positions
+    PRIMARY KEY (slot, marked_at)
+);
+
 -- The tables of each slot. A table's rows are events if their transaction commits between joined_lsn and left_lsn, so
 -- every reader of the slot or of its history finds the same events. A row stays when its table leaves: history and
 -- parked events refer to it, and an id prefix must never pass to another table.

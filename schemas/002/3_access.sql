@@ -41,7 +41,7 @@ ALTER TABLE outbox_relay.requests_to_park ALTER message_id SET STATISTICS 0;
 -- With a role named outbox_relay, the application's own functions can end up in this schema too.
 CREATE OR REPLACE FUNCTION outbox_relay.own_functions() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
     SELECT '{census, change_roster, clear_roster, enter_table, forget_slot, guard_insert, home, join_line, join_table,
-             leave_table, lines, local_roster, lock_lines, membership, move_up, note_gap, note_upgrade, origin,
+             leave_table, lines, local_roster, lock_lines, mark_time, membership, move_up, note_gap, note_upgrade, origin,
              own_functions, privilege_changes, publish_table, record_position, record_slot, record_stall, rename_table,
              renew_roster, renew_slot, require_holder, require_relay, reset_position, set_privileges, stall_of,
              table_versions, timeline, widen_slot}'::name[]
@@ -69,7 +69,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'GRANT USAGE ON SCHEMA outbox_relay TO PUBLIC' WHERE NOT has_schema_privilege('public', 'outbox_relay', 'USAGE')
  UNION ALL
     SELECT format('GRANT %s ON %s TO PUBLIC', privileges, oid::regclass)
-      FROM (VALUES ('SELECT', '{schema_version, slots, positions, roster, set_aside_events_entry_seq}'::name[]),
+      FROM (VALUES ('SELECT', '{schema_version, slots, positions, time_marks, roster, set_aside_events_entry_seq}'::name[]),
                    ('SELECT, INSERT, UPDATE, DELETE', '{set_aside, parked, deferred, scheduled, park_requests}')) wanted (privileges, names)
       JOIN relations ON relname = ANY (names)
      WHERE EXISTS (SELECT FROM string_to_table(privileges, ', ') privilege WHERE NOT has_table_privilege('public', oid, privilege))

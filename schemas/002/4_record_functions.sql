@@ -112,6 +112,23 @@ BEGIN
 END
 $$;
 
+-- Gives the position that it marks. The commit lies beyond that, so a stream is sure to reach it.
+CREATE OR REPLACE FUNCTION outbox_relay.mark_time(slot text) RETURNS pg_lsn
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    here CONSTANT pg_lsn := pg_current_wal_insert_lsn();
+BEGIN
+    PERFORM outbox_relay.require_relay(), pg_current_xact_id();
+    INSERT INTO outbox_relay.time_marks SELECT $1, clock_timestamp(), here, outbox_relay.origin() FROM outbox_relay.slots s WHERE s.slot = $1
+        ON CONFLICT DO NOTHING;
+    DELETE FROM outbox_relay.time_marks m WHERE m.slot = $1 AND marked_at = ANY (ARRAY(
+        SELECT marked_at FROM (SELECT * FROM outbox_relay.time_marks t WHERE t.slot = $1 ORDER BY marked_at LIMIT 100) oldest
+         WHERE origin <> (SELECT outbox_relay.origin())
+            OR lsn::pg_lsn < (SELECT min(confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name IN ($1, $1 || '_history'))));
+    RETURN here;
+END
+$$;
+
 -- An empty cause ends the stall.
 CREATE OR REPLACE FUNCTION outbox_relay.record_stall(
     slot text, sender_pid integer, cause text, held_id text, since timestamptz, only_slows boolean

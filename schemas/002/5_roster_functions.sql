@@ -64,7 +64,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500m
 BEGIN
     IF member IS NOT NULL THEN EXECUTE format('LOCK TABLE %s IN SHARE MODE', member); END IF;
     PERFORM pg_advisory_xact_lock(hashtext('outbox_relay tables'), hashtext(slot));
-    RETURN pg_logical_emit_message(true, 'outbox_relay', 'tables of slot ' || slot);
+    PERFORM pg_logical_emit_message(true, 'outbox_relay', 'tables of slot ' || slot);
+    RETURN pg_current_wal_insert_lsn(); -- on Aurora, the message's own position cannot be compared with the stream's
 END
 $$;
 
