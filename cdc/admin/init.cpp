@@ -54,7 +54,7 @@ class Setup {
           "there will be no history to replay: the slot's name leaves no room for _history; use one of at most 55 "
           "bytes");
     }
-    if (options_.failover) ensure_failover();
+    if (options_.failover == true) ensure_failover();
   }
 
  private:
@@ -67,7 +67,7 @@ class Setup {
   void require_capable_server() {
     require_logical_wal(sql_);
     require_replication_role(sql_);
-    if (options_.failover && sql_.server_version() < 170000) {
+    if (options_.failover == true && sql_.server_version() < 170000) {
       throw Error{Fault::config, "--failover needs PostgreSQL 17 or later",
                   "without it, a failover loses the slot; see docs/availability.md"};
     }
@@ -235,7 +235,16 @@ class Setup {
       throw;
     }
     report_(fmt::format("created {} with {}, {}", step.object, name_of(plugin), reason));
+    if (!options_.failover && sql_.server_version() >= 170000) try_failover();
     gaps_.examine_new_slot();
+  }
+
+  /// History follows the live slot in this.
+  void try_failover() try {
+    enable_failover(sql_, config_.slot);
+    report_(fmt::format("slot {} is a failover slot", config_.slot));
+  } catch (const Error& error) {
+    log::warning("a failover would lose slot {}: {}", config_.slot, error.what());
   }
 
   void ensure_record(const SetupStep& step, const SetupPlan& planned) {

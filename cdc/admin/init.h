@@ -18,7 +18,7 @@ struct SetupOptions {
   std::optional<Plugin> plugin;
   TableCreation table = TableCreation::not_asked;
   bool accept_gap = false;
-  bool failover = false;
+  std::optional<bool> failover;  ///< Unless it is given, a new slot is a failover slot where that can be.
   bool extend_schema = false;
   bool parks = false;  ///< The settings let events be parked or deferred.
 };

@@ -48,7 +48,7 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
   // to_jsonb() reaches the columns that only later versions have.
   const auto row = sql.query(R"(
     SELECT s.plugin, s.database, s.database = current_database() AS here, s.active_pid, s.confirmed_flush_lsn,
-           s.restart_lsn, s.wal_status, s.safe_wal_size, (to_jsonb(s) ->> 'failover')::boolean AS failover,
+           s.restart_lsn, s.wal_status, s.safe_wal_size, s.two_phase, (to_jsonb(s) ->> 'failover')::boolean AS failover,
            s.wal_status = 'lost' OR (s.restart_lsn IS NULL AND NOT s.active)
              OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS lost,
            to_jsonb(s) ->> 'invalidation_reason' AS reason, pg_current_wal_lsn() AS position,
@@ -69,7 +69,8 @@ std::optional<Slot> find_slot(PgConnection& sql, const std::string& name) {
             .wal_status = row.text("wal_status"),
             .lost = row.flag("lost"),
             .invalidation_reason = row.text("reason"),
-            .failover = row.flag("failover")};
+            .failover = row.flag("failover"),
+            .two_phase = row.flag("two_phase")};
   // It is NULL without a cap, and negative once the slot is past it.
   if (!row.text("safe_wal_size").empty()) {
     slot.safe_wal = Bytes{static_cast<std::uint64_t>(std::max<std::int64_t>(0, row.number("safe_wal_size")))};
@@ -90,6 +91,11 @@ Plugin plugin_of(const Slot& slot) {
   if (!slot.plugin.empty() && !slot.in_this_database) {
     throw Error{Fault::config, fmt::format("slot {} belongs to database {}", slot.name, cite(slot.database)),
                 "connect to that database, or give another --slot (slot names are shared by all databases)"};
+  }
+  if (slot.two_phase) {
+    throw Error{Fault::config,
+                fmt::format("slot {} was made with two_phase, so it gives transactions before they commit", slot.name),
+                "replace it with a copy, which keeps its position and lacks that option; see docs/recovery.md"};
   }
   for (const auto plugin : {Plugin::wal2json, Plugin::pgoutput}) {
     if (slot.plugin == name_of(plugin)) return plugin;

@@ -23,6 +23,7 @@ struct Slot {
   bool lost = false;
   std::string invalidation_reason;  ///< The server's own word, which it gives from version 17.
   bool failover = false;
+  bool two_phase = false;
   std::optional<Bytes> safe_wal;  ///< How much more WAL may be written before the slot is invalidated.
 
   /// For a slot that is lost: says so, and why.

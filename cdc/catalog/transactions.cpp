@@ -27,6 +27,20 @@ void await_writers(PgConnection& sql, std::string_view table_oids) {
   std::ignore = sql.comes_true("pg_current_wal_flush_lsn() >= " + quote_text(inserted), 1s);
 }
 
+// A lock on the whole table comes before those of writers, and among those the oldest. A prepared transaction has no
+// pid.
+std::string advise_on_lock(PgConnection& sql, std::string_view table_oid) {
+  const auto holder = sql.query(fmt::format(R"(
+    SELECT pid FROM pg_locks LEFT JOIN pg_stat_activity USING (pid)
+     WHERE granted AND mode <> 'AccessShareLock' AND relation IN ({})
+       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+     ORDER BY mode IN ('RowShareLock', 'RowExclusiveLock', 'ShareUpdateExclusiveLock'), age(backend_xid) DESC NULLS LAST LIMIT 1)",
+                                            with_partitions_sql(table_oid)));
+  if (holder.empty()) return "let it end";
+  return holder.value(0) ? "let it end; `SELECT * FROM pg_stat_activity` shows it as pid " + holder.text("pid")
+                         : "end it; `SELECT * FROM pg_prepared_xacts` shows it";
+}
+
 void await_visibility(PgConnection& sql, std::uint32_t xid) {
   if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
     return;

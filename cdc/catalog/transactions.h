@@ -14,4 +14,13 @@ void await_writers(PgConnection& sql, std::string_view table_oids);
 /// A commit can be in the stream before other sessions see what it did to the catalog. This waits until they do.
 void await_visibility(PgConnection& sql, std::uint32_t xid);
 
+/// How long a write waits for a lock before it says who is in the way.
+[[nodiscard]] inline Duration lock_patience(const PgConnection& sql) {
+  return std::min<Duration>(5s, sql.timeout() / 2);
+}
+
+/// For a statement that has given up on a lock: who is most likely in its way on that table, and what to do. The table
+/// is an SQL expression for its OID.
+[[nodiscard]] std::string advise_on_lock(PgConnection& sql, std::string_view table_oid);
+
 }  // namespace outbox

@@ -71,6 +71,9 @@ class Decoder {
   [[nodiscard]] virtual Change decode(std::string_view frame) = 0;
 };
 
+/// As wal2json takes it in a list of tables.
+[[nodiscard]] std::string wal2json_name(const TableName& table);
+
 [[nodiscard]] std::unique_ptr<Decoder> make_pgoutput_decoder(DecoderConfig config);
 [[nodiscard]] std::unique_ptr<Decoder> make_wal2json_decoder(DecoderConfig config);
 

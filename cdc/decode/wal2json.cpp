@@ -137,23 +137,15 @@ std::string escaped(std::string_view name) {
   return result;
 }
 
-/// wal2json goes through this list for every row, so a name that many tables share is given with a wildcard.
+/// wal2json goes through this list for every row, so a name that many tenants share is given with a wildcard. A
+/// schema never is, since its other tables can have any rows.
 std::string table_filter(const StreamedTables& tables) {
   constexpr int kMostListed = 8;
   std::map<std::string, int> by_name;
-  std::map<std::string, int> by_schema;
-  for (const auto& [table, candidates] : tables.by_name()) {
-    ++by_name[table.name];
-    ++by_schema[table.schema];
-  }
+  for (const auto& [table, candidates] : tables.by_name()) ++by_name[table.name];
   std::set<std::string> items;
-  for (const auto& [table, candidates] : tables.by_name()) {
-    if (by_name[table.name] > kMostListed) {
-      items.insert("*." + escaped(table.name));
-    } else {
-      items.insert(escaped(table.schema) + "." + (by_schema[table.schema] > kMostListed ? "*" : escaped(table.name)));
-    }
-  }
+  for (const auto& [table, candidates] : tables.by_name())
+    items.insert(by_name[table.name] > kMostListed ? "*." + escaped(table.name) : wal2json_name(table));
   return join(std::vector<std::string>{items.begin(), items.end()}, ",");
 }
 
@@ -251,6 +243,8 @@ class Wal2jsonDecoder final : public Decoder {
 };
 
 }  // namespace
+
+std::string wal2json_name(const TableName& table) { return escaped(table.schema) + "." + escaped(table.name); }
 
 std::unique_ptr<Decoder> make_wal2json_decoder(DecoderConfig config) {
   return std::make_unique<Wal2jsonDecoder>(std::move(config));

@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace outbox {
+namespace {
+
+/// A record can wait for an audit, and that for any open transaction. Events must not.
+constexpr Duration kLongestWaitForARecord = 2s;
+
+}  // namespace
+
 SourceItem Session::next() {
   if (withheld_ && doubted_transaction()) return NothingYet{};
   auto item = take_next();
@@ -74,7 +81,9 @@ void Session::report(Instant now, const Position& settled) {
   const bool is_done = paused_after && settled.lsn >= *paused_after;
   if (is_done && parts_.pacer) parts_.pacer->hurry();
   const auto position = record(now, settled);
-  if (!is_done || (parts_.pacer && !parts_.pacer->has_finished())) return parts_.reader->report(now, position);
+  if (is_done) reopen_by_ = std::min(reopen_by_, now + kLongestWaitForARecord);
+  const bool is_recording = parts_.pacer && !parts_.pacer->has_finished() && now < reopen_by_;
+  if (!is_done || is_recording) return parts_.reader->report(now, position);
   parts_.reader->report_now(now, position);
   throw Error{Fault::outdated, "the slot's tables have changed"};
 }

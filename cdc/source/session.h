@@ -78,6 +78,7 @@ class Session {
 
   SessionParts parts_;
   Job<RecordPacer::Written> writing_;
+  Instant reopen_by_ = Instant::max();
   std::optional<SourceItem> withheld_;
   std::unordered_map<TableNumber, std::shared_ptr<const Layout>> trusted_layouts_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/job.h"
+#include "cdc/catalog/transactions.h"
 #include "cdc/store/park_requests.h"
 #include "cdc/store/set_aside.h"
 #include "cdc/store/set_aside_table.h"
@@ -57,6 +58,7 @@ class Writer {
   // later event of the same key must not be written there before the new stream has brought them again.
   void connect() {
     sql_.emplace(config_.address);
+    sql_->query(fmt::format("SET lock_timeout = {}", lock_patience(*sql_).count()));
     if (!keeps_order_) return;
     const auto start = sql_->query("SELECT pg_postmaster_start_time() AS time").text("time");
     if (server_start_.empty()) server_start_ = start;
@@ -97,10 +99,18 @@ class PostgresStore final : public Store {
 
 }  // namespace
 
+// A table that is locked, as by CREATE INDEX, must not keep the others waiting. It is tested with its first event.
 void require_cleanup(PgConnection& sql, const CleanupConfig& cleanup, const CapturedTables& tables) {
+  if (!cleanup.is_on()) return;
+  sql.query("SET lock_timeout = '100ms'");
   for (const auto& table : tables) {
-    if (cleanup.is_on() && table.is_read()) std::ignore = cleanup_for(sql, cleanup, table);
+    try {
+      if (table.is_read()) std::ignore = cleanup_for(sql, cleanup, table);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "55P03") throw;  // lock_not_available
+    }
   }
+  sql.query("SET lock_timeout = 0");
 }
 
 void require_store(PgConnection& sql, const StoreNeeds& needs, const std::string& slot, const CapturedTables& tables) {

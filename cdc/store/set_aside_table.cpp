@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "cdc/catalog/transactions.h"
 #include "cdc/store/set_aside.h"
 #include "cdc/store/set_aside_reader.h"
 #include "cdc/store/stored_row.h"
@@ -15,7 +16,6 @@ namespace {
 /// One statement writes no more, since copying takes several times the size of the rows.
 constexpr std::size_t kMostRowsAtOnce = 1000;
 constexpr Bytes kMostBytesAtOnce = mebibytes(1);
-constexpr Duration kLongestLockWait = 5s;
 
 /// Events on their way to the table, as one array for each column, so that any number take one statement.
 struct AddedColumns {
@@ -202,9 +202,9 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
         state);
   };
   // Once the slot has moved on, an addition is the event's only copy.
-  sql.begin_locking(fmt::format(
-      "SET LOCAL synchronous_commit = {}; SET LOCAL lock_timeout = {}; {}", work.additions.empty() ? "local" : "on",
-      std::min(kLongestLockWait, sql.timeout() / 2).count(), allow_scans(work.reload ? "on" : "off")));
+  sql.begin_locking(fmt::format("SET LOCAL synchronous_commit = {}; SET LOCAL lock_timeout = {}; {}",
+                                work.additions.empty() ? "local" : "on", lock_patience(sql).count(),
+                                allow_scans(work.reload ? "on" : "off")));
   SetAsideWriter writer{sql, slot};
   if (work.writes()) writer.lock();
   if (work.reload) {
@@ -230,17 +230,6 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
   return answer;
 }
 
-Error blocked_by_a_transaction(PgConnection& sql) {
-  sql.query("ROLLBACK");
-  const auto holders = sql.query(
-      "SELECT string_agg(DISTINCT pid::text, ' or ') AS pids FROM pg_locks WHERE granted AND mode <> 'AccessShareLock' "
-      "AND relation = 'outbox_relay.set_aside_events'::regclass "
-      "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())");
-  const auto pids = holders.text("pids");
-  return Error{Fault::temporary, "an open transaction has changed or locked the events that are set aside",
-               pids.empty() ? "let it end" : "let it end; `SELECT * FROM pg_stat_activity` shows it as pid " + pids};
-}
-
 }  // namespace
 
 SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsideWork& work) {
@@ -249,7 +238,9 @@ SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsid
     answer = transact(sql, slot, work);
   } catch (const Error& error) {
     if (error.sqlstate() != "55P03") throw;  // lock_not_available
-    throw blocked_by_a_transaction(sql);
+    sql.query("ROLLBACK");
+    throw Error{Fault::temporary, "an open transaction has changed or locked the events that are set aside",
+                advise_on_lock(sql, "'outbox_relay.set_aside_events'::regclass")};
   }
   // These read the whole table, so they hold no lock meanwhile.
   const SetAsideReader reader{sql, slot};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cdc/catalog/transactions.h"
 #include "cdc/slot/capture.h"
 
 namespace outbox {
@@ -39,7 +40,15 @@ void SlotCleanup::clean(PgConnection& sql, std::span<const Receipt> receipts) {
         std::ranges::lower_bound(tables_, number, {}, [](const CapturedTable& each) { return each.streamed.number; });
     if (table == tables_.end() || table->streamed.number != number)
       throw Error{Fault::outdated, "a table has joined the slot"};
-    if (auto* cleanup = of(sql, *table)) cleanup->clean(sql, own);
+    try {
+      if (auto* cleanup = of(sql, *table)) cleanup->clean(sql, own);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "55P03") throw;  // lock_not_available
+      throw Error{
+          Fault::temporary,
+          fmt::format("an open transaction has locked table {} or a delivered row of it", table->table.name.str()),
+          advise_on_lock(sql, std::to_string(table->table.oid))};
+    }
   }
 }
 

@@ -24,7 +24,7 @@ void print_sql(const Settings& settings) {
                  .sections = Selection{capture.sections},
                  .plugin = setup.plugin.value_or(Plugin::pgoutput),
                  .history = settings.history != Bytes{},
-                 .failover = setup.failover,
+                 .failover = setup.failover.value_or(false),
                  .extend_schema = setup.extend_schema};
   for (const auto& pattern : capture.tables) {
     if (pattern.is_wild() || table_creation(settings) != TableCreation::if_missing) continue;
