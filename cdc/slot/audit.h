@@ -20,8 +20,7 @@ namespace outbox {
                                                           const std::string& slot);
 
 /// Whether a pgoutput slot holds a change from a time when its publication did not exist. It cannot be read past that.
-[[nodiscard]] bool outlived_publication(const PgConnection& sql, const std::string& slot,
-                                        const std::string& publication);
+[[nodiscard]] bool outlived_publication(PgConnection& sql, const std::string& slot, const std::string& publication);
 
 /// The commit LSN from which `table` has had its present name, as far as that lies in what a wal2json `slot` has not
 /// passed. It is never too early: no other table took rows under that name from there on.

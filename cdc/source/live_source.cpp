@@ -123,10 +123,11 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   }
 
   /// Delivery need not wait for a free slot to audit with, since no position is recorded until an audit has passed.
+  /// A drain does wait, or its success would pass for the audit's.
   void audit_at_start(PgConnection& sql, const Capture& capture) const try {
     if (const auto cause = audit_if_changed(sql, capture, config_.capture.slot)) stop_at_gap(sql, *cause);
   } catch (const Error& error) {
-    if (error.sqlstate() != "53400") throw;
+    if (error.sqlstate() != "53400" || config_.drain) throw;
   }
 
   /// Any logical message can have a due time, unless it is for a stream.

@@ -8,6 +8,7 @@
 #include "base/big_endian.h"
 #include "base/text.h"
 #include "cdc/decode/logical_message.h"
+#include "cdc/pg/replication.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/requirements.h"
 
@@ -229,14 +230,7 @@ void SlotReader::report_now(Instant now, Lsn settled) {
   // The server believes any position, so one that this stream never gave would discard events.
   invariant(settled <= received_);
   settled_ = std::max(settled_, settled);
-  std::string status = "r";
-  for (int field = 0; field < 3; ++field) append_big_endian(status, settled_.offset());  // written, flushed, applied
-  append_big_endian(status, static_cast<std::uint64_t>((wall_clock() - kPostgresEpoch).count()));
-  status += static_cast<char>(now - heard_at_ >= report_interval_);  // asks for a sign of life
-  const int queued = PQputCopyData(connection_->get(), status.data(), static_cast<int>(status.size()));
-  const int flushed = queued < 0 ? queued : PQflush(connection_->get());
-  if (flushed < 0) fail();
-  unsent_ = flushed > 0;
+  unsent_ = send_status(*connection_, settled_, now - heard_at_ >= report_interval_);
   report_wanted_ = false;
   reported_at_ = now;
 }

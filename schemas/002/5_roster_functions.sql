@@ -9,17 +9,19 @@ $$;
 -- inserts, and the transactions that wrote those rows and that may be replacing them. With wal2json, those rows hold
 -- the table's name and its schema's. With pgoutput, they hold the publication's options and the table's place in it.
 -- Unless a plain table is listed by name, that place depends on the publication's other entries, on whose partition
--- the table is, and on the schemas of all its ancestors.
+-- the table is, and on the schemas of all its ancestors. With either, the table's own row says if it has had an heir.
 --
 -- It sets no search path, so that a condition on `number` is planned together with it. Its callers have set one.
 CREATE OR REPLACE FUNCTION outbox_relay.table_versions(slot text, publication text)
 RETURNS TABLE (number integer, recorded text, actual text, written_by xid[], replaced_by xid[]) LANGUAGE sql STABLE AS $$
-    SELECT t.number, t.catalog_version, c.relpersistence::text || y.xmin || ' ' || n.xmin, ARRAY[y.xmin, n.xmin], ARRAY[y.xmax, n.xmax]
+    SELECT t.number, t.catalog_version, concat(c.relpersistence, y.xmin, ' ', n.xmin, CASE WHEN c.relhassubclass THEN ' heir ' || c.xmin END),
+           ARRAY[y.xmin, n.xmin], ARRAY[y.xmax, n.xmax]
       FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
       JOIN pg_type y ON y.oid = c.reltype JOIN pg_namespace n ON n.oid = c.relnamespace
      WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 = ''
  UNION ALL
-    SELECT t.number, t.catalog_version, concat(c.relpersistence, p.xmin, ' ', r.oid, others.version),
+    SELECT t.number, t.catalog_version, concat(c.relpersistence, p.xmin, ' ', r.oid, others.version,
+                                               CASE WHEN c.relhassubclass AND c.relkind = 'r' THEN ' heir ' || c.xmin END),
            ARRAY[p.xmin, r.xmin] || others.written_by, ARRAY[p.xmax, r.xmax] || others.replaced_by
       FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
       LEFT JOIN pg_publication p ON p.pubname = $2

@@ -1,0 +1,121 @@
+#include "cdc/slot/suspects.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cdc/record/catalog_version.h"
+
+namespace outbox {
+namespace {
+
+constexpr std::size_t kMostBystanders = 1000;
+
+/// An SQL condition: that transaction may lie in what the slot $1 has not passed.
+std::string is_recent_sql(std::string_view xid) {
+  return fmt::format("age({}) BETWEEN 0 AND (SELECT age(catalog_xmin) FROM pg_replication_slots WHERE slot_name = $1)",
+                     xid);
+}
+
+std::string wal2json_start(const TableName& table) {
+  return fmt::format(R"({{"action":"I","schema":{},"table":{})", json_string(table.schema), json_string(table.name));
+}
+
+}  // namespace
+
+Suspects::Suspects(PgConnection& sql, const Capture& capture, const std::string& slot)
+    : is_json_(capture.plugin == Plugin::wal2json) {
+  auto changed = find_changed_tables(sql, capture.record);
+  for (const auto& table : capture.tables) {
+    // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a gap.
+    if (changed.erase(table.streamed.number) > 0 && table.is_read() && table.row_filter.empty())
+      tables_.push_back(&table);
+  }
+  if (!changed.empty()) throw Error{Fault::outdated, "a table has joined the slot"};
+  if (tables_.empty()) return;
+  read_shapes(sql, slot);
+  read_holders(sql, capture, slot);
+}
+
+// The row of a system column is as old as its table, so a column whose row has the same writer was never altered.
+void Suspects::read_shapes(PgConnection& sql, const std::string& slot) {
+  std::map<Oid, std::vector<std::string>> shapes;
+  std::vector<Oid> oids;
+  for (const auto* table : tables_) shapes[oids.emplace_back(table->table.oid)];
+  const auto columns = sql.query(fmt::format(R"(
+    SELECT a.attrelid, a.attname, quote_ident(a.attname) AS quoted FROM pg_attribute a JOIN pg_attribute made USING (attrelid)
+     WHERE attrelid = ANY ($2) AND made.attnum = -1 AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = ''
+       AND (a.xmin = made.xmin OR NOT {}) ORDER BY a.attname)",
+                                             is_recent_sql("a.xmin")),
+                                 {slot, oid_array(oids)});
+  for (int row = 0; row < columns.size(); ++row) {
+    shapes[static_cast<Oid>(columns.number("attrelid", row))].push_back(
+        is_json_ ? R"({"name":)" + json_string(columns.text("attname", row)) + ","
+                 : " " + columns.text("quoted", row) + "[");
+  }
+  for (auto& [oid, shape] : shapes) shapes_.insert(std::move(shape));
+  had_heir_ =
+      sql.holds(fmt::format("EXISTS (SELECT FROM pg_class WHERE oid = ANY ({}) AND relkind = 'r' AND relhassubclass)",
+                            quote_text(oid_array(oids))));
+}
+
+// Inheriting, and ceasing to, rewrite the rows of a table's columns.
+void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std::string& slot) {
+  std::map<Oid, const CapturedTable*> roots;
+  std::vector<Oid> oids;
+  for (const auto* table : tables_) roots[oids.emplace_back(table->table.oid)] = table;
+  std::set<TableName> roster;
+  for (const auto& table : capture.tables) {
+    roster.insert(table.streamed.names.begin(), table.streamed.names.end());
+    if (table.is_there && !is_json_) roster.insert(table.table.name);
+  }
+  const auto rows = sql.query(fmt::format(R"(
+    SELECT nspname, relname, format('table %I.%I', nspname, relname) AS start, root,
+           {} AND EXISTS (SELECT FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND {}) AS may_have_been_heir
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      LEFT JOIN (SELECT member, root FROM unnest($2::oid[]) root, LATERAL ({}) parts) members ON member = c.oid
+     WHERE relkind IN ('r', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema')
+     ORDER BY relpages + coalesce((SELECT relpages FROM pg_class WHERE oid = c.reltoastrelid), 0)::bigint DESC)",
+                                          had_heir_, is_recent_sql("a.xmin"), with_partitions_sql("root")),
+                              {slot, oid_array(oids)});
+  for (int row = 0; row < rows.size(); ++row) {
+    const TableName name{rows.text("nspname", row), rows.text("relname", row)};
+    const auto root = roots.find(static_cast<Oid>(rows.number("root", row)));
+    const Holder holder{name, root == roots.end() ? nullptr : root->second, roster.contains(name),
+                        rows.flag("may_have_been_heir", row)};
+    holders_[is_json_ ? wal2json_start(name) : rows.text("start", row)] = holder;
+    if ((holder.is_in_roster || !holder.may_have_been_heir) && bystanders_.size() < kMostBystanders)
+      bystanders_.push_back(name);
+  }
+  if (!is_json_) return;
+  for (const auto& name : roster) holders_.try_emplace(wal2json_start(name), Holder{name, nullptr, true});
+}
+
+std::optional<Suspects::Insert> Suspects::read_insert(std::string_view frame) const {
+  if (!frame.starts_with(is_json_ ? R"({"action":"I")" : "table ")) return std::nullopt;
+  auto end = frame.find(is_json_ ? R"(,"columns":)" : ": ");
+  // A colon in a name is within quotes.
+  while (!is_json_ && end != std::string_view::npos && std::ranges::count(frame.substr(0, end), '"') % 2 == 1)
+    end = frame.find(": ", end + 1);
+  if (end == std::string_view::npos || (!is_json_ && !frame.substr(end).starts_with(": INSERT:"))) return std::nullopt;
+  const auto table = frame.substr(0, end);
+  const auto holder = holders_.find(table);
+  return Insert{table, holder == holders_.end() ? nullptr : &holder->second};
+}
+
+bool Suspects::looks_alike(std::string_view frame) const {
+  const auto has = [&](const std::string& column) { return frame.find(column) != std::string_view::npos; };
+  return std::ranges::any_of(shapes_, [&](const auto& shape) { return std::ranges::all_of(shape, has); });
+}
+
+std::string Suspects::name_of(const Insert& insert) const {
+  if (!is_json_) return std::string{insert.table.substr(insert.table.find(' ') + 1)};
+  const auto start = nlohmann::json::parse(std::string{insert.table} + "}");
+  return TableName{start.at("schema"), start.at("table")}.str();
+}
+
+std::string Suspects::description() const { return table_and_more(tables_.front()->table.name.str(), tables_.size()); }
+
+}  // namespace outbox

@@ -1,0 +1,59 @@
+#include "cdc/slot/wal_scan.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+
+#include "base/big_endian.h"
+#include "base/wait.h"
+#include "cdc/catalog/slots.h"
+#include "cdc/decode/types.h"
+#include "cdc/pg/replication.h"
+
+namespace outbox {
+namespace {
+
+/// A server that is never idle tells its position only when it is asked.
+constexpr Duration kAskingInterval = 100ms;
+
+Lsn read_until(PgConnection& replication, Lsn to, const std::function<void(Lsn, std::string_view)>& each) {
+  Lsn reached;
+  for (auto ask_at = Clock::now() + kAskingInterval; reached < to;) {
+    char* buffer = nullptr;
+    const int length = PQgetCopyData(replication.get(), &buffer, 1);
+    const std::unique_ptr<char, decltype(&PQfreemem)> frame{buffer, PQfreemem};
+    if (replication.skipped_publication()) throw Error{Fault::config, "a publication did not exist", "", "42704"};
+    if (length < 0) replication.fail_stream();
+    if (length > 0) {
+      FrameReader in{{buffer, static_cast<std::size_t>(length)}};
+      const bool is_data = in.letter() == 'w';
+      const Lsn position{in.integer<std::uint64_t>()};
+      in.bytes(is_data ? 8 + 8 : 0);
+      is_data ? each(position, in.rest()) : void(reached = position);
+      continue;
+    }
+    if (Clock::now() >= ask_at) {
+      std::ignore = send_status(replication, reached, true);
+      ask_at = Clock::now() + kAskingInterval;
+    }
+    if (await_socket(replication.socket(), POLLIN, ask_at)) replication.receive();
+  }
+  return reached;
+}
+
+}  // namespace
+
+Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plugin, const std::string& options,
+             const std::function<void(Lsn, std::string_view)>& each) {
+  std::optional<PgConnection> replication{std::in_place, sql.server(), PgConnection::Mode::replication};
+  const auto copy = fmt::format("outbox_relay_copy_{}", replication->backend_pid());
+  replication->query(fmt::format("SELECT pg_copy_logical_replication_slot({}, {}, true, '{}')",
+                                 quote_text(stretch.slot), quote_text(copy), plugin));
+  replication->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", copy, stretch.from.str(), options));
+  const auto reached = read_until(*replication, stretch.to, each);
+  replication.reset();
+  // The server drops the copy a moment after its connection ends, and the next scan may need the room.
+  await_slot(sql, copy, [](const Slot&) { return false; }, Clock::now() + sql.timeout());
+  return reached;
+}
+
+}  // namespace outbox
