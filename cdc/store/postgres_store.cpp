@@ -1,5 +1,7 @@
 #include "cdc/store/postgres_store.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/job.h"

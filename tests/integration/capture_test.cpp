@@ -32,12 +32,23 @@ const std::string kRenameBack = "ALTER TABLE app.elsewhere RENAME TO outbox";
 const std::string kViewOfIt =
     kPlainTable + "CREATE MATERIALIZED VIEW seen AS TABLE app.outbox; CREATE UNIQUE INDEX ON seen (id)";
 const std::string kRefresh = "REFRESH MATERIALIZED VIEW CONCURRENTLY seen";
+const std::string kLookalike = kPlainTable + "CREATE TABLE app.heir (LIKE app.outbox)";
+const std::string kInherit = "ALTER TABLE app.heir INHERIT app.outbox";
+const std::string kDisinherit = "ALTER TABLE app.heir NO INHERIT app.outbox";
 const std::string kNewOwner = "ALTER TABLE app.outbox OWNER TO @";
 
 // Those whose names start with Since15 need that version.
 const std::vector<Change> kLossy = {
     {"RenameAfterANewOwner", "wal2json", "", kNewOwner + "; COMMIT; BEGIN; " + kRename, "app.elsewhere", kRenameBack},
     {"RenameBeforeANewOwner", "wal2json", "", kRename, "app.elsewhere", kRenameBack + "; " + kNewOwner},
+    {"RenameBeforeItsColumnsAre", "wal2json", "", kRename, "app.elsewhere",
+     kRenameBack + "; ALTER TABLE app.outbox RENAME event_type TO type"},
+    {"HeirThatLeaves", "wal2json", kLookalike, kInherit, "app.heir", kDisinherit},
+    {"HeirThatIsDropped", "wal2json", "", "CREATE TABLE app.heir () INHERITS (app.outbox)", "app.heir",
+     "DROP TABLE app.heir"},
+    {"UnpublishedHeirThatLeaves", "pgoutput", kLookalike, kInherit, "app.heir", kDisinherit},
+    {"UnpublishedHeirThatIsDropped", "pgoutput", "", "CREATE TABLE app.heir () INHERITS (app.outbox)", "app.heir",
+     "DROP TABLE app.heir"},
     {"OtherSchema", "wal2json", "", "ALTER TABLE app.outbox SET SCHEMA public", "public.outbox",
      "ALTER TABLE public.outbox SET SCHEMA app"},
     {"RenamedSchema", "wal2json", "", "ALTER SCHEMA app RENAME TO other", "other.outbox",
@@ -84,6 +95,8 @@ const std::vector<Change> kHarmless = {
     {"Owner", "wal2json", "", kNewOwner, "app.outbox", "ALTER TABLE app.outbox OWNER TO admin"},
     {"Grants", "wal2json", "", "GRANT USAGE ON TYPE app.outbox TO @", "app.outbox", "GRANT USAGE ON SCHEMA app TO @"},
     {"RenameWithoutRows", "wal2json", "", kRename + "; " + kRenameBack, "app.outbox", "TRUNCATE app.outbox"},
+    {"HeirWithoutRows", "wal2json", kLookalike, kInherit, "app.outbox", kDisinherit},
+    {"UnpublishedHeirWithoutRows", "pgoutput", kLookalike, kInherit, "app.outbox", kDisinherit},
     {"ALookalikeBesideIt", "wal2json", "",
      "CREATE TABLE public.outbox " + kColumns + "; INSERT INTO public.outbox (payload) VALUES (9)", "app.outbox",
      kNewOwner},
@@ -206,12 +219,37 @@ TEST_P(NoFreeSlot, AnAuditThatHasToWaitHoldsUpTheSlotButNotDelivery) {
   sql("SELECT pg_create_physical_replication_slot('spare_' || n) FROM generate_series(3, "
       "current_setting('max_replication_slots')::int) n");
   insert();
+  EXPECT_TRUE(exits(1, command({"run", "--drain", "--timeout", "1s"}), {"max_replication_slots"}));
   Process& relay = start();
   const std::uint64_t commit = parse_lsn(take(1).at(0).lsn());
   relay.wait_for_log("cannot record the position");
   EXPECT_LE(confirmed_lsn(), commit);
   drop_slot("spare_3");
   wait_until_confirmed();
+}
+
+class Audit : public RelayTest {};
+FOR_EACH_PLUGIN(Audit);
+
+TEST_P(Audit, NeedsNoTemporaryFile) {
+  init();
+  create_role("");
+  sql("ALTER DATABASE " + name + " SET temp_file_limit = 0; ALTER DATABASE " + name + " SET work_mem = '64kB'");
+  sql((plugin == "wal2json" ? "ALTER TABLE outbox" : "ALTER PUBLICATION " + slot) + " OWNER TO " + name);
+  sql("CREATE TABLE gone AS SELECT repeat('x', 900) AS filler FROM generate_series(1, 15000); COMMIT; DROP TABLE gone");
+  insert();
+  const std::uint64_t commit = parse_lsn(drain().at(0).lsn());
+  EXPECT_GT(confirmed_lsn(), commit);
+}
+
+TEST_P(Audit, FindsRowsThatWereHiddenBeforeThePayloadWasRenamed) {
+  init();
+  sql(plugin == "wal2json" ? "ALTER TABLE outbox RENAME TO x"
+                           : "ALTER PUBLICATION " + slot + " SET (publish = 'update'); ALTER TABLE outbox RENAME TO x");
+  sql("INSERT INTO x VALUES (DEFAULT, 'a', 'b', 'c'); ALTER TABLE x RENAME TO outbox");
+  if (plugin == "pgoutput") sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
+  sql("ALTER TABLE outbox RENAME payload TO body");
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"public.x"}));
 }
 
 class InvisibleCommit : public PrivatePostgresTest {

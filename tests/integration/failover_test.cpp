@@ -23,6 +23,16 @@ TEST_P(FailoverSlots, InitConvertsBothSlotsOrNamesTheVersionThatItNeeds) {
   }
 }
 
+class Since17NewSlots : public SandboxTest {};
+
+TEST_F(Since17NewSlots, SurviveAFailoverUnlessThatIsDeclined) {
+  init();
+  EXPECT_TRUE(sql.holds(slot_query("failover")) && sql.holds(history_query("failover")));
+  slot += "_plain";
+  init({"--failover=false"});
+  EXPECT_FALSE(sql.holds(slot_query("failover")) || sql.holds(history_query("failover")));
+}
+
 // Needs PostgreSQL 17 or later, so CTest lists it only then.
 class SlowFailover : public RunbookTest {
  protected:

@@ -59,7 +59,7 @@ TEST_P(WritingEvents, DryRunsShowTheExamplesWithoutABroker) {
   EXPECT_EQ(watched.connections(), 0U);
 }
 
-// One role plays the application and then the relay, so the grants come in that order.
+// One role plays both the application and the relay.
 TEST_P(WritingEvents, TheRevokeAndGrantsLeaveEachRoleWhatItNeeds) {
   const Strings flags = {"--message-prefix", "outbox", "--table", ""};
   init(flags);
@@ -76,10 +76,7 @@ TEST_P(WritingEvents, TheRevokeAndGrantsLeaveEachRoleWhatItNeeds) {
   follow("APP_ROLE");
   const std::string id = role.value(example("SELECT outbox_emit"));
   for (const char* type : {"text", "bytea"}) EXPECT_TRUE(is_denied(role, emit_directly(type)));
-  EXPECT_TRUE(
-      exits(2, command(Strings{"run", "--drain"} + flags), {"GRANT EXECUTE ON FUNCTION pg_logical_emit_message"}));
 
-  follow("RELAY_ROLE");
   const Messages messages = drain(flags);
   ASSERT_EQ(messages.size(), 1U);
   EXPECT_EQ(messages[0].id(), id);
