@@ -39,8 +39,16 @@ struct OutboxTable {
   std::optional<std::size_t> section;  ///< Which [[outbox]] section of the settings is for it, if any.
   bool is_chosen = true;               ///< False if this command leaves its events out.
   Layout accepted;  ///< Its columns, as they were found to fit the mapping. Empty if they were not looked at.
+
+  /// If set, it goes before ids that are made from an event's position, and logical messages are numbered apart.
+  std::optional<std::string> position_prefix;
+  /// The table whose dump it came from. Ids up to this one, by length and then by bytes, are that table's.
+  std::optional<TableNumber> restored_from;
+  std::string restored_up_to;
+  std::string source_id;  ///< The slot's. See SlotRecord.
 };
 
+/// Number 0 is always there, and also stands for the slot's logical messages.
 using OutboxTables = std::map<TableNumber, OutboxTable>;
 
 /// `now`, where each table that was accepted before has the columns that it had then.

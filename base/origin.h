@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/position.h"
 
@@ -17,6 +18,8 @@ struct Origin {
   std::int64_t timeline = 1;
   TimelineEnds ancestors;
   Position resume;  ///< What is settled, and so is not handed out.
+  /// The last few, the present one first. Nothing else tells a copy of the server's disk from the original.
+  std::vector<Timestamp> server_starts;
 
   /// The timeline that wrote the record at `lsn`. A failover does not change the answer.
   [[nodiscard]] std::int64_t timeline_of(Lsn lsn) const {

@@ -29,6 +29,8 @@ enum class SourceState {
 struct Recording {
   bool is_on = false;                    ///< If so, a stop inside a transaction repeats nothing.
   std::optional<Instant> waiting_since;  ///< The slot has been waiting for a record since then.
+  bool awaits_first = false;             ///< Until this stream has made a record, an audit may yet find a gap.
+  std::string trouble;                   ///< Why the last attempt failed.
 };
 
 /// Why events cannot flow, whichever part is to blame. Without a cause, they can.
@@ -58,6 +60,9 @@ class Source {
   [[nodiscard]] virtual bool mid_transaction() const = 0;
 
   [[nodiscard]] virtual Recording recording() const { return {}; }
+
+  /// In all. It does not count as time without progress.
+  [[nodiscard]] virtual Clock::duration time_in_audits() const { return {}; }
 
   /// Null unless the source was asked to find it. It is known and changes as tables() does.
   [[nodiscard]] virtual const Origin* origin() const { return nullptr; }

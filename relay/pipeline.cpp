@@ -178,6 +178,7 @@ void Pipeline::tell_of_trouble(Instant now, Wait& wait) {
 // delivers those that it can, and does not wait for the rest.
 bool Pipeline::is_complete(Instant now, Wait& wait) const {
   if (!exhausted_ || !ledger_.empty() || !sink_link_.has_been_up || !settler_.idle()) return false;
+  if (source_.recording().awaits_first) return false;
   const auto at_rest = aside_.comes_to_rest(now);
   wait.until(at_rest);
   return now >= at_rest;
@@ -222,7 +223,8 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
   const bool has_work = !ledger_.empty() || retries_.size() > 0 || !settler_.idle();
   if (!has_work && !exhausted_ && source_.stall_cause().empty()) return last_progress_.reset();
   if (config_.waits_for_sink && dispatcher_.in_flight() > 0) return last_progress_.reset();
-  if (!last_progress_) last_progress_ = now;
+  const auto without_audits = now - source_.time_in_audits();
+  if (!last_progress_) last_progress_ = without_audits;
   const auto* oldest = ledger_.oldest();
   // Waiting cannot mend an invalid event.
   if (oldest != nullptr && oldest->stage == Ledger::Stage::waiting && !oldest->lacks_room &&
@@ -231,9 +233,10 @@ void Pipeline::check_patience(Instant now, Wait& wait) {
                 fmt::format("cannot deliver message {}", shell_word(mapping_.message_id(*oldest->event))),
                 oldest->reason};
   }
-  const auto deadline = *last_progress_ + *config_.patience;
-  if (now < deadline) return wait.until(deadline);
-  const auto why = stall_cause();
+  const auto left = *last_progress_ + *config_.patience - without_audits;
+  if (left > 0s) return wait.until(now + left + 1ms);
+  auto why = stall_cause();
+  if (why.empty()) why = source_.recording().trouble;
   throw Error{Fault::temporary, fmt::format("gave up after {} without progress", describe(*config_.patience)),
               why.empty() ? "a server is not answering; try again, or allow longer with --timeout" : why};
 }

@@ -205,6 +205,7 @@ class Setup {
         case Kind::publishing: publish_tables(step); break;
         case Kind::slot: ensure_slot(step, plugin, reason); break;
         case Kind::record: ensure_record(step, planned); break;
+        case Kind::guarding:
         case Kind::widening: apply_step(sql_, step); break;
         case Kind::joining:
           apply_step(sql_, step);

@@ -111,6 +111,10 @@ void RosterChanges::report_new_tables(const CapturedTables& before) {
   for (const auto& table : tables) {
     if (table.streamed.number <= (before.empty() ? 0 : before.back().streamed.number)) continue;
     if (++added <= kMostNamed) report_(fmt::format("added table {} to slot {}", table.table.name.str(), config_.slot));
+    if (table.outbox.restored_from && !table.outbox.has_uuids) {
+      report_(fmt::format("table {} came from a dump, so its rows up to id {} keep the message ids that they had",
+                          table.table.name.str(), cite(table.outbox.restored_up_to)));
+    }
     if (table.had_rows) log::warning("{}", advise_backfill(table.table.name));
   }
   if (added > kMostNamed) report_(fmt::format("added {} more tables", added - kMostNamed));

@@ -44,21 +44,24 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   }
 }
 
+/// One that `init` only adopted may serve someone else.
+void plan_publication(PgConnection& sql, const std::string& name, TeardownPlan& plan) {
+  const auto ours =
+      sql.query("SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
+                {name, std::string{kMadeByInit}});
+  if (ours.empty()) return;
+  plan.steps.push_back(
+      {"publication " + cite(name), [&sql, name] { sql.query("DROP PUBLICATION " + quote_name(name)); }});
+}
+
 void plan_schema(PgConnection& sql, const CaptureConfig& config, TeardownPlan& plan) {
   const auto record = find_record(sql, config.slot);
   const auto publication = record ? record->publication : config.publication;
   const auto others =
       sql.query("SELECT count(*), bool_or(publication = $2) AS sharing FROM outbox_relay.slots WHERE slot <> $1",
                 {config.slot, publication});
-  // A publication that `init` only adopted may serve someone else.
-  const bool ours =
-      !sql.query("SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
-                 {publication, std::string{kMadeByInit}})
-           .empty();
-  if (ours && !others.flag("sharing")) {
-    plan.steps.push_back({"publication " + cite(publication),
-                          [&sql, publication] { sql.query("DROP PUBLICATION " + quote_name(publication)); }});
-  }
+  if (!others.flag("sharing")) plan_publication(sql, publication, plan);
+  plan_publication(sql, guard_publication_name(config.slot), plan);
   const auto set_aside = report_set_aside(sql, config.slot);
   for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled}) {
     const auto count = set_aside.count(kind);

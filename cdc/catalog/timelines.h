@@ -11,7 +11,7 @@ namespace outbox {
 
 [[nodiscard]] TimelineEnds earlier_timelines(PgConnection& replication, std::int64_t current);
 
-/// All but where to resume.
+/// All but where to resume, and the server's starts.
 [[nodiscard]] Origin identify_origin(PgConnection& replication, const std::string& slot);
 
 /// Reads the text of a timeline's history file.

@@ -56,6 +56,7 @@ struct DecoderConfig {
   /// does.
   bool follows_names = true;
   bool tells_origins = false;
+  bool numbers_messages_apart = false;  ///< See OutboxTable::position_prefix.
 };
 
 /// Reads one plugin's output, for the life of one connection. Both plugins give the same changes for the same WAL,

@@ -16,7 +16,8 @@ struct Rule {
 // The first match applies. A state that is not listed, such as a lost connection or a shutdown, is temporary.
 constexpr std::array kRules{
     Rule{"55006", Fault::busy, "stop the other reader; this shows who it is: ", "status"},
-    Rule{"53400", Fault::temporary, "drop an unused slot, or raise max_replication_slots and restart PostgreSQL"},
+    Rule{"53400", Fault::temporary,
+         "raise that limit; for slots, drop an unused one, or raise max_replication_slots and restart PostgreSQL"},
     Rule{"53300", Fault::temporary, "close idle connections, or raise max_connections or max_wal_senders"},
     Rule{"57014", Fault::temporary, "if the server is only slow, allow longer with --timeout"},
     Rule{"28", Fault::login, "check the user and password in --postgres, and pg_hba.conf"},

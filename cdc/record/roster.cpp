@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/text.h"
 #include "cdc/record/schema.h"
 
 namespace outbox {
@@ -16,7 +17,7 @@ RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
       {slot});
   if (!has_schema(sql)) return {locked.lsn("lsn")};
   const auto rows = sql.query(R"(
-    SELECT md5(concat((SELECT s::text FROM outbox_relay.slots s WHERE slot = $1), string_agg(t::text, '' ORDER BY number))) AS digest
+    SELECT md5(concat((SELECT to_jsonb(s) - 'server_starts' FROM outbox_relay.slots s WHERE slot = $1), string_agg(t::text, '' ORDER BY number))) AS digest
       FROM outbox_relay.roster t WHERE slot = $1)",
                               {slot});
   return {locked.lsn("lsn"), rows.text("digest")};
@@ -24,7 +25,8 @@ RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
 
 CapturedTables read_roster(PgConnection& sql, const std::string& slot) {
   const auto rows = sql.query(R"(
-    SELECT number, table_oid AS oid, id_prefix, has_uuids, had_rows, joined_lsn, left_lsn, item ->> 'name' AS name, item ->> 'until' AS until
+    SELECT number, table_oid AS oid, id_prefix, has_uuids, had_rows, joined_lsn, left_lsn, position_prefix,
+           position_prefix IS NOT NULL AS counts_alone, restored_from, restored_up_to, item ->> 'name' AS name, item ->> 'until' AS until
       FROM outbox_relay.local_roster($1),
            jsonb_array_elements(former_names || jsonb_build_object('name', table_name)) WITH ORDINALITY names (item, place)
      ORDER BY number, place)",
@@ -47,6 +49,9 @@ CapturedTables read_roster(PgConnection& sql, const std::string& slot) {
     table.streamed.renamed_at = std::exchange(renamed_at, {});
     if (!rows.text("left_lsn", row).empty()) table.streamed.left = rows.lsn("left_lsn", row);
     table.outbox = {name.schema, name.name, {}, rows.text("id_prefix", row), rows.flag("has_uuids", row)};
+    if (rows.flag("counts_alone", row)) table.outbox.position_prefix = rows.text("position_prefix", row);
+    table.outbox.restored_from = parse_integer<TableNumber>(rows.text("restored_from", row));
+    table.outbox.restored_up_to = rows.text("restored_up_to", row);
     table.had_rows = rows.flag("had_rows", row);
     if (!table.streamed.left) oids.push_back(table.streamed.oid);
   }

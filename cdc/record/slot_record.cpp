@@ -23,7 +23,8 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
       row.flag("names_tables"),
       row.lsn("complete_from"),
       row.flag("lacks_position") ? fmt::format("the position of slot {} was deleted", slot) : row.text("noticed_break"),
-      parse_integer<std::int64_t>(row.text("rows_before_upgrade"))};
+      parse_integer<std::int64_t>(row.text("rows_before_upgrade")),
+      row.text("source_id")};
 }
 
 SlotRecord require_record(PgConnection& sql, const std::string& slot) {
@@ -44,6 +45,14 @@ std::string flags_for_slot(PgConnection& sql, const std::string& slot) {
     flags += " --publication " + shell_word(record->publication);
   if (!record->message_prefix.empty()) flags += " --message-prefix " + shell_word(record->message_prefix);
   return flags;
+}
+
+std::vector<Timestamp> note_server_start(PgConnection& sql, const std::string& slot) {
+  const auto rows = sql.query("SELECT outbox_relay.note_server_start($1) AS start", {slot});
+  std::vector<Timestamp> starts;
+  starts.reserve(static_cast<std::size_t>(rows.size()));
+  for (int row = 0; row < rows.size(); ++row) starts.emplace_back(std::chrono::microseconds{rows.number("start", row)});
+  return starts;
 }
 
 void note_gap(PgConnection& sql, const std::string& slot, const std::string& cause) {

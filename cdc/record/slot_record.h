@@ -2,7 +2,9 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/timestamp.h"
 #include "cdc/pg/connection.h"
 
 // A slot's row in outbox_relay.slots, whose columns are described there. Everything here blocks and throws Error.
@@ -16,6 +18,7 @@ struct SlotRecord {
   Lsn complete_from;
   std::string noticed_gap;
   std::optional<std::int64_t> rows_before_upgrade;  ///< While it is set, nothing else in the record counts.
+  std::string source_id;  ///< Tells its CloudEvents from those of a slot of the same name elsewhere. May be empty.
 };
 
 /// Nothing also if there is no schema outbox_relay. Throws as has_schema() does.
@@ -26,6 +29,9 @@ SlotRecord require_record(PgConnection& sql, const std::string& slot);
 
 /// The flags, each after a space, that a suggested command needs to name this slot and what it was set up for.
 [[nodiscard]] std::string flags_for_slot(PgConnection& sql, const std::string& slot);
+
+/// See Origin::server_starts. This also writes down the present one.
+[[nodiscard]] std::vector<Timestamp> note_server_start(PgConnection& sql, const std::string& slot);
 
 /// Some gaps leave no trace once their cause is mended, so they are written down.
 void note_gap(PgConnection& sql, const std::string& slot, const std::string& cause);

@@ -35,9 +35,9 @@ std::string selected_tables_sql(const SetupPlan& plan) {
     id_names.push_back(array_literal(config.id_names(section)));
   return fmt::format(R"((
     SELECT DISTINCT ON (m.oid) m.oid, ({0}::text[])[index + 1] AS matched_by, ({1}::boolean[])[index + 1] AS may_be_dropped,
-           coalesce((SELECT 'uuid'::regtype IN (y.oid, typbasetype) FROM pg_attribute JOIN pg_type y ON y.oid = atttypid,
-                            array_position(({2}::text[])[coalesce(section + 2, 1)]::text[], lower(replace(attname, '_', ''))) rank
-                      WHERE attrelid = m.oid AND rank > 0 ORDER BY rank LIMIT 1), false) AS has_uuids
+           (SELECT attname FROM pg_attribute,
+                   array_position(({2}::text[])[coalesce(section + 2, 1)]::text[], lower(replace(attname, '_', ''))) rank
+             WHERE attrelid = m.oid AND rank > 0 ORDER BY rank LIMIT 1) AS id_column
       FROM ({3}) m
       LEFT JOIN (SELECT oid, min(index) AS section FROM ({4}) s GROUP BY oid) sections USING (oid)
      ORDER BY m.oid, may_be_dropped, index) selected)",
@@ -90,7 +90,7 @@ std::string create_slot_sql(const std::string& name, const SetupPlan& plan) {
                      plan.failover ? ", failover => true" : "");
 }
 
-// The setting tells outbox_relay.enter_table() that the slot has no past to audit.
+// The setting tells the record that the slot has no past: none to audit, and no ids to keep.
 SetupStep slot_step(const SetupPlan& plan) {
   const auto& slot = plan.config.slot;
   return {
@@ -140,12 +140,26 @@ SetupStep joining_step(const SetupPlan& plan) {
       .remark = "Each further table joins in a transaction of its own, which waits for those that are writing to it.",
       .for_each_table = fmt::format(
           R"(SELECT oid::regclass AS name,
-           format('SELECT outbox_relay.join_table(%L, %s, %L, %L, %L)', {0}, oid, matched_by, may_be_dropped, has_uuids) AS statement
+           format('SELECT outbox_relay.join_table(%L, %s, %L, %L, %L)', {0}, oid, matched_by, may_be_dropped, id_column) AS statement
       FROM {1}
      WHERE (SELECT names_tables FROM outbox_relay.slots WHERE slot = {0}) AND (oid::bigint, matched_by) NOT IN (
             SELECT table_oid, matched_by FROM outbox_relay.roster WHERE slot = {0} AND left_lsn IS NULL)
      ORDER BY oid)",
           quote_text(plan.config.slot), selected_tables_sql(plan))};
+}
+
+SetupStep guarding_step(const std::string& slot) {
+  const auto name = guard_publication_name(slot);
+  return {
+      .kind = Kind::guarding,
+      .object = "publication " + cite(name),
+      .remark = "This publishes nothing. It makes PostgreSQL refuse SET UNLOGGED, which would hide rows from the slot.",
+      .for_each_table = fmt::format(
+          R"(SELECT c.oid::regclass AS name, format('SELECT outbox_relay.keep_logged(%L, %L, %s::oid)', {}, '{}', c.oid) AS statement
+      FROM outbox_relay.roster t, LATERAL ({}) parts JOIN pg_class c ON c.oid = member
+     WHERE slot = {} AND left_lsn IS NULL AND relkind = 'r' AND relpersistence = 'p' AND NOT EXISTS (
+            SELECT FROM pg_publication_rel r WHERE prrelid = c.oid AND to_jsonb(r) ->> 'prexcept' IS DISTINCT FROM 'true'))",
+          quote_text(name), kMadeByInit, with_partitions_sql("t.table_oid"), quote_text(slot))};
 }
 
 // A copy reaches as far back as the live slot, but loses the failover flag.
@@ -195,15 +209,17 @@ std::string SetupStep::statement() const {
 }
 
 std::string SetupPlan::enter_tables_sql() const {
-  return fmt::format("PERFORM outbox_relay.enter_table({}, oid, matched_by, may_be_dropped, has_uuids, '0/0') FROM {}",
-                     quote_text(config.slot), selected_tables_sql(*this));
+  return fmt::format(
+      "PERFORM outbox_relay.enter_table({}, oid, matched_by, may_be_dropped, id_column, '0/0', NULL) FROM {}",
+      quote_text(config.slot), selected_tables_sql(*this));
 }
 
 std::vector<SetupStep> SetupPlan::steps() const {
   auto all = migration_steps(config.slot, {extend_schema, accept_gap});
   for (const auto& table : tables_to_create) all.push_back(table_step(*this, table));
   if (plugin == Plugin::pgoutput) all.insert(all.end(), {publication_step(config.publication), publishing_step(*this)});
-  all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), joining_step(*this)});
+  all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), joining_step(*this),
+                         guarding_step(config.slot)});
   if (history && !history_slot_name(config.slot).empty()) all.push_back(history_step(*this));
   all.push_back(privileges_step());
   return all;

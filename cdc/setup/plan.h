@@ -12,8 +12,25 @@ namespace outbox {
 /// The comment on a publication that is ours to drop.
 inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 
+/// Of the publication that lists a slot's tables and partitions where no other does. See outbox_relay.keep_logged().
+[[nodiscard]] inline std::string guard_publication_name(const std::string& slot) {
+  return slot.substr(0, 56) + "_logged";
+}
+
 struct SetupStep {
-  enum class Kind { migration, table, publication, publishing, slot, record, widening, joining, history, privileges };
+  enum class Kind {
+    migration,
+    table,
+    publication,
+    publishing,
+    slot,
+    record,
+    widening,
+    joining,
+    guarding,
+    history,
+    privileges
+  };
 
   Kind kind;
   std::string object;  ///< As reports name it.

@@ -12,6 +12,8 @@
 #include "cdc/record/catalog_version.h"
 #include "cdc/record/position_record.h"
 #include "cdc/record/time_marks.h"
+#include "cdc/slot/audit_time.h"
+#include "cdc/slot/filtered_rows.h"
 #include "cdc/slot/suspects.h"
 #include "cdc/slot/wal_scan.h"
 #include "telemetry/log.h"
@@ -36,16 +38,15 @@ std::optional<std::string> find_rows_under_another_name(PgConnection& sql, const
                                                         const Suspects& suspects, const SlotRecord& record) {
   std::vector<std::string> bystanders;
   for (const auto& name : suspects.bystanders()) bystanders.push_back(wal2json_name(name));
-  const auto options = fmt::format(R"("format-version" '2', "actions" 'insert', "include-transaction" 'false', )"
-                                   R"("include-types" 'false', "add-msg-prefixes" '{}', "filter-tables" {})",
-                                   kMarkerPrefix, quote_text(join(bystanders, ",")));
+  const auto options =
+      fmt::format(R"("format-version" '2', "actions" 'insert', "include-transaction" 'false', )"
+                  R"("include-xids" 'true', "include-types" 'false', "add-msg-prefixes" '{}', "filter-tables" {})",
+                  kMarkerPrefix, quote_text(join(bystanders, ",")));
   std::optional<std::string> cause;
   scan_wal(sql, stretch, "wal2json", options, [&](Lsn lsn, std::string_view frame) {
     const auto insert = cause || lsn < record.complete_from ? std::nullopt : suspects.read_insert(frame);
     if (!insert) return;
-    const auto* holder = insert->holder;
-    if ((holder != nullptr && (holder->is_in_roster || !holder->may_have_been_heir)) || !suspects.looks_alike(frame))
-      return;
+    if (!insert->may_be_a_suspects() || !suspects.looks_alike(frame)) return;
     const auto name = suspects.name_of(*insert);
     cause = suspects.had_heir()
                 ? describe_heir(suspects, name)
@@ -124,19 +125,28 @@ std::optional<std::string> find_unpublished_rows(PgConnection& sql, const WalStr
 
   Unpublished missed;
   Unpublished in_transaction;
+  FilteredRows filtered{sql, record.publication};
   try {
     scan_wal(sql, stretch, "test_decoding", R"("skip-empty-xacts" 'true')", [&](Lsn lsn, std::string_view frame) {
       if (frame.starts_with("COMMIT")) {
-        if (lsn <= published->complete_until) missed.add(in_transaction);
+        if (lsn <= published->complete_until) {
+          missed.add(in_transaction);
+          filtered.commit();
+        }
         in_transaction = {};
       } else if (lsn >= record.complete_from && !std::ranges::binary_search(published->inserts, lsn)) {
-        in_transaction.add(judge_unpublished(suspects, record, lsn, frame));
+        const auto row = judge_unpublished(suspects, record, lsn, frame);
+        row.table != nullptr && !row.table->row_filter.empty() ? filtered.add(*row.table, frame)
+                                                               : in_transaction.add(row);
       }
     });
   } catch (const Error& error) {
     if (error.sqlstate() != "58P01" && error.sqlstate() != "42501") throw;
     return changed + ", and the server does not load test_decoding, which could show whether that left out rows";
   }
+  if (const auto* table = filtered.find_wanted())
+    return fmt::format("{} for a time, and left out inserts into table {} that its row filter lets through", changed,
+                       table->table.name.str());
   if (missed.count == 0) return std::nullopt;
   if (missed.table == nullptr && suspects.had_heir()) return describe_heir(suspects, missed.stray);
   return fmt::format(
@@ -152,6 +162,7 @@ std::optional<std::string> audit(PgConnection& sql, const Capture& capture, cons
   if (suspects.tables().empty()) return std::nullopt;
   log::info("the catalog has changed around {}; looking for rows that slot {} leaves out", suspects.description(),
             slot);
+  const RunningAudit running;
   const auto& record = capture.record;
   const auto stretch = backlog_of(sql, record.slot, slot, record.complete_from);
   const auto cause = capture.plugin == Plugin::wal2json ? find_rows_under_another_name(sql, stretch, suspects, record)

@@ -168,9 +168,10 @@ std::vector<Oid> oids_of(const CapturedTables& tables) {
   return oids;
 }
 
-OutboxTables for_mapping(const CapturedTables& tables) {
+OutboxTables for_mapping(const CapturedTables& tables, const std::optional<SlotRecord>& record) {
   OutboxTables all;
   for (const auto& table : tables) (all[table.streamed.number] = table.outbox).accepted = table.columns.layout;
+  all[0].source_id = record ? record->source_id : "";
   return all;
 }
 

@@ -83,7 +83,7 @@ void require_some_table(const CaptureConfig& config, const CapturedTables& table
 /// The OIDs of the tables that are there.
 [[nodiscard]] std::vector<Oid> oids_of(const CapturedTables& tables);
 
-[[nodiscard]] OutboxTables for_mapping(const CapturedTables& tables);
+[[nodiscard]] OutboxTables for_mapping(const CapturedTables& tables, const std::optional<SlotRecord>& record);
 
 /// One line for each way in which columns are mapped, which names its tables if messages do.
 [[nodiscard]] std::vector<std::string> describe_mappings(const CapturedTables& tables);

@@ -30,11 +30,11 @@ std::optional<std::string> find_gap(PgConnection& sql, const SlotRecord& record)
   const auto publication = name.empty() ? std::nullopt : find_publication(sql, name);
   if (!name.empty() && !publication) return fmt::format("publication {} was dropped", cite(name));
   // A table that left the publication and came back has a new membership. One that was published with its schema, and
-  // is now listed by name as well, has lost nothing.
+  // is now listed by name as well, has lost nothing. A publication of all tables lists only its exceptions.
   const auto by_plugin =
       publication
           ? fmt::format(R"(
-        WHEN NOT {0} OR c.relkind = 'p' AND NOT {1}
+        WHEN NOT {0} OR c.relkind = 'p' AND NOT {1} OR {5} AND r.oid IS NOT NULL
           OR t.membership_oid::oid <> coalesce(r.oid, {2}) AND (t.membership_oid <> {2} OR to_jsonb(r) ->> 'prqual' IS NOT NULL)
           OR (c.relispartition OR r.oid IS NULL AND NOT {5}) AND c.oid NOT IN (SELECT relid FROM pg_get_publication_tables({3})) THEN {4})",
                         publication->publishes_inserts, publication->via_root, publication->oid, quote_text(name),
@@ -56,6 +56,10 @@ std::optional<std::string> find_gap(PgConnection& sql, const SlotRecord& record)
         WHEN c.relpersistence <> 'p' OR c.relkind = 'p' AND (
                SELECT bool_or(p.relpersistence <> 'p' OR p.relkind = 'f') FROM pg_class p WHERE p.oid = ANY (ARRAY({0})))
              THEN 'or a partition of it was made unlogged'
+        WHEN c.relfilenode <> c.oid AND (
+               SELECT bool_or(strpos(t.catalog_version, version) = 0 AND age(written_by) BETWEEN 0 AND age(catalog_xmin))
+                 FROM outbox_relay.unexplained_rewrites(c.oid), pg_replication_slots WHERE slot_name = $1)
+             THEN 'or a partition of it seems to have been unlogged for a time'
         WHEN c.relkind = 'r' AND c.relhassubclass AND (SELECT count(*) > 0 FROM pg_inherits WHERE inhparent = c.oid)
              THEN 'came to be inherited by ' || (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid){1} END AS cause
         FROM outbox_relay.roster t LEFT JOIN pg_class c ON c.oid = t.table_oid::oid

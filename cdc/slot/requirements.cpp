@@ -15,6 +15,7 @@ namespace outbox {
 namespace {
 
 constexpr int kFirstToPublishGenerated = 180000;
+constexpr int kFirstWithExceptions = 190000;
 
 std::string advise_pgoutput() {
   return "use a pgoutput slot: " + suggest("init --plugin pgoutput") + ", with a new --slot if one exists";
@@ -80,6 +81,12 @@ void require_publication(PgConnection& sql, Capture& capture) {
                 "name the one that was made for the slot with --publication"};
   }
   if (capture.tables.empty()) return;
+  if (publication->has_all_tables && sql.server_version() >= kFirstWithExceptions) {
+    throw Error{
+        Fault::config,
+        fmt::format("publication {} is for all tables, so EXCEPT could hide rows and leave no trace", cite(name)),
+        "give the relay one that lists its tables; see docs/recovery.md"};
+  }
   if (!publication->publishes_inserts) refuse("does not publish inserts", "SET (publish = 'insert')");
   const auto is_partitioned = [](const CapturedTable& table) { return table.table.partitioned; };
   if (!publication->via_root && std::ranges::any_of(capture.tables, is_partitioned))
@@ -106,7 +113,10 @@ void require_publication(PgConnection& sql, Capture& capture) {
 }  // namespace
 
 void require_logical_wal(PgConnection& sql) {
-  if (const auto level = server_setting(sql, "wal_level"); level != "logical") {
+  const auto level = server_setting(sql, "wal_level");
+  // From version 19, a logical slot raises that level for as long as it exists.
+  const bool rises = level == "replica" && !server_setting(sql, "effective_wal_level").empty();
+  if (level != "logical" && !rises) {
     throw Error{Fault::config, fmt::format("wal_level is {}, not logical", level),
                 // RDS derives the level from a setting of its own.
                 server_setting(sql, "rds.logical_replication").empty()

@@ -20,7 +20,7 @@ std::string is_recent_sql(std::string_view xid) {
 }
 
 std::string wal2json_start(const TableName& table) {
-  return fmt::format(R"({{"action":"I","schema":{},"table":{})", json_string(table.schema), json_string(table.name));
+  return fmt::format(R"("schema":{},"table":{})", json_string(table.schema), json_string(table.name));
 }
 
 }  // namespace
@@ -29,9 +29,7 @@ Suspects::Suspects(PgConnection& sql, const Capture& capture, const std::string&
     : is_json_(capture.plugin == Plugin::wal2json) {
   auto changed = find_changed_tables(sql, capture.record);
   for (const auto& table : capture.tables) {
-    // A row filter leaves out rows on purpose, so a count shows nothing. A change of the filter itself is a gap.
-    if (changed.erase(table.streamed.number) > 0 && table.is_read() && table.row_filter.empty())
-      tables_.push_back(&table);
+    if (changed.erase(table.streamed.number) > 0 && table.is_read()) tables_.push_back(&table);
   }
   if (!changed.empty()) throw Error{Fault::outdated, "a table has joined the slot"};
   if (tables_.empty()) return;
@@ -61,7 +59,8 @@ void Suspects::read_shapes(PgConnection& sql, const std::string& slot) {
                             quote_text(oid_array(oids))));
 }
 
-// Inheriting, and ceasing to, rewrite the rows of a table's columns.
+// Inheriting, and ceasing to, rewrite the rows of a table's columns. A new name rewrites that of its type. So does a
+// new owner, but together with that of its TOAST table.
 void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std::string& slot) {
   std::map<Oid, const CapturedTable*> roots;
   std::vector<Oid> oids;
@@ -71,23 +70,31 @@ void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std
     roster.insert(table.streamed.names.begin(), table.streamed.names.end());
     if (table.is_there && !is_json_) roster.insert(table.table.name);
   }
-  const auto rows = sql.query(fmt::format(R"(
+  const auto rows =
+      sql.query(fmt::format(R"(
     SELECT nspname, relname, format('table %I.%I', nspname, relname) AS start, root,
-           {} AND EXISTS (SELECT FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND {}) AS may_have_been_heir
-      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+           {} AND EXISTS (SELECT FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND {}) AS may_have_been_heir,
+           y.xmin = made.xmin AS was_made_so,
+           CASE WHEN {} AND (y.xmin = made.xmin OR NOT EXISTS (SELECT FROM pg_class WHERE oid = c.reltoastrelid AND xmin = y.xmin))
+                THEN y.xmin END AS named_by
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_type y ON y.oid = reltype
+      JOIN pg_attribute made ON attrelid = c.oid AND attnum = -1
       LEFT JOIN (SELECT member, root FROM unnest($2::oid[]) root, LATERAL ({}) parts) members ON member = c.oid
      WHERE relkind IN ('r', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema')
      ORDER BY relpages + coalesce((SELECT relpages FROM pg_class WHERE oid = c.reltoastrelid), 0)::bigint DESC)",
-                                          had_heir_, is_recent_sql("a.xmin"), with_partitions_sql("root")),
-                              {slot, oid_array(oids)});
+                            had_heir_, is_recent_sql("a.xmin"), is_recent_sql("y.xmin"), with_partitions_sql("root")),
+                {slot, oid_array(oids)});
   for (int row = 0; row < rows.size(); ++row) {
     const TableName name{rows.text("nspname", row), rows.text("relname", row)};
     const auto root = roots.find(static_cast<Oid>(rows.number("root", row)));
-    const Holder holder{name, root == roots.end() ? nullptr : root->second, roster.contains(name),
-                        rows.flag("may_have_been_heir", row)};
+    const Holder holder{name,
+                        root == roots.end() ? nullptr : root->second,
+                        roster.contains(name),
+                        rows.flag("may_have_been_heir", row),
+                        parse_integer<std::uint32_t>(rows.text("named_by", row)),
+                        rows.flag("was_made_so", row)};
     holders_[is_json_ ? wal2json_start(name) : rows.text("start", row)] = holder;
-    if ((holder.is_in_roster || !holder.may_have_been_heir) && bystanders_.size() < kMostBystanders)
-      bystanders_.push_back(name);
+    if (holder.is_bystander() && bystanders_.size() < kMostBystanders) bystanders_.push_back(name);
   }
   if (!is_json_) return;
   for (const auto& name : roster) holders_.try_emplace(wal2json_start(name), Holder{name, nullptr, true});
@@ -100,9 +107,23 @@ std::optional<Suspects::Insert> Suspects::read_insert(std::string_view frame) co
   while (!is_json_ && end != std::string_view::npos && std::ranges::count(frame.substr(0, end), '"') % 2 == 1)
     end = frame.find(": ", end + 1);
   if (end == std::string_view::npos || (!is_json_ && !frame.substr(end).starts_with(": INSERT:"))) return std::nullopt;
-  const auto table = frame.substr(0, end);
-  const auto holder = holders_.find(table);
-  return Insert{table, holder == holders_.end() ? nullptr : &holder->second};
+  Insert insert{frame.substr(0, end)};
+  if (is_json_) {
+    const auto names = insert.table.find(R"("schema":)");
+    const auto head = insert.table.substr(0, names - 1);  // it ends with the xid
+    insert.xid = parse_integer<std::uint32_t>(head.substr(head.rfind(':') + 1)).value();
+    insert.table.remove_prefix(names);
+  }
+  if (const auto holder = holders_.find(insert.table); holder != holders_.end()) insert.holder = &holder->second;
+  return insert;
+}
+
+bool Suspects::Insert::may_be_a_suspects() const {
+  if (holder == nullptr) return true;
+  if (holder->is_bystander()) return false;
+  if (holder->may_have_been_heir) return true;
+  const auto named_after = static_cast<std::int32_t>(holder->named_by.value() - xid);
+  return named_after > 0 || (named_after == 0 && !holder->was_made_so);
 }
 
 bool Suspects::looks_alike(std::string_view frame) const {
@@ -112,7 +133,7 @@ bool Suspects::looks_alike(std::string_view frame) const {
 
 std::string Suspects::name_of(const Insert& insert) const {
   if (!is_json_) return std::string{insert.table.substr(insert.table.find(' ') + 1)};
-  const auto start = nlohmann::json::parse(std::string{insert.table} + "}");
+  const auto start = nlohmann::json::parse("{" + std::string{insert.table} + "}");
   return TableName{start.at("schema"), start.at("table")}.str();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -22,11 +23,19 @@ class Suspects {
     const CapturedTable* member_of = nullptr;  ///< It is that suspect, or a partition of it.
     bool is_in_roster = false;                 ///< Now or formerly. Its rows are accounted for, even if it is gone.
     bool may_have_been_heir = false;
+    std::optional<std::uint32_t> named_by;  ///< The transaction that gave it that name, if that is recent.
+    bool was_made_so = false;               ///< By the same transaction.
+
+    [[nodiscard]] bool is_bystander() const { return is_in_roster || (!may_have_been_heir && !named_by); }
   };
 
   struct Insert {
-    std::string_view table;  ///< How the frame starts, up to its columns.
-    const Holder* holder;    ///< Null if no table has that name now.
+    std::string_view table;          ///< As the frame names it.
+    const Holder* holder = nullptr;  ///< Null if no table has that name now.
+    std::uint32_t xid = 0;           ///< Only wal2json gives it.
+
+    /// With wal2json: the row need not be the holder's own, or that may have been a suspect's heir.
+    [[nodiscard]] bool may_be_a_suspects() const;
   };
 
   /// The frames are wal2json's if the capture's are, and otherwise test_decoding's. Nothing if it is no insert.

@@ -15,8 +15,11 @@ namespace {
 /// A server that is never idle tells its position only when it is asked.
 constexpr Duration kAskingInterval = 100ms;
 
-Lsn read_until(PgConnection& replication, Lsn to, const std::function<void(Lsn, std::string_view)>& each) {
+/// A sender can be silent for long while it decodes, so `require_alive` is asked whether it is still there.
+Lsn read_until(PgConnection& replication, Lsn to, const std::function<void(Lsn, std::string_view)>& each,
+               const std::function<void()>& require_alive) {
   Lsn reached;
+  auto heard_at = Clock::now();
   for (auto ask_at = Clock::now() + kAskingInterval; reached < to;) {
     char* buffer = nullptr;
     const int length = PQgetCopyData(replication.get(), &buffer, 1);
@@ -35,7 +38,13 @@ Lsn read_until(PgConnection& replication, Lsn to, const std::function<void(Lsn, 
       std::ignore = send_status(replication, reached, true);
       ask_at = Clock::now() + kAskingInterval;
     }
-    if (await_socket(replication.socket(), POLLIN, ask_at)) replication.receive();
+    if (await_socket(replication.socket(), POLLIN, ask_at)) {
+      replication.receive();
+      heard_at = Clock::now();
+    } else if (Clock::now() - heard_at > replication.timeout()) {
+      require_alive();
+      heard_at = Clock::now();
+    }
   }
   return reached;
 }
@@ -49,7 +58,9 @@ Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plug
   replication->query(fmt::format("SELECT pg_copy_logical_replication_slot({}, {}, true, '{}')",
                                  quote_text(stretch.slot), quote_text(copy), plugin));
   replication->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", copy, stretch.from.str(), options));
-  const auto reached = read_until(*replication, stretch.to, each);
+  const auto reached = read_until(*replication, stretch.to, each, [&] {
+    if (!find_slot(sql, copy)) throw Error{Fault::temporary, "PostgreSQL has dropped the audit's stream"};
+  });
   replication.reset();
   // The server drops the copy a moment after its connection ends, and the next scan may need the room.
   await_slot(sql, copy, [](const Slot&) { return false; }, Clock::now() + sql.timeout());

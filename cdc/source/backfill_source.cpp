@@ -75,6 +75,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
   }
   if (request_.take_over) ensure_record(*sql, config, require_slot(*sql, slot_));
   require_store(*sql, store, slot_, tables);
+  const auto record = find_record(*sql, slot_);
 
   if (request_.take_over) {
     // From before the audit, so that a change after it calls for another.
@@ -86,7 +87,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
     sql->query("BEGIN READ ONLY");
   }
   sql->query("SELECT " + sql->use_user_search_path_sql());  // for --where
-  source_ = make_query_source(std::move(sql), std::move(queries), for_mapping(tables));
+  source_ = make_query_source(std::move(sql), std::move(queries), for_mapping(tables, record));
 }
 
 EventQuery Backfill::query_for(const CapturedTable& table, std::size_t place) {

@@ -43,7 +43,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     const auto shared = std::make_shared<const Capture>(require_capture(sql, config_.capture, plugin_of(found)));
     const auto& capture = *shared;
     if (config_.on_identified) config_.on_identified({found.name, subject_of(capture), found.plugin});
-    tables_ = with_first_layouts(for_mapping(capture.tables), tables_);
+    tables_ = with_first_layouts(for_mapping(capture.tables, capture.record), tables_);
     require_cleanup(sql, config_.store.cleanup, capture.tables);
     if (config_.drain && !barrier_) barrier_ = mark_time(sql, found.name);
     // A standby is tested as fully as the active relay, so that a takeover does not fail on something known now.
@@ -58,7 +58,10 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     if (barrier_) range.end = *barrier_;
     auto replication = std::make_unique<PgConnection>(sql.server(), PgConnection::Mode::replication);
     SessionParts parts{.slot = found.name, .tables = tables_};
-    if (config_.finds_origin) parts.origin = identify_origin(*replication, found.name);
+    if (config_.finds_origin) {
+      parts.origin = identify_origin(*replication, found.name);
+      parts.origin->server_starts = note_server_start(sql, found.name);
+    }
     parts.reader = std::make_unique<SlotReader>(std::move(replication), found.name, capture.plugin,
                                                 decoder_config(sql, capture, types), range);
     parts.reader->pause_at_new_tables({sql.server(), found.name, roster});

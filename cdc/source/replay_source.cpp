@@ -118,7 +118,7 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   } else {
     log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
   }
-  return {std::move(reader), copy.name, for_mapping(capture.tables),
+  return {std::move(reader), copy.name, for_mapping(capture.tables, capture.record),
           [slot = config.slot](PgConnection& connection, const Slot&, bool) {
             const auto record = find_record(connection, slot);
             if (const auto cause = record ? find_gap(connection, *record) : std::nullopt) throw gap_error(*cause);

@@ -107,7 +107,9 @@ void Session::watch(Wait& wait, bool wants_more) const {
 
 // While it catches up nothing is recorded, so a stop should finish the open transaction.
 Recording Session::recording() const {
-  return parts_.pacer ? Recording{!parts_.catch_up, parts_.pacer->waiting_since()} : Recording{};
+  const auto& pacer = parts_.pacer;
+  return pacer ? Recording{!parts_.catch_up, pacer->waiting_since(), !pacer->has_recorded(), pacer->trouble()}
+               : Recording{};
 }
 
 }  // namespace outbox

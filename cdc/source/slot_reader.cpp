@@ -39,13 +39,17 @@ DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const st
                        .message_prefix = capture.record.message_prefix,
                        .types = read_types(sql, oids_of(capture.tables), types),
                        .follows_names = !capture.record.names_tables};
-  for (const auto& table : capture.tables) config.tables.push_back(table.streamed);
+  for (const auto& table : capture.tables) {
+    config.tables.push_back(table.streamed);
+    if (table.streamed.number == 0) config.numbers_messages_apart = table.outbox.position_prefix.has_value();
+  }
   return config;
 }
 
 SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::string& slot, Plugin plugin,
                        DecoderConfig decoder, StreamRange range)
     : connection_(std::move(replication)),
+      counter_of_messages_(decoder.numbers_messages_apart ? std::numeric_limits<TableNumber>::max() : 0),
       decoder_(plugin == Plugin::pgoutput ? make_pgoutput_decoder(std::move(decoder))
                                           : make_wal2json_decoder(std::move(decoder))),
       range_(range),
@@ -164,7 +168,7 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
 std::optional<SourceItem> SlotReader::on_event(Change change) {
   auto* row = std::get_if<Row>(&change);
   const auto ordinal = ordinal_++;
-  const auto from_own_table = events_by_table_[row != nullptr ? row->table : 0]++;
+  const auto from_own_table = events_by_table_[row != nullptr ? row->table : counter_of_messages_]++;
   if (ordinal < first_unsettled_) return std::nullopt;
   return Event{.row = row != nullptr ? std::move(*row)
                                      : row_of_message(std::get<LogicalMessage>(change).content, message_layout_),

@@ -87,6 +87,7 @@ class SlotReader {
   [[nodiscard]] Instant report_due() const;
 
   std::unique_ptr<PgConnection> connection_;
+  TableNumber counter_of_messages_;  ///< Their key in events_by_table_.
   std::unique_ptr<Decoder> decoder_;
   StreamRange range_;
   Duration report_interval_{};

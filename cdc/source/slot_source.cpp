@@ -1,6 +1,7 @@
 #include "cdc/source/slot_source.h"
 
 #include "base/job.h"
+#include "cdc/slot/audit_time.h"
 #include "cdc/source/stall_watch.h"
 #include "cdc/source/stream_check.h"
 
@@ -57,7 +58,10 @@ class SlotSource final : public Source {
   }
   [[nodiscard]] bool mid_transaction() const override { return session_ && session_->mid_transaction(); }
   [[nodiscard]] Recording recording() const override { return session_ ? session_->recording() : Recording{}; }
+  [[nodiscard]] Clock::duration time_in_audits() const override { return audit_time().total; }
   [[nodiscard]] std::string stall_cause() const override {
+    if (!session_ && supervisor_.trouble().empty() && audit_time().is_running)
+      return "the catalog has changed, so events wait until the backlog has been audited";
     return watch_ && !watch_->stall.stall_cause().empty() ? watch_->stall.stall_cause() : supervisor_.stall_cause();
   }
 

@@ -82,6 +82,7 @@ class SlotSupervisor {
   [[nodiscard]] SourceState source_state() const;
   /// Why events cannot come; empty if they can.
   [[nodiscard]] std::string stall_cause() const;
+  [[nodiscard]] const std::string& trouble() const { return trouble_.reason(); }
 
  private:
   void back_off(const std::string& reason, Instant now);

@@ -60,6 +60,8 @@ class RecordPacer {
   /// The furthest position that the slot may hear.
   [[nodiscard]] Lsn reportable() const { return reportable_; }
   [[nodiscard]] std::optional<Instant> waiting_since() const { return waiting_since_; }
+  [[nodiscard]] bool has_recorded() const { return recorded_.has_value(); }
+  [[nodiscard]] const std::string& trouble() const { return trouble_.reason(); }
 
  private:
   enum class State { resting, writing, backing_off, given_up };

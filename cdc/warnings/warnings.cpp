@@ -219,12 +219,13 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   if (!config.message_prefix.empty()) consider("emitters", [&] { return check_emitters(sql); });
 }
 
-// Without an id column, an id is the commit LSN and the event's place among those that this relay sees.
+// Without an id column, an id is the commit LSN and the event's place among those that this relay sees. Only
+// tables that joined without a position prefix have to keep such ids.
 std::optional<Error> risk_to_ids(const Capture& capture) {
   for (const auto& table : capture.tables) {
     // Logical messages are numbered together with the rows of table 0.
     const bool has_messages = !capture.record.message_prefix.empty() && table.streamed.number == 0;
-    if (!table.is_read() || !table.mapped.id.empty() || table.mapped.has_id_prefix ||
+    if (!table.is_read() || !table.mapped.id.empty() || table.mapped.has_id_prefix || table.outbox.position_prefix ||
         (table.row_filter.empty() && !has_messages))
       continue;
     const auto name = table.table.name.str();

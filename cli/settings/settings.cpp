@@ -54,6 +54,7 @@ CaptureConfig Settings::capture(TableChoice choice) const {
 MappingConfigs Settings::mapping_configs() const {
   const auto complete = [&](MappingConfig config) {
     auto& source = config.templates.cloudevents_source;
+    config.has_default_source = !source;
     if (!source) source.emplace("/outbox-relay/" + slot, "--cloudevents-source");
     config.marks_rows = cleanup.after_confirm == AfterConfirm::mark;
     config.is_for_broker = destination_kind() != DestinationKind::endpoint;

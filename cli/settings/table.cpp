@@ -175,7 +175,7 @@ constexpr auto kMessageSettings = std::to_array<Setting>({
          v, {{"raw", Format::raw}, {"cloudevents", Format::cloudevents},
              {"cloudevents-binary", Format::cloudevents_binary}});
    }},
-  {"cloudevents-source", single, "TEMPLATE", "", "the source attribute, a URI (default: /outbox-relay/SLOT)",
+  {"cloudevents-source", single, "TEMPLATE", "", "the source attribute, a URI (default: /outbox-relay/SLOT/ID)",
    values::set_cloudevents_source},
   {"cloudevents-prefix", single, "TEXT", "", "header prefix for cloudevents-binary (default: cloudEvents_)",
    values::set_cloudevents_prefix},

@@ -56,7 +56,8 @@ void retry(const Settings& given, PgConnection& sql, const EntrySelection& selec
   const auto tables = settings.cleanup.is_on() ? require_tables(sql, capture) : list_tables(sql, capture);
   require_cleanup(sql, settings.cleanup, tables);
   const auto entries = entries_in_turn(sql, selection, chosen);
-  const auto source = make_parked_source(settings.postgres, capture, kind, entries, for_mapping(tables));
+  const auto source = make_parked_source(settings.postgres, capture, kind, entries,
+                                         for_mapping(tables, find_record(sql, settings.slot)));
   const auto counts = resend(
       settings, {"parked retry",
                  *source,
@@ -135,7 +136,7 @@ int parked(const Settings& settings) {
     // The table shows a mistyped name, which would otherwise just match nothing.
     if (!settings.mapping.matches.empty() && std::ranges::any_of(tables, &CapturedTable::is_read))
       map_tables(sql, capture, tables);
-    mapping.accept(for_mapping(tables));
+    mapping.accept(for_mapping(tables, find_record(sql, settings.slot)));
     selection.matches = [&](const Event& event) { return mapping.matches(event).value_or(false); };
   }
   if (action == Action::list) {

@@ -29,6 +29,11 @@ class Connection {
   // These never block.
   [[nodiscard]] Outgoing& outgoing() { return outgoing_; }
   [[nodiscard]] std::size_t unsent() const { return outgoing_.unsent().size(); }
+  /// Its Reply comes from receive().
+  template <typename... Arguments>
+  void request(Command command, const Arguments&... arguments) {
+    outgoing_.add(make_frame(command, ++correlation_, arguments...));
+  }
   void flush();
   /// The next frame, if one has come. It is valid until the next call. A Setback is thrown.
   [[nodiscard]] std::optional<Incoming> receive();
@@ -44,7 +49,7 @@ class Connection {
   /// The fields of the reply, which are valid until the next call.
   template <typename... Arguments>
   [[nodiscard]] Fields ask(Command command, const Arguments&... arguments) {
-    outgoing_.add(make_frame(command, ++correlation_, arguments...));
+    request(command, arguments...);
     const auto reply = await<Reply>();
     if (reply.correlation != correlation_) Fields::damaged("it answers another request");
     return reply.fields;

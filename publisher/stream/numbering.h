@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "base/origin.h"
 #include "publisher/stream/protocol.h"
 #include "publisher/stream/stamp.h"
 
@@ -37,11 +40,28 @@ struct Era {
     return {timeline, commit_lsn.offset() >> (kUnusedLsnBits + kLsnBits), ordinal >> kOrdinalBits};
   }
 
-  /// A publisher's name is this and a generation.
-  [[nodiscard]] std::string name_prefix(const std::string& slot) const {
-    return fmt::format("outbox-relay/{}/{}/{}.{}/", slot, timeline, of_lsns, of_ordinals);
+  /// A publisher's name is this and a generation. `writer` is one of writers_of().
+  [[nodiscard]] std::string name_prefix(const std::string& writer) const {
+    return fmt::format("outbox-relay/{}/{}/{}.{}/", writer, timeline, of_lsns, of_ordinals);
   }
   friend bool operator==(const Era&, const Era&) = default;
 };
+
+/// The slot in each known run of its server, newest first. The last stands for all that came before.
+[[nodiscard]] inline std::vector<std::string> writers_of(const Origin& origin) {
+  std::vector<std::string> writers;
+  writers.reserve(origin.server_starts.size() + 1);
+  for (const auto start : origin.server_starts)
+    writers.push_back(fmt::format("{}@{}", origin.slot, start.time_since_epoch().count()));
+  writers.push_back(origin.slot);
+  return writers;
+}
+
+/// The index among those of the run that made a commit.
+[[nodiscard]] inline std::size_t writer_of(const Origin& origin, Timestamp commit_time) {
+  const auto& starts = origin.server_starts;
+  const auto start = std::ranges::find_if(starts, [&](Timestamp time) { return time <= commit_time; });
+  return static_cast<std::size_t>(start - starts.begin());
+}
 
 }  // namespace outbox::stream

@@ -3,6 +3,11 @@
 #include <fmt/core.h>
 
 namespace outbox::stream {
+namespace {
+
+constexpr Duration kBetweenLooksAtTheSequence = 100ms;
+
+}  // namespace
 
 Publisher::Publisher(const Config& config, const BrokerSupervisor::Order& order)
     : leader_(config, order.first_address), confirm_timeout_(order.confirm_timeout) {
@@ -16,6 +21,7 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
   try {
     // Reading comes first: a broker that hung up has often said why.
     while (const auto frame = connection.receive()) {
+      if (const auto* reply = std::get_if<Reply>(&*frame)) require_own_sequence(reply->fields, now);
       const auto* confirms = std::get_if<Confirms>(&*frame);
       if (confirms == nullptr || confirms->publisher >= unconfirmed_.size()) continue;
       for (const auto id : confirms->ids) unconfirmed_[confirms->publisher].confirm(id, outcomes);
@@ -23,6 +29,7 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
       progress_at_ = now;
     }
     connection.keep_alive(now);
+    is_look_due_ = !expected_sequence_ && now >= look_at_;
   } catch (const Error& error) {
     report.end = end(connection_lost, error.what(), outcomes);
     return report;
@@ -37,6 +44,15 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
                      outcomes);
   }
   return report;
+}
+
+// The broker confirms what it drops. Its answer comes before those confirms, so they are not believed.
+void Publisher::require_own_sequence(Fields reply, Instant now) {
+  const auto expected = std::exchange(expected_sequence_, {});
+  look_at_ = now + kBetweenLooksAtTheSequence;
+  if (read_code(reply) != Code::ok) leader_.connection().fail("it does not tell the publisher's sequence");
+  if (reply.integer<PublishingId>() > expected)
+    throw Error{Fault::temporary, "another relay has published under this one's name", "reading the stream again"};
 }
 
 ChannelEnd Publisher::end(ChannelEnd::Kind kind, const std::string& reason, std::vector<Outcome>& outcomes) {
@@ -54,7 +70,15 @@ bool Publisher::ready() const {
 void Publisher::publish(Ticket ticket, std::optional<PublishingId> id, const Entry& entry) {
   if (idle()) progress_at_ = Clock::now();
   const auto publisher = id ? RemoteLeader::kNamed : RemoteLeader::kUnnamed;
-  if (!id) id = ++last_unnamed_id_;
+  if (id) {
+    if (std::exchange(is_look_due_, false)) {
+      leader_.request_sequence();
+      expected_sequence_ = leader_.highest_id;
+    }
+    leader_.highest_id = id;
+  } else {
+    id = ++last_unnamed_id_;
+  }
   auto& connection = leader_.connection();
   connection.outgoing().add(publisher, *id, entry, connection.dialect().frame_size);
   unconfirmed_[publisher].add(*id, ticket);

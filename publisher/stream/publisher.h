@@ -32,6 +32,7 @@ class Publisher {
   void watch(Wait& wait) const;
 
  private:
+  void require_own_sequence(Fields reply, Instant now);
   [[nodiscard]] ChannelEnd end(ChannelEnd::Kind kind, const std::string& reason, std::vector<Outcome>& outcomes);
 
   RemoteLeader leader_;
@@ -40,6 +41,9 @@ class Publisher {
   PublishingId last_unnamed_id_ = 0;
   Instant progress_at_;  ///< The last confirm, or the first message after the last that was awaited.
   std::optional<std::string> write_failure_;
+  Instant look_at_;
+  bool is_look_due_ = false;
+  std::optional<PublishingId> expected_sequence_;  ///< While the broker owes the answer.
 };
 
 }  // namespace outbox::stream

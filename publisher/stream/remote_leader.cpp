@@ -43,11 +43,14 @@ RemoteLeader::RemoteLeader(const Config& config, std::size_t first)
 }
 
 PublishingId RemoteLeader::sequence_of(const std::string& name) {
-  return require("read", Command::query_sequence, name, stream_).integer<PublishingId>();
+  const auto sequence = require("read", Command::query_sequence, name, stream_).integer<PublishingId>();
+  if (name == name_ && !highest_id) highest_id = sequence;
+  return sequence;
 }
 
 void RemoteLeader::publish_as(const std::string& name) {
-  if (std::exchange(has_name_, true)) require("write", Command::delete_publisher, kNamed);
+  highest_id.reset();
+  if (!std::exchange(name_, name).empty()) require("write", Command::delete_publisher, kNamed);
   require("write", Command::declare_publisher, kNamed, name, stream_);
 }
 

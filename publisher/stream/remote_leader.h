@@ -31,13 +31,18 @@ class RemoteLeader final : public Leader {
   [[nodiscard]] Page last_page() override;
   void read(Offset from, Offset end, const std::function<void(const Page&)>& on_page) override;
 
+  /// Asks for the sequence of the name that was taken, without waiting.
+  void request_sequence() { connection_->request(Command::query_sequence, name_, stream_); }
+  /// Under that name: what the survey found, or the last id that was sent since.
+  std::optional<PublishingId> highest_id;
+
  private:
   template <typename... Arguments>
   Fields require(std::string_view permission, Command command, const Arguments&... arguments);
 
   std::string stream_;
   std::unique_ptr<Connection> connection_;
-  bool has_name_ = false;
+  std::string name_;
 };
 
 }  // namespace outbox::stream

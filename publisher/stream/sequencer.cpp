@@ -1,6 +1,8 @@
 #include "publisher/stream/sequencer.h"
 
 #include <algorithm>
+#include <ranges>
+#include <span>
 
 #include "telemetry/log.h"
 
@@ -30,7 +32,8 @@ Era Sequencer::era_of(Lsn commit_lsn, std::uint64_t ordinal) const {
 }
 
 Sequencer::Decision Sequencer::decide(const Stamp& stamp) {
-  if (!survey_ || era_of(stamp.commit_lsn, stamp.ordinal) != era_) return ask(stamp, 0);
+  if (!survey_ || era_of(stamp.commit_lsn, stamp.ordinal) != era_ || writer_of(*origin_, stamp.commit_time) != writer_)
+    return ask(stamp, 0);
   const auto id = id_of(stamp);
   invariant(id > last_id_);  // or the broker would drop it
   const bool is_stored = survey_->stored.contains(stamp);
@@ -39,7 +42,7 @@ Sequencer::Decision Sequencer::decide(const Stamp& stamp) {
   if (!is_stored && id <= survey_->sequence) {
     log::warning(
         "the broker counts the event at LSN {} as stored, but the stream lacks it, as can happen when the "
-        "broker crashes; storing it under a new publisher name",
+        "broker crashes or a copy of the database has used the stream; storing it under a new publisher name",
         stamp.commit_lsn.str());
     return ask(stamp, survey_->generation + 1);
   }
@@ -57,13 +60,19 @@ Question Sequencer::ask(const Stamp& stamp, unsigned least_generation) {
   survey_.reset();
   has_asked_ = true;
   era_ = era_of(stamp.commit_lsn, stamp.ordinal);
-  Question question{stamp, era_.name_prefix(origin_->slot), least_generation};
+  writer_ = writer_of(*origin_, stamp.commit_time);
+  const auto writers = writers_of(*origin_);
+  Question question{stamp, era_.name_prefix(writers[writer_]), least_generation};
+  for (const auto& earlier : std::span{writers}.subspan(writer_ + 1))
+    question.earlier_prefixes.push_back(era_.name_prefix(earlier));
+  if (!origin_->server_starts.empty()) question.names_known_since = origin_->server_starts.back();
   if (era_of(reached_, 0) == era_) question.reached_id = id_of(reached_, kLastOrdinalOfAnEra);
   // A fork in an earlier era was looked at then.
   for (const auto& [timeline, end] : origin_->ancestors) {
     if (timeline >= era_.timeline || Era::of(era_.timeline, end, 0) != era_) continue;
-    question.forks.insert(question.forks.begin(),
-                          {Era::of(timeline, end, 0).name_prefix(origin_->slot), id_of(end, 0) - 1});
+    question.last_fork = end;
+    for (const auto& writer : writers | std::views::reverse)
+      question.forks.insert(question.forks.begin(), {Era::of(timeline, end, 0).name_prefix(writer), id_of(end, 0) - 1});
   }
   return question;
 }
@@ -85,12 +94,12 @@ bool Sequencer::reveals_restore(const Stamp& stamp, bool is_stored) {
   if (stamp.commit_lsn == tail.commit_lsn && stamp.commit_time == tail.commit_time) return false;
   disowned_ = tail;
   ++restores_;
-  log::write(
-      log::Level::error,
-      fmt::format("the database was restored, or lost commits in a failover: the stream holds events up to LSN {}, "
-                  "committed at {}, that the database no longer has; they stay in the stream, and the new events "
-                  "from LSN {} on follow them; reconcile your consumers with the database",
-                  tail.commit_lsn.str(), format_time(tail.commit_time), stamp.commit_lsn.str()));
+  log::write(log::Level::error,
+             fmt::format("the database was restored, lost commits in a failover, or shares this stream with a copy: "
+                         "the stream holds events up to LSN {}, "
+                         "committed at {}, that the database lacks; they stay in the stream, and the new events "
+                         "from LSN {} on follow them; reconcile your consumers with the database",
+                         tail.commit_lsn.str(), format_time(tail.commit_time), stamp.commit_lsn.str()));
   return true;
 }
 

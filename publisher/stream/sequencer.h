@@ -42,6 +42,7 @@ class Sequencer {
   std::optional<Origin> origin_;
   std::uint64_t slot_ = 0;
   Era era_;
+  std::size_t writer_ = 0;  ///< See writer_of().
   bool has_asked_ = false;
   std::optional<Survey> survey_;
   PublishingId last_id_ = 0;  ///< Since the survey.

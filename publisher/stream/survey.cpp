@@ -10,6 +10,8 @@ namespace {
 /// How far the broker's clock may be behind the database's before events are stored twice.
 constexpr Duration kMostClockSkew = 24h;
 constexpr Offset kFirstStride = 64;
+/// A restore can take away the record of a name, so with a new one the slot's last message is looked for in any case.
+constexpr Offset kLongestStrideForATail = 4096;
 
 std::uint64_t hash_of(const Stamp& stamp) {
   std::string bytes;
@@ -43,7 +45,7 @@ bool goes_past_a_fork(Leader& leader, const std::vector<Fork>& forks) {
 /// have not been found yet, an early stamp ends the search only on a page that is older than the first event.
 class Search {
  public:
-  /// `counted` is the highest id that the broker has seen under any generation of the name.
+  /// `counted` is the highest id that the broker has seen under any generation or earlier form of the name.
   Search(const Question& question, PublishingId counted, Survey& found)
       : question_(question), counted_(counted), found_(found) {}
 
@@ -66,9 +68,10 @@ class Search {
   }
 
   /// To be asked after each stride.
-  bool is_over() {
+  bool is_over(Offset next_stride) {
     if (!found_.tail) found_.tail = latest_;
-    const bool misses_tail = !found_.tail && (counted_ > question_.reached_id || found_.goes_past_a_fork);
+    const bool misses_tail = !found_.tail && (counted_ > question_.reached_id || found_.goes_past_a_fork ||
+                                              (found_.sequence == 0 && next_stride <= kLongestStrideForATail));
     const bool has_all = highest_found_ >= counted_ && found_.stored.contains(question_.first);
     return has_all || is_surely_older_ || (has_passed_first_ && !misses_tail);
   }
@@ -85,7 +88,8 @@ class Search {
 
 // A stream can only be read forwards, so this steps back in strides that double.
 void gather_evidence(Leader& leader, const Question& question, Survey& found) {
-  const auto counted = std::max(found.sequence, highest_id(leader, question.name_prefix));
+  auto counted = std::max(found.sequence, highest_id(leader, question.name_prefix));
+  for (const auto& earlier : question.earlier_prefixes) counted = std::max(counted, highest_id(leader, earlier));
   found.goes_past_a_fork = counted == 0 && goes_past_a_fork(leader, question.forks);
   const auto start = leader.first_offset();
   if (!start) return;
@@ -96,11 +100,16 @@ void gather_evidence(Leader& leader, const Question& question, Survey& found) {
     search.take(page);
   };
   take(leader.last_page());
-  for (Offset stride = kFirstStride; !search.is_over() && reached > *start; stride *= 2) {
+  for (Offset stride = kFirstStride; !search.is_over(stride) && reached > *start; stride *= 2) {
     const auto end = reached;
     reached -= std::min(stride, end - *start);
     leader.read(reached, end, take);
   }
+  // If it were from this timeline, one of the names would have counted it.
+  const auto& tail = found.tail;
+  if (counted == 0 && tail && question.last_fork && tail->commit_lsn >= *question.last_fork &&
+      tail->commit_time >= question.names_known_since)
+    found.goes_past_a_fork = true;
 }
 
 }  // namespace

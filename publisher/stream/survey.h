@@ -65,6 +65,9 @@ struct Question {
   unsigned least_generation = 0;
   PublishingId reached_id = 0;  ///< The run has yet to meet the events with higher ids.
   std::vector<Fork> forks;      ///< The newest first.
+  std::optional<Lsn> last_fork;
+  Timestamp names_known_since;
+  std::vector<std::string> earlier_prefixes;  ///< Those that the name had in the server's earlier runs.
 };
 
 struct Survey {

@@ -36,6 +36,7 @@ struct MappingConfig {
   std::string content_type;  ///< Of payloads that are not JSON; by their type if empty.
   std::string id_prefix;
   Format format = Format::raw;
+  bool has_default_source = false;  ///< Then the slot's source_id is added to it.
   std::string cloudevents_prefix = "cloudEvents_";
   bool text_headers = false;
   bool marks_rows = false;  ///< Clean-up writes the dispatched_at.

@@ -139,12 +139,24 @@ const Mapping::Bound& Mapping::bind(const Event& event) {
 }
 
 // With an empty `row_id`, the id is positional. Unlike UUIDs, those always recur in other tables.
-std::string Mapping::full_id(const Event& event, const Bound& bound, const std::string& row_id) {
+std::string Mapping::full_id(const Event& event, const Bound& bound, const std::string& row_id) const {
   auto id = row_id.empty() ? positional_id(event) : row_id;
-  if (bound.table != nullptr && !(bound.table->has_uuids && has_form_of_uuid(row_id)))
-    id.insert(0, bound.table->id_prefix);
+  if (const auto* table = bound.table) {
+    if (row_id.empty() && table->position_prefix) id.insert(0, *table->position_prefix);
+    if (!(table->has_uuids && has_form_of_uuid(row_id))) id.insert(0, first_home_of(*table, row_id).id_prefix);
+  } else if (row_id.empty() && tables_.at(0).position_prefix) {
+    id.insert(0, "message:");
+  }
   id.insert(0, bound.config->id_prefix);
   return id;
+}
+
+const OutboxTable& Mapping::first_home_of(const OutboxTable& table, std::string_view row_id) const {
+  const auto rank = [](std::string_view id) { return std::pair{id.size(), id}; };
+  const auto* home = &table;
+  while (home->restored_from && !row_id.empty() && rank(row_id) <= rank(home->restored_up_to))
+    home = &tables_.at(*home->restored_from);
+  return *home;
 }
 
 Message Mapping::message(const Event& event) {
@@ -208,6 +220,7 @@ void Mapping::shape_body(const Event& event, const Bound& bound, RowValues& valu
 
   CloudEventContext context{*templates.cloudevents_source.value().render(values, escape_for_uri),
                             or_commit_time(created_at, event)};
+  if (const auto& id = tables_.at(0).source_id; config.has_default_source && !id.empty()) context.source += "/" + id;
   if (config.format == Format::cloudevents_binary)
     return to_binary_cloudevent(message, context, config.is_for_broker ? config.cloudevents_prefix : "");
   // A backfill of this row would not know the commit time, and must give the same body.

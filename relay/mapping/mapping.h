@@ -62,7 +62,9 @@ class Mapping {
   };
 
   const Bound& bind(const Event& event);
-  [[nodiscard]] static std::string full_id(const Event& event, const Bound& bound, const std::string& row_id);
+  [[nodiscard]] std::string full_id(const Event& event, const Bound& bound, const std::string& row_id) const;
+  /// The table that the row was inserted into, before any dump and restore.
+  [[nodiscard]] const OutboxTable& first_home_of(const OutboxTable& table, std::string_view row_id) const;
   void shape_body(const Event& event, const Bound& bound, RowValues& values, std::optional<Timestamp> created_at,
                   Message& message);
 

@@ -78,7 +78,8 @@ BEGIN
     -- A slot's record needs its row and its roster, so this also clears what is left if either table was dropped.
     IF has_version_1 OR to_regclass('outbox_relay.slots') IS NULL OR to_regclass('outbox_relay.roster') IS NULL THEN
         DROP TABLE IF EXISTS outbox_relay.roster CASCADE;
-        DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls;
+        DROP TABLE IF EXISTS outbox_relay.slots, outbox_relay.positions, outbox_relay.tables, outbox_relay.stalls,
+            outbox_relay.time_marks;
     END IF;
     DROP TABLE IF EXISTS outbox_relay.old_park_requests;
     DROP ROUTINE IF EXISTS outbox_relay.add_table, outbox_relay.change_tables, outbox_relay.forget_position,

@@ -13,7 +13,9 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     complete_from       text        NOT NULL DEFAULT '0/0', -- the slot and its history may lack events before this LSN
     noticed_break       text        NOT NULL DEFAULT '',    -- a gap; it stays, even once mended, until init --accept-gap
     rows_before_upgrade bigint,                             -- set from prepare-upgrade until init
-    recorded_at         timestamptz NOT NULL DEFAULT now()
+    recorded_at         timestamptz NOT NULL DEFAULT now(),
+    source_id           text        NOT NULL DEFAULT '',    -- in its CloudEvents' source; empty if it may have sent some without
+    server_starts       text        NOT NULL DEFAULT ''     -- see note_server_start()
 );
 
 -- How far the relay of each slot has got. PostgreSQL saves a slot lazily and anyone can move it, so the relay records
@@ -61,6 +63,9 @@ CREATE TABLE IF NOT EXISTS outbox_relay.roster (
     membership_oid  bigint  NOT NULL,              -- changes if the table leaves the publication and returns
     catalog_version text    NOT NULL DEFAULT '',   -- as it joined; see table_versions()
     home            text    NOT NULL,              -- differs in a restored dump, where the OIDs and LSNs mean nothing
+    position_prefix text,                          -- for want of an id column; null in a slot without a source_id
+    restored_from   integer,                       -- the table whose dump it came from,
+    restored_up_to  text,                          -- and the highest id that keeps that table's prefix
     PRIMARY KEY (slot, number)
 );
 CREATE INDEX IF NOT EXISTS roster_by_oid ON outbox_relay.roster (table_oid);

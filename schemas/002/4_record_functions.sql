@@ -11,10 +11,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint
 $$;
 
+-- Gives the last few times at which the server was seen to have started, in microseconds, the present one first.
+CREATE OR REPLACE FUNCTION outbox_relay.note_server_start(slot text) RETURNS SETOF text
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.slots s SET server_starts = array_to_string((started || string_to_array(server_starts, ' '))[:4], ' ')
+      FROM concat((extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint) started
+     WHERE s.slot = $1 AND split_part(server_starts, ' ', 1) <> started;
+    SELECT string_to_table(server_starts, ' ') FROM outbox_relay.slots s WHERE s.slot = $1;
+$$;
+
 -- Makes the slot's own position the recorded one. A slot that is lost has none, and any new one is then ahead.
 CREATE OR REPLACE FUNCTION outbox_relay.reset_position(slot text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox_relay.require_relay();
+    SELECT outbox_relay.require_relay(), outbox_relay.note_server_start($1);
     DELETE FROM outbox_relay.positions p WHERE p.slot = $1;
     INSERT INTO outbox_relay.positions (slot, settled_lsn, origin, timeline, written_by)
     SELECT $1, coalesce((SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = $1), '0/0'),
@@ -33,8 +43,9 @@ BEGIN
     IF live.active THEN
         RAISE object_in_use USING MESSAGE = format('slot %s cannot be recorded while pid %s reads it', $1, live.active_pid);
     END IF;
-    INSERT INTO outbox_relay.slots (slot, publication, message_prefix, names_tables)
-    VALUES ($1, CASE live.plugin WHEN 'pgoutput' THEN $2 ELSE '' END, $3, $4);
+    INSERT INTO outbox_relay.slots (slot, publication, message_prefix, names_tables, source_id)
+    VALUES ($1, CASE live.plugin WHEN 'pgoutput' THEN $2 ELSE '' END, $3, $4,
+            CASE current_setting('outbox_relay.new_slot', true) WHEN $1 THEN right(gen_random_uuid()::text, 12) ELSE '' END);
     PERFORM outbox_relay.reset_position($1);
 END
 $$;

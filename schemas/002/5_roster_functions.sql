@@ -5,37 +5,57 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox_relay.origin() || '/' || 'outbox_relay.roster'::regclass::oid
 $$;
 
+-- The rewrites of a table or its partitions that may have been SET UNLOGGED or SET LOGGED. Those make a new TOAST table
+-- and put it in place in one transaction. TRUNCATE and VACUUM FULL keep the old one, pg_repack takes two transactions,
+-- and other ALTERs change a column too. Nor does a rewrite count if a publication forbade it, or before an ATTACH.
+CREATE OR REPLACE FUNCTION outbox_relay.unexplained_rewrites(root oid) RETURNS TABLE (version text, written_by xid)
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE tree (part) AS (SELECT root UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part)
+    SELECT format(' [toast %s]', reltoastrelid), made.xmin
+      FROM pg_class c JOIN pg_attribute made ON attrelid = reltoastrelid AND attnum = 1
+     WHERE c.oid = ANY (ARRAY(TABLE tree)) AND relfilenode <> c.oid
+       AND made.xmin = ANY (ARRAY(SELECT xmin FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = reltoastrelid))
+       AND made.xmin <> ALL (ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid))
+       AND true <> ALL (ARRAY(SELECT age(xmin) NOT BETWEEN 0 AND age(made.xmin) FROM pg_publication_rel r
+                               WHERE prrelid = c.oid AND to_jsonb(r) ->> 'prexcept' IS DISTINCT FROM 'true'
+                           UNION ALL
+                              SELECT age(xmin) BETWEEN 0 AND age(made.xmin) FROM pg_inherits WHERE inhrelid = c.oid AND c.oid <> root))
+$$;
+
 -- For each table that is there: a text that changes with the catalog rows which decide whether the slot carries its
 -- inserts, and the transactions that wrote those rows and that may be replacing them. With wal2json, those rows hold
 -- the table's name and its schema's. With pgoutput, they hold the publication's options and the table's place in it.
 -- Unless a plain table is listed by name, that place depends on the publication's other entries, on whose partition
--- the table is, and on the schemas of all its ancestors. With either, the table's own row says if it has had an heir.
+-- the table is, and on the schemas of all its ancestors. With either, it says whether the table has had an
+-- heir, or may have been unlogged.
 --
 -- It sets no search path, so that a condition on `number` is planned together with it. Its callers have set one.
 CREATE OR REPLACE FUNCTION outbox_relay.table_versions(slot text, publication text)
 RETURNS TABLE (number integer, recorded text, actual text, written_by xid[], replaced_by xid[]) LANGUAGE sql STABLE AS $$
-    SELECT t.number, t.catalog_version, concat(c.relpersistence, y.xmin, ' ', n.xmin, CASE WHEN c.relhassubclass THEN ' heir ' || c.xmin END),
-           ARRAY[y.xmin, n.xmin], ARRAY[y.xmax, n.xmax]
-      FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
-      JOIN pg_type y ON y.oid = c.reltype JOIN pg_namespace n ON n.oid = c.relnamespace
-     WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 = ''
- UNION ALL
-    SELECT t.number, t.catalog_version, concat(c.relpersistence, p.xmin, ' ', r.oid, others.version,
-                                               CASE WHEN c.relhassubclass AND c.relkind = 'r' THEN ' heir ' || c.xmin END),
-           ARRAY[p.xmin, r.xmin] || others.written_by, ARRAY[p.xmax, r.xmax] || others.replaced_by
-      FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid
-      LEFT JOIN pg_publication p ON p.pubname = $2
-      LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = c.oid,
-           LATERAL (SELECT ' ' || md5(string_agg(xmin::text, ' ' ORDER BY xmin::text)) AS version, array_agg(xmin) AS written_by,
-                           array_agg(xmax) FILTER (WHERE xmax <> '0') AS replaced_by
-                      FROM pg_depend
-                     WHERE (c.relispartition OR r.oid IS NULL AND NOT p.puballtables)
-                       AND (refclassid = 'pg_publication'::regclass AND refobjid = p.oid
-                            OR classid = 'pg_class'::regclass AND objsubid = 0 AND objid = ANY (ARRAY(
-                                WITH RECURSIVE line (member) AS (
-                                    SELECT c.oid UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
-                                TABLE line)))) others
-     WHERE t.slot = $1 AND t.left_lsn IS NULL AND $2 <> ''
+    SELECT t.number, t.catalog_version,
+           concat(c.relpersistence, plugin.version, CASE WHEN c.relhassubclass AND c.relkind = 'r' THEN ' heir ' || c.xmin END,
+                  CASE WHEN c.relfilenode <> c.oid
+                       THEN (SELECT string_agg(version, '' ORDER BY version) FROM outbox_relay.unexplained_rewrites(c.oid)) END),
+           plugin.written_by || ARRAY(SELECT written_by FROM outbox_relay.unexplained_rewrites(c.oid)), plugin.replaced_by
+      FROM outbox_relay.roster t JOIN pg_class c ON c.oid = t.table_oid::oid, LATERAL (
+        SELECT concat(y.xmin, ' ', n.xmin) AS version, ARRAY[y.xmin, n.xmin] AS written_by, ARRAY[y.xmax, n.xmax] AS replaced_by
+          FROM pg_type y, pg_namespace n WHERE y.oid = c.reltype AND n.oid = c.relnamespace AND $2 = ''
+     UNION ALL
+        SELECT concat(p.xmin, ' ', r.oid, others.version), ARRAY[p.xmin, r.xmin] || others.written_by,
+               ARRAY[p.xmax, r.xmax] || others.replaced_by
+          FROM (SELECT) one LEFT JOIN pg_publication p ON p.pubname = $2
+          LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = c.oid,
+               LATERAL (SELECT ' ' || md5(string_agg(xmin::text, ' ' ORDER BY xmin::text)) AS version, array_agg(xmin) AS written_by,
+                               array_agg(xmax) FILTER (WHERE xmax <> '0') AS replaced_by
+                          FROM pg_depend
+                         WHERE (c.relispartition OR r.oid IS NULL AND NOT p.puballtables)
+                           AND (refclassid = 'pg_publication'::regclass AND refobjid = p.oid
+                                OR classid = 'pg_class'::regclass AND objsubid = 0 AND objid = ANY (ARRAY(
+                                    WITH RECURSIVE line (member) AS (
+                                        SELECT c.oid UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
+                                    TABLE line)))) others
+         WHERE $2 <> '') plugin
+     WHERE t.slot = $1 AND t.left_lsn IS NULL
 $$;
 
 -- A table that is published as part of a schema, or of all tables, has no row of its own in the publication.
@@ -58,6 +78,21 @@ BEGIN
 END
 $$;
 
+-- PostgreSQL refuses to make a table unlogged while a publication lists it by name, even one that publishes nothing.
+-- A table that cannot be listed now is left to unexplained_rewrites().
+CREATE OR REPLACE FUNCTION outbox_relay.keep_logged(publication name, remark text, member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = $1) THEN
+        EXECUTE format('CREATE PUBLICATION %1$I WITH (publish = %2$L); COMMENT ON PUBLICATION %1$I IS %3$L', $1, '', $2);
+    END IF;
+    IF (SELECT obj_description(oid, 'pg_publication') = $2 AND NOT pubinsert FROM pg_publication WHERE pubname = $1) THEN
+        EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', $1, $3);
+    END IF;
+EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN
+END
+$$;
+
 -- Begins a change of a roster, and gives the LSN from which it holds. Until the commit, the first lock keeps writers
 -- off the table, so no row of it commits in between. The second keeps relays from reading the roster. The message makes
 -- those that have read it do so again, before they pass this transaction.
@@ -71,15 +106,46 @@ BEGIN
 END
 $$;
 
+-- Relays that share a table by row filters each number their own rows of a transaction from 0.
+CREATE OR REPLACE FUNCTION outbox_relay.filter_prefix(slot text, publication text, member oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat(min($1 || ':')) FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
+     WHERE pubname = $2 AND prrelid = $3 AND to_jsonb(r) ->> 'prqual' IS NOT NULL
+$$;
+
+-- The highest id among the rows that came from a dump, or null. A restore loads the rows after it has made the table
+-- and before it makes the keys, while an application writes to a table that has its keys. A rewrite would look the same.
+CREATE OR REPLACE FUNCTION outbox_relay.last_restored_id(member regclass, id_column name) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    made CONSTANT xid := (SELECT xmin FROM pg_attribute WHERE attrelid = member AND attnum = -1);
+    first_key record;
+    highest text;
+BEGIN
+    SELECT a.xmin, a.cmin::text::bigint AS command INTO first_key FROM pg_index JOIN pg_attribute a ON attrelid = indexrelid AND attnum = 1
+     WHERE indrelid = member AND indisunique ORDER BY age(a.xmin) DESC, command LIMIT 1;
+    IF NOT FOUND OR id_column IS NULL OR made <> (SELECT a.xmin FROM pg_class c JOIN pg_attribute a ON attrelid = reltoastrelid
+                                                   WHERE c.oid = member AND attnum = 1) THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE format('SELECT %1$I::text FROM %2$s WHERE %1$I IS NOT NULL AND age(xmin) BETWEEN age($2) AND age($1) '
+                   'AND (xmin <> $2 OR cmin::text::bigint < $3) ORDER BY octet_length(%1$I::text) DESC, %1$I::text COLLATE "C" DESC LIMIT 1',
+                   id_column, member) INTO highest USING made, first_key.xmin, first_key.command;
+    RETURN highest;
+END
+$$;
+
 -- Writes a table's row, or if it has one, notes what matches it now. True if it is new and may have taken rows before.
 CREATE OR REPLACE FUNCTION outbox_relay.enter_table(
-    slot text, member oid, matched_by text, may_be_dropped boolean, has_uuids boolean, joined pg_lsn
+    slot text, member oid, matched_by text, may_be_dropped boolean, id_column name, joined pg_lsn, restored_up_to text
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     live CONSTANT outbox_relay.slots := (SELECT s FROM outbox_relay.slots s WHERE s.slot = $1);
     full_name CONSTANT text := member::regclass;
     added integer := (SELECT coalesce(max(t.number), 0) + 1 FROM outbox_relay.roster t WHERE t.slot = $1);
     prefix text := full_name || ':';
+    has_uuids boolean := EXISTS (SELECT FROM pg_attribute JOIN pg_type y ON y.oid = atttypid
+                                  WHERE attrelid = member AND attname = id_column AND 'uuid'::regtype IN (y.oid, typbasetype));
     earlier outbox_relay.roster;
     has_rows boolean;
 BEGIN
@@ -89,25 +155,34 @@ BEGIN
     IF FOUND THEN RETURN false; END IF;
 
     -- A table that comes back keeps its ids, unless they were numbered together with logical messages. A new one with
-    -- an old one's name counts from 1 again.
+    -- an old one's name counts from 1 again, so it needs a new prefix, but not for the rows that are the old one's.
     SELECT * INTO earlier FROM outbox_relay.roster t
      WHERE t.slot = $1 AND t.table_oid = member::bigint AND t.table_name = full_name AND (t.number > 0 OR live.message_prefix = '')
      ORDER BY t.number DESC LIMIT 1;
     IF NOT live.names_tables THEN
         added := 0;
         prefix := '';
+        earlier := NULL;
     ELSIF FOUND THEN
         prefix := earlier.id_prefix;
         has_uuids := earlier.has_uuids;
     ELSIF EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND t.id_prefix = prefix) THEN
         prefix := format('%s#%s:', full_name, added);
     END IF;
+    IF earlier.number IS NULL THEN
+        IF id_column IS NULL AND live.source_id <> '' THEN
+            earlier.position_prefix := outbox_relay.filter_prefix($1, live.publication, member);
+        END IF;
+        SELECT t.number, $7 INTO earlier.restored_from, earlier.restored_up_to FROM outbox_relay.roster t
+         WHERE t.slot = $1 AND t.table_name = full_name AND $7 IS NOT NULL ORDER BY t.number DESC LIMIT 1;
+    END IF;
     has_rows := added > 0 AND EXISTS (
         WITH RECURSIVE tree (part) AS (SELECT member UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part)
         SELECT FROM tree WHERE pg_relation_size(part) > 0 OR pg_stat_get_tuples_inserted(part) > 0);
     INSERT INTO outbox_relay.roster
-    VALUES ($1, added, member::bigint, full_name, '[]', $3, $4, prefix, $5, $6, NULL, has_rows,
-            outbox_relay.membership(live.publication, member), '', outbox_relay.home());
+    VALUES ($1, added, member::bigint, full_name, '[]', $3, $4, prefix, has_uuids, $6, NULL, has_rows,
+            outbox_relay.membership(live.publication, member), '', outbox_relay.home(), earlier.position_prefix,
+            earlier.restored_from, earlier.restored_up_to);
 
     -- In a slot that someone else has made, the table's rows so far need an audit if the catalog is younger than they are.
     UPDATE outbox_relay.roster t SET catalog_version = actual FROM outbox_relay.table_versions($1, live.publication) v
@@ -120,16 +195,20 @@ END
 $$;
 
 -- Adds a table to a slot that is in use. See enter_table() for the result.
-CREATE OR REPLACE FUNCTION outbox_relay.join_table(slot text, member oid, matched_by text, may_be_dropped boolean, has_uuids boolean)
+CREATE OR REPLACE FUNCTION outbox_relay.join_table(slot text, member oid, matched_by text, may_be_dropped boolean, id_column name)
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     joined pg_lsn;
+    restored_up_to text;
 BEGIN
     IF NOT EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND table_oid = member::bigint AND left_lsn IS NULL) THEN
         joined := outbox_relay.change_roster($1, member);
         PERFORM outbox_relay.publish_table($1, publication, member) FROM outbox_relay.slots s WHERE s.slot = $1;
+        IF EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND table_name = member::regclass::text) THEN
+            restored_up_to := outbox_relay.last_restored_id(member, id_column);
+        END IF;
     END IF;
-    IF NOT outbox_relay.enter_table($1, $2, $3, $4, $5, joined) THEN RETURN false; END IF;
+    IF NOT outbox_relay.enter_table($1, $2, $3, $4, $5, joined, restored_up_to) THEN RETURN false; END IF;
     RAISE WARNING 'table % took rows before it joined the slot, and those are not in the stream', member::regclass
         USING HINT = 'Send them with outbox-relay backfill --table NAME --all.';
     RETURN true;
@@ -165,13 +244,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT t.slot, number, coalesce(c.oid::bigint, 0), table_name,
            (SELECT coalesce(jsonb_agg(name || '{"until": "0/0"}'), '[]') FROM jsonb_array_elements(former_names) name),
            matched_by, may_be_dropped, id_prefix, has_uuids, '0/0', CASE WHEN left_lsn IS NOT NULL THEN '0/0' END, had_rows,
-           membership_oid, catalog_version, outbox_relay.home()
+           membership_oid, catalog_version, outbox_relay.home(), position_prefix, restored_from, restored_up_to
       FROM outbox_relay.roster t LEFT JOIN pg_namespace n ON nspname = (parse_ident(table_name))[1]::name
       LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = (parse_ident(table_name))[2]::name
      WHERE t.slot = $1 AND home <> (SELECT outbox_relay.home())
 $$;
 
--- Records a slot's tables as they are now, in this publication. Their ids stay as they were.
+-- Records a slot's tables as they are now, in this publication. Their ids stay as they were, unless a new row filter
+-- shifts them anyway.
 CREATE OR REPLACE FUNCTION outbox_relay.renew_roster(slot text, publication text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox_relay.require_relay();
@@ -179,6 +259,9 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
        SET (table_oid, former_names, joined_lsn, left_lsn, home, membership_oid) =
            (l.table_oid, l.former_names, l.joined_lsn, l.left_lsn, l.home, outbox_relay.membership($2, l.table_oid::oid))
       FROM outbox_relay.local_roster($1) l WHERE t.slot = $1 AND t.number = l.number;
-    UPDATE outbox_relay.roster t SET catalog_version = actual FROM outbox_relay.table_versions($1, $2) v
+    UPDATE outbox_relay.roster t
+       SET catalog_version = actual,
+           position_prefix = CASE position_prefix WHEN '' THEN outbox_relay.filter_prefix($1, $2, table_oid::oid) ELSE position_prefix END
+      FROM outbox_relay.table_versions($1, $2) v
      WHERE t.slot = $1 AND t.number = v.number;
 $$;

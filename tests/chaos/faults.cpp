@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "tests/chaos/catalog_faults.h"
 #include "tests/chaos/slot_faults.h"
 #include "tests/support/broker_control.h"
 #include "tests/support/webhook.h"
@@ -173,6 +174,8 @@ const std::vector<Fault>& fault_kinds(const std::string& destination) {
       {"delay database link", 2, kDatabaseLink, [](Stage& s, Then t) { delay(s, s.to_postgres, t); }},
       {"delay destination link", 2, kBroker, [](Stage& s, Then t) { delay(s, broker_link(s), t); }},
       {"wake replaced relay", 2, kSlot, [](Stage& s, Then) { wake_after_takeover(s); }},
+      {"maintain table", 5, kSlot, [](Stage& s, Then) { maintain(s); }},
+      {"hide a row", 2, kSlot, [](Stage& s, Then) { hide_a_row(s); }},
       {"advance slot of stopped relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kStopped>},
       {"advance slot of cut-off relay", 1, kSlot, administer<SlotMove::kAdvance, Absence::kCutOff>},
       {"recreate slot of stopped relay", 1, kSlot, administer<SlotMove::kRecreate, Absence::kStopped>},

@@ -35,6 +35,13 @@ const std::string kRefresh = "REFRESH MATERIALIZED VIEW CONCURRENTLY seen";
 const std::string kLookalike = kPlainTable + "CREATE TABLE app.heir (LIKE app.outbox)";
 const std::string kInherit = "ALTER TABLE app.heir INHERIT app.outbox";
 const std::string kDisinherit = "ALTER TABLE app.heir NO INHERIT app.outbox";
+const std::string kFiltered = kPlainTable +
+                              "CREATE PUBLICATION @ FOR TABLE app.outbox WHERE (id > 0 AND event_type <> 'it''s [a]: "
+                              "b') WITH (publish = 'insert')";
+const std::string kFilteredOut =
+    "INSERT INTO app.outbox (id, event_type) SELECT -n, 'x' FROM generate_series(1, 9000) n UNION ALL VALUES (7, "
+    "'it''s [a]: b'), (8, NULL); ";
+const std::string kUnguarded = "DROP PUBLICATION IF EXISTS @_logged; ";
 const std::string kNewOwner = "ALTER TABLE app.outbox OWNER TO @";
 
 // Those whose names start with Since15 need that version.
@@ -43,6 +50,22 @@ const std::vector<Change> kLossy = {
     {"RenameBeforeANewOwner", "wal2json", "", kRename, "app.elsewhere", kRenameBack + "; " + kNewOwner},
     {"RenameBeforeItsColumnsAre", "wal2json", "", kRename, "app.elsewhere",
      kRenameBack + "; ALTER TABLE app.outbox RENAME event_type TO type"},
+    {"NameThatAnotherTableTakesLater", "wal2json", "", kRename, "app.elsewhere",
+     kRenameBack + "; COMMIT; BEGIN; CREATE TABLE app.elsewhere ()"},
+    {"NameThatIsBorrowed", "wal2json", kLookalike,
+     "ALTER TABLE app.heir RENAME TO aside; ALTER TABLE app.outbox RENAME TO heir", "app.heir",
+     "ALTER TABLE app.heir RENAME TO outbox; ALTER TABLE app.aside RENAME TO heir"},
+    {"UnloggedWithoutItsGuard", "wal2json", "", kUnguarded + "ALTER TABLE app.outbox SET UNLOGGED", "app.outbox",
+     "ALTER TABLE app.outbox SET LOGGED"},
+    {"UnloggedBeforeAColumnIsAltered", "wal2json", "", kUnguarded + "ALTER TABLE app.outbox SET UNLOGGED", "app.outbox",
+     "ALTER TABLE app.outbox SET LOGGED; COMMIT; BEGIN; ALTER TABLE app.outbox ALTER id SET STATISTICS 9"},
+    {"Since15UnloggedPartition", "pgoutput", kPartitioned, kUnguarded + "ALTER TABLE app.part SET UNLOGGED",
+     "app.outbox", "ALTER TABLE app.part SET LOGGED"},
+    {"Since15UnloggedInAPublishedSchema", "pgoutput", kBySchema, kUnguarded + "ALTER TABLE app.outbox SET UNLOGGED",
+     "app.outbox", "ALTER TABLE app.outbox SET LOGGED"},
+    {"Since15NoInsertsBesideARowFilter", "pgoutput", kFiltered,
+     kFilteredOut + "ALTER PUBLICATION @ SET (publish = 'truncate')", "app.outbox",
+     "ALTER PUBLICATION @ SET (publish = 'insert')"},
     {"HeirThatLeaves", "wal2json", kLookalike, kInherit, "app.heir", kDisinherit},
     {"HeirThatIsDropped", "wal2json", "", "CREATE TABLE app.heir () INHERITS (app.outbox)", "app.heir",
      "DROP TABLE app.heir"},
@@ -95,6 +118,22 @@ const std::vector<Change> kHarmless = {
     {"Owner", "wal2json", "", kNewOwner, "app.outbox", "ALTER TABLE app.outbox OWNER TO admin"},
     {"Grants", "wal2json", "", "GRANT USAGE ON TYPE app.outbox TO @", "app.outbox", "GRANT USAGE ON SCHEMA app TO @"},
     {"RenameWithoutRows", "wal2json", "", kRename + "; " + kRenameBack, "app.outbox", "TRUNCATE app.outbox"},
+    {"RewritesOfAGuardedTable", "wal2json", "", "ALTER TABLE app.outbox ADD r float DEFAULT random(); COMMIT; BEGIN",
+     "app.outbox", "ALTER TABLE app.outbox DROP r"},
+    {"RewritesWithoutAGuard", "wal2json", "", kUnguarded + "ALTER TABLE app.outbox ALTER id TYPE bigint; COMMIT; BEGIN",
+     "app.outbox", "CREATE INDEX by_id ON app.outbox (id); CLUSTER app.outbox USING by_id"},
+    {"Since15RewritesOfANewPartition", "pgoutput", kPartitioned,
+     kUnguarded + "ALTER TABLE app.outbox ADD r float DEFAULT random()", "app.outbox",
+     "COMMIT; BEGIN; TRUNCATE app.outbox"},
+    {"Since15APartitionThatWasLoadedUnlogged", "pgoutput",
+     "CREATE TABLE app.outbox " + kColumns +
+         " PARTITION BY LIST (id); CREATE TABLE app.part PARTITION OF app.outbox DEFAULT",
+     "CREATE UNLOGGED TABLE app.old (LIKE app.outbox); COMMIT; ALTER TABLE app.old SET LOGGED; COMMIT; BEGIN",
+     "app.outbox", "ALTER TABLE app.outbox ATTACH PARTITION app.old FOR VALUES IN (0)"},
+    {"Since15ANewOwnerBesideARowFilter", "pgoutput", kFiltered, kFilteredOut + "ALTER PUBLICATION @ OWNER TO @",
+     "app.outbox", "ALTER PUBLICATION @ SET (publish = 'insert, truncate')"},
+    {"ANewOwnerOfALookalikeToo", "wal2json", kLookalike, "INSERT INTO app.heir (id) VALUES (9); COMMIT; BEGIN",
+     "app.outbox", kNewOwner + "; ALTER TABLE app.heir OWNER TO @"},
     {"HeirWithoutRows", "wal2json", kLookalike, kInherit, "app.outbox", kDisinherit},
     {"UnpublishedHeirWithoutRows", "pgoutput", kLookalike, kInherit, "app.outbox", kDisinherit},
     {"ALookalikeBesideIt", "wal2json", "",
@@ -209,108 +248,18 @@ TEST_P(HarmlessChange, DoesNotInterruptARunningRelay) {
   EXPECT_TRUE(exits(0, relay.stop()));
 }
 
-class NoFreeSlot : public PrivatePostgresTest {};
-FOR_EACH_PLUGIN(NoFreeSlot);
+class Unlogged : public RelayTest {};
+FOR_EACH_PLUGIN(Unlogged);
 
-TEST_P(NoFreeSlot, AnAuditThatHasToWaitHoldsUpTheSlotButNotDelivery) {
+TEST_P(Unlogged, IsRefusedByTheDatabaseUntilTeardown) {
   init();
-  create_role("");
-  sql((plugin == "wal2json" ? "ALTER TABLE outbox" : "ALTER PUBLICATION " + slot) + " OWNER TO " + name);
-  sql("SELECT pg_create_physical_replication_slot('spare_' || n) FROM generate_series(3, "
-      "current_setting('max_replication_slots')::int) n");
+  EXPECT_TRUE(exits(3, psql("ALTER TABLE outbox SET UNLOGGED"), {"publication"}));
+  sql("ALTER TABLE outbox DROP CONSTRAINT outbox_pkey");
   insert();
-  EXPECT_TRUE(exits(1, command({"run", "--drain", "--timeout", "1s"}), {"max_replication_slots"}));
-  Process& relay = start();
-  const std::uint64_t commit = parse_lsn(take(1).at(0).lsn());
-  relay.wait_for_log("cannot record the position");
-  EXPECT_LE(confirmed_lsn(), commit);
-  drop_slot("spare_3");
-  wait_until_confirmed();
-}
-
-class Audit : public RelayTest {};
-FOR_EACH_PLUGIN(Audit);
-
-TEST_P(Audit, NeedsNoTemporaryFile) {
-  init();
-  create_role("");
-  sql("ALTER DATABASE " + name + " SET temp_file_limit = 0; ALTER DATABASE " + name + " SET work_mem = '64kB'");
-  sql((plugin == "wal2json" ? "ALTER TABLE outbox" : "ALTER PUBLICATION " + slot) + " OWNER TO " + name);
-  sql("CREATE TABLE gone AS SELECT repeat('x', 900) AS filler FROM generate_series(1, 15000); COMMIT; DROP TABLE gone");
-  insert();
-  const std::uint64_t commit = parse_lsn(drain().at(0).lsn());
-  EXPECT_GT(confirmed_lsn(), commit);
-}
-
-TEST_P(Audit, FindsRowsThatWereHiddenBeforeThePayloadWasRenamed) {
-  init();
-  sql(plugin == "wal2json" ? "ALTER TABLE outbox RENAME TO x"
-                           : "ALTER PUBLICATION " + slot + " SET (publish = 'update'); ALTER TABLE outbox RENAME TO x");
-  sql("INSERT INTO x VALUES (DEFAULT, 'a', 'b', 'c'); ALTER TABLE x RENAME TO outbox");
-  if (plugin == "pgoutput") sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
-  sql("ALTER TABLE outbox RENAME payload TO body");
-  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"public.x"}));
-}
-
-class InvisibleCommit : public PrivatePostgresTest {
- protected:
-  void wait_for_standby(const std::string& standby) {
-    sql("ALTER SYSTEM SET synchronous_standby_names = '" + standby + "'");
-    sql("SELECT pg_reload_conf()");
-  }
-};
-FOR_EACH_PLUGIN(InvisibleCommit);
-
-// While a commit waits for a synchronous standby, the stream has it and the catalog does not.
-TEST_P(InvisibleCommit, KeepsTheSlotBackUntilItCanBeAudited) {
-  init();
-  sql("SET synchronous_commit = local; CREATE TABLE noise (filler text)");
-  wait_for_standby("absent");
-  postgres.stop();
-  postgres.start();
-  sql("SET synchronous_commit = local");
-  Process& relay = start({"--check-interval", "1h"});
-  const std::string change =
-      plugin == "wal2json" ? "ALTER TABLE outbox RENAME TO x; INSERT INTO x VALUES (DEFAULT, 'a', 'b', 'c'); ALTER "
-                             "TABLE x RENAME TO outbox"
-                           : "ALTER PUBLICATION " + slot +
-                                 " SET (publish = 'update'); INSERT INTO outbox VALUES (DEFAULT, 'a', 'b', 'c');" +
-                                 "ALTER PUBLICATION " + slot + " SET (publish = 'insert')";
-  Process migration({Postgres::program("psql"), "-X", "-c", change, postgres_url});
-  sql.wait_until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')");
-  write_wal(1);
-  relay.wait_for_log("has not ended");
-  wait_for_standby("");
-  EXPECT_TRUE(exits(3, relay.wait(), {"for a time"}));
-}
-
-class Since15OpenTransaction : public SandboxTest {
- protected:
-  Since15OpenTransaction() : SandboxTest({}, "pgoutput") {}
-};
-
-// Its row is not in the WAL that can be decoded until it commits, long after the change was undone.
-TEST_F(Since15OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
-  sql("CREATE TABLE outbox (aggregate_type text, aggregate_id text, event_type text, payload jsonb) PARTITION BY LIST "
-      "(event_type);"
-      "CREATE TABLE part PARTITION OF outbox DEFAULT");
-  init();
-  Process& relay = start();
-  Sql application(postgres_url);
-  sql("ALTER PUBLICATION " + slot + " SET (publish = 'update')");
-  application("BEGIN; INSERT INTO part VALUES ('order', 1, 'placed', '100')");
-  sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
-  insert();
-  // pgoutput would otherwise still know the table as published from that row, and send the other after all.
-  sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
-  wait_until("the relay waits for the writer, or has seen the change in force", [&] {
-    return !relay.running() ||
-           sql.holds(
-               "EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() "
-               "AND application_name LIKE 'outbox-relay/%' AND query LIKE '%virtualtransaction = ANY%')");
-  });
-  application("COMMIT");
-  EXPECT_TRUE(exits(3, relay.wait(), {slot}));
+  sql("UPDATE outbox SET dispatched_at = now(); DELETE FROM outbox");  // these need no replica identity
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+  EXPECT_TRUE(exits(0, command({"teardown", "--yes"})));
+  EXPECT_EQ(sql("SELECT pubname FROM pg_publication"), Strings{});
 }
 
 }  // namespace

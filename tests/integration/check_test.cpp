@@ -131,7 +131,7 @@ TEST_F(Check, TableAndMapping) {
   const Strings mapped = {"--column", "payload=cargo"};
   expect_ok("table", mapped);
   if (plugin == "pgoutput") return;  // PostgreSQL does not let a published table become unlogged
-  sql("ALTER TABLE outbox SET UNLOGGED");
+  sql(make_unlogged("outbox"));
   apply(expect_refusal(3, "table", {"unlogged"}, mapped));
   expect_ok("table", mapped);
 }

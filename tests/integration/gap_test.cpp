@@ -38,7 +38,7 @@ TEST_P(Gap, ARecreatedTable) {
 
 // PostgreSQL does not let a published table become unlogged, so this is how each plugin loses sight of it.
 TEST_P(Gap, AnUnloggedOrUnpublishedTable) {
-  expect_a_stop_after(plugin == "wal2json" ? "ALTER TABLE outbox SET UNLOGGED"
+  expect_a_stop_after(plugin == "wal2json" ? make_unlogged("outbox")
                                            : "ALTER PUBLICATION " + slot + " DROP TABLE outbox");
 }
 
@@ -46,7 +46,7 @@ TEST_P(Gap, OneThatWasNoticedStaysAGapOnceMended) {
   init();
   const std::string before = wal_lsn();
   const bool by_table = plugin == "wal2json";
-  sql(by_table ? "ALTER TABLE outbox SET UNLOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
+  sql(by_table ? make_unlogged("outbox") : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
   insert();
   EXPECT_TRUE(exits(3, command({"run", "--drain"})));
   sql(by_table ? "ALTER TABLE outbox SET LOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'insert')");

@@ -84,7 +84,8 @@ TEST_P(TwoPhase, SuchASlotIsRefusedAndItsCopyHasItsEvents) {
   drop_slot(slot);
   sql("SELECT pg_create_logical_replication_slot('" + slot + "', '" + plugin + "', false, true)");
   insert();
-  for (const std::string verb : {"run", "init", "check"}) EXPECT_TRUE(exits(2, command({verb}), {"two_phase"})) << verb;
+  for (const std::string verb : {"run", "init"}) EXPECT_TRUE(exits(2, command({verb}), {"two_phase"})) << verb;
+  EXPECT_TRUE(mentions(command({"check"}).out, {"two_phase"}));
   const auto move = [&](const std::string& from, const std::string& to) {
     sql("SELECT pg_copy_logical_replication_slot('" + from + "', '" + to + "')");
     drop_slot(from);

@@ -161,7 +161,8 @@ TEST_F(Schema, ThatHasLostAnyTableIsMendedByInitAndHidesNoGap) {
     insert();
     sql("DROP TABLE outbox_relay." + table + " CASCADE");
     EXPECT_TRUE(exits(2, command(kDrainOnce), {"incomplete", "init"})) << table;
-    const bool is_gap = table != "schema_version" && table != "stalls" && table != "requests_to_park";
+    const bool is_gap =
+        table != "schema_version" && table != "stalls" && table != "time_marks" && table != "requests_to_park";
     EXPECT_TRUE(exits(is_gap ? 3 : 0, command(Strings{"init"} + settings))) << table;
     if (is_gap) init(settings + Strings{"--accept-gap"});
     EXPECT_EQ(drain().size(), 1U) << table;

@@ -251,9 +251,77 @@ TEST_P(RestoredUnderAStream, EventsFromBeforeAPromotionAreRecognisedOnTheNewTime
   EXPECT_EQ(numbers(stream.take_all()), range(4, 5));
 }
 
+// A second server is started from the files of the first, and both go on.
+class CopyUnderAStream : public StoredOnce {
+ protected:
+  CopyUnderAStream() : StoredOnce({.postgres = Tenancy::kPrivate}) {}
+
+  // Its WAL then lies beyond the original's.
+  void start_copy(const std::string& then) {
+    postgres.stop();
+    copy_.stop();
+    const std::string script =
+        R"(cd "$1" && mv data/postgresql.conf . && rm -r data && cp -a "$0"/{data,password} . && mv postgresql.conf data)";
+    ASSERT_TRUE(exits(0, Process({"/bin/bash", "-c", script + then, postgres.dir(), copy_.dir()}).wait()));
+    postgres.start();
+    copy_.start();
+    on_copy("CREATE TABLE filler AS SELECT generate_series(1, 100000)");
+  }
+  void on_copy(const std::string& statement) const { Sql{copy_.url(name)}(statement); }
+  void insert_on_copy(int body) const {
+    on_copy(kInsertEvents + "VALUES ('order', 1, 'placed', '" + std::to_string(body) + "')");
+  }
+  Outcome command_on_copy(const Strings& arguments) {
+    const std::string original = std::exchange(postgres_url, copy_.url(name));
+    Outcome outcome = command(arguments);
+    postgres_url = original;
+    return outcome;
+  }
+  Process& start_original() {
+    Process& relay = start();
+    insert();
+    EXPECT_EQ(numbers(stream.take(1)), Numbers{1});
+    return relay;
+  }
+  void expect_the_original_is_heard() {
+    EXPECT_EQ(numbers(stream.take(1)), Numbers{100});
+    insert_separately(10);
+    EXPECT_EQ(numbers(stream.take(10)), range(2, 11));
+  }
+
+  Postgres copy_{Tenancy::kPrivate};
+};
+FOR_ONE_PLUGIN(CopyUnderAStream);
+
+TEST_P(CopyUnderAStream, ABaseBackupPublishesUnderAnotherName) {
+  start_copy(" && rm -r data/pg_replslot/*");
+  Process& relay = start_original();
+  EXPECT_TRUE(exits(0, command_on_copy({"init", "--accept-gap"})));
+  insert_on_copy(100);
+  EXPECT_TRUE(exits(0, command_on_copy(kDrain)));
+  expect_the_original_is_heard();
+  EXPECT_EQ(relay.count_logged("another relay"), 0);
+}
+
+TEST_P(CopyUnderAStream, SoDoesADiskSnapshot) {
+  start_copy("");
+  Process& relay = start_original();
+  insert_on_copy(100);
+  EXPECT_TRUE(exits(0, command_on_copy(kDrain)));
+  expect_the_original_is_heard();
+  EXPECT_EQ(relay.count_logged("another relay"), 0);
+}
+
 class CrashedStream : public StreamTest {
  protected:
   CrashedStream() : StreamTest({.broker = Tenancy::kPrivate}) {}
+
+  void raise_sequence(std::uint64_t lsn) {
+    const std::string publisher = sql.value(
+        "SELECT format('outbox-relay/%s/%s@%s/1/0.0/0', system_identifier, slot, server_starts) FROM "
+        "pg_control_system(), outbox_relay.slots");
+    BrokerControl{broker}.raise_sequence(name, StreamReader::kStream, publisher, lsn >> 5U << 30U);
+  }
 };
 
 TEST_F(CrashedStream, ASequenceThatIsAheadOfTheDataLosesNothing) {
@@ -262,9 +330,7 @@ TEST_F(CrashedStream, ASequenceThatIsAheadOfTheDataLosesNothing) {
   insert_separately(2);
   ASSERT_EQ(numbers(stored_by(kDrain)), range(1, 2));
   insert_separately(2);
-  const std::string publisher =
-      "outbox-relay/" + sql.value("SELECT system_identifier FROM pg_control_system()") + "/" + slot + "/1/0.0/0";
-  BrokerControl{broker}.raise_sequence(name, StreamReader::kStream, publisher, parse_lsn(wal_lsn()) >> 5U << 30U);
+  raise_sequence(parse_lsn(wal_lsn()));
   insert_separately(2);
 
   EXPECT_TRUE(exits(0, command(kDrain), {"the stream lacks it"}));
@@ -272,6 +338,18 @@ TEST_F(CrashedStream, ASequenceThatIsAheadOfTheDataLosesNothing) {
   rewind_slot();
   insert();
   EXPECT_EQ(numbers(stored_by(kDrain)), Numbers{7});
+}
+
+// As a copy of the database does with commits whose server it cannot tell from the original.
+TEST_F(CrashedStream, ASequenceThatIsRaisedUnderARunningRelayLosesNothing) {
+  init();
+  Process& relay = start();
+  insert();
+  ASSERT_EQ(numbers(stream.take(1)), Numbers{1});
+  raise_sequence(parse_lsn(wal_lsn()) + (1U << 30U));
+  insert_separately(10);
+  EXPECT_EQ(numbers(stream.take(10)), range(2, 11));
+  EXPECT_EQ(relay.count_logged("another relay has published"), 1);
 }
 
 }  // namespace

@@ -241,7 +241,7 @@ TEST_P(Tenants, HarmlessChangesAreNoGapEvenBesideRowsFromBeforeAJoining) {
 
 TEST_P(Tenants, ARunningRelayStopsAtABreakInAnyOfThem) {
   Process& relay = start(kTenants + kFrequentChecks);
-  sql(plugin == "wal2json" ? "ALTER TABLE tenant_b.outbox SET UNLOGGED"
+  sql(plugin == "wal2json" ? make_unlogged("tenant_b.outbox")
                            : "ALTER PUBLICATION " + name + " DROP TABLE tenant_b.outbox");
   EXPECT_TRUE(exits(3, relay.wait(), {"table tenant_b.outbox"}));
 }

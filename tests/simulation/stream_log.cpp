@@ -16,7 +16,7 @@ bool StreamLog::write(const Numbered& message) {
     return false;
   }
   if (sequence == 0 && !message.name.ends_with("/0")) world_.count("new generation");
-  if (sequence == 0 && !message.name.starts_with("outbox-relay/simulation/1/")) world_.count("new timeline");
+  if (sequence == 0 && message.name.find("/1/") == std::string::npos) world_.count("new timeline");
   sequence = message.id;
   world_.store(message.number);
   append({message.stamp}, 1);
@@ -45,7 +45,7 @@ void StreamLog::deliver_late(std::deque<Numbered> messages) {
   for (int wake_up = 0; wake_up < 4; ++wake_up) world_.within(world_.chance(2) ? 100ms : 1s, [this] { stir(); });
 }
 
-// One that outlived a restore would be a second live copy of the database, which the manual rules out.
+// One that outlived a restore would store events that the database lacks, which the checker would call invented.
 void StreamLog::stir() {
   std::erase_if(zombies_, [&](const Zombie& zombie) {
     return zombie.broker_restarts != world_.broker_restarts || zombie.restores != world_.restores;

@@ -133,6 +133,8 @@ void World::restart_database() {
   break_stream(Stream::Health::server_down);
   if (std::exchange(slot, saved_slot_) > saved_slot_) count("slot went back");
   database_back_at = within(1s);
+  origin.server_starts.insert(origin.server_starts.begin(), wall_clock());
+  if (origin.server_starts.size() > 4) origin.server_starts.pop_back();
 }
 
 void World::back_up() { backup_ = {wal.size(), saved_slot_, recorded, set_aside, last_entry, origin}; }

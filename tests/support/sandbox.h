@@ -71,6 +71,11 @@ class Sandbox {
   // Makes the default table and a publication unless they exist, and the slot, all without the relay.
   void create_slot_by_sql();
 
+  // Statements that do so in spite of the publication with which init forbids it.
+  std::string make_unlogged(const std::string& table) const {
+    return "DROP PUBLICATION IF EXISTS " + slot + "_logged; ALTER TABLE " + table + " SET UNLOGGED";
+  }
+
   // A database role and a broker user, called `name`. Both return "USER:PASSWORD".
   std::string create_role(const std::string& attributes);
   std::string create_write_only_user();

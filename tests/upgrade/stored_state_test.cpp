@@ -103,7 +103,7 @@ TEST_P(StoredState, ParkedEventsWithBinaryValues) {
 TEST_P(StoredState, AGapThatWasNotedAndThenMended) {
   init();
   const bool by_table = plugin == "wal2json";
-  sql(by_table ? "ALTER TABLE outbox SET UNLOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
+  sql(by_table ? make_unlogged("outbox") : "ALTER PUBLICATION " + slot + " SET (publish = 'update')");
   insert();
   ASSERT_TRUE(exits(3, command({"run", "--drain"})));
   sql(by_table ? "ALTER TABLE outbox SET LOGGED" : "ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
