@@ -117,7 +117,9 @@ TEST_F(Since15OpenTransaction, IsWaitedForBeforeAChangeIsTakenForHarmless) {
       "(event_type);"
       "CREATE TABLE part PARTITION OF outbox DEFAULT");
   init();
-  Process& relay = start();
+  // A time mark between the changes would make pgoutput load the mended publication, and send the row after all.
+  Process& relay = start({"--history", "0"});
+  wait_until_confirmed();
   Sql application(postgres_url);
   sql("ALTER PUBLICATION " + slot + " SET (publish = 'update')");
   application("BEGIN; INSERT INTO part VALUES ('order', 1, 'placed', '100')");

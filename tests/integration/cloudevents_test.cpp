@@ -73,7 +73,7 @@ FOR_EACH_PLUGIN(CloudEvents);
 TEST_P(CloudEvents, StructuredModeEmbedsJsonUnchanged) {
   write_traced_event();
   const std::string event = structured_bodies().at(0);
-  expect_traced_event(event, "/outbox-relay/" + slot);
+  expect_traced_event(event, "/outbox-relay/" + slot + "/" + sql.value("SELECT source_id FROM outbox_relay.slots"));
   EXPECT_TRUE(mentions(event, {R"("data":)" + kPayload}));
   EXPECT_EQ(json_at(event, "/datacontenttype"), "application/json");
 }
@@ -81,7 +81,8 @@ TEST_P(CloudEvents, StructuredModeEmbedsJsonUnchanged) {
 TEST_P(CloudEvents, BinaryModeLeavesTheBodyAlone) {
   write_traced_event();
   const Message message = drain(kBinary).at(0);
-  expect_traced_event(attributes_of(message, "cloudEvents_"), "/outbox-relay/" + slot);
+  expect_traced_event(attributes_of(message, "cloudEvents_"),
+                      "/outbox-relay/" + slot + "/" + sql.value("SELECT source_id FROM outbox_relay.slots"));
   EXPECT_EQ(message.body, kPayload);
   EXPECT_EQ(message.properties.at("content_type"), "application/json");
 

@@ -189,8 +189,9 @@ TEST_P(Record, IsNeverSeenBehindAMovingSlot) {
   }
 }
 
-TEST_P(Record, IdsThatCouldCollideAreWarnedOfAndAPrefixSeparatesThem) {
+TEST_P(Record, IdsThatAnOlderSlotKeepsAndThatCouldCollideAreWarnedOf) {
   sql("CREATE TABLE outbox (payload text)");
+  create_slot_by_sql();
   const Strings flags = {"--message-prefix", "events"};
   EXPECT_TRUE(exits(0, command(Strings{"init", "--plugin", plugin} + flags), {"no id column", "--id-prefix"}));
   declare_queue(kQueue, "#");

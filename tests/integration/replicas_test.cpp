@@ -120,9 +120,10 @@ class RowFilters : public SandboxTest {
   }
 };
 
-TEST_F(RowFilters, WithoutAnIdColumnEachRelayIsToldToPrefixItsIds) {
+TEST_F(RowFilters, WithoutAnIdColumnTheRelayOfAnOlderSlotIsToldToPrefixItsIds) {
   sql("CREATE TABLE outbox (aggregate_id text, payload text)");
   init_share(0);
+  sql("UPDATE outbox_relay.roster SET position_prefix = NULL");
   EXPECT_TRUE(exits(0, command({"init"}), {"another row filter", "--id-prefix"}));
   EXPECT_TRUE(exits(0, command({"check"}), {"another row filter", "--id-prefix"}));
   EXPECT_TRUE(exits_without(0, command({"check", "--id-prefix", "even:"}), {"--id-prefix"}));
