@@ -12,6 +12,7 @@
 #include "cdc/slot/history.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/store/set_aside.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -46,10 +47,16 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
 
 /// One that `init` only adopted may serve someone else.
 void plan_publication(PgConnection& sql, const std::string& name, TeardownPlan& plan) {
-  const auto ours =
-      sql.query("SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
-                {name, std::string{kMadeByInit}});
+  const auto ours = sql.query(
+      "SELECT pg_has_role(pubowner, 'USAGE') AS may_drop FROM pg_publication "
+      "WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2",
+      {name, std::string{kMadeByInit}});
   if (ours.empty()) return;
+  if (!ours.flag("may_drop")) {
+    log::warning("publication {} stays, since this role does not own it; its owner can run DROP PUBLICATION {}",
+                 cite(name), show_name(name));
+    return;
+  }
   plan.steps.push_back(
       {"publication " + cite(name), [&sql, name] { sql.query("DROP PUBLICATION " + quote_name(name)); }});
 }

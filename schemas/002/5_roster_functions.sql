@@ -85,6 +85,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = $1) THEN
         EXECUTE format('CREATE PUBLICATION %1$I WITH (publish = %2$L); COMMENT ON PUBLICATION %1$I IS %3$L', $1, '', $2);
+        IF (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
+            EXECUTE format('ALTER PUBLICATION %I OWNER TO %s', $1, (SELECT relowner::regrole FROM pg_class WHERE oid = 'outbox_relay.slots'::regclass));
+        END IF;
     END IF;
     IF (SELECT obj_description(oid, 'pg_publication') = $2 AND NOT pubinsert FROM pg_publication WHERE pubname = $1) THEN
         EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', $1, $3);
