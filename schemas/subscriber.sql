@@ -6,4 +6,4 @@ ALTER TABLE outbox_relay.slots ADD IF NOT EXISTS names_tables boolean,
 ALTER TABLE outbox_relay.slots ALTER table_name DROP NOT NULL, ALTER table_oid DROP NOT NULL,
     ALTER membership_oid DROP NOT NULL, ALTER name_stamp DROP NOT NULL;
 ALTER TABLE outbox_relay.positions ADD IF NOT EXISTS counted_with text, ADD IF NOT EXISTS catalog_version text,
-    ALTER written_by TYPE text;
+    ADD IF NOT EXISTS oldest_open text, ALTER written_by TYPE text;

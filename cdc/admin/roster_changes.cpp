@@ -114,6 +114,11 @@ void RosterChanges::report_new_tables(const CapturedTables& before) {
     if (table.outbox.restored_from && !table.outbox.has_uuids) {
       report_(fmt::format("table {} came from a dump, so its rows up to id {} keep the message ids that they had",
                           table.table.name.str(), cite(table.outbox.restored_up_to)));
+    } else if (table.had_rows && !table.outbox.has_uuids &&
+               table.outbox.id_prefix.ends_with(fmt::format("#{}:", table.streamed.number))) {
+      report_(fmt::format(
+          "table {} has an earlier one's name and shows no sign of a restore, so its rows get new message ids",
+          table.table.name.str()));
     }
     if (table.had_rows) log::warning("{}", advise_backfill(table.table.name));
   }

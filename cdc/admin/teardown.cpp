@@ -9,6 +9,7 @@
 #include "cdc/record/schema.h"
 #include "cdc/record/time_marks.h"
 #include "cdc/setup/plan.h"
+#include "cdc/slot/guard.h"
 #include "cdc/slot/history.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/store/set_aside.h"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cdc/record/schema.h"
 #include "cdc/slot/gaps.h"
+#include "cdc/slot/guard.h"
 #include "cdc/slot/history.h"
 #include "schemas.h"
 
@@ -153,12 +154,12 @@ SetupStep guarding_step(const std::string& slot) {
   return {
       .kind = Kind::guarding,
       .object = "publication " + cite(name),
-      .remark = "This publishes nothing. It makes PostgreSQL refuse SET UNLOGGED, which would hide rows from the slot.",
+      .remark = "This publication makes PostgreSQL refuse SET UNLOGGED, which would hide rows from the slot.",
       .for_each_table = fmt::format(
-          R"(SELECT c.oid::regclass AS name, format('SELECT outbox_relay.keep_logged(%L, %L, %s::oid)', {}, '{}', c.oid) AS statement
-      FROM outbox_relay.roster t, LATERAL ({}) parts JOIN pg_class c ON c.oid = member
-     WHERE slot = {} AND left_lsn IS NULL AND relkind = 'r' AND relpersistence = 'p' AND NOT EXISTS (
-            SELECT FROM pg_publication_rel r WHERE prrelid = c.oid AND to_jsonb(r) ->> 'prexcept' IS DISTINCT FROM 'true'))",
+          R"(SELECT c.oid::regclass AS name, format('SELECT outbox_relay.keep_logged(%L, %L, %L, %s::oid)', slot, {0}, '{1}', c.oid) AS statement
+      FROM outbox_relay.roster t JOIN outbox_relay.slots USING (slot), LATERAL ({2}) parts JOIN pg_class c ON c.oid = member
+     WHERE slot = {3} AND left_lsn IS NULL AND relkind = 'r' AND relpersistence = 'p' AND NOT EXISTS (
+            SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = c.oid AND pubname IN ({0}, publication)))",
           quote_text(name), kMadeByInit, with_partitions_sql("t.table_oid"), quote_text(slot))};
 }
 

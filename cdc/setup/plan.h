@@ -12,11 +12,6 @@ namespace outbox {
 /// The comment on a publication that is ours to drop.
 inline constexpr std::string_view kMadeByInit = "made by outbox-relay init";
 
-/// Of the publication that lists a slot's tables and partitions where no other does. See outbox_relay.keep_logged().
-[[nodiscard]] inline std::string guard_publication_name(const std::string& slot) {
-  return slot.substr(0, 56) + "_logged";
-}
-
 struct SetupStep {
   enum class Kind {
     migration,

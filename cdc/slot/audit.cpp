@@ -14,6 +14,7 @@
 #include "cdc/record/time_marks.h"
 #include "cdc/slot/audit_time.h"
 #include "cdc/slot/filtered_rows.h"
+#include "cdc/slot/guard.h"
 #include "cdc/slot/suspects.h"
 #include "cdc/slot/wal_scan.h"
 #include "telemetry/log.h"
@@ -35,7 +36,11 @@ std::string describe_heir(const Suspects& suspects, const std::string& name) {
 
 /// wal2json selects by name, so any row that the table took under another name is left out.
 std::optional<std::string> find_rows_under_another_name(PgConnection& sql, const WalStretch& stretch,
-                                                        const Suspects& suspects, const SlotRecord& record) {
+                                                        const Suspects& suspects, const Capture& capture) {
+  if (!suspects.had_heir()) {
+    if (auto verdict = ask_guard(sql, capture, suspects.tables(), stretch); verdict.can_tell) return verdict.gap;
+  }
+  const auto& record = capture.record;
   std::vector<std::string> bystanders;
   for (const auto& name : suspects.bystanders()) bystanders.push_back(wal2json_name(name));
   const auto options =
@@ -45,8 +50,7 @@ std::optional<std::string> find_rows_under_another_name(PgConnection& sql, const
   std::optional<std::string> cause;
   scan_wal(sql, stretch, "wal2json", options, [&](Lsn lsn, std::string_view frame) {
     const auto insert = cause || lsn < record.complete_from ? std::nullopt : suspects.read_insert(frame);
-    if (!insert) return;
-    if (!insert->may_be_a_suspects() || !suspects.looks_alike(frame)) return;
+    if (!insert || !suspects.may_own(*insert) || !suspects.looks_alike(frame)) return;
     const auto name = suspects.name_of(*insert);
     cause = suspects.had_heir()
                 ? describe_heir(suspects, name)
@@ -66,13 +70,10 @@ struct Published {
 std::optional<Published> read_published(PgConnection& sql, const WalStretch& stretch, const std::string& publication,
                                         const std::set<Oid>& tables) try {
   Published published;
-  published.complete_until =
-      scan_wal(sql, stretch, "pgoutput",
-               fmt::format("proto_version '1', publication_names {}", quote_text(quote_name(publication))),
-               [&](Lsn lsn, std::string_view frame) {
-                 if (FrameReader in{frame}; in.letter() == 'I' && tables.contains(in.integer<Oid>()))
-                   published.inserts.push_back(lsn);
-               });
+  published.complete_until = scan_publication(sql, stretch, publication, [&](Lsn lsn, std::string_view frame) {
+    if (FrameReader in{frame}; in.letter() == 'I' && tables.contains(in.integer<Oid>()))
+      published.inserts.push_back(lsn);
+  });
   std::ranges::sort(published.inserts);
   return published;
 } catch (const Error& error) {
@@ -93,23 +94,23 @@ struct Unpublished {
   }
 };
 
-// With tenants, a table that is gone and looks like the others is one that never joined: each is published by its OID.
-Unpublished judge_unpublished(const Suspects& suspects, const SlotRecord& record, Lsn lsn, std::string_view frame) {
-  const auto insert = suspects.read_insert(frame);
+Unpublished judge_unpublished(const Suspects& suspects, Lsn lsn, std::uint32_t xid, std::string_view frame) {
+  auto insert = suspects.read_insert(frame);
   if (!insert) return {};
-  const auto* holder = insert->holder;
-  if (holder != nullptr && holder->member_of != nullptr)
-    return lsn >= holder->member_of->streamed.joined ? Unpublished{1, holder->member_of} : Unpublished{};
-  const bool is_doubtful = holder == nullptr ? !record.names_tables || suspects.had_heir()
-                                             : holder->may_have_been_heir && !holder->is_in_roster;
-  return is_doubtful && suspects.looks_alike(frame) ? Unpublished{1, nullptr, suspects.name_of(*insert)}
-                                                    : Unpublished{};
+  insert->xid = xid;
+  if (const auto* table = insert->holder != nullptr ? insert->holder->member_of : nullptr) {
+    const bool is_event = lsn >= table->streamed.joined && lsn < table->streamed.left.value_or(Lsn{lsn.offset() + 1});
+    return is_event ? Unpublished{1, table} : Unpublished{};
+  }
+  return suspects.may_own(*insert) && suspects.looks_alike(frame) ? Unpublished{1, nullptr, suspects.name_of(*insert)}
+                                                                  : Unpublished{};
 }
 
 /// pgoutput leaves no sign of what it does not publish. So test_decoding, which comes with PostgreSQL and filters
 /// nothing, lists the table's inserts too, and each must have been published at the same LSN.
 std::optional<std::string> find_unpublished_rows(PgConnection& sql, const WalStretch& stretch, const Suspects& suspects,
-                                                 const SlotRecord& record) {
+                                                 const Capture& capture) {
+  const auto& record = capture.record;
   const auto changed = fmt::format("publication {} was changed", cite(record.publication));
   std::set<Oid> oids;
   for (const auto* table : suspects.tables()) {
@@ -117,8 +118,8 @@ std::optional<std::string> find_unpublished_rows(PgConnection& sql, const WalStr
     const auto is_generated = [&](const std::string& column) { return table->columns.generated.contains(column); };
     if (std::ranges::any_of(table->mapped.used, is_generated))
       return changed + ", and may have left out a generated column";
-    oids.insert(table->table.oid);
   }
+  for (const auto& table : capture.tables) oids.insert(table.streamed.oid);
   // If a relay moves the slot between the two scans, the second has less to list. In this order that is no alarm.
   const auto published = read_published(sql, stretch, record.publication, oids);
   if (!published) return fmt::format("publication {} did not exist for a time", cite(record.publication));
@@ -126,16 +127,19 @@ std::optional<std::string> find_unpublished_rows(PgConnection& sql, const WalStr
   Unpublished missed;
   Unpublished in_transaction;
   FilteredRows filtered{sql, record.publication};
+  std::uint32_t xid = 0;
   try {
     scan_wal(sql, stretch, "test_decoding", R"("skip-empty-xacts" 'true')", [&](Lsn lsn, std::string_view frame) {
-      if (frame.starts_with("COMMIT")) {
+      if (frame.starts_with("BEGIN ")) {
+        xid = parse_integer<std::uint32_t>(frame.substr(frame.find(' ') + 1)).value();
+      } else if (frame.starts_with("COMMIT")) {
         if (lsn <= published->complete_until) {
           missed.add(in_transaction);
           filtered.commit();
         }
         in_transaction = {};
       } else if (lsn >= record.complete_from && !std::ranges::binary_search(published->inserts, lsn)) {
-        const auto row = judge_unpublished(suspects, record, lsn, frame);
+        const auto row = judge_unpublished(suspects, lsn, xid, frame);
         row.table != nullptr && !row.table->row_filter.empty() ? filtered.add(*row.table, frame)
                                                                : in_transaction.add(row);
       }
@@ -145,14 +149,27 @@ std::optional<std::string> find_unpublished_rows(PgConnection& sql, const WalStr
     return changed + ", and the server does not load test_decoding, which could show whether that left out rows";
   }
   if (const auto* table = filtered.find_wanted())
-    return fmt::format("{} for a time, and left out inserts into table {} that its row filter lets through", changed,
-                       table->table.name.str());
+    return fmt::format("{} for a time, and left out inserts into table {} that its row filter does not seem to exclude",
+                       changed, table->table.name.str());
   if (missed.count == 0) return std::nullopt;
-  if (missed.table == nullptr && suspects.had_heir()) return describe_heir(suspects, missed.stray);
+  if (missed.table != nullptr)
+    return fmt::format("{} for a time, and left out {} of the inserts into table {}", changed, missed.count,
+                       missed.table->table.name.str());
+  if (suspects.had_heir()) return describe_heir(suspects, missed.stray);
+  return fmt::format("{} for a time, and may have left out rows of {}, if that or a partition was then called {}",
+                     changed, suspects.description(), missed.stray);
+}
+
+// A plugin gives each row as one text, which cannot be longer than a gigabyte.
+std::optional<std::string> find_hidden_rows(PgConnection& sql, const WalStretch& stretch, const Suspects& suspects,
+                                            const Capture& capture) try {
+  return capture.plugin == Plugin::wal2json ? find_rows_under_another_name(sql, stretch, suspects, capture)
+                                            : find_unpublished_rows(sql, stretch, suspects, capture);
+} catch (const Error& error) {
+  if (error.sqlstate() != "XX000" && error.sqlstate() != "54000") throw;  // internal_error, program_limit_exceeded
   return fmt::format(
-      "{} for a time, and left out {} of the inserts into {}{}", changed, missed.count,
-      missed.table != nullptr ? "table " + missed.table->table.name.str() : suspects.description(),
-      missed.stray.empty() ? "" : " or into table " + missed.stray + ", which may have been its name then");
+      "the catalog changed around {}, and the server cannot decode a row of some table for the audit ({})",
+      suspects.description(), error.cause());
 }
 
 }  // namespace
@@ -165,8 +182,7 @@ std::optional<std::string> audit(PgConnection& sql, const Capture& capture, cons
   const RunningAudit running;
   const auto& record = capture.record;
   const auto stretch = backlog_of(sql, record.slot, slot, record.complete_from);
-  const auto cause = capture.plugin == Plugin::wal2json ? find_rows_under_another_name(sql, stretch, suspects, record)
-                                                        : find_unpublished_rows(sql, stretch, suspects, record);
+  const auto cause = find_hidden_rows(sql, stretch, suspects, capture);
   if (!cause) return std::nullopt;
   return fmt::format("{} after LSN {}, the last position known to be good", *cause, stretch.from.str());
 }

@@ -57,8 +57,10 @@ std::optional<std::string> find_gap(PgConnection& sql, const SlotRecord& record)
                SELECT bool_or(p.relpersistence <> 'p' OR p.relkind = 'f') FROM pg_class p WHERE p.oid = ANY (ARRAY({0})))
              THEN 'or a partition of it was made unlogged'
         WHEN c.relfilenode <> c.oid AND (
-               SELECT bool_or(strpos(t.catalog_version, version) = 0 AND age(written_by) BETWEEN 0 AND age(catalog_xmin))
-                 FROM outbox_relay.unexplained_rewrites(c.oid), pg_replication_slots WHERE slot_name = $1)
+               SELECT bool_or(strpos(t.catalog_version, version) = 0 AND age(written_by) BETWEEN 0 AND age(coalesce(oldest_open::xid, catalog_xmin)))
+                 FROM outbox_relay.unexplained_rewrites(c.oid), pg_replication_slots,
+                      (SELECT min(oldest_open) AS oldest_open FROM outbox_relay.positions WHERE slot = $1) seen
+                WHERE slot_name = $1)
              THEN 'or a partition of it seems to have been unlogged for a time'
         WHEN c.relkind = 'r' AND c.relhassubclass AND (SELECT count(*) > 0 FROM pg_inherits WHERE inhparent = c.oid)
              THEN 'came to be inherited by ' || (SELECT min(inhrelid)::regclass FROM pg_inherits WHERE inhparent = c.oid){1} END AS cause

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/text.h"
 #include "cdc/record/catalog_version.h"
@@ -35,6 +36,7 @@ Suspects::Suspects(PgConnection& sql, const Capture& capture, const std::string&
   if (tables_.empty()) return;
   read_shapes(sql, slot);
   read_holders(sql, capture, slot);
+  add_former_names(sql, capture);
 }
 
 // The row of a system column is as old as its table, so a column whose row has the same writer was never altered.
@@ -54,35 +56,46 @@ void Suspects::read_shapes(PgConnection& sql, const std::string& slot) {
                  : " " + columns.text("quoted", row) + "[");
   }
   for (auto& [oid, shape] : shapes) shapes_.insert(std::move(shape));
-  had_heir_ =
-      sql.holds(fmt::format("EXISTS (SELECT FROM pg_class WHERE oid = ANY ({}) AND relkind = 'r' AND relhassubclass)",
-                            quote_text(oid_array(oids))));
+  const auto past = sql.query(fmt::format(R"(
+    SELECT bool_or(relkind = 'r' AND relhassubclass) AS had_heir,
+           bool_or(relkind = 'p' OR EXISTS (SELECT FROM unnest(ARRAY[y.xmin, n.xmin]) x WHERE {} AND x <> made.xmin AND (age(x) < age(made.xmin) OR age(made.xmin) < 0 OR x = y.xmin))) AS had_other_names
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_type y ON y.oid = reltype
+      JOIN pg_attribute made ON attrelid = c.oid AND attnum = -1 WHERE c.oid = ANY ($2))",
+                                          is_recent_sql("x")),
+                              {slot, oid_array(oids)});
+  had_heir_ = past.flag("had_heir");
+  had_other_names_ = past.flag("had_other_names");
 }
 
-// Inheriting, and ceasing to, rewrite the rows of a table's columns. A new name rewrites that of its type. So does a
-// new owner, but together with that of its TOAST table.
+// Inheriting, and ceasing to, rewrite the rows of a table's columns. A new name rewrites that of its type or its
+// schema. So do a new owner and a GRANT, but together with a row in pg_shdepend or that of the TOAST table.
 void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std::string& slot) {
   std::map<Oid, const CapturedTable*> roots;
   std::vector<Oid> oids;
   for (const auto* table : tables_) roots[oids.emplace_back(table->table.oid)] = table;
   std::set<TableName> roster;
   for (const auto& table : capture.tables) {
-    roster.insert(table.streamed.names.begin(), table.streamed.names.end());
-    if (table.is_there && !is_json_) roster.insert(table.table.name);
+    if (is_json_) roster.insert(table.streamed.names.begin(), table.streamed.names.end());
+    if (table.is_there) roster.insert(table.table.name);
   }
   const auto rows =
       sql.query(fmt::format(R"(
     SELECT nspname, relname, format('table %I.%I', nspname, relname) AS start, root,
            {} AND EXISTS (SELECT FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND {}) AS may_have_been_heir,
-           y.xmin = made.xmin AS was_made_so,
-           CASE WHEN {} AND (y.xmin = made.xmin OR NOT EXISTS (SELECT FROM pg_class WHERE oid = c.reltoastrelid AND xmin = y.xmin))
-                THEN y.xmin END AS named_by
+           named_by, named_by = made.xmin AS was_made_so
       FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_type y ON y.oid = reltype
       JOIN pg_attribute made ON attrelid = c.oid AND attnum = -1
+      LEFT JOIN LATERAL (
+        SELECT x AS named_by FROM unnest(ARRAY[y.xmin, CASE WHEN n.oid NOT IN (SELECT relnamespace FROM pg_class WHERE oid = ANY ($2)) THEN n.xmin END]) x
+         WHERE {} AND (x = made.xmin OR x <> ALL (ARRAY(
+                 SELECT xmin FROM pg_class WHERE oid = c.reltoastrelid UNION ALL
+                 SELECT xmin FROM pg_shdepend WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
+                    AND classid = ANY ('{{pg_class, pg_type, pg_namespace}}'::regclass[]::oid[]) AND objid IN (c.oid, y.oid, n.oid))))
+         ORDER BY age(x) LIMIT 1) naming ON true
       LEFT JOIN (SELECT member, root FROM unnest($2::oid[]) root, LATERAL ({}) parts) members ON member = c.oid
      WHERE relkind IN ('r', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema')
      ORDER BY relpages + coalesce((SELECT relpages FROM pg_class WHERE oid = c.reltoastrelid), 0)::bigint DESC)",
-                            had_heir_, is_recent_sql("a.xmin"), is_recent_sql("y.xmin"), with_partitions_sql("root")),
+                            had_heir_, is_recent_sql("a.xmin"), is_recent_sql("x"), with_partitions_sql("root")),
                 {slot, oid_array(oids)});
   for (int row = 0; row < rows.size(); ++row) {
     const TableName name{rows.text("nspname", row), rows.text("relname", row)};
@@ -96,8 +109,20 @@ void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std
     holders_[is_json_ ? wal2json_start(name) : rows.text("start", row)] = holder;
     if (holder.is_bystander() && bystanders_.size() < kMostBystanders) bystanders_.push_back(name);
   }
-  if (!is_json_) return;
-  for (const auto& name : roster) holders_.try_emplace(wal2json_start(name), Holder{name, nullptr, true});
+}
+
+// wal2json has sent the rows that came under such a name. pgoutput has to have sent them.
+void Suspects::add_former_names(PgConnection& sql, const Capture& capture) {
+  for (const auto& table : capture.tables | std::views::reverse) {
+    for (const auto& name : table.streamed.names) {
+      if (table.is_there && name == table.table.name) continue;
+      const auto start =
+          is_json_ ? wal2json_start(name)
+                   : sql.query("SELECT format('table %I.%I', $1::text, $2::text) AS start", {name.schema, name.name})
+                         .text("start");
+      holders_.try_emplace(start, Holder{name, &table, true});
+    }
+  }
 }
 
 std::optional<Suspects::Insert> Suspects::read_insert(std::string_view frame) const {
@@ -118,12 +143,13 @@ std::optional<Suspects::Insert> Suspects::read_insert(std::string_view frame) co
   return insert;
 }
 
-bool Suspects::Insert::may_be_a_suspects() const {
-  if (holder == nullptr) return true;
+bool Suspects::may_own(const Insert& insert) const {
+  const auto* holder = insert.holder;
+  if (holder == nullptr) return had_heir_ || had_other_names_;
   if (holder->is_bystander()) return false;
   if (holder->may_have_been_heir) return true;
-  const auto named_after = static_cast<std::int32_t>(holder->named_by.value() - xid);
-  return named_after > 0 || (named_after == 0 && !holder->was_made_so);
+  const auto named_after = static_cast<std::int32_t>(holder->named_by.value() - insert.xid);
+  return had_other_names_ && (named_after > 0 || (named_after == 0 && !holder->was_made_so));
 }
 
 bool Suspects::looks_alike(std::string_view frame) const {

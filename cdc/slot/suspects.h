@@ -20,7 +20,7 @@ class Suspects {
   /// What the catalog says of a name that a row came under.
   struct Holder {
     TableName name;
-    const CapturedTable* member_of = nullptr;  ///< It is that suspect, or a partition of it.
+    const CapturedTable* member_of = nullptr;  ///< It is that suspect or its partition, or that table had it last.
     bool is_in_roster = false;                 ///< Now or formerly. Its rows are accounted for, even if it is gone.
     bool may_have_been_heir = false;
     std::optional<std::uint32_t> named_by;  ///< The transaction that gave it that name, if that is recent.
@@ -32,14 +32,13 @@ class Suspects {
   struct Insert {
     std::string_view table;          ///< As the frame names it.
     const Holder* holder = nullptr;  ///< Null if no table has that name now.
-    std::uint32_t xid = 0;           ///< Only wal2json gives it.
-
-    /// With wal2json: the row need not be the holder's own, or that may have been a suspect's heir.
-    [[nodiscard]] bool may_be_a_suspects() const;
+    std::uint32_t xid = 0;           ///< test_decoding gives it in another frame.
   };
 
   /// The frames are wal2json's if the capture's are, and otherwise test_decoding's. Nothing if it is no insert.
   [[nodiscard]] std::optional<Insert> read_insert(std::string_view frame) const;
+  /// Whether a suspect, or its heir, may have had that name when the row was written.
+  [[nodiscard]] bool may_own(const Insert& insert) const;
   /// Whether the row has every column of a suspect that has kept its name throughout.
   [[nodiscard]] bool looks_alike(std::string_view frame) const;
   [[nodiscard]] std::string name_of(const Insert& insert) const;
@@ -54,10 +53,12 @@ class Suspects {
  private:
   void read_shapes(PgConnection& sql, const std::string& slot);
   void read_holders(PgConnection& sql, const Capture& capture, const std::string& slot);
+  void add_former_names(PgConnection& sql, const Capture& capture);
 
   bool is_json_;
   std::vector<const CapturedTable*> tables_;
   bool had_heir_ = false;
+  bool had_other_names_ = false;               ///< One may have been renamed, or have had other partitions.
   std::set<std::vector<std::string>> shapes_;  ///< Each column as a frame starts it.
   std::map<std::string, Holder, std::less<>> holders_;
   std::vector<TableName> bystanders_;

@@ -67,4 +67,10 @@ Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plug
   return reached;
 }
 
+Lsn scan_publication(PgConnection& sql, const WalStretch& stretch, const std::string& publication,
+                     const std::function<void(Lsn, std::string_view)>& each) {
+  return scan_wal(sql, stretch, "pgoutput",
+                  "proto_version '1', publication_names " + quote_text(quote_name(publication)), each);
+}
+
 }  // namespace outbox

@@ -23,4 +23,8 @@ struct WalStretch {
 Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plugin, const std::string& options,
              const std::function<void(Lsn, std::string_view)>& each);
 
+/// The same with pgoutput.
+Lsn scan_publication(PgConnection& sql, const WalStretch& stretch, const std::string& publication,
+                     const std::function<void(Lsn, std::string_view)>& each);
+
 }  // namespace outbox

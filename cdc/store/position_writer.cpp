@@ -40,7 +40,8 @@ bool PositionWriter::record_unless_catalog_changed(const Position& position) {
   const auto& latest = position.latest;
   return !sql_->query(
                   fmt::format(R"(
-    SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0))
+    SELECT outbox_relay.record_position($1, $2, $3, $4, $5, $6, $7, $8, $9 OR ($10 AND coalesce(cardinality({}), 0) > 0),
+                                        pg_snapshot_xmin(pg_current_snapshot())::xid)
      WHERE {})",
                               kListedStandbys, catalog_has_version_sql(config_.record, "$8")),
                   {config_.record.slot, std::to_string(config_.sender_pid), position.lsn.str(), latest.commit_lsn.str(),

@@ -121,7 +121,8 @@ std::string check_emitters(PgConnection& sql) {
                  "has_function_privilege('public', oid, 'EXECUTE'))"))
     return "only chosen roles can write logical messages";
   warn("every role that can connect to the database can write logical messages, and so publish events",
-       "revoke pg_logical_emit_message from PUBLIC, and grant it to the relay's role; see docs/writing-events.md");
+       "revoke pg_logical_emit_message from PUBLIC, and grant it to the role that runs init; see "
+       "docs/writing-events.md");
 }
 
 // An UPDATE that moves a row to another partition is a delete and an insert in the WAL.

@@ -270,7 +270,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.init.print_sql = values::flag(v); }},
   {"accept-gap", flag, "", "init", "go on although events may have been missed",
    [](Settings& s, Text v) { s.init.setup.accept_gap = values::flag(v); }},
-  {"failover", flag, "", "init", "make the slots follow a failover (default: for new slots, from PostgreSQL 17)",
+  {"failover", flag, "", "init", "make the slots follow a failover (default from PostgreSQL 17: those that init itself makes)",
    [](Settings& s, Text v) { s.init.setup.failover = values::flag(v); }},
   {"extend-schema", flag, "", "init", "install the schema outbox_relay although a publication sends it to subscribers",
    [](Settings& s, Text v) { s.init.setup.extend_schema = values::flag(v); }},

@@ -153,10 +153,8 @@ std::string Mapping::full_id(const Event& event, const Bound& bound, const std::
 
 const OutboxTable& Mapping::first_home_of(const OutboxTable& table, std::string_view row_id) const {
   const auto rank = [](std::string_view id) { return std::pair{id.size(), id}; };
-  const auto* home = &table;
-  while (home->restored_from && !row_id.empty() && rank(row_id) <= rank(home->restored_up_to))
-    home = &tables_.at(*home->restored_from);
-  return *home;
+  const bool was_dumped = table.restored_from && !row_id.empty() && rank(row_id) <= rank(table.restored_up_to);
+  return was_dumped ? tables_.at(*table.restored_from) : table;
 }
 
 Message Mapping::message(const Event& event) {

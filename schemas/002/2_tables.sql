@@ -32,7 +32,8 @@ CREATE TABLE IF NOT EXISTS outbox_relay.positions (
     origin          text        NOT NULL,               -- the cluster and database that wrote the row,
     timeline        bigint      NOT NULL,               -- on which timeline,
     written_by      text        NOT NULL,               -- and in which transaction; a copy of the row has another xmin
-    recorded_at     timestamptz NOT NULL DEFAULT now()
+    recorded_at     timestamptz NOT NULL DEFAULT now(),
+    oldest_open     text                                -- catalog_version covers every transaction before this one
 );
 
 -- When the WAL had reached certain positions. An LSN has no time of its own, and `replay --since` needs one.
@@ -66,6 +67,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.roster (
     position_prefix text,                          -- for want of an id column; null in a slot without a source_id
     restored_from   integer,                       -- the table whose dump it came from,
     restored_up_to  text,                          -- and the highest id that keeps that table's prefix
+    guard           text,                          -- see note_guard()
     PRIMARY KEY (slot, number)
 );
 CREATE INDEX IF NOT EXISTS roster_by_oid ON outbox_relay.roster (table_oid);

@@ -104,16 +104,16 @@ $$;
 
 CREATE OR REPLACE FUNCTION outbox_relay.record_position(
     slot text, sender_pid integer, settled_lsn pg_lsn, commit_lsn pg_lsn, commit_time timestamptz,
-    settled_events bigint, counted_with text, catalog_version text, needs_resend boolean
+    settled_events bigint, counted_with text, catalog_version text, needs_resend boolean, oldest_open xid DEFAULT NULL
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO outbox_relay.positions AS p
-    VALUES ($1, $3, $4, $5, $6, $7, $8, $9, outbox_relay.origin(), outbox_relay.timeline(), pg_current_xact_id()::xid)
+    VALUES ($1, $3, $4, $5, $6, $7, $8, $9, outbox_relay.origin(), outbox_relay.timeline(), pg_current_xact_id()::xid, now(), $10)
         ON CONFLICT ON CONSTRAINT positions_pkey DO UPDATE
        SET settled_lsn = $3, commit_lsn = $4, commit_time = $5, settled_events = $6, counted_with = $7,
            catalog_version = $8, needs_resend = $9, origin = excluded.origin, timeline = excluded.timeline,
-           written_by = excluded.written_by, recorded_at = now()
+           written_by = excluded.written_by, recorded_at = now(), oldest_open = $10
      -- A write that timed out can still arrive after a later one. It must not put the record behind the slot.
      WHERE NOT (p.origin = excluded.origin AND p.timeline = excluded.timeline AND p.written_by = p.xmin::text
                 AND p.settled_lsn::pg_lsn > $3 AND p.settled_lsn::pg_lsn <= pg_current_wal_lsn());

@@ -7,19 +7,25 @@ $$;
 
 -- The rewrites of a table or its partitions that may have been SET UNLOGGED or SET LOGGED. Those make a new TOAST table
 -- and put it in place in one transaction. TRUNCATE and VACUUM FULL keep the old one, pg_repack takes two transactions,
--- and other ALTERs change a column too. Nor does a rewrite count if a publication forbade it, or before an ATTACH.
+-- and other ALTERs change a column too, and rewrite every partition. Nor does a rewrite count if a publication forbade
+-- it, or before an ATTACH.
 CREATE OR REPLACE FUNCTION outbox_relay.unexplained_rewrites(root oid) RETURNS TABLE (version text, written_by xid)
 LANGUAGE sql STABLE AS $$
-    WITH RECURSIVE tree (part) AS (SELECT root UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part)
-    SELECT format(' [toast %s]', reltoastrelid), made.xmin
-      FROM pg_class c JOIN pg_attribute made ON attrelid = reltoastrelid AND attnum = 1
-     WHERE c.oid = ANY (ARRAY(TABLE tree)) AND relfilenode <> c.oid
-       AND made.xmin = ANY (ARRAY(SELECT xmin FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = reltoastrelid))
-       AND made.xmin <> ALL (ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid))
-       AND true <> ALL (ARRAY(SELECT age(xmin) NOT BETWEEN 0 AND age(made.xmin) FROM pg_publication_rel r
+    WITH RECURSIVE tree (part) AS (SELECT root UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part),
+         leaves AS (SELECT c.oid, relfilenode, reltoastrelid, made.xmin FROM pg_class c
+                      JOIN pg_attribute made ON attrelid = reltoastrelid AND attnum = 1 WHERE c.oid = ANY (ARRAY(TABLE tree)))
+    SELECT format(' [toast %s]', reltoastrelid), c.xmin
+      FROM (SELECT *, count(*) OVER (PARTITION BY age(xmin)) AS together,
+                   max(age(xmin)) OVER () AS oldest FROM leaves) c
+     WHERE relfilenode <> c.oid
+       AND c.xmin = ANY (ARRAY(SELECT xmin FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = reltoastrelid))
+       AND true <> ALL (ARRAY(SELECT xmin = c.xmin AND (attnum < 0 OR age(c.xmin) = oldest)
+                                     OR together > 1 AND age(c.xmin) = oldest AND age(xmin) BETWEEN 0 AND age(c.xmin)
+                                FROM pg_attribute WHERE attrelid = c.oid))
+       AND true <> ALL (ARRAY(SELECT age(xmin) NOT BETWEEN 0 AND age(c.xmin) FROM pg_publication_rel r
                                WHERE prrelid = c.oid AND to_jsonb(r) ->> 'prexcept' IS DISTINCT FROM 'true'
                            UNION ALL
-                              SELECT age(xmin) BETWEEN 0 AND age(made.xmin) FROM pg_inherits WHERE inhrelid = c.oid AND c.oid <> root))
+                              SELECT age(xmin) BETWEEN 0 AND age(c.xmin) FROM pg_inherits WHERE inhrelid = c.oid AND c.oid <> root))
 $$;
 
 -- For each table that is there: a text that changes with the catalog rows which decide whether the slot carries its
@@ -78,19 +84,31 @@ BEGIN
 END
 $$;
 
--- PostgreSQL refuses to make a table unlogged while a publication lists it by name, even one that publishes nothing.
--- A table that cannot be listed now is left to unexplained_rewrites().
-CREATE OR REPLACE FUNCTION outbox_relay.keep_logged(publication name, remark text, member regclass) RETURNS void
+-- Notes the guard's rows in the catalog, and from which LSN they are so. For as long as they stay the same, the guard
+-- sends every insert into the table. That is of use only if the table has hidden none before.
+CREATE OR REPLACE FUNCTION outbox_relay.note_guard(slot text, guard name, member oid) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.roster t SET guard = format('%s/%s %s', p.xmin, r.oid, pg_current_wal_insert_lsn())
+      FROM pg_publication p, pg_publication_rel r, outbox_relay.table_versions($1, '') v
+     WHERE pubname = $2 AND prpubid = p.oid AND prrelid = $3 AND t.slot = $1 AND t.table_oid = $3::bigint
+       AND v.number = t.number AND actual = recorded;
+$$;
+
+-- Lists a table in the slot's guard: a publication that nobody subscribes to. PostgreSQL then refuses to make the table
+-- unlogged. A table that cannot be listed now is left to unexplained_rewrites().
+CREATE OR REPLACE FUNCTION outbox_relay.keep_logged(slot text, guard name, remark text, member regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = $1) THEN
-        EXECUTE format('CREATE PUBLICATION %1$I WITH (publish = %2$L); COMMENT ON PUBLICATION %1$I IS %3$L', $1, '', $2);
+    IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = $2) THEN
+        EXECUTE format('CREATE PUBLICATION %1$I WITH (publish = insert); COMMENT ON PUBLICATION %1$I IS %2$L', $2, $3);
         IF (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
-            EXECUTE format('ALTER PUBLICATION %I OWNER TO %s', $1, (SELECT relowner::regrole FROM pg_class WHERE oid = 'outbox_relay.slots'::regclass));
+            EXECUTE format('ALTER PUBLICATION %I OWNER TO %s', $2, (SELECT relowner::regrole FROM pg_class WHERE oid = 'outbox_relay.slots'::regclass));
         END IF;
     END IF;
-    IF (SELECT obj_description(oid, 'pg_publication') = $2 AND NOT pubinsert FROM pg_publication WHERE pubname = $1) THEN
-        EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', $1, $3);
+    IF (SELECT obj_description(oid, 'pg_publication') = $3 FROM pg_publication WHERE pubname = $2) THEN
+        EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', $2, $4);
+        PERFORM outbox_relay.note_guard($1, $2, $4);
     END IF;
 EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN
 END
@@ -116,8 +134,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
      WHERE pubname = $2 AND prrelid = $3 AND to_jsonb(r) ->> 'prqual' IS NOT NULL
 $$;
 
--- The highest id among the rows that came from a dump, or null. A restore loads the rows after it has made the table
--- and before it makes the keys, while an application writes to a table that has its keys. A rewrite would look the same.
+-- The highest id among the rows that came from a dump, or null. A restore makes the table, then its sequence, then loads
+-- the rows with one statement, and then makes the keys. A migration makes the sequence first, and the keys at once.
 CREATE OR REPLACE FUNCTION outbox_relay.last_restored_id(member regclass, id_column name) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -125,15 +143,20 @@ DECLARE
     first_key record;
     highest text;
 BEGIN
-    SELECT a.xmin, a.cmin::text::bigint AS command INTO first_key FROM pg_index JOIN pg_attribute a ON attrelid = indexrelid AND attnum = 1
-     WHERE indrelid = member AND indisunique ORDER BY age(a.xmin) DESC, command LIMIT 1;
-    IF NOT FOUND OR id_column IS NULL OR made <> (SELECT a.xmin FROM pg_class c JOIN pg_attribute a ON attrelid = reltoastrelid
-                                                   WHERE c.oid = member AND attnum = 1) THEN
+    SELECT a.xmin, a.cmin::text::bigint AS command, k.oid < conindid AS was_rebuilt INTO first_key
+      FROM pg_constraint k JOIN pg_attribute a ON attrelid = conindid AND attnum = 1
+     WHERE conrelid = member AND contype IN ('p', 'u') ORDER BY k.oid LIMIT 1;
+    IF NOT FOUND OR first_key.was_rebuilt OR id_column IS NULL
+       OR EXISTS (SELECT FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+                   WHERE (classid, refclassid, refobjid) = ('pg_class'::regclass, 'pg_class'::regclass, member) AND objid < member::oid)
+       OR made <> (SELECT a.xmin FROM pg_class c JOIN pg_attribute a ON attrelid = reltoastrelid WHERE c.oid = member AND attnum = 1) THEN
         RETURN NULL;
     END IF;
-    EXECUTE format('SELECT %1$I::text FROM %2$s WHERE %1$I IS NOT NULL AND age(xmin) BETWEEN age($2) AND age($1) '
-                   'AND (xmin <> $2 OR cmin::text::bigint < $3) ORDER BY octet_length(%1$I::text) DESC, %1$I::text COLLATE "C" DESC LIMIT 1',
-                   id_column, member) INTO highest USING made, first_key.xmin, first_key.command;
+    EXECUTE format($query$
+        SELECT substr(max(to_char(octet_length(%1$I::text), 'FM0000000000') || %1$I::text COLLATE "C"), 11) FROM %2$s
+         WHERE age(xmin) BETWEEN age($2) AND age($1) AND (xmin <> $2 OR cmin::text::bigint < $3)
+        HAVING count(DISTINCT concat_ws(' ', tableoid, xmin, cmin)) = count(DISTINCT tableoid)$query$, id_column, member)
+       INTO highest USING made, first_key.xmin, first_key.command;
     RETURN highest;
 END
 $$;
@@ -176,8 +199,12 @@ BEGIN
         IF id_column IS NULL AND live.source_id <> '' THEN
             earlier.position_prefix := outbox_relay.filter_prefix($1, live.publication, member);
         END IF;
-        SELECT t.number, $7 INTO earlier.restored_from, earlier.restored_up_to FROM outbox_relay.roster t
-         WHERE t.slot = $1 AND t.table_name = full_name AND $7 IS NOT NULL ORDER BY t.number DESC LIMIT 1;
+        -- The dump may be of any earlier table of that name, so only rows that they all had can be told.
+        WITH namesakes AS (SELECT * FROM outbox_relay.roster t WHERE t.slot = $1 AND t.table_name = full_name AND $7 IS NOT NULL),
+             first AS (SELECT * FROM namesakes ORDER BY number LIMIT 1),
+             limits (up_to) AS (SELECT $7 UNION ALL SELECT n.restored_up_to FROM namesakes n, first WHERE n.id_prefix <> first.id_prefix)
+        SELECT first.number, up_to INTO earlier.restored_from, earlier.restored_up_to FROM first, limits
+         WHERE NOT EXISTS (SELECT FROM limits WHERE up_to IS NULL) ORDER BY octet_length(up_to), up_to COLLATE "C" LIMIT 1;
     END IF;
     has_rows := added > 0 AND EXISTS (
         WITH RECURSIVE tree (part) AS (SELECT member UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = part)
@@ -247,7 +274,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT t.slot, number, coalesce(c.oid::bigint, 0), table_name,
            (SELECT coalesce(jsonb_agg(name || '{"until": "0/0"}'), '[]') FROM jsonb_array_elements(former_names) name),
            matched_by, may_be_dropped, id_prefix, has_uuids, '0/0', CASE WHEN left_lsn IS NOT NULL THEN '0/0' END, had_rows,
-           membership_oid, catalog_version, outbox_relay.home(), position_prefix, restored_from, restored_up_to
+           membership_oid, catalog_version, outbox_relay.home(), position_prefix, restored_from, restored_up_to, NULL
       FROM outbox_relay.roster t LEFT JOIN pg_namespace n ON nspname = (parse_ident(table_name))[1]::name
       LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = (parse_ident(table_name))[2]::name
      WHERE t.slot = $1 AND home <> (SELECT outbox_relay.home())

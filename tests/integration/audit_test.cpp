@@ -1,5 +1,6 @@
 // What an audit needs and waits for, and that one which cannot run is never taken for a pass.
 #include "tests/support/fixture.h"
+#include "tests/support/tenants.h"
 
 namespace outbox::test {
 namespace {
@@ -59,8 +60,8 @@ TEST_P(Audit, ThatIsSlowOutlastsTheTimeoutOfADrain) {
   sql("ALTER FUNCTION pg_copy_logical_replication_slot(name, name, boolean, name) RENAME TO copy_at_once;"
       "CREATE FUNCTION pg_catalog.pg_copy_logical_replication_slot(name, name, boolean, name) RETURNS record LANGUAGE "
       "sql "
-      "AS 'SELECT pg_sleep(2); SELECT copy_at_once($1, $2, $3, $4)'");
-  const std::uint64_t commit = parse_lsn(drain({"--timeout", "3s"}).at(0).lsn());
+      "AS 'SELECT pg_sleep(3); SELECT copy_at_once($1, $2, $3, $4)'");
+  const std::uint64_t commit = parse_lsn(drain({"--timeout", "8s"}).at(0).lsn());
   EXPECT_GT(confirmed_lsn(), commit);
 }
 
@@ -71,7 +72,53 @@ TEST_P(Audit, FindsRowsThatWereHiddenBeforeThePayloadWasRenamed) {
   sql("INSERT INTO x VALUES (DEFAULT, 'a', 'b', 'c'); ALTER TABLE x RENAME TO outbox");
   if (plugin == "pgoutput") sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
   sql("ALTER TABLE outbox RENAME payload TO body");
-  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"public.x"}));
+  EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"for a time"}));
+}
+
+// Half a gigabyte is too much as text.
+class SlowAudit : public PrivatePostgresTest {};
+FOR_EACH_PLUGIN(SlowAudit);
+
+TEST_P(SlowAudit, AHugeRowOfAnotherTableIsPassedOrIsAGapThatCanBeAccepted) {
+  init();
+  sql("CREATE TABLE blobs AS SELECT convert_to(repeat('x', 550000000), 'UTF8') AS content");
+  sql(plugin == "wal2json" ? "GRANT USAGE ON TYPE outbox TO pg_monitor"
+                           : "ALTER PUBLICATION " + slot + " SET (publish = 'insert, truncate')");
+  insert();
+  if (plugin == "pgoutput") {
+    EXPECT_TRUE(exits(3, command({"run", "--drain"}), {"cannot decode a row"}));
+    init({"--accept-gap"});
+  }
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
+
+class TenantAudit : public testing::WithParamInterface<std::string>, public SandboxTest {
+ protected:
+  TenantAudit() : SandboxTest({}, "pgoutput") {}
+};
+INSTANTIATE_TEST_SUITE_P(
+    , TenantAudit,
+    testing::Values("ALTER SCHEMA tenant_a RENAME TO tenant_z", "DROP SCHEMA tenant_a CASCADE",
+                    "ALTER TABLE tenant_a.outbox RENAME TO old; CREATE TABLE tenant_a.outbox (LIKE tenant_a.old)"));
+
+TEST_P(TenantAudit, FindsAnUnpublishedRowWhateverBecomesOfItsTablesName) {
+  for (const std::string tenant : {"a", "b"}) create_tenant(*this, tenant);
+  init(kTenants);
+  sql("ALTER PUBLICATION " + slot + " SET (publish = 'update')");
+  sql(into_tenant("a", 1));
+  sql("ALTER PUBLICATION " + slot + " SET (publish = 'insert')");
+  sql(GetParam());
+  EXPECT_TRUE(exits(3, command(Strings{"run", "--drain"} + kTenants), {"left out"}));
+}
+
+TEST_P(Audit, TenantsThatSwapNamesForATimeMixUpNoIds) {
+  for (const std::string tenant : {"a", "b"}) create_tenant(*this, tenant);
+  init(kTenants);
+  const std::string swap =
+      "ALTER SCHEMA tenant_a RENAME TO x; ALTER SCHEMA tenant_b RENAME TO tenant_a; ALTER SCHEMA x RENAME TO tenant_b;";
+  sql(swap + into_tenant("a", 1) + swap);
+  EXPECT_EQ(command(Strings{"run", "--drain"} + kTenants).status, plugin == "wal2json" ? 3 : 0);
+  EXPECT_EQ(ids(take_all()), plugin == "wal2json" ? Strings{} : Strings{"tenant_b.outbox:1"});
 }
 
 class InvisibleCommit : public PrivatePostgresTest {

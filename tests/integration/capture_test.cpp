@@ -42,6 +42,12 @@ const std::string kFilteredOut =
     "INSERT INTO app.outbox (id, event_type) SELECT -n, 'x' FROM generate_series(1, 9000) n UNION ALL VALUES (7, "
     "'it''s [a]: b'), (8, NULL); ";
 const std::string kUnguarded = "DROP PUBLICATION IF EXISTS @_logged; ";
+const std::string kTwoPartitions = "CREATE TABLE app.outbox " + kColumns +
+                                   " PARTITION BY LIST (id); CREATE TABLE app.part PARTITION OF app.outbox DEFAULT; "
+                                   "CREATE TABLE app.spare PARTITION OF app.outbox FOR VALUES IN (0)";
+const std::string kOtherOutbox = kPlainTable + "CREATE SCHEMA other; CREATE TABLE other.outbox (LIKE app.outbox)";
+const std::string kBorrowSchema = "ALTER SCHEMA other RENAME TO aside; ALTER SCHEMA app RENAME TO other";
+const std::string kReturnSchema = "ALTER SCHEMA other RENAME TO app; ALTER SCHEMA aside RENAME TO other";
 const std::string kNewOwner = "ALTER TABLE app.outbox OWNER TO @";
 
 // Those whose names start with Since15 need that version.
@@ -55,6 +61,19 @@ const std::vector<Change> kLossy = {
     {"NameThatIsBorrowed", "wal2json", kLookalike,
      "ALTER TABLE app.heir RENAME TO aside; ALTER TABLE app.outbox RENAME TO heir", "app.heir",
      "ALTER TABLE app.heir RENAME TO outbox; ALTER TABLE app.aside RENAME TO heir"},
+    {"NameThatIsBorrowedWithoutAGuard", "wal2json", kLookalike,
+     kUnguarded + "ALTER TABLE app.heir RENAME TO aside; ALTER TABLE app.outbox RENAME TO heir", "app.heir",
+     "ALTER TABLE app.heir RENAME TO outbox; ALTER TABLE app.aside RENAME TO heir"},
+    {"RenameWithoutAGuard", "wal2json", "", kUnguarded + kRename, "app.elsewhere",
+     kRenameBack + "; ALTER TABLE app.outbox RENAME event_type TO type"},
+    {"RenameOutsideTheGuard", "wal2json", "", "ALTER PUBLICATION @_logged DROP TABLE app.outbox; " + kRename,
+     "app.elsewhere", kRenameBack + "; ALTER PUBLICATION @_logged ADD TABLE app.outbox"},
+    {"SchemaThatIsBorrowed", "wal2json", kOtherOutbox, kBorrowSchema, "other.outbox",
+     kReturnSchema + "; GRANT USAGE ON SCHEMA app, other TO @"},
+    {"SchemaThatIsBorrowedWithoutAGuard", "wal2json", kOtherOutbox, kUnguarded + kBorrowSchema, "other.outbox",
+     kReturnSchema},
+    {"Since15UnloggedBesideANewColumn", "pgoutput", kTwoPartitions, kUnguarded + "ALTER TABLE app.part SET UNLOGGED",
+     "app.outbox", "ALTER TABLE app.part SET LOGGED; ALTER TABLE app.outbox ADD note text"},
     {"UnloggedWithoutItsGuard", "wal2json", "", kUnguarded + "ALTER TABLE app.outbox SET UNLOGGED", "app.outbox",
      "ALTER TABLE app.outbox SET LOGGED"},
     {"UnloggedBeforeAColumnIsAltered", "wal2json", "", kUnguarded + "ALTER TABLE app.outbox SET UNLOGGED", "app.outbox",
@@ -134,6 +153,18 @@ const std::vector<Change> kHarmless = {
      "app.outbox", "ALTER PUBLICATION @ SET (publish = 'insert, truncate')"},
     {"ANewOwnerOfALookalikeToo", "wal2json", kLookalike, "INSERT INTO app.heir (id) VALUES (9); COMMIT; BEGIN",
      "app.outbox", kNewOwner + "; ALTER TABLE app.heir OWNER TO @"},
+    {"Since15RewriteOfNewPartitionsInTwoSteps", "pgoutput", kTwoPartitions,
+     kUnguarded + "ALTER TABLE app.outbox ADD r float DEFAULT random(); COMMIT; BEGIN", "app.outbox",
+     "ALTER TABLE app.outbox ALTER r DROP DEFAULT"},
+    {"ACopyThatIsDroppedBesideAGrant", "wal2json", "",
+     "CREATE TABLE copy AS TABLE app.outbox; COMMIT; BEGIN; DROP TABLE copy", "app.outbox",
+     "GRANT USAGE ON SCHEMA app TO @"},
+    {"ACopyThatIsDroppedBesideMoreActions", "pgoutput", "",
+     "CREATE TABLE copy AS TABLE app.outbox; COMMIT; BEGIN; DROP TABLE copy", "app.outbox",
+     "ALTER PUBLICATION @ SET (publish = 'insert, truncate')"},
+    {"GrantsOnALookalikeWithoutAGuard", "wal2json", kOtherOutbox,
+     kUnguarded + "INSERT INTO other.outbox (id) VALUES (9); COMMIT; BEGIN", "app.outbox",
+     "GRANT USAGE ON SCHEMA app, other TO @; GRANT USAGE ON TYPE app.outbox, other.outbox TO @"},
     {"HeirWithoutRows", "wal2json", kLookalike, kInherit, "app.outbox", kDisinherit},
     {"UnpublishedHeirWithoutRows", "pgoutput", kLookalike, kInherit, "app.outbox", kDisinherit},
     {"ALookalikeBesideIt", "wal2json", "",
@@ -250,6 +281,20 @@ TEST_P(HarmlessChange, DoesNotInterruptARunningRelay) {
 
 class Unlogged : public RelayTest {};
 FOR_EACH_PLUGIN(Unlogged);
+
+TEST_P(Unlogged, ARewriteThatWasPassedIsNotJudgedAgain) {
+  sql("CREATE TABLE outbox (event_type text DEFAULT 'placed', payload text)");
+  if (plugin == "pgoutput") sql("CREATE PUBLICATION " + slot + " FOR ALL TABLES WITH (publish = 'insert')");
+  init();
+  sql("DROP PUBLICATION " + slot + "_logged; ALTER TABLE outbox ADD r float DEFAULT random()");
+  const std::string rewrite = sql.value("SELECT pg_current_xact_id()");
+  wait_until("a record covers the rewrite", [&] {
+    drain();
+    return sql.holds("SELECT oldest_open::bigint > " + rewrite + " FROM outbox_relay.positions");
+  });
+  sql("ALTER TABLE outbox ALTER r DROP DEFAULT; INSERT INTO outbox (payload) VALUES (1)");
+  EXPECT_EQ(numbers(drain()), Numbers{1});
+}
 
 TEST_P(Unlogged, IsRefusedByTheDatabaseUntilTeardown) {
   init();

@@ -69,7 +69,7 @@ TEST_F(CheckServer, RetentionAndAnInvalidatedSlot) {
 }
 
 TEST_F(CheckServer, ReplicasAndRunLogsTheSameWarnings) {
-  init();
+  init({"--failover=false"});
   drop_slot(history_slot());
   sql("SELECT pg_create_physical_replication_slot('replica')");
   sql("ALTER SYSTEM SET synchronous_commit = local");

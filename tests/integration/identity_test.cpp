@@ -112,14 +112,32 @@ TEST_P(RestoredTenant, ItsRowsKeepTheirIdsAndThoseThatItsSequenceRepeatsAreNew) 
 
   dump();
   restore({"--single-transaction"});
-  EXPECT_EQ(ids_after_init(), expected);
+  // A dump of the first table would have other events with these two ids.
+  expected.resize(10);
+  EXPECT_EQ(ids_after_init(), expected + (Strings{"tenant_a.outbox#4:11", "tenant_a.outbox#4:12"}));
 }
 
-TEST_P(RestoredTenant, ANewOneUnderItsNameIsNotTakenForOneEvenIfItIsRewritten) {
-  sql("DROP SCHEMA tenant_a CASCADE");
-  create_tenant(*this, "a");
+TEST_P(RestoredTenant, ANewOneFromATemplateIsNotTakenForOneAfterARewrite) {
+  dump();
+  restore();
   sql(into_tenant("a", 1));
   sql("ALTER TABLE tenant_a.outbox ALTER id TYPE bigint");
+  EXPECT_EQ(ids_after_init(), Strings{"tenant_a.outbox#3:1"});
+}
+
+TEST_P(RestoredTenant, NorAfterItsKeyIsRebuilt) {
+  dump();
+  restore();
+  sql(into_tenant("a", 1));
+  sql("REINDEX TABLE CONCURRENTLY tenant_a.outbox");
+  EXPECT_EQ(ids_after_init(), Strings{"tenant_a.outbox#3:1"});
+}
+
+TEST_P(RestoredTenant, NorIsOneThatGetsItsKeyLate) {
+  sql("DROP TABLE tenant_a.outbox; CREATE TABLE tenant_a.outbox (id serial, event_type text DEFAULT 'placed', payload "
+      "json)");
+  sql(into_tenant("a", 1));
+  sql("ALTER TABLE tenant_a.outbox ADD PRIMARY KEY (id)");
   EXPECT_EQ(ids_after_init(), Strings{"tenant_a.outbox#3:1"});
 }
 
