@@ -36,6 +36,7 @@ $$;
 -- heir, or may have been unlogged.
 --
 -- It sets no search path, so that a condition on `number` is planned together with it. Its callers have set one.
+-- Planning it takes milliseconds, so those that are called for each table keep their plan.
 CREATE OR REPLACE FUNCTION outbox_relay.table_versions(slot text, publication text)
 RETURNS TABLE (number integer, recorded text, actual text, written_by xid[], replaced_by xid[]) LANGUAGE sql STABLE AS $$
     SELECT t.number, t.catalog_version,
@@ -87,12 +88,16 @@ $$;
 -- Notes the guard's rows in the catalog, and from which LSN they are so. For as long as they stay the same, the guard
 -- sends every insert into the table. That is of use only if the table has hidden none before.
 CREATE OR REPLACE FUNCTION outbox_relay.note_guard(slot text, guard name, member oid) RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT outbox_relay.require_relay();
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    own CONSTANT integer := (SELECT max(number) FROM outbox_relay.roster t WHERE t.slot = $1 AND table_oid = $3::bigint);
+BEGIN
+    PERFORM outbox_relay.require_relay();
     UPDATE outbox_relay.roster t SET guard = format('%s/%s %s', p.xmin, r.oid, pg_current_wal_insert_lsn())
       FROM pg_publication p, pg_publication_rel r, outbox_relay.table_versions($1, '') v
-     WHERE pubname = $2 AND prpubid = p.oid AND prrelid = $3 AND t.slot = $1 AND t.table_oid = $3::bigint
-       AND v.number = t.number AND actual = recorded;
+     WHERE pubname = $2 AND prpubid = p.oid AND prrelid = $3 AND t.slot = $1 AND t.number = own AND v.number = own
+       AND actual = recorded;
+END
 $$;
 
 -- Lists a table in the slot's guard: a publication that nobody subscribes to. PostgreSQL then refuses to make the table
@@ -164,7 +169,7 @@ $$;
 -- Writes a table's row, or if it has one, notes what matches it now. True if it is new and may have taken rows before.
 CREATE OR REPLACE FUNCTION outbox_relay.enter_table(
     slot text, member oid, matched_by text, may_be_dropped boolean, id_column name, joined pg_lsn, restored_up_to text
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     live CONSTANT outbox_relay.slots := (SELECT s FROM outbox_relay.slots s WHERE s.slot = $1);
     full_name CONSTANT text := member::regclass;
