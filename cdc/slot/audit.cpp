@@ -43,12 +43,9 @@ std::optional<std::string> find_rows_under_another_name(PgConnection& sql, const
   const auto& record = capture.record;
   std::vector<std::string> bystanders;
   for (const auto& name : suspects.bystanders()) bystanders.push_back(wal2json_name(name));
-  const auto options =
-      fmt::format(R"("format-version" '2', "actions" 'insert', "include-transaction" 'false', )"
-                  R"("include-xids" 'true', "include-types" 'false', "add-msg-prefixes" '{}', "filter-tables" {})",
-                  kMarkerPrefix, quote_text(join(bystanders, ",")));
+  const auto options = R"("include-xids" 'true', "filter-tables" )" + quote_text(join(bystanders, ","));
   std::optional<std::string> cause;
-  scan_wal(sql, stretch, "wal2json", options, [&](Lsn lsn, std::string_view frame) {
+  scan_inserts_as_json(sql, stretch, options, [&](Lsn lsn, std::string_view frame) {
     const auto insert = cause || lsn < record.complete_from ? std::nullopt : suspects.read_insert(frame);
     if (!insert || !suspects.may_own(*insert) || !suspects.looks_alike(frame)) return;
     const auto name = suspects.name_of(*insert);
@@ -99,7 +96,8 @@ Unpublished judge_unpublished(const Suspects& suspects, Lsn lsn, std::uint32_t x
   if (!insert) return {};
   insert->xid = xid;
   if (const auto* table = insert->holder != nullptr ? insert->holder->member_of : nullptr) {
-    const bool is_event = lsn >= table->streamed.joined && lsn < table->streamed.left.value_or(Lsn{lsn.offset() + 1});
+    const auto& left = table->streamed.left;
+    const bool is_event = lsn >= table->streamed.joined && (!left || lsn < *left);
     return is_event ? Unpublished{1, table} : Unpublished{};
   }
   return suspects.may_own(*insert) && suspects.looks_alike(frame) ? Unpublished{1, nullptr, suspects.name_of(*insert)}

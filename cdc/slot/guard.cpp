@@ -36,13 +36,10 @@ class RowsByName {
     std::vector<std::string> names;
     for (const auto& [name, candidates] : streamed.by_name()) {
       names.push_back(wal2json_name(name));
-      by_frame_start_[fmt::format(R"({{"action":"I","schema":{},"table":{})", json_string(name.schema),
-                                  json_string(name.name))] = candidates;
+      by_frame_start_[R"({"action":"I",)" + json_members_naming(name)] = candidates;
     }
-    const auto options = fmt::format(R"("format-version" '2', "actions" 'insert', "include-transaction" 'false', )"
-                                     R"("include-types" 'false', "add-msg-prefixes" '{}', "add-tables" {})",
-                                     kMarkerPrefix, quote_text(join(names, ",")));
-    complete_until_ = scan_wal(sql, stretch, "wal2json", options, [&](Lsn lsn, std::string_view frame) {
+    const auto options = R"("add-tables" )" + quote_text(join(names, ","));
+    complete_until_ = scan_inserts_as_json(sql, stretch, options, [&](Lsn lsn, std::string_view frame) {
       const auto known = by_frame_start_.find(frame.substr(0, frame.find(R"(,"columns":)")));
       if (known != by_frame_start_.end()) rows_.push_back({lsn, &known->second});
     });

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cdc/record/catalog_version.h"
+#include "cdc/slot/wal_scan.h"
 
 namespace outbox {
 namespace {
@@ -18,10 +19,6 @@ constexpr std::size_t kMostBystanders = 1000;
 std::string is_recent_sql(std::string_view xid) {
   return fmt::format("age({}) BETWEEN 0 AND (SELECT age(catalog_xmin) FROM pg_replication_slots WHERE slot_name = $1)",
                      xid);
-}
-
-std::string wal2json_start(const TableName& table) {
-  return fmt::format(R"("schema":{},"table":{})", json_string(table.schema), json_string(table.name));
 }
 
 }  // namespace
@@ -100,13 +97,10 @@ void Suspects::read_holders(PgConnection& sql, const Capture& capture, const std
   for (int row = 0; row < rows.size(); ++row) {
     const TableName name{rows.text("nspname", row), rows.text("relname", row)};
     const auto root = roots.find(static_cast<Oid>(rows.number("root", row)));
-    const Holder holder{name,
-                        root == roots.end() ? nullptr : root->second,
-                        roster.contains(name),
-                        rows.flag("may_have_been_heir", row),
-                        parse_integer<std::uint32_t>(rows.text("named_by", row)),
+    const Holder holder{root == roots.end() ? nullptr : root->second, roster.contains(name),
+                        rows.flag("may_have_been_heir", row), parse_integer<std::uint32_t>(rows.text("named_by", row)),
                         rows.flag("was_made_so", row)};
-    holders_[is_json_ ? wal2json_start(name) : rows.text("start", row)] = holder;
+    holders_[is_json_ ? json_members_naming(name) : rows.text("start", row)] = holder;
     if (holder.is_bystander() && bystanders_.size() < kMostBystanders) bystanders_.push_back(name);
   }
 }
@@ -117,10 +111,10 @@ void Suspects::add_former_names(PgConnection& sql, const Capture& capture) {
     for (const auto& name : table.streamed.names) {
       if (table.is_there && name == table.table.name) continue;
       const auto start =
-          is_json_ ? wal2json_start(name)
+          is_json_ ? json_members_naming(name)
                    : sql.query("SELECT format('table %I.%I', $1::text, $2::text) AS start", {name.schema, name.name})
                          .text("start");
-      holders_.try_emplace(start, Holder{name, &table, true});
+      holders_.try_emplace(start, Holder{&table, true});
     }
   }
 }

@@ -19,7 +19,6 @@ class Suspects {
 
   /// What the catalog says of a name that a row came under.
   struct Holder {
-    TableName name;
     const CapturedTable* member_of = nullptr;  ///< It is that suspect or its partition, or that table had it last.
     bool is_in_roster = false;                 ///< Now or formerly. Its rows are accounted for, even if it is gone.
     bool may_have_been_heir = false;

@@ -4,8 +4,10 @@
 #include <libpq-fe.h>
 
 #include "base/big_endian.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "cdc/catalog/slots.h"
+#include "cdc/decode/decoder.h"
 #include "cdc/decode/types.h"
 #include "cdc/pg/replication.h"
 
@@ -31,7 +33,11 @@ Lsn read_until(PgConnection& replication, Lsn to, const std::function<void(Lsn, 
       const bool is_data = in.letter() == 'w';
       const Lsn position{in.integer<std::uint64_t>()};
       in.bytes(is_data ? 8 + 8 : 0);
-      is_data ? each(position, in.rest()) : void(reached = position);
+      if (is_data) {
+        each(position, in.rest());
+      } else {
+        reached = position;
+      }
       continue;
     }
     if (Clock::now() >= ask_at) {
@@ -65,6 +71,19 @@ Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plug
   // The server drops the copy a moment after its connection ends, and the next scan may need the room.
   await_slot(sql, copy, [](const Slot&) { return false; }, Clock::now() + sql.timeout());
   return reached;
+}
+
+Lsn scan_inserts_as_json(PgConnection& sql, const WalStretch& stretch, const std::string& options,
+                         const std::function<void(Lsn, std::string_view)>& each) {
+  return scan_wal(sql, stretch, "wal2json",
+                  fmt::format(R"("format-version" '2', "actions" 'insert', "include-transaction" 'false', )"
+                              R"("include-types" 'false', "add-msg-prefixes" '{}', {})",
+                              kMarkerPrefix, options),
+                  each);
+}
+
+std::string json_members_naming(const TableName& table) {
+  return fmt::format(R"("schema":{},"table":{})", json_string(table.schema), json_string(table.name));
 }
 
 Lsn scan_publication(PgConnection& sql, const WalStretch& stretch, const std::string& publication,

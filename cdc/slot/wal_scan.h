@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cdc/pg/connection.h"
+#include "cdc/pg/names.h"
 
 namespace outbox {
 
@@ -23,7 +24,14 @@ struct WalStretch {
 Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plugin, const std::string& options,
              const std::function<void(Lsn, std::string_view)>& each);
 
-/// The same with pgoutput.
+/// The same with wal2json, for the inserts alone. `options` are further ones, which say of what tables.
+Lsn scan_inserts_as_json(PgConnection& sql, const WalStretch& stretch, const std::string& options,
+                         const std::function<void(Lsn, std::string_view)>& each);
+
+/// The members by which such a frame names its table.
+[[nodiscard]] std::string json_members_naming(const TableName& table);
+
+/// The same as scan_wal() with pgoutput.
 Lsn scan_publication(PgConnection& sql, const WalStretch& stretch, const std::string& publication,
                      const std::function<void(Lsn, std::string_view)>& each);
 
