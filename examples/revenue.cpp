@@ -1,6 +1,7 @@
 // Adds up the payments in a stream. It needs no inbox: the stream has each event once, and one number says how far
 // this consumer has got.
 #include <iostream>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,24 @@ void apply(Database& database, const Delivery& delivery) {
   });
 }
 
+std::int64_t saved_offset(Database& database) {
+  return std::stoll(database.run("SELECT next FROM revenue_offset").at(0));
+}
+
+// The broker passes over what retention has removed without a word. But it also uses some offsets for itself, so a
+// jump alone proves nothing. Retention removes the oldest messages first, so the oldest that is left tells.
+void require_nothing_removed(Database& database, const std::string& url, const std::string& stream) {
+  const auto oldest = Queue(url, stream, 0).next(std::chrono::seconds{30});
+  if (!oldest) throw std::runtime_error("cannot read the start of stream " + stream);
+  const std::int64_t next = saved_offset(database);
+  if (oldest->offset <= next) return;
+  const std::string start = std::to_string(oldest->offset);
+  throw std::runtime_error(
+      "retention has removed offsets " + std::to_string(next) + " to " + std::to_string(oldest->offset - 1) +
+      " of stream " + stream +
+      " before they were read; make up for their events, and then run: " + "UPDATE revenue_offset SET next = " + start);
+}
+
 }  // namespace
 }  // namespace shop
 
@@ -33,10 +52,13 @@ int main(int argc, char** argv) try {
     return 2;
   }
   shop::Database database(arguments[0]);
-  shop::Queue stream(arguments[1], arguments[2], std::stoll(database.run("SELECT next FROM revenue_offset").at(0)));
+  std::int64_t expected = shop::saved_offset(database);
+  shop::Queue stream(arguments[1], arguments[2], expected);
   while (true) {
     const auto delivery = stream.next(std::chrono::seconds{1});
     if (!delivery) continue;
+    if (delivery->offset != expected) shop::require_nothing_removed(database, arguments[1], arguments[2]);
+    expected = delivery->offset + 1;
     shop::apply(database, *delivery);
     stream.acknowledge(*delivery);  // this only asks for the next; the message stays in the stream
   }

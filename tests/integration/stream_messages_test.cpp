@@ -122,5 +122,38 @@ TEST_F(StreamMessages, HaveTheirEffectOnceInAConsumerThatCommitsItsOffsetWithIt)
   EXPECT_EQ(sql.number("SELECT cents FROM revenue WHERE sku = 'book'"), 150);
 }
 
+// The broker uses an offset for itself at the start of each segment.
+TEST_F(StreamMessages, ThatRetentionHasRemovedStopThatConsumerAndOtherJumpsDoNot) {
+  sql(read_file(OUTBOX_SOURCE_DIR "/examples/revenue.sql"));
+  const Strings small = {"--stream", "small"};
+  const Strings revenue = {OUTBOX_EXAMPLES_DIR "/revenue", postgres.url(name), broker.url(name), "small"};
+  init(small + Strings{"--stream-segment-size", "2KB", "--stream-max-size", "40KB"});
+  start(small);
+  const auto pay = [&](int count) {  // each fills a segment
+    while (count-- > 0) {
+      sql(kInsertEvents +
+          "VALUES ('payment', 1, 'PaymentCompleted', jsonb_build_object('sku', 'book', 'cents', 1, 'note', repeat('x', "
+          "5000)))");
+      wait_until_confirmed();
+    }
+  };
+  pay(4);
+  {
+    const Process first(revenue);
+    sql.wait_until("EXISTS (SELECT FROM revenue WHERE cents = 4)");
+  }
+  const std::string saved = sql.value("SELECT next FROM revenue_offset");
+  EXPECT_GT(std::stoi(saved), 4);
+
+  pay(25);
+  const Outcome outcome = Process(revenue).wait();
+  EXPECT_TRUE(exits(1, outcome, {"retention has removed offsets " + saved + " to"}));
+  EXPECT_EQ(sql.number("SELECT cents FROM revenue"), 4);
+
+  sql(outcome.err.substr(outcome.err.find("UPDATE")));
+  const Process resumed(revenue);
+  sql.wait_until("EXISTS (SELECT FROM revenue WHERE cents > 4)");
+}
+
 }  // namespace
 }  // namespace outbox::test
