@@ -111,6 +111,11 @@ BrokerConnection::Login BrokerConnection::log_in(const BrokerAddress& address, c
   if (reply.reply_type != AMQP_RESPONSE_SERVER_EXCEPTION) fail(amqp_error_string2(reply.library_error));
   const auto closure = Closure::from(reply.reply).value_or(Closure{.text = "unexpected answer"});
   if (closure.code != AMQP_ACCESS_REFUSED && closure.code != AMQP_NOT_ALLOWED) fail(closure.text);
+  // The code is that of a vhost without permissions, but this passes. Only the wording tells them apart.
+  if (closure.code == AMQP_NOT_ALLOWED && closure.text.find("connection limit") != std::string::npos) {
+    throw Error{Fault::temporary, fmt::format("RabbitMQ at {} takes no more connections: {}", name_, closure.text),
+                "close some, or raise its max-connections"};
+  }
   return {.refusal = Error{
               Fault::login,
               fmt::format("RabbitMQ at {} refused {}: {}", name_,

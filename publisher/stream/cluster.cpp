@@ -14,12 +14,37 @@ namespace {
 /// A balancer that draws among three nodes at random misses one of them that often in fewer than 1 of 100 cases.
 constexpr int kTriesThroughABalancer = 12;
 
-/// Null unless one of `addresses` leads to `node`. Those that fail are removed, since each may take long to.
-std::unique_ptr<Connection> try_each(std::vector<BrokerAddress>& addresses, const Node& node,
-                                     const BrokerConfig& broker) {
+/// The broker serves a subscription only from a copy on the same node.
+bool has_copy(Connection& connection, const std::string& stream) {
+  auto reply = connection.ask(Command::subscribe, kSubscription, stream, kAtNext, std::uint16_t{0}, Properties{});
+  const auto code = read_code(reply);
+  if (code == Code::stream_unavailable) return false;
+  require_ok(code, connection, stream, "read");
+  std::ignore = connection.ask(Command::unsubscribe, kSubscription);
+  return true;
+}
+
+// A name alone is no proof, since a node without a copy may advertise the same. And where the broker may have two names
+// for a node, they are never matched by their looks: the other members must be ruled out by port or by IP address.
+bool is_at(Connection& connection, const Node& member, const std::string& stream) {
+  const auto& own = connection.node();
+  if (own.port != member.port || (own != member && !connection.may_rename_nodes())) return false;
+  if (!has_copy(connection, stream)) return false;
+  if (own == member) return true;
+  auto [code, leader, candidates] = find_members(connection, stream);
+  if (leader) candidates.push_back(*leader);
+  if (std::ranges::count(candidates, own) > 0) return false;
+  std::erase_if(candidates, [&](const Node& node) { return node.port != own.port; });
+  if (candidates.size() > 1) std::erase_if(candidates, [&](const Node& node) { return !connection.leads_to(node); });
+  return candidates == std::vector{member};
+}
+
+/// Null unless one of `addresses` leads to `member`. Those that fail are removed, since each may take long to.
+std::unique_ptr<Connection> try_each(std::vector<BrokerAddress>& addresses, const Node& member, const Config& config) {
   for (auto address = addresses.begin(); address != addresses.end();) {
     try {
-      if (auto connection = std::make_unique<Connection>(*address, broker); connection->node() == node)
+      if (auto connection = std::make_unique<Connection>(*address, config.broker);
+          is_at(*connection, member, config.name))
         return connection;
       ++address;
     } catch (const Error&) {
@@ -48,8 +73,13 @@ Members find_members(Connection& connection, const std::string& stream) {
 // Another node would pass messages on without knowing that they arrive, and its copy of the stream may be behind.
 Members require_leader(Connection& connection, const std::string& stream) {
   auto members = find_members(connection, stream);
-  require_ok(members.code == Code::ok && !members.leader ? Code::stream_unavailable : members.code, connection, stream,
-             "read");
+  require_ok(members.code, connection, stream, "read");
+  if (!members.leader) {
+    throw Error{
+        Fault::temporary, fmt::format("RabbitMQ at {} names no leader for stream {}", connection.name(), cite(stream)),
+        fmt::format("look for a node that is down or in maintenance, or that lacks {}",
+                    connection.address().tls ? "a TLS listener for streams" : "the stream plugin or its listener")};
+  }
   if (std::ranges::count(members.replicas, *members.leader) > 0) {
     throw Error{Fault::config,
                 fmt::format("several nodes of RabbitMQ advertise {}, so the leader of stream {} cannot be found",
@@ -59,28 +89,37 @@ Members require_leader(Connection& connection, const std::string& stream) {
   return members;
 }
 
-std::unique_ptr<Connection> connect_to_node(const Node& node, const BrokerConfig& broker, const Connection& known) {
-  auto addresses = broker.addresses;
-  if (auto connection = try_each(addresses, node, broker)) return connection;
+std::unique_ptr<Connection> connect_to_member(const Node& member, const Config& config,
+                                              std::unique_ptr<Connection> known) {
+  if (is_at(*known, member, config.name)) return known;
+  auto advertised = known->address();
+  advertised.host = member.host;
+  advertised.port = member.port;
+  const auto* remedy = known->may_rename_nodes()
+                           ? "if it is running, add a --stream-url for it; before RabbitMQ 4.1.4, also give a node "
+                             "that has a stream.advertised_tls_host the same stream.advertised_host"
+                           : "if it is running, add a --stream-url for it, or set its stream.advertised_host and "
+                             "stream.advertised_port to an address that the relay can reach";
+  known.reset();
 
-  auto advertised = known.address();
-  advertised.host = node.host;
-  advertised.port = node.port;
+  auto addresses = config.broker.addresses;
+  if (auto connection = try_each(addresses, member, config)) return connection;
+
   std::string failure = "another node answers there";
   try {
-    if (auto connection = std::make_unique<Connection>(advertised, broker); connection->node() == node)
+    if (auto connection = std::make_unique<Connection>(advertised, config.broker);
+        is_at(*connection, member, config.name))
       return connection;
   } catch (const Error& error) {
     failure = error.cause();
   }
 
   for (int tries = 0; tries < kTriesThroughABalancer; ++tries) {
-    if (auto connection = try_each(addresses, node, broker)) return connection;
+    if (auto connection = try_each(addresses, member, config)) return connection;
   }
   throw Error{Fault::temporary,
-              fmt::format("no --stream-url leads to the node that advertises {}, and {}", cite(node.str()), failure),
-              "if it is running, add a --stream-url for it, or set its stream.advertised_host and "
-              "stream.advertised_port to an address that the relay can reach"};
+              fmt::format("no --stream-url leads to the node that advertises {}, and {}", cite(member.str()), failure),
+              remedy};
 }
 
 void require_ok(Code code, const Connection& connection, const std::string& stream, std::string_view permission) {

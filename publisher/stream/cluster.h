@@ -17,10 +17,10 @@ namespace outbox::stream {
 /// The same, but there is a leader, and it can be told from the replicas.
 [[nodiscard]] Members require_leader(Connection& connection, const std::string& stream);
 
-/// A connection to that node: through one of the addresses, or at the one that it advertises. `known` is a connection
-/// to another node.
-[[nodiscard]] std::unique_ptr<Connection> connect_to_node(const Node& node, const BrokerConfig& broker,
-                                                          const Connection& known);
+/// A connection to that member of the stream: `known` if it leads there, or else one through one of the addresses or at
+/// the address that the member advertises. Only one connection is open at a time, since a user may be limited to that.
+[[nodiscard]] std::unique_ptr<Connection> connect_to_member(const Node& member, const Config& config,
+                                                            std::unique_ptr<Connection> known);
 
 /// Throws unless `code`, the broker's answer to a request that needs that `permission`, is ok.
 void require_ok(Code code, const Connection& connection, const std::string& stream, std::string_view permission);

@@ -11,11 +11,19 @@
 namespace outbox::stream {
 namespace {
 
-/// Of a version such as 3.13.7.
-std::pair<int, int> major_and_minor(std::string_view version) {
-  auto parts = split(version, '.');
-  parts.resize(2);
-  return {parse_integer<int>(parts[0]).value_or(0), parse_integer<int>(parts[1]).value_or(0)};
+/// Such as 3.13.7, or 4.1.0-beta.2.
+Version parse_version(std::string_view text) {
+  auto parts = split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
+  Version version{};
+  parts.resize(version.size());
+  std::ranges::transform(parts, version.begin(), [](auto part) { return parse_integer<int>(part).value_or(0); });
+  return version;
+}
+
+const char* remedy_for_login(Code code, bool by_password) {
+  if (code == Code::only_from_localhost) return "give --stream-url a user of its own, in place of guest";
+  return by_password ? "check the password in --stream-url or --amqp-password-file"
+                     : "check the broker's ssl_cert_login_from";
 }
 
 }  // namespace
@@ -26,7 +34,8 @@ Connection::Connection(const BrokerAddress& address, const BrokerConfig& general
                                                            {"version", OUTBOX_RELAY_VERSION},
                                                            {"connection_name", general.client_name}});
   std::ignore = read_code(greeting);
-  dialect_.is_before_3_13 = major_and_minor(read_properties(greeting)["version"]) < std::pair{3, 13};
+  version_ = parse_version(read_properties(greeting)["version"]);
+  dialect_.is_before_3_13 = version_ < Version{3, 13, 0};
   log_in(general.at(address));
 
   constexpr std::uint32_t kLargestFrame = std::numeric_limits<std::int32_t>::max();
@@ -70,8 +79,7 @@ void Connection::log_in(const BrokerConfig& config) {
         Fault::login,
         fmt::format("RabbitMQ at {} refused {}: {}", name(),
                     by_password ? "user " + cite(address_.user) : "the user in --amqp-cert", describe_code(code)),
-        by_password ? "check the password in --stream-url or --amqp-password-file"
-                    : "check the broker's ssl_cert_login_from"};
+        remedy_for_login(code, by_password)};
   }
   throw Error{
       Fault::login,
@@ -82,8 +90,17 @@ void Connection::log_in(const BrokerConfig& config) {
 void Connection::open_vhost() {
   auto reply = ask(Command::open, address_.vhost);
   if (read_code(reply) != Code::ok) {
-    throw Error{Fault::login, fmt::format("RabbitMQ at {} refused access to vhost {}", name(), cite(address_.vhost)),
-                "check that it exists, and that the user has permissions on it"};
+    const auto vhost = cite(address_.vhost);
+    if (version_ < Version{4, 2, 7}) {
+      throw Error{Fault::login, fmt::format("RabbitMQ at {} refused access to vhost {}", name(), vhost),
+                  "check that it exists, and that the user has permissions on it"};
+    }
+    // It has one code for all of these, and some of them pass.
+    throw Error{Fault::temporary,
+                fmt::format("RabbitMQ at {} did not open vhost {}: a connection limit is reached, the vhost is down or "
+                            "missing, or the user has no permissions on it",
+                            name(), vhost),
+                "the broker's log says which"};
   }
   auto properties = read_properties(reply);
   node_ = {properties["advertised_host"], parse_integer<std::uint16_t>(properties["advertised_port"]).value_or(0)};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -9,6 +10,8 @@
 #include "publisher/stream/socket.h"
 
 namespace outbox::stream {
+
+using Version = std::array<int, 3>;
 
 /// A logged-in connection. For one thread at a time. After an Error it must be dropped.
 class Connection {
@@ -24,6 +27,11 @@ class Connection {
   [[nodiscard]] const std::string& name() const { return socket_.name(); }
   /// The node that has answered, which behind a load balancer can be any.
   [[nodiscard]] const Node& node() const { return node_; }
+  /// Whether this node's Metadata may have other host names than node(). Before RabbitMQ 4.1.4, only the latter heeds
+  /// stream.advertised_tls_host.
+  [[nodiscard]] bool may_rename_nodes() const { return address_.tls && version_ < Version{4, 1, 4}; }
+  /// Whether the connection goes to an IP address of that node, and to its port. Blocks to look up the name.
+  [[nodiscard]] bool leads_to(const Node& node) const { return socket_.leads_to(node.host, node.port); }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
 
   // These never block.
@@ -74,6 +82,7 @@ class Connection {
   BrokerAddress address_;
   Duration heartbeat_;
   Socket socket_;
+  Version version_{};
   Node node_;
   Dialect dialect_;
   Outgoing outgoing_;

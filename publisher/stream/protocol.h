@@ -44,6 +44,8 @@ enum class Code : std::uint16_t {
   no_such_stream = 2,
   stream_exists = 5,
   stream_unavailable = 6,
+  only_from_localhost = 11,
+  internal_error = 15,
   access_refused = 16,
   precondition_failed = 17,
 };
@@ -56,6 +58,14 @@ using PublisherId = std::uint8_t;
 using PublishingId = std::uint64_t;
 /// The place of a message in its stream.
 using Offset = std::uint64_t;
+
+/// Where a subscription starts.
+inline constexpr std::uint16_t kAtFirst = 1;
+inline constexpr std::uint16_t kAtLast = 2;
+inline constexpr std::uint16_t kAtNext = 3;
+inline constexpr std::uint16_t kAtOffset = 4;
+/// A connection of the relay has one at a time.
+inline constexpr std::uint8_t kSubscription = 0;
 
 /// A field whose length has 32 bits, where that of a string has 16.
 struct Blob {

@@ -5,11 +5,6 @@
 namespace outbox::stream {
 namespace {
 
-constexpr std::uint8_t kSubscription = 0;
-/// Where a subscription starts.
-constexpr std::uint16_t kAtFirst = 1;
-constexpr std::uint16_t kAtLast = 2;
-constexpr std::uint16_t kAtOffset = 4;
 /// Credit counts chunks, and a chunk may hold a single message.
 constexpr std::uint16_t kOneChunk = 1;
 constexpr std::uint16_t kChunksAhead = 256;
@@ -36,7 +31,7 @@ Fields RemoteLeader::require(std::string_view permission, Command command, const
 RemoteLeader::RemoteLeader(const Config& config, std::size_t first)
     : stream_(config.name), connection_(connect_to_any(config.broker, first)) {
   const auto leader = require_leader(*connection_, stream_).leader.value();
-  if (connection_->node() != leader) connection_ = connect_to_node(leader, config.broker, *connection_);
+  connection_ = connect_to_member(leader, config, std::move(connection_));
   require("write", Command::declare_publisher, kUnnamed, "", stream_);
   if (require_leader(*connection_, stream_).leader != leader) connection_->fail("the stream's leader has just moved");
   require("read", Command::query_sequence, "outbox-relay", stream_);

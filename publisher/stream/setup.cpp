@@ -24,18 +24,17 @@ std::string describe_retention(const Retention& retention) {
                      describe(retention.segment_size));
 }
 
-/// Null if no address works.
-std::unique_ptr<Connection> check_logins(const BrokerConfig& broker, Findings& findings) {
+/// Gives the index of an address that works, if any does.
+std::optional<std::size_t> check_logins(const BrokerConfig& broker, Findings& findings) {
   const auto first = findings.size();
-  std::unique_ptr<Connection> connection;
-  for (const auto& address : broker.addresses) {
-    examine(findings, "stream_login", [&] {
-      connection = std::make_unique<Connection>(address, broker);
-      return "logged in to " + connection->name();
-    });
+  std::optional<std::size_t> working;
+  for (std::size_t index = 0; index < broker.addresses.size(); ++index) {
+    if (examine(findings, "stream_login",
+                [&] { return "logged in to " + Connection{broker.addresses[index], broker}.name(); }))
+      working = index;
   }
-  if (connection) soften(std::span{findings}.subspan(first));  // one node is enough to find the others
-  return connection;
+  if (working) soften(std::span{findings}.subspan(first));  // one node is enough to find the others
+  return working;
 }
 
 }  // namespace
@@ -43,38 +42,45 @@ std::unique_ptr<Connection> check_logins(const BrokerConfig& broker, Findings& f
 void declare_stream(const Config& config, const Destination::Report& report) {
   const auto connection = connect_to_any(config.broker);
   const auto name = cite(config.name);
-  auto code = Code::stream_exists;
-  if (find_members(*connection, config.name).code == Code::no_such_stream) {
-    connection->patience = config.broker.confirm_timeout;
-    auto reply = connection->ask(Command::create, config.name, arguments_for(config.retention));
-    code = read_code(reply);
+  const auto found = fmt::format("found stream {}, and left its retention as it is; a policy can change that", name);
+  // From RabbitMQ 4.2.9, a user that may only configure is not told whether the stream exists.
+  const auto before = find_members(*connection, config.name).code;
+  if (before != Code::no_such_stream && before != Code::access_refused) {
+    require_ok(before, *connection, config.name, "read");
+    return report(found);
   }
+  connection->patience = config.broker.confirm_timeout;
+  auto reply = connection->ask(Command::create, config.name, arguments_for(config.retention));
+  const auto code = read_code(reply);
   if (code == Code::ok)
     return report(fmt::format("created stream {}, which {}", name, describe_retention(config.retention)));
-  if (code == Code::access_refused) require_ok(code, *connection, config.name, "configure");
+  if (code == Code::access_refused || code == Code::internal_error)
+    require_ok(code, *connection, config.name, "configure");
   // The broker also says that a stream exists where a queue has its name.
-  if (find_members(*connection, config.name).code != Code::no_such_stream)
-    return report(fmt::format("found stream {}, and left its retention as it is; a policy can change that", name));
+  if (const auto after = find_members(*connection, config.name).code; after != Code::no_such_stream) {
+    if (after == Code::access_refused) require_ok(after, *connection, config.name, "read");
+    return report(found);
+  }
   throw Error{Fault::config,
               fmt::format("RabbitMQ at {} did not create stream {}: {}", connection->name(), name, describe_code(code)),
               "choose a --stream that no queue has and that does not start with amq., or see the broker's log"};
 }
 
 void check_stream(const Config& config, Findings& findings) {
-  const auto connection = check_logins(config.broker, findings);
+  const auto working = check_logins(config.broker, findings);
+  const auto connect = [&] { return connect_to_any(config.broker, working.value()); };
   Members members;
   const auto find = [&] {
-    members = require_leader(*connection, config.name);
+    members = require_leader(*connect(), config.name);
     return fmt::format("{} exists, on {} of the broker's nodes", cite(config.name), members.replicas.size() + 1);
   };
-  if (!connection || !examine(findings, "stream_exists", find)) return;
+  if (!working || !examine(findings, "stream_exists", find)) return;
 
   const auto reach = [&](const char* role, const Node& node, Finding::Status if_not) {
     return examine(
         findings, "stream_address",
         [&] {
-          const auto way = connection->node() == node ? connection->name()
-                                                      : connect_to_node(node, config.broker, *connection)->name();
+          const auto way = connect_to_member(node, config, connect())->name();
           return fmt::format("{} advertises {}, and is reached at {}", role, cite(node.str()), way);
         },
         if_not);
@@ -84,7 +90,7 @@ void check_stream(const Config& config, Findings& findings) {
     reach("a replica", replica, Finding::Status::warning);  // it may lead later
   if (!reaches_leader) return;
   examine(findings, "stream_permissions", [&] {
-    const RemoteLeader leader{config, 0};
+    const RemoteLeader leader{config, working.value()};
     return "the user may write to the stream and read it";
   });
 }

@@ -19,6 +19,18 @@ void clear_errors() {
   errno = 0;
 }
 
+struct Lookup {
+  int status;
+  std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> first;  ///< Null if it failed.
+};
+
+Lookup look_up(const std::string& host, std::uint16_t port) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &first);
+  return {status, {first, freeaddrinfo}};
+}
+
 /// Gives an errno.
 int connect_by(int descriptor, const addrinfo& target, Instant deadline) {
   if (connect(descriptor, target.ai_addr, target.ai_addrlen) == 0) return 0;
@@ -34,13 +46,10 @@ Socket::Socket(const BrokerAddress& address, const BrokerConfig& config) : name_
 }
 
 void Socket::connect_to(const BrokerAddress& address) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (const int status = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &first))
-    fail(gai_strerror(status));
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> targets{first, freeaddrinfo};
+  const auto targets = look_up(address.host, address.port);
+  if (targets.status != 0) fail(gai_strerror(targets.status));
   int error = 0;
-  for (const auto* target = first; target != nullptr; target = target->ai_next) {
+  for (const auto* target = targets.first.get(); target != nullptr; target = target->ai_next) {
     descriptor_ = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     error =
         descriptor_ < 0 ? errno : connect_by(descriptor_, *target, Clock::now() + address.options.connection_timeout);
@@ -63,6 +72,17 @@ void Socket::start_tls(const BrokerAddress& address, const BrokerConfig& config)
     if (!await_socket(descriptor_, BIO_should_read(bio_.get()) != 0 ? POLLIN : POLLOUT, deadline))
       fail("the TLS handshake timed out");
   }
+}
+
+bool Socket::leads_to(const std::string& host, std::uint16_t port) const {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof peer;
+  if (getpeername(descriptor_, reinterpret_cast<sockaddr*>(&peer), &size) != 0) fail(std::strerror(errno));
+  const auto targets = look_up(host, port);
+  for (const auto* target = targets.first.get(); target != nullptr; target = target->ai_next) {
+    if (target->ai_addrlen == size && std::memcmp(target->ai_addr, &peer, size) == 0) return true;
+  }
+  return false;
 }
 
 std::size_t Socket::write_some(std::string_view bytes) {

@@ -9,7 +9,7 @@
 
 namespace outbox::stream {
 
-/// Bytes to and from a broker, with or without TLS. Only the constructor blocks. Failures throw Error.
+/// Bytes to and from a broker, with or without TLS. Reading and writing never block. Failures throw Error.
 class Socket {
  public:
   /// Takes a bounded time, apart from name resolution.
@@ -20,6 +20,9 @@ class Socket {
   /// Both give 0 in place of waiting. What write_some() did not take must be offered again.
   [[nodiscard]] std::size_t write_some(std::string_view bytes);
   [[nodiscard]] std::size_t read_some(std::span<char> room);
+
+  /// Whether its peer is at that port of an address of `host`. Blocks to look up the name.
+  [[nodiscard]] bool leads_to(const std::string& host, std::uint16_t port) const;
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] const std::string& name() const { return name_; }

@@ -56,6 +56,15 @@ class Reconnect : public RelayTest {
 };
 FOR_ONE_PLUGIN(Reconnect);
 
+TEST_P(Reconnect, AConnectionLimitIsWaitedOutAlsoAtTheStart) {
+  const std::string limit = "vhost-limits/" + name + "/max-connections";
+  insert();
+  broker.api("PUT", limit, R"({"value": 0})");
+  spawn({"run"}).wait_for_log("takes no more connections");
+  broker.api("DELETE", limit);
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+}
+
 TEST_P(Reconnect, BacksOffWhileEitherServerIsAway) {
   for (Proxy* proxy : {&to_postgres_, &to_broker_}) {
     insert();

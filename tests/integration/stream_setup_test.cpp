@@ -141,6 +141,7 @@ TEST_F(SlowStreamBroker, IsVerifiedOverTlsAndTakesAClientCertificate) {
   const Identity client = authority.issue("admin");
   const int port =
       BrokerControl{broker}.listen_for_streams_with_tls(server.certificate, server.key, authority.certificate());
+  BrokerControl{broker}.set("rabbitmq_stream", "advertised_tls_host", R"("tls.localhost")");
   const Strings trust = {"--amqp-ca", authority.certificate()};
   const Strings identity = {"--amqp-cert", client.certificate, "--amqp-key", client.key};
   const Strings url = {"--stream-url", broker.stream_url(name, {.port = port}).insert(15, "+tls")};
@@ -212,6 +213,49 @@ TEST_F(SlowStreamCluster, TheLeaderIsFoundBehindALoadBalancerIfTheNodesCanBeTold
 
   advertise(1, "127.0.0.1");
   EXPECT_TRUE(check_says(2, {"several nodes", "its own stream.advertised_host"}));
+}
+
+// Before 4.1.4, Metadata has each node's advertised_host, and Open its advertised_tls_host.
+TEST_F(SlowStreamCluster, TheLeaderIsFoundOverTlsWhereNodesHaveAnotherNameForThat) {
+  const Authority authority;
+  const Identity server = authority.issue("broker", "IP:127.0.0.1");
+  const Identity client = authority.issue("admin");
+  Numbers ports;
+  destination = {"--amqp-ca", authority.certificate(), "--amqp-cert", client.certificate, "--amqp-key", client.key};
+  for (const std::size_t node : {2U, 1U, 0U}) {
+    const BrokerControl control{cluster.node(node)};
+    ports.push_back(control.listen_for_streams_with_tls(server.certificate, server.key, authority.certificate()));
+    control.set("rabbitmq_stream", "advertised_host", "\"127.0.0." + std::to_string(node + 1) + "\"");
+    control.set("rabbitmq_stream", "advertised_tls_host", "\"127.0.1." + std::to_string(node + 1) + "\"");
+    destination =
+        destination + Strings{"--stream-url", broker.stream_url(name, {.port = ports.back()}).insert(15, "+tls")};
+  }
+  const std::string leader = std::to_string(ports.back()) + "/" + name + ", the leader";
+  insert();
+  EXPECT_TRUE(exits(0, command(kDrain), {leader})) << "by its port";
+
+  for (const std::size_t node : {1U, 2U})
+    BrokerControl{cluster.node(node)}.set("rabbitmq_stream", "advertised_tls_port", std::to_string(ports.back()));
+  insert();
+  EXPECT_TRUE(exits(0, command(kDrain), {leader})) << "by its IP address";
+  EXPECT_EQ(numbers(stream.take_all()), range(1, 2));
+
+  if (broker.version() > std::pair{4, 0}) return;
+  BrokerControl{broker}.set("rabbitmq_stream", "advertised_host", R"("127.0.0.4")");
+  EXPECT_TRUE(check_says(1, {"before RabbitMQ 4.1.4", "the same stream.advertised_host"}));
+}
+
+TEST_F(SlowStreamCluster, ANodeWithoutACopyIsNotTakenForTheLeaderWhoseAddressItAdvertises) {
+  for (const std::size_t node : {1U, 2U})
+    BrokerControl{cluster.node(node)}.advertise_for_streams("127.0.0.1", stream.port());
+  BrokerControl{broker}.advertise_for_streams("127.0.0.1", stream.port());
+  broker.api("PUT", "queues/" + name + "/lone",
+             R"({"durable": true, "arguments": {"x-queue-type": "stream", "x-initial-cluster-size": 1}})");
+  destination = stream.flags(cluster.node(1).stream_port());
+  insert();
+
+  EXPECT_TRUE(exits(0, command(kDrain + Strings{"--stream", "lone"}),
+                    {std::to_string(stream.port()) + "/" + name + ", the leader"}));
 }
 
 }  // namespace
