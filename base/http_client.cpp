@@ -19,6 +19,8 @@ namespace {
 constexpr std::size_t kMostResponseBytes = 64 << 10;
 /// The status is the answer. A body is read to its end only so that the connection can be used again.
 constexpr Duration kLongestBody = 1s;
+/// A connection that is always busy would otherwise never follow a change in DNS.
+constexpr std::chrono::seconds kLongestConnection = 1min;
 
 const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
@@ -30,6 +32,19 @@ bool is_about_trust(CURLcode code, std::string_view detail) {
          detail.find("private key") != std::string_view::npos;
 }
 
+/// The library chooses among the variables, and names its choice only in its trace. The login is left out.
+std::string proxy_named_in(std::string_view trace) {
+  constexpr std::string_view kStart = "Uses proxy env variable ";
+  constexpr std::string_view kMiddle = " == '";
+  const auto middle = trace.find(kMiddle);
+  if (!trace.starts_with(kStart) || middle == std::string_view::npos || !trace.ends_with("'\n")) return {};
+  const auto variable = trace.substr(kStart.size(), middle - kStart.size());
+  auto address = trace.substr(middle + kMiddle.size());
+  address = address.substr(address.rfind('@') + 1);
+  address = address.substr(0, address.find('\''));
+  return lowercase(variable) == "no_proxy" ? "" : fmt::format("{} (from {})", address, variable);
+}
+
 }  // namespace
 
 struct HttpClient::Transfer {
@@ -38,6 +53,7 @@ struct HttpClient::Transfer {
   std::unique_ptr<CURL, void (*)(CURL*)> easy{curl_easy_init(), curl_easy_cleanup};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> header_lines{nullptr, curl_slist_free_all};
   std::array<char, CURL_ERROR_SIZE> detail{};
+  bool has_connection = false;
   std::size_t head_bytes = 0;
   Instant body_due = Instant::max();
   std::optional<CURLcode> result;
@@ -59,6 +75,8 @@ struct HttpClient::Transfer {
     set(CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
     set(CURLOPT_TIMEOUT_MS, static_cast<long>(config.timeout.count()));
     set(CURLOPT_TCP_KEEPALIVE, 1L);
+    set(CURLOPT_MAXLIFETIME_CONN, static_cast<long>(kLongestConnection.count()));
+    set(CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);  // or each new connection would go to the same server
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_QUICK_EXIT, 1L);  // or giving up would wait for a name lookup that hangs
     if (!config.uses_proxy) set(CURLOPT_PROXY, "");
@@ -81,7 +99,15 @@ struct HttpClient::Transfer {
     set(CURLOPT_HEADERFUNCTION, on_head);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_WRITEFUNCTION, on_body);
-    if (request.method == nullptr) return set(CURLOPT_CONNECT_ONLY, 1L);
+    if (request.method == nullptr) {
+      set(CURLOPT_DEBUGDATA, this);
+      set(CURLOPT_DEBUGFUNCTION, on_trace);
+      set(CURLOPT_VERBOSE, 1L);
+      set(CURLOPT_CONNECT_ONLY, 1L);
+      return;
+    }
+    set(CURLOPT_PREREQDATA, this);
+    set(CURLOPT_PREREQFUNCTION, on_connection);
     set(CURLOPT_USERAGENT, "outbox-relay/" OUTBOX_RELAY_VERSION);
     if (std::string_view{request.method} == "POST") {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
@@ -92,8 +118,19 @@ struct HttpClient::Transfer {
     // An empty value keeps the library from sending its own, and this one would cost a round trip.
     header_lines.reset(curl_slist_append(nullptr, "Expect:"));
     for (const auto& [name, value] : request.headers)
-      curl_slist_append(header_lines.get(), fmt::format("{}: {}", name, value).c_str());
+      curl_slist_append(header_lines.get(), (value.empty() ? name + ";" : fmt::format("{}: {}", name, value)).c_str());
     set(CURLOPT_HTTPHEADER, header_lines.get());
+  }
+
+  static int on_trace(CURL* /*easy*/, curl_infotype kind, char* text, std::size_t size, Transfer* self) {
+    if (kind == CURLINFO_TEXT && self->response.proxy.empty()) self->response.proxy = proxy_named_in({text, size});
+    return 0;
+  }
+
+  // Any tunnel and TLS are up by now.
+  static int on_connection(Transfer* self, char* /*peer*/, char* /*own*/, int /*peer_port*/, int /*own_port*/) {
+    self->has_connection = true;
+    return CURL_PREREQFUNC_OK;
   }
 
   // Both end the transfer by taking less than they are given.
@@ -116,7 +153,9 @@ struct HttpClient::Transfer {
         std::chrono::seconds{std::clamp<curl_off_t>(get<curl_off_t>(CURLINFO_RETRY_AFTER), 0, 1 << 30)};
     if (response.status != 0 || (request.method == nullptr && result == CURLE_OK)) return std::move(response);
     const auto code = result.value_or(CURLE_OK);
-    if (get<long>(CURLINFO_REQUEST_SIZE) == 0) response.reach = unreachable;
+    if (!has_connection) response.reach = unreachable;
+    if (const auto status = get<long>(CURLINFO_HTTP_CONNECTCODE); status / 100 != 2)
+      response.tunnel_refusal = static_cast<int>(status);
     // The library's details have times and counts, with which each attempt would look like a new trouble.
     response.failure = code == CURLE_OK ? "the answer broke off" : curl_easy_strerror(code);
     if (head_bytes > kMostResponseBytes) response.failure = "the head of the answer is over 64 KiB";
@@ -136,6 +175,18 @@ struct HttpClient::State {
   Instant timer = Instant::max();
   std::list<Transfer> transfers;
   int running = 0;  ///< How many of them the library has not finished.
+  std::string proxy;
+
+  // It holds the connections and the names that were looked up.
+  void open_pool() {
+    multi = curl_multi_init();
+    invariant(multi != nullptr);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl_multi_setopt(multi, CURLMOPT_TIMERDATA, this);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, on_timer);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, static_cast<long>(config.connections));
+  }
 
   static int on_socket(CURL* /*easy*/, curl_socket_t socket, int wanted, State* self, void* /*unused*/) {
     epoll_event event{.data = {.fd = socket}};
@@ -167,13 +218,8 @@ struct HttpClient::State {
 
 HttpClient::HttpClient(Config config) : state_(std::make_unique<State>(std::move(config))) {
   static const auto initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-  auto* multi = state_->multi = curl_multi_init();
-  invariant(initialised == CURLE_OK && multi != nullptr && state_->sockets >= 0);
-  curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, state_.get());
-  curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, State::on_socket);
-  curl_multi_setopt(multi, CURLMOPT_TIMERDATA, state_.get());
-  curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, State::on_timer);
-  curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, static_cast<long>(state_->config.connections));
+  invariant(initialised == CURLE_OK && state_->sockets >= 0);
+  state_->open_pool();
 }
 
 HttpClient::~HttpClient() {
@@ -209,6 +255,8 @@ std::vector<HttpResponse> HttpClient::tend(Instant now) {
   }
   state.transfers.remove_if([&](Transfer& transfer) {
     if (!transfer.result && now < transfer.body_due) return false;
+    if (transfer.request.method == nullptr) state.proxy = transfer.response.proxy;
+    transfer.response.proxy = state.proxy;
     responses.push_back(transfer.finish());
     curl_multi_remove_handle(state.multi, transfer.easy.get());
     return true;
@@ -223,6 +271,14 @@ void HttpClient::watch(Wait& wait) const {
   for (const auto& transfer : state_->transfers) wait.until(transfer.body_due);
   // A request can end within start(), and then no socket or timer is left to tell of it.
   if (state_->running < std::ssize(state_->transfers)) wait.not_at_all();
+}
+
+bool HttpClient::is_idle() const { return state_->transfers.empty(); }
+
+void HttpClient::forget_connections() {
+  invariant(is_idle());
+  curl_multi_cleanup(state_->multi);
+  state_->open_pool();
 }
 
 HttpResponse HttpClient::perform(HttpRequest request) {

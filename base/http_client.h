@@ -35,10 +35,12 @@ struct HttpResponse {
   std::string failure;  ///< Why there is no status. It holds nothing of the URL but the host.
   std::string body;     ///< As much of its first 64 KiB as came within a second.
   Duration retry_after{};
+  std::string proxy;       ///< Its address and variable, if one is used. Known once a request has only connected.
+  int tunnel_refusal = 0;  ///< The status with which the proxy refused to connect.
 };
 
-/// Any number of requests at once, over connections that are kept alive. TLS is verified, and no redirect is followed.
-/// For one thread at a time. Only perform() blocks.
+/// Any number of requests at once to one origin, over connections that are kept alive for a minute. TLS is verified,
+/// and no redirect is followed. For one thread at a time. Only perform() blocks.
 class HttpClient {
  public:
   struct Config {
@@ -61,7 +63,10 @@ class HttpClient {
   [[nodiscard]] std::vector<HttpResponse> tend(Instant now);
   void watch(Wait& wait) const;
 
-  /// For a client that has no other request running.
+  [[nodiscard]] bool is_idle() const;
+  /// For an idle client. The next request looks the name up again, and connects anew.
+  void forget_connections();
+  /// For an idle client.
   [[nodiscard]] HttpResponse perform(HttpRequest request);
 
  private:
@@ -80,6 +85,7 @@ struct HttpOrigin {
   [[nodiscard]] static std::optional<HttpOrigin> of(const std::string& url);
 
   [[nodiscard]] std::string str() const { return (tls ? "https://" : "http://") + host + ":" + port; }
+  friend bool operator==(const HttpOrigin&, const HttpOrigin&) = default;
 };
 
 }  // namespace outbox

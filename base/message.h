@@ -50,7 +50,16 @@ struct Message {
     std::string topic;
   };
 
+  /// What the row fills in of a request to an endpoint. Both parts are encoded, and may hold secrets.
+  struct Request {
+    std::string url;  ///< Empty if it is the same for all.
+    std::vector<std::pair<std::string, std::string>> headers;
+
+    friend bool operator==(const Request&, const Request&) = default;
+  };
+
   Address route;
+  Request request;
   std::string id;
   std::string type;
   std::string content_type;

@@ -42,7 +42,11 @@ struct Outcome {
   Verdict verdict = Verdict::confirmed;
   std::string reason;          ///< Cause and remedy, for the verdicts from unanswered on.
   bool ended_session = false;  ///< All that was in flight has ended with it.
+  bool is_lasting = false;     ///< Waiting is unlikely to mend it, so it is tried again slowly.
 };
+
+/// The first after an outcome that `is_lasting`.
+inline constexpr Duration kPauseAfterLastingRefusal = 5s;
 
 /// A count that only one kind of destination has, for /metrics. The texts are literals.
 struct SinkCounter {
@@ -90,6 +94,9 @@ class Sink {
 
   /// Why messages cannot flow; empty if they can.
   [[nodiscard]] virtual std::string stall_cause() const = 0;
+
+  /// The name or address by which it last reached the destination.
+  [[nodiscard]] virtual std::string host() const { return {}; }
 
   /// Whether outcomes can still be expected.
   [[nodiscard]] virtual bool connected() const = 0;

@@ -97,13 +97,15 @@ std::string to_base64(std::string_view bytes) {
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes(text.size() / 4 * 3 + 3, '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  // The library counts the padding too.
-  const auto padding = std::ranges::count(text, '=');
-  if (size < padding) return std::nullopt;
-  bytes.resize(static_cast<std::size_t>(size - padding));
+  std::string padded{text.substr(0, text.find_last_not_of('=') + 1)};
+  const auto digits = padded.size();
+  if (digits % 4 == 1 || padded.find('=') != std::string::npos) return std::nullopt;
+  padded.resize((digits + 3) / 4 * 4, '=');
+  std::string bytes(padded.size(), '\0');
+  if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(padded.data()), static_cast<int>(padded.size())) < 0)
+    return std::nullopt;
+  bytes.resize(digits * 3 / 4);
   return bytes;
 }
 
@@ -127,6 +129,19 @@ std::optional<std::string> from_hex(std::string_view digits) {
     bytes[i] = static_cast<char>(*byte);
   }
   return bytes;
+}
+
+std::string percent_encoded(std::string_view text, std::string_view further) {
+  std::string encoded;
+  for (const char letter : text) {
+    if (letter > ' ' && letter <= '~' && letter != '"' && letter != '%' &&
+        further.find(letter) == std::string_view::npos) {
+      encoded += letter;
+    } else {
+      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+    }
+  }
+  return encoded;
 }
 
 std::optional<std::string> percent_decoded(std::string_view text) {

@@ -33,10 +33,13 @@ template <typename Integer>
 void append_json_string(std::string& out, std::string_view text);
 
 [[nodiscard]] std::string to_base64(std::string_view bytes);
+/// The padding may be missing.
 [[nodiscard]] std::optional<std::string> from_base64(std::string_view text);
 [[nodiscard]] std::string to_hex(std::string_view bytes);
 [[nodiscard]] std::optional<std::string> from_hex(std::string_view digits);
 
+/// Encodes a space, ", %, whatever is not printable ASCII, and the letters of `further`.
+[[nodiscard]] std::string percent_encoded(std::string_view text, std::string_view further = "");
 /// Nothing if a % starts no escape, or stands for NUL.
 [[nodiscard]] std::optional<std::string> percent_decoded(std::string_view text);
 

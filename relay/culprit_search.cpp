@@ -8,6 +8,8 @@ namespace {
 
 /// With the pauses of a hold these take about a second, which most passing failures do not outlast.
 constexpr int kFailuresBeforeWitnesses = 6;
+/// These are several seconds apart.
+constexpr int kLastingFailuresBeforeWitnesses = 2;
 constexpr int kFailuresOfACulprit = 3;
 /// After one failure. A long run of culprits must not hide the others, yet an endpoint that is down must not be
 /// hammered. So each event is soon tried once, but few are tried again.
@@ -17,8 +19,9 @@ constexpr Duration kMemoryOfACulprit = 1min;
 
 }  // namespace
 
-bool CulpritSearch::convicts(Ticket ticket, Instant now) {
+bool CulpritSearch::convicts(Ticket ticket, Instant now, bool is_lasting) {
   auto& failures = failures_[ticket];
+  failures.before_witnesses = is_lasting ? kLastingFailuresBeforeWitnesses : kFailuresBeforeWitnesses;
   const bool others_succeed = std::exchange(failures.successes, successes_) < successes_;
   if (++failures.count < (now < is_selective_until_ ? 2 : kFailuresOfACulprit) || !others_succeed) return false;
   is_selective_until_ = now + kMemoryOfACulprit;
@@ -26,15 +29,16 @@ bool CulpritSearch::convicts(Ticket ticket, Instant now) {
 }
 
 bool CulpritSearch::must_make_way(Ticket ticket) {
-  const bool has_kept_failing = failures_[ticket].count > kFailuresBeforeWitnesses;
+  const bool has_kept_failing = failures_[ticket].count > failures_[ticket].before_witnesses;
   return ticket == held_ && has_kept_failing && lacks_witness_ && !std::exchange(has_made_way_, true);
 }
 
 void CulpritSearch::call_witnesses(Ticket held, Instant now) {
   if (std::exchange(held_, held) != held) last_repeated_ = held;
   last_untried_ = held;
-  int count = failures_[held].count < kFailuresBeforeWitnesses ? 0 : 1;
-  for (int failure = kFailuresBeforeWitnesses; failure < failures_[held].count && count < kMostWitnesses; ++failure)
+  const auto& failures = failures_[held];
+  int count = failures.count < failures.before_witnesses ? 0 : 1;
+  for (int failure = failures.before_witnesses; failure < failures.count && count < kMostWitnesses; ++failure)
     count *= 4;
   witnesses_left_ = now < is_selective_until_ ? kMostWitnesses : count;
   repeats_left_ = kMostRepeatedWitnesses;

@@ -15,8 +15,8 @@ namespace outbox {
 /// to be the first after an outage, and so to arrive out of commit order.
 class CulpritSearch {
  public:
-  /// The event has failed alone. True if that shows it to be a culprit.
-  [[nodiscard]] bool convicts(Ticket ticket, Instant now);
+  /// The event has failed alone. True if that shows it to be a culprit. `is_lasting` is as in Outcome.
+  [[nodiscard]] bool convicts(Ticket ticket, Instant now, bool is_lasting = false);
   /// After that. True if the ledger is full and has no witness, so that none would ever be read. That is so for only
   /// one event between two successes: if another key fails too, the endpoint fails for all.
   [[nodiscard]] bool must_make_way(Ticket ticket);
@@ -35,6 +35,7 @@ class CulpritSearch {
  private:
   struct Failures {
     int count = 0;
+    int before_witnesses = 0;
     std::uint64_t successes = 0;  ///< Of all messages, by the last failure.
   };
 

@@ -63,13 +63,14 @@ void Dispatcher::apply_to_new(Ledger::Entry& entry, Outcome outcome, Instant now
   entry.refusal = verdict;
   if (verdict == Verdict::suspect) return window_.refused(entry, now);
   entry.reason = std::move(outcome.reason);
+  entry.is_refusal_lasting = outcome.is_lasting;
   entry.lacks_room = false;
   dispose(entry, verdict == Verdict::failed ? policy_for_failure(entry, now) : policy_for(verdict, *entry.event), now);
 }
 
 Policy Dispatcher::policy_for_failure(const Ledger::Entry& entry, Instant now) {
   if (parts_.config.on_nack != Policy::defer) return Policy::hold;
-  if (culprits_.convicts(entry.ticket, now)) return Policy::defer;
+  if (culprits_.convicts(entry.ticket, now, entry.is_refusal_lasting)) return Policy::defer;
   if (culprits_.must_make_way(entry.ticket)) return Policy::defer;
   const bool is_oldest = window_.held().value_or(entry.ticket) >= entry.ticket;
   if (is_oldest && parts_.aside.totals.limit_reached().empty()) culprits_.call_witnesses(entry.ticket, now);
@@ -151,7 +152,7 @@ void Dispatcher::apply_to_retry(const RetryQueue::Item& item, const Outcome& out
   const auto ref = item.ref();
   const auto lane = item.lane;
   parts_.retries.closing_routes().hear_of(ref.route, outcome);
-  Retrier::Landing landing{lane.value_or(0), ref, item.is_offer, verdict, false};
+  Retrier::Landing landing{lane.value_or(0), ref, item.is_offer, verdict, false, outcome.is_lasting};
   auto result = again;
   if (!goes_again(item, outcome, now)) {
     const auto placement = dispose_of_retry(item, outcome, now);
@@ -175,13 +176,13 @@ void Dispatcher::apply_to_retry(const RetryQueue::Item& item, const Outcome& out
 bool Dispatcher::goes_again(const RetryQueue::Item& item, const Outcome& outcome, Instant now) {
   const auto verdict = outcome.verdict;
   if (verdict == Verdict::unsent || verdict == Verdict::unknown || verdict == Verdict::suspect) return true;
-  const bool may_pass = verdict == Verdict::failed && item.attempts < kMostAttemptsOfAnOperator;
+  const bool may_pass = verdict == Verdict::failed && !outcome.is_lasting && item.attempts < kMostAttemptsOfAnOperator;
   if (item.lane || !(blames_nobody(verdict) || may_pass)) {
     retry_backoff_.reset();
     retry_trouble_.clear();
     return false;
   }
-  retries_resume_at_ = now + retry_backoff_.next();
+  retries_resume_at_ = now + (outcome.is_lasting ? kPauseAfterLastingRefusal : retry_backoff_.next());
   if (!may_pass) {
     retry_trouble_.report(
         fmt::format("holding message {}: {}", shell_word(parts_.mapping.message_id(item.event)), outcome.reason));

@@ -44,6 +44,7 @@ class Ledger {
     bool set_aside = false;
     std::optional<Verdict> refusal;  ///< Why the last attempt failed, if it was refused.
     std::string reason;
+    bool is_refusal_lasting = false;     ///< As in Outcome.
     bool lacks_room = false;             ///< It is held only because nothing more may be set aside.
     std::optional<Instant> offers_from;  ///< The unwanted events of its key must have been returned since then.
     Ticket before_in_line = 0;

@@ -219,6 +219,7 @@ void Retrier::landed(const Landing& landing, Instant now) {
   } else if (concerns_lane) {
     // One bad message must not keep the rest of its lane waiting.
     if (blames_message(verdict) && state.refused + state.moved == 0) state.after_entry = landing.ref.entry;
+    if (landing.is_lasting) state.least_pause = kPauseAfterLastingRefusal;
     if (++state.refused == 1) queue_->cancel(lane);
   }
   if (!queue_->has(lane)) end_round(lane, state, now);
@@ -227,6 +228,7 @@ void Retrier::landed(const Landing& landing, Instant now) {
 void Retrier::end_round(Lane lane, State& state, Instant now) {
   const auto refused = std::exchange(state.refused, 0);
   const auto pause = state.pace.after_round(std::exchange(state.moved, 0), refused);
+  const auto least_pause = std::exchange(state.least_pause, {});
   state.is_doubtful = refused > 0;
   if (refused == 0) state.after_entry = state.last_entry;
 
@@ -237,7 +239,7 @@ void Retrier::end_round(Lane lane, State& state, Instant now) {
     lanes_.erase(lane);
     missed_a_lane_ = true;
   } else if (pause) {
-    rest(lane, now + *pause);
+    rest(lane, now + std::max(*pause, least_pause));
   } else {
     awaiting_fetch_.push_back(lane);
   }

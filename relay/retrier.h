@@ -29,7 +29,8 @@ class Retrier {
     SetAsideRef ref;
     bool is_offer;
     Verdict verdict;
-    bool has_moved;  ///< Its entry is leaving its lane.
+    bool has_moved;           ///< Its entry is leaving its lane.
+    bool is_lasting = false;  ///< As in Outcome.
   };
 
   explicit Retrier(RetryQueue& queue) : queue_(&queue) {}
@@ -62,6 +63,7 @@ class Retrier {
     bool awaits_budget = false;
     std::size_t moved = 0;  ///< In this round.
     std::size_t refused = 0;
+    Duration least_pause{};                 ///< After this round.
     std::int64_t after_entry = 0;           ///< Spares the database a walk over the entries that were just deleted.
     std::int64_t last_entry = 0;            ///< Of this round.
     std::optional<std::int64_t> rewind_to;  ///< For the next round, since an earlier entry has stopped waiting.

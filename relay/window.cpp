@@ -1,5 +1,7 @@
 #include "relay/window.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace outbox {
@@ -44,10 +46,13 @@ void Window::refused(const Ledger::Entry& entry, Instant now) {
   if (entry.refusal == Verdict::suspect) culprit_known_ = false;
   // A suspect may be innocent, so it is retried at once. And only the oldest refused event sets the pace.
   if (entry.refusal == Verdict::suspect || (held_ && *held_ < entry.ticket)) return;
-  if (held_ != entry.ticket) backoff_.reset();
-  held_ = entry.ticket;
+  if (std::exchange(held_, entry.ticket) != entry.ticket) {
+    backoff_.reset();
+    slow_backoff_.reset();
+  }
+  auto& backoff = entry.is_refusal_lasting ? slow_backoff_ : backoff_;
   // Each attempt at a harmful message leaves copies behind. It is still tried, since the fault may be the broker's own.
-  retry_at_ = now + (entry.refusal == Verdict::harmful ? 5min : backoff_.next());
+  retry_at_ = now + (entry.refusal == Verdict::harmful ? 5min : backoff.next());
 }
 
 void Window::released(const Ledger::Entry& entry) {

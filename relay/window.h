@@ -18,7 +18,10 @@ struct WindowRules {
 /// settles. The other refused ones follow before any new event does.
 class Window {
  public:
-  explicit Window(WindowRules rules) : rules_(rules), backoff_(50ms, 5s, rules.jitter_seed) {}
+  explicit Window(WindowRules rules)
+      : rules_(rules),
+        backoff_(50ms, 5s, rules.jitter_seed),
+        slow_backoff_(kPauseAfterLastingRefusal, 30s, rules.jitter_seed) {}
 
   /// The earliest time to publish `entry`, or nothing if an outcome has to come first.
   [[nodiscard]] std::optional<Instant> opens_for(const Ledger::Entry& entry) const;
@@ -53,6 +56,7 @@ class Window {
  private:
   WindowRules rules_;
   Backoff backoff_;
+  Backoff slow_backoff_;
   std::size_t in_flight_ = 0;
   std::size_t retries_in_flight_ = 0;
   std::size_t retry_successes_ = 0;  ///< Since the last refusal.

@@ -71,7 +71,7 @@ void refuse_endpoint_clashes(const Settings& settings) {
   refuse_if(settings.init.servers == InitSettings::Servers::destination,
             "--only amqp has nothing to set up for --http-url", "leave it out");
   std::set<std::string> names;
-  for (const auto* headers : {&endpoint.headers, &endpoint.header_files}) {
+  for (const auto* headers : {&endpoint.headers, &endpoint.header_templates, &endpoint.header_files}) {
     for (const auto& [name, value] : *headers)
       refuse_if(!names.insert(lowercase(name)).second, fmt::format("HTTP header {} is given twice", name),
                 "leave one out");

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cdc/decode/decoder.h"
 #include "cdc/pg/address.h"
+#include "cli/settings/http_values.h"
 #include "cli/settings/message_values.h"
 #include "cli/settings/values.h"
 
@@ -42,20 +43,6 @@ void add_queue(Settings& s, Text text) {
   if (queues.size() > 1000)
     values::refuse(name, "among the first 1000 queues, which are all that one command can serve");
   queue->second.push_back(pattern);
-}
-
-// The value may be a secret, so no error repeats it.
-std::pair<std::string, std::string> http_header(Text text) {
-  const auto equals = text.find('=');
-  const auto name = trim(std::string_view{text}.substr(0, equals == std::string::npos ? 0 : equals));
-  require_settable_header(name);
-  return {std::string{name}, std::string{trim(text.substr(equals + 1))}};
-}
-
-void add_http_header(Settings& s, Text text) {
-  const auto& [name, value] = s.endpoint.headers.emplace_back(http_header(text));
-  if (!is_header_value(value))
-    throw Error{Fault::config, "the value of header " + name + " is not one line of ASCII text", "percent-encode it"};
 }
 
 void add_broker(Settings& s, BrokerConfig& broker, std::string_view flag, BrokerAddress address) {
@@ -121,14 +108,13 @@ constexpr auto kStreamSettings = std::to_array<Setting>({
 });
 
 constexpr auto kEndpointSettings = std::to_array<Setting>({
-  {"http-url", single, "URL", "", "post events to this endpoint, in place of a broker",
-   [](Settings& s, Text v) {
-     s.endpoint.set_url(v);
-     if (!s.endpoint.url.empty()) s.mapping.format = Format::cloudevents;  // --format is applied later
-   }},
-  {"http-header", pairs, "NAME=VALUE", "", "add a header to each request; repeatable", add_http_header},
+  {"http-url", single, "URL", "", "post events to this endpoint, in place of a broker; its path and query are templates",
+   values::set_http_url},
+  {"http-header", pairs, "NAME=TEMPLATE", "", "add a header to each request; repeatable", values::add_http_header},
   {"http-header-file", pairs, "NAME=FILE", "", "the same for a secret; read again when it changes; repeatable",
-   [](Settings& s, Text v) { s.endpoint.header_files.push_back(http_header(v)); }},
+   values::add_http_header_file},
+  {"http-accept", words, "STATUS", "", "count this answer as delivered too, such as 409; repeatable",
+   values::add_accepted_status},
   {"http-signing-key-file", single, "FILE", "", "sign each request as Standard Webhooks says; read again when it changes",
    [](Settings& s, Text v) { s.endpoint.signing_key_file = v; }},
   {"http-ca", single, "FILE", "", "CA certificates for https (default: the system's)",

@@ -22,14 +22,16 @@ class Observers {
     if (tracing) exporter_.emplace(std::move(*tracing));
   }
 
-  void confirmed(const Event& event) {
+  void confirmed(const Event& event, const Sink& sink) {
     if (monitor_ == nullptr && !exporter_) return;
     const auto now = wall_clock();
     latencies_.observe(now - event.transaction->commit_time);
     if (!exporter_) return;
     // The ledger holds rows, so the message is built again. Only a relay that traces pays for that.
     const auto message = mapping_.message(event);
-    if (auto span = Span::for_message(message, destination_.span_target(message), event.transaction->commit_time, now))
+    auto target = destination_.span_target(message);
+    target.attributes.emplace_back("server.address", sink.host());
+    if (auto span = Span::for_message(message, std::move(target), event.transaction->commit_time, now))
       exporter_->add(std::move(*span));
   }
 
@@ -57,10 +59,10 @@ void relay(const Settings& settings, Monitor* monitor) {
   const auto destination = settings.make_destination();
   Observers observers{monitor, mapping, *destination};
   auto config = settings.live_pipeline();
-  config.on_confirmed = [&](const Event& event) { observers.confirmed(event); };
   if (settings.run.drain) config.patience = settings.timeout();
   config.park_command = suggested_command("parked add");
   const auto sink = destination->open_sink();
+  config.on_confirmed = [&](const Event& event) { observers.confirmed(event, *sink); };
   LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain,
                   sink->stores_once()};
   if (monitor != nullptr) {

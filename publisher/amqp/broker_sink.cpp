@@ -29,6 +29,7 @@ class BrokerSink final : public Sink {
   [[nodiscard]] bool ready() const override { return channel_ && channel_->ready(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
   [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
+  [[nodiscard]] std::string host() const override { return supervisor_.host(); }
   void publish(Ticket ticket, const Message& message) override { channel_->publish(ticket, message); }
 
   void flush(Instant now) override {
@@ -63,7 +64,9 @@ class BrokerSink final : public Sink {
       auto opened = opening_.take();
       channel_ = std::move(opened.channel);
       const auto& connection = channel_->connection();
-      supervisor_.opened({connection.name(), connection.index(), std::move(opened.missing_exchange)}, now);
+      const auto index = connection.index();
+      supervisor_.opened({connection.name(), index, std::move(opened.missing_exchange), config_.addresses[index].host},
+                         now);
     } catch (const Error& error) {
       supervisor_.failed_to_open(error, now);
     }

@@ -26,6 +26,7 @@ void BrokerSupervisor::opened(const Opened& channel, Instant now) {
   state_ = State::publishing;
   phase_ = Phase::has_connected;
   address_ = channel.address;
+  host_ = channel.host;
   last_report_ = {};
   due_ = now + kShortestChannelLife;
   // Not an error: the relay may simply have started before the consumer that declares the exchange.

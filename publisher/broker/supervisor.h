@@ -63,6 +63,7 @@ class BrokerSupervisor {
     std::string broker;  ///< For the log.
     std::size_t address = 0;
     std::optional<Error> missing_exchange;
+    std::string host;
   };
 
   explicit BrokerSupervisor(Duration confirm_timeout, std::uint32_t jitter_seed = fresh_seed())
@@ -83,6 +84,8 @@ class BrokerSupervisor {
   [[nodiscard]] State state() const { return state_; }
   /// Replacing a channel is part of retrying a message, so it does not count as an outage.
   [[nodiscard]] bool connected() const { return state_ != State::backing_off && state_ != State::connecting; }
+  /// Of the last channel.
+  [[nodiscard]] const std::string& host() const { return host_; }
   /// Why messages cannot flow; empty if they can.
   [[nodiscard]] std::string stall_cause() const;
 
@@ -97,6 +100,7 @@ class BrokerSupervisor {
   Phase phase_ = Phase::never_connected;
   Instant due_;  ///< Of the next connection, or while publishing, the earliest time for a new channel.
   std::size_t address_ = 0;
+  std::string host_;
   int timeout_factor_ = 1;
   ChannelReport last_report_;
   log::Trouble trouble_;

@@ -5,9 +5,20 @@
 namespace outbox {
 namespace {
 
-const char* remedy_for(int status) {
-  if (status / 100 == 3) return "redirects are not followed, so give --http-url the final address";
+/// What nginx and CloudFront have in place of 431.
+constexpr int kHeaderTooLarge = 494;
+
+bool is_overload(int status) {
+  return status == 408 || status == 421 || status == 425 || status == 429 || status == 503;
+}
+
+bool is_about_head(int status) { return status == 414 || status == 431 || status == kHeaderTooLarge; }
+
+std::string remedy_for(int status) {
   switch (status) {
+    case 301:
+    case 307:
+    case 308: return "redirects are not followed, so give --http-url the final address";
     case 400:
     case 422: return "the endpoint's log may say why, and `tail` or a dry run shows what is sent";
     case 401: return "check the key or token in --http-header-file";
@@ -15,45 +26,71 @@ const char* remedy_for(int status) {
     case 404:
     case 405:
     case 410: return "check the path in --http-url, and that the topic or webhook exists";
-    case 407: return "check the login in the variable https_proxy or http_proxy";
+    case 407: return "check the login in the proxy's variable";
     case 413: return "raise the endpoint's limit, and set --http-max-request-size to it";
+    case 414: return "raise the endpoint's limit for URLs, or shorten --http-url";
     case 415: return "choose a --format and an --http-batch that the endpoint takes";
-    case 431: return "raise the endpoint's limit for headers, or use --format cloudevents, which has them in the body";
     case 429: return "it may pass, or else raise the endpoint's rate limit";
+    case 431:
+    case kHeaderTooLarge:
+      return "raise the endpoint's limit for headers, or use --format cloudevents, which has an event's in the body";
     default:
-      return status >= 500 || status == 408 ? "it may pass, or else see the endpoint's log" : "see the endpoint's log";
+      if (!can_mean_delivered(status)) return "it may pass, or else see the endpoint's log";
+      return fmt::format("if that means that it has the event, give --http-accept {}, or else {}", status,
+                         status / 100 == 3 ? "give --http-url the final address" : "see the endpoint's log");
   }
+}
+
+Error explain_unreachable(const HttpResponse& response, const HttpOrigin& endpoint) {
+  const auto way = describe_way(response, endpoint);
+  if (const int status = response.tunnel_refusal; status != 0) {
+    return {Fault::temporary, fmt::format("cannot reach {}: the proxy answered with status {}", way, status),
+            status == 407 ? remedy_for(status) : "see the proxy's log, or name the host in no_proxy"};
+  }
+  return {Fault::temporary, fmt::format("cannot reach {}: {}", way, response.failure),
+          fmt::format("check --http-url, {}and the {}", endpoint.tls ? "that its port serves TLS, " : "",
+                      response.proxy.empty() ? "network" : "proxy")};
 }
 
 }  // namespace
 
-Answer answer_of(const HttpResponse& response) {
+Answer answer_of(const HttpResponse& response, bool has_head_from_row) {
   const int status = response.status;
   if (response.reach != HttpResponse::Reach::connected) return Answer::unreachable;
   if (status / 100 == 2) return Answer::accepted;
-  if (status == 408 || status == 429 || status == 503) return Answer::overloaded;
-  if (status == 0 || status / 100 == 5) return Answer::failed;
-  if (status == 400 || status == 413 || status == 422) return Answer::bad_request;
-  return status == 403 ? Answer::forbidden : Answer::not_set_up;
+  if (status / 100 == 3) return Answer::redirected;
+  if (is_overload(status)) return Answer::overloaded;
+  if (status / 100 != 4) return Answer::failed;
+  if (status == 401 || status == 407) return Answer::unauthorized;
+  const bool is_bad = status == 400 || status == 413 || status == 422 || (has_head_from_row && is_about_head(status));
+  return is_bad ? Answer::bad_request : Answer::refused;
+}
+
+// The others ask for the request to be made again, or come in an outage, which would then lose every event.
+bool can_mean_delivered(int status) {
+  const auto answer = answer_of({.status = status});
+  return is_lasting(answer) ? status != 307 && status != 308 : answer == Answer::accepted;
+}
+
+std::string describe_way(const HttpResponse& response, const HttpOrigin& endpoint) {
+  return fmt::format("the endpoint at {}{}", endpoint.str(),
+                     response.proxy.empty() ? "" : " through the proxy " + response.proxy);
 }
 
 Error explain(const HttpResponse& response, const HttpOrigin& endpoint) {
-  const auto name = "the endpoint at " + endpoint.str();
+  const auto way = describe_way(response, endpoint);
   if (response.reach == HttpResponse::Reach::untrusted) {
-    return {Fault::login, fmt::format("TLS with {} failed: {}", name, response.failure),
+    return {Fault::login, fmt::format("TLS with {} failed: {}", way, response.failure),
             "check --http-ca, and --http-cert and --http-key if it asks for a client certificate"};
   }
-  if (response.reach == HttpResponse::Reach::unreachable)
-    return {Fault::temporary, fmt::format("cannot reach {}: {}", name, response.failure),
-            endpoint.tls ? "check --http-url, that its port serves TLS, and the network"
-                         : "check --http-url and the network"};
+  if (response.reach == HttpResponse::Reach::unreachable) return explain_unreachable(response, endpoint);
   if (response.status == 0) {
-    return {Fault::temporary, fmt::format("{} gave no answer: {}", name, response.failure),
+    return {Fault::temporary, fmt::format("{} gave no answer: {}", way, response.failure),
             "it may pass; a request may take as long as --confirm-timeout"};
   }
   const auto answer = answer_of(response);
   return {answer == Answer::failed || answer == Answer::overloaded ? Fault::temporary : Fault::config,
-          fmt::format("{} answered with status {}{}", name, response.status,
+          fmt::format("{} answered with status {}{}", way, response.status,
                       response.retry_after > 0s ? ", and asks for a pause of " + describe(response.retry_after) : ""),
           remedy_for(response.status)};
 }

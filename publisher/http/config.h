@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -8,10 +9,13 @@
 namespace outbox {
 
 struct EndpointConfig {
-  std::string url;  ///< Never shown. Empty unless this destination is chosen.
+  std::string url;                ///< Never shown. Empty unless this destination is chosen.
+  bool has_url_template = false;  ///< Then each message brings its URL, and `url` has a letter for each value.
   HttpOrigin origin;
   HttpHeaders headers;
-  HttpHeaders header_files;  ///< Each value is a path.
+  HttpHeaders header_templates;     ///< Each message brings their values.
+  HttpHeaders header_files;         ///< Each value is a path.
+  std::set<int> accepted_statuses;  ///< Beside 2xx.
   std::string signing_key_file;
   std::string ca_file;
   std::string cert_file;

@@ -37,6 +37,16 @@ std::vector<std::string> read_signing_keys(const std::string& path) {
   return keys;
 }
 
+std::string read_header_value(const std::string& name, const std::string& path) {
+  std::string value{trim(read_secret(path, "--http-header-file " + name))};
+  const bool lacks_scheme = lowercase(name) == "authorization" && value.find(' ') == std::string::npos;
+  // A scheme alone is what a script leaves when it gets no token.
+  if (is_header_value(value) && !(lacks_scheme && lowercase(value) == "bearer"))
+    return lacks_scheme ? "Bearer " + value : value;
+  throw Error{Fault::login, fmt::format("{} does not hold a value for header {}", cite(path), name),
+              "it must be one line of ASCII text, such as a token"};
+}
+
 /// A full stop separates the parts of what is signed, so the id may have none. A receiver may drop a request whose id
 /// it knows, so two batches share one only if they hold the same events.
 std::string webhook_id(std::span<const EncodedEvent> events) {
@@ -50,12 +60,8 @@ std::string webhook_id(std::span<const EncodedEvent> events) {
 
 Credentials Credentials::read(const EndpointConfig& config) {
   Credentials credentials{config.headers};
-  for (const auto& [name, path] : config.header_files) {
-    const auto& header = credentials.headers.emplace_back(name, trim(read_secret(path, "--http-header-file " + name)));
-    if (is_header_value(header.second)) continue;
-    throw Error{Fault::login, fmt::format("{} does not hold a value for header {}", cite(path), name),
-                "it must be one line of ASCII text"};
-  }
+  for (const auto& [name, path] : config.header_files)
+    credentials.headers.emplace_back(name, read_header_value(name, path));
   if (!config.signing_key_file.empty()) credentials.signing_keys = read_signing_keys(config.signing_key_file);
   return credentials;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "publisher/http/attributes.h"
@@ -40,22 +42,34 @@ std::string content_type_of(const Message& message) {
 HttpHeaders headers_of(const Message& message) {
   const bool is_raw = message.format == Format::raw;
   HttpHeaders headers{{"Content-Type", content_type_of(message)}};
-  std::size_t size = message.content_type.size() + message.id.size();
   const auto add = [&](std::string_view name, std::string_view text) {
     if (!is_utf8(text)) throw InvalidEvent{fmt::format("its {} is not UTF-8", name)};
-    const auto& added =
-        headers.emplace_back(fmt::format("{}-{}", is_raw ? "event" : "ce", name), percent_encoded(text));
-    size += added.first.size() + added.second.size();
+    headers.emplace_back(fmt::format("{}-{}", is_raw ? "event" : "ce", name), percent_encoded(text));
   };
   if (is_raw) headers.emplace_back("Idempotency-Key", percent_encoded(message.id));
   if (is_raw && !message.type.empty()) add("type", message.type);
   if (is_raw && message.time) add("time", format_time(*message.time));
   for (const auto& [name, text] : message.context) add(name, text);
   for_each_extension(message, [&](std::string_view name, const HeaderValue& value) { add(name, header_text(value)); });
-  if (size <= kLargestHead) return headers;
-  throw InvalidEvent{fmt::format(
-      "its HTTP headers would have {} bytes, and {} are allowed; --format cloudevents puts them in the body", size,
-      kLargestHead)};
+  return headers;
+}
+
+void require_small_head(const EncodedEvent& event) {
+  auto size = event.request.url.size();
+  for (const auto* headers : {&event.headers, &event.request.headers}) {
+    for (const auto& [name, value] : *headers) size += name.size() + value.size();
+  }
+  if (size <= kLargestHead) return;
+  throw InvalidEvent{fmt::format("its URL and HTTP headers would have {} bytes, and {} are allowed{}", size,
+                                 kLargestHead,
+                                 event.headers.empty() ? "" : "; --format cloudevents puts its headers in the body")};
+}
+
+/// Clients and servers take these out of a path, the last with the segment before it. Encoding does not stop them.
+auto count_vanishing_segments(std::string_view url) {
+  return std::ranges::count_if(split(url.substr(0, url.find('?')), '/'), [](std::string_view segment) {
+    return segment.empty() || segment == "." || segment == "..";
+  });
 }
 
 }  // namespace
@@ -67,45 +81,40 @@ EncodedEvent encode_event(Ticket ticket, const Message& message, const EndpointC
                                    size, config.max_request_size.count)};
   };
   require_room(message.body.size());
-  if (message.format != Format::cloudevents)
-    return {ticket,
-            message.ordering_key,
-            message.id,
-            headers_of(message),
-            std::string{message.body},
-            message.is_second_hand};
-  EncodedEvent event{ticket, message.ordering_key, message.id, {}, structured_body(message), message.is_second_hand};
+  const auto& url = message.request.url;
+  if (!url.empty() && count_vanishing_segments(url) != count_vanishing_segments(config.url))
+    throw InvalidEvent{R"(a value for the path of --http-url is empty, "." or "..", which would lead to another path)"};
+  const bool is_structured = message.format == Format::cloudevents;
+  EncodedEvent event{.ticket = ticket,
+                     .key = message.ordering_key,
+                     .id = message.id,
+                     .headers = is_structured ? HttpHeaders{} : headers_of(message),
+                     .body = is_structured ? structured_body(message) : std::string{message.body},
+                     .is_second_hand = message.is_second_hand,
+                     .request = message.request};
+  require_small_head(event);
   require_room(event.body.size() + (config.batch > 1 ? 2 : 0));
   return event;
 }
 
 HttpRequest make_request(std::span<const EncodedEvent> events, const EndpointConfig& config) {
-  HttpRequest request{.url = config.url, .headers = events.front().headers};
+  const auto& first = events.front();
+  HttpRequest request{.url = first.request.url.empty() ? config.url : first.request.url, .headers = first.headers};
+  if (request.headers.empty()) {
+    request.headers = {{"Content-Type", config.batch == 1 ? "application/cloudevents+json; charset=utf-8"
+                                                          : "application/cloudevents-batch+json; charset=utf-8"}};
+  }
+  request.headers.insert(request.headers.end(), first.request.headers.begin(), first.request.headers.end());
   if (config.batch == 1) {
-    if (request.headers.empty()) request.headers = {{"Content-Type", "application/cloudevents+json; charset=utf-8"}};
-    request.body = events.front().body;
+    request.body = first.body;
     return request;
   }
-  request.headers = {{"Content-Type", "application/cloudevents-batch+json; charset=utf-8"}};
   std::size_t size = 1;
   for (const auto& event : events) size += event.body.size() + 1;
   request.body.reserve(size);
   for (const auto& event : events) (request.body += request.body.empty() ? '[' : ',') += event.body;
   request.body += ']';
   return request;
-}
-
-std::string percent_encoded(std::string_view text, std::string_view further) {
-  std::string encoded;
-  for (const char letter : text) {
-    if (letter > ' ' && letter <= '~' && letter != '"' && letter != '%' &&
-        further.find(letter) == std::string_view::npos) {
-      encoded += letter;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-    }
-  }
-  return encoded;
 }
 
 }  // namespace outbox

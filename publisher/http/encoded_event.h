@@ -17,15 +17,16 @@ struct EncodedEvent {
   HttpHeaders headers;  ///< None for a structured CloudEvent.
   std::string body;
   bool is_second_hand = false;
+  Message::Request request;  ///< The events of a batch agree in this.
+
+  /// Whether the row has a say in the URL or the headers.
+  [[nodiscard]] bool shapes_head() const { return !headers.empty() || request != Message::Request{}; }
 };
 
 /// Throws InvalidEvent if the message cannot be encoded, or would not fit a request even alone.
 [[nodiscard]] EncodedEvent encode_event(Ticket ticket, const Message& message, const EndpointConfig& config);
 
-/// The request that carries them, without the operator's headers. With --http-batch, even one goes in an array.
+/// The request that carries them, without the operator's fixed headers. With --http-batch, even one goes in an array.
 [[nodiscard]] HttpRequest make_request(std::span<const EncodedEvent> events, const EndpointConfig& config);
-
-/// As the HTTP binding of CloudEvents says, and also the letters of `further`.
-[[nodiscard]] std::string percent_encoded(std::string_view text, std::string_view further = "");
 
 }  // namespace outbox

@@ -25,18 +25,23 @@ class Endpoint final : public Destination {
     const bool is_reached = examine(findings, "http", [&] {
       const auto response = client.perform({.url = config_.url, .method = nullptr});
       if (response.reach != HttpResponse::Reach::connected) throw explain(response, config_.origin);
-      return fmt::format("connected to {}{}", config_.origin.str(),
+      // Without TLS there is no tunnel, and the proxy connects only for a request.
+      if (!response.proxy.empty() && !config_.origin.tls) return "connected to the proxy " + response.proxy;
+      return fmt::format("connected to {}{}", describe_way(response, config_.origin),
                          config_.origin.tls ? ", and verified its certificate" : "");
     });
     examine(findings, "http_credentials", [&] {
       const auto credentials = Credentials::read(config_);
       if (!is_reached) return std::string{"their files can be read; they are tried only once the endpoint is reached"};
+      if (config_.has_url_template || !config_.header_templates.empty())
+        return std::string{"their files can be read; only an event can prove them, since it fills in the request"};
       return takes_batches() ? try_empty_batch(client, credentials) : ask_for_options(client, credentials);
     });
   }
 
   [[nodiscard]] Rehearsal rehearse(const Message& message) override {
-    const auto event = encode_event(0, message, config_);
+    auto event = encode_event(0, message, config_);
+    event.request = {};  // it may hold secrets
     auto request = make_request({&event, 1}, config_);
     Rehearsal rehearsal{.fields = {{"message_id", {message.id}}}, .body = std::move(request.body)};
     if (!message.type.empty()) rehearsal.fields.push_back({"type", {message.type}});
@@ -45,10 +50,7 @@ class Endpoint final : public Destination {
   }
 
   [[nodiscard]] SpanTarget span_target(const Message& /*message*/) const override {
-    const auto& host = config_.origin.host;
-    return {
-        host,
-        {{"messaging.system", "http"}, {"messaging.destination.name", config_.origin.str()}, {"server.address", host}}};
+    return {config_.origin.host, {{"messaging.system", "http"}, {"messaging.destination.name", config_.origin.str()}}};
   }
 
  private:
@@ -66,18 +68,23 @@ class Endpoint final : public Destination {
     const auto response = client.perform(std::move(request));
     const auto answer = answer_of(response);
     if (answer == Answer::accepted) return "the endpoint accepted an empty batch";
-    if (answer != Answer::bad_request) throw explain(response, config_.origin);
+    if (answer != Answer::bad_request && !config_.accepted_statuses.contains(response.status))
+      throw explain(response, config_.origin);
     return fmt::format("not refused, but not proven either: an empty batch got status {}", response.status);
   }
 
-  // Many servers refuse the method itself, or a request that is not signed, in any way they like. So only 401 counts.
+  // Many servers refuse the method itself, or a request that is not signed, in any way they like. So few count.
   [[nodiscard]] std::string ask_for_options(HttpClient& client, const Credentials& credentials) const {
     HttpRequest request{config_.url, "OPTIONS"};
     credentials.add_to(request, {}, wall_clock());
     const auto response = client.perform(std::move(request));
-    if (response.status == 0 || response.status == 401 || response.status / 100 == 3)
+    const int status = response.status;
+    const auto answer = answer_of(response);
+    const bool is_misdirected = answer == Answer::redirected && !config_.accepted_statuses.contains(status);
+    const bool stops_at_proxy = !response.proxy.empty() && !config_.origin.tls && status >= 502 && status <= 504;
+    if (status == 0 || answer == Answer::unauthorized || is_misdirected || stops_at_proxy)
       throw explain(response, config_.origin);
-    return fmt::format("only an event can prove them; OPTIONS got status {}", response.status);
+    return fmt::format("only an event can prove them; OPTIONS got status {}", status);
   }
 
   EndpointConfig config_;

@@ -27,6 +27,7 @@ class EndpointSink final : public Sink {
         supervisor_.answered(response, now, queue_, outcomes);
       }
     }
+    if (client_.is_idle() && supervisor_.should_renew_connections()) client_.forget_connections();
   }
 
   [[nodiscard]] bool ready() const override {
@@ -57,6 +58,7 @@ class EndpointSink final : public Sink {
   }
 
   [[nodiscard]] bool keeps_order() const override { return true; }
+  [[nodiscard]] std::string host() const override { return config_.origin.host; }
   [[nodiscard]] bool connected() const override { return supervisor_.is_reached(); }
   [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
 
@@ -98,7 +100,7 @@ class EndpointSink final : public Sink {
   log::Trouble unreadable_;
   HttpClient client_{config_.client()};
   RequestQueue queue_{config_};
-  EndpointSupervisor supervisor_{config_.origin};
+  EndpointSupervisor supervisor_{config_};
   std::vector<Outcome> taken_back_;
   std::array<std::uint64_t, 5> requests_{};
   Instant now_;  ///< Of this turn.

@@ -1,6 +1,7 @@
 #include "publisher/http/endpoint_supervisor.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace outbox {
 
@@ -13,7 +14,7 @@ bool EndpointSupervisor::should_connect(Instant now) {
 void EndpointSupervisor::connected(const HttpResponse& response, Instant now) {
   state_ = State::posting;
   if (response.reach != HttpResponse::Reach::connected) return lose_touch(explain(response, endpoint_), now);
-  if (trouble_.clear() || !has_connected_) log::info("connected to the endpoint at {}", endpoint_.str());
+  if (trouble_.clear() || !has_connected_) log::info("connected to {}", describe_way(response, endpoint_));
   has_connected_ = true;
 }
 
@@ -29,12 +30,15 @@ void EndpointSupervisor::rest(Duration length, Instant now) { rests_until_ = std
 
 void EndpointSupervisor::answered(const HttpResponse& response, Instant now, RequestQueue& queue,
                                   std::vector<Outcome>& outcomes) {
-  const auto answer = answer_of(response);
+  const auto events = queue.events_of(response.id);
+  const auto answer = answer_of(response, events.front().shapes_head());
   if (response.status != 0) phase_ = Phase::has_connected;
   // A concurrent request may end well just after the endpoint has asked for a rest.
   if (answer != Answer::unreachable && answer != Answer::overloaded && may_post(now) && trouble_.clear())
     log::info("the endpoint answers again");
-  if (answer == Answer::accepted) {
+  if (answer == Answer::accepted || accepted_statuses_.contains(response.status)) {
+    // A 4xx may be meant for one event of a batch, such as the one that it has already.
+    if (response.status >= 400 && events.size() > 1) return queue.split(response.id);
     backoff_.reset();
     rejected_.clear();
     overloads_ = 0;
@@ -42,29 +46,37 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
     return;
   }
 
-  const auto events = queue.events_of(response.id);
+  if (answer != Answer::bad_request) ++failures_;
   const bool is_server_error = answer == Answer::failed && response.status != 0;
   const auto asked_rest = answer == Answer::bad_request ? 0s : std::min(response.retry_after, kLongestRetryAfter);
-  if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::forbidden || is_server_error)) {
-    rest(asked_rest, now);
+  if (events.size() > 1 && (answer == Answer::bad_request || answer == Answer::refused || is_server_error)) {
+    queue.doubt_size(response.id);
     queue.split(response.id);
-    return;
-  }
-  const auto error = explain(response, endpoint_);
-  // The pipeline backs off for a message that it holds. For the other verdicts that is done here.
-  Outcome first{.verdict = Verdict::denied, .reason = error.what()};
-  if (answer == Answer::unreachable) {
-    lose_touch(error, now);
-    first.verdict = Verdict::unknown;
-  } else if (answer == Answer::overloaded) {
-    first.verdict = judge_overload(response, events, error, now);
-  } else if (answer == Answer::failed) {
-    first.verdict = is_server_error ? Verdict::failed : Verdict::unanswered;
-  } else if (answer == Answer::bad_request) {
-    first = judge_rejection(events.front(), error);
+  } else {
+    auto first = judge(answer, response, events, now);
+    if (events.size() == 1 || (first.verdict == Verdict::unanswered && asked_rest == 0s)) queue.doubt_size(response.id);
+    queue.failed(response.id, std::move(first), outcomes);
   }
   rest(asked_rest, now);
-  queue.failed(response.id, first.verdict, first.reason, outcomes);
+}
+
+// The pipeline backs off for a message that it holds. For the other verdicts that is done here.
+Outcome EndpointSupervisor::judge(Answer answer, const HttpResponse& response, std::span<const EncodedEvent> events,
+                                  Instant now) {
+  const auto error = explain(response, endpoint_);
+  Outcome outcome{.verdict = Verdict::denied, .reason = error.what()};
+  if (answer == Answer::unreachable) {
+    lose_touch(error, now);
+    outcome.verdict = Verdict::unknown;
+  } else if (answer == Answer::overloaded) {
+    outcome.verdict = judge_overload(response, events, error, now);
+  } else if (answer == Answer::failed || answer == Answer::refused) {
+    outcome.verdict = response.status == 0 ? Verdict::unanswered : Verdict::failed;
+  } else if (answer == Answer::bad_request) {
+    outcome = judge_rejection(events.front(), error);
+  }
+  outcome.is_lasting = is_lasting(answer);
+  return outcome;
 }
 
 // One that lasts is a hold: the event is named and can be parked, since it may be the cause, and a stop does not wait.
@@ -103,6 +115,11 @@ Outcome EndpointSupervisor::judge_rejection(const EncodedEvent& event, const Err
     rejected_.push_back(ticket);
   }
   return {ticket, Verdict::rejected, fmt::format("it is invalid: {}", error.what())};
+}
+
+bool EndpointSupervisor::should_renew_connections() {
+  constexpr int kFailuresOfABadConnection = 2;
+  return failures_ >= kFailuresOfABadConnection && std::exchange(failures_, 0) > 0;
 }
 
 void EndpointSupervisor::forget_overload() {

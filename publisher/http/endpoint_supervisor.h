@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,8 @@ class EndpointSupervisor {
   /// More in a row say more about the endpoint or the settings than about the events.
   static constexpr std::size_t kMostRejectedInARow = 10;
 
-  explicit EndpointSupervisor(HttpOrigin endpoint, std::uint32_t jitter_seed = fresh_seed())
-      : endpoint_(std::move(endpoint)), backoff_(100ms, 5s, jitter_seed) {}
+  explicit EndpointSupervisor(const EndpointConfig& config, std::uint32_t jitter_seed = fresh_seed())
+      : endpoint_(config.origin), accepted_statuses_(config.accepted_statuses), backoff_(100ms, 5s, jitter_seed) {}
 
   /// Whether to try a connection now, with no request. It counts as being tried from then on.
   [[nodiscard]] bool should_connect(Instant now);
@@ -33,6 +34,10 @@ class EndpointSupervisor {
   [[nodiscard]] bool may_post(Instant now) const { return state_ == State::posting && now >= rests_until_; }
   /// Ends the request in `queue`. Throws Error if the relay has to stop.
   void answered(const HttpResponse& response, Instant now, RequestQueue& queue, std::vector<Outcome>& outcomes);
+
+  /// Whether to give up the open connections, which may lead to the one server that is unwell. Ask when no request is
+  /// running. It counts as done from then on.
+  [[nodiscard]] bool should_renew_connections();
 
   /// No event waits for the endpoint any more, so nothing would show that it has recovered.
   void forget_overload();
@@ -46,11 +51,14 @@ class EndpointSupervisor {
 
   void lose_touch(const Error& error, Instant now);
   void rest(Duration length, Instant now);
+  [[nodiscard]] Outcome judge(Answer answer, const HttpResponse& response, std::span<const EncodedEvent> events,
+                              Instant now);
   [[nodiscard]] Outcome judge_rejection(const EncodedEvent& event, const Error& error);
   [[nodiscard]] Verdict judge_overload(const HttpResponse& response, std::span<const EncodedEvent> events,
                                        const Error& error, Instant now);
 
   HttpOrigin endpoint_;
+  std::set<int> accepted_statuses_;
   Backoff backoff_;
   State state_ = State::unreached;
   bool has_connected_ = false;
@@ -58,6 +66,7 @@ class EndpointSupervisor {
   Instant rests_until_;
   std::vector<Ticket> rejected_;  ///< Since the last event was accepted.
   int overloads_ = 0;             ///< The same. Concurrent ones count once.
+  int failures_ = 0;  ///< Since the connections were renewed. Successes may have come over other connections.
   log::Trouble trouble_;
 };
 

@@ -5,10 +5,7 @@
 namespace outbox {
 
 RequestQueue::RequestQueue(const EndpointConfig& config)
-    : batch_(config.batch),
-      concurrency_(config.concurrency),
-      request_size_(config.max_request_size),
-      batch_now_(batch_) {}
+    : batch_size_(config.batch), concurrency_(config.concurrency), request_size_(config.max_request_size) {}
 
 bool RequestQueue::has_room() const {
   // Concurrent requests need a look past the keys that are busy.
@@ -17,8 +14,8 @@ bool RequestQueue::has_room() const {
   // Those of one key go one after another, so this is how many round trips a stop can take.
   constexpr std::size_t kRequestsOfOneKey = 16;
   const auto crowd = waiting_by_key_.find(last_key_);
-  if (crowd != waiting_by_key_.end() && crowd->second >= kRequestsOfOneKey * batch_now_) return false;
-  return waiting_.size() < requests * batch_now_ && waiting_bytes_ < requests * request_size_.count;
+  if (crowd != waiting_by_key_.end() && crowd->second >= kRequestsOfOneKey * batch_size_.get()) return false;
+  return waiting_.size() < requests * batch_size_.get() && waiting_bytes_ < requests * request_size_.count;
 }
 
 void RequestQueue::count_in(const EncodedEvent& event) {
@@ -34,13 +31,13 @@ void RequestQueue::count_out(const EncodedEvent& event) {
 void RequestQueue::add(EncodedEvent event) {
   count_in(event);
   last_key_ = event.key;
-  waiting_.push_back({std::move(event), ++last_place_, batch_});
+  waiting_.push_back({std::move(event), ++last_place_});
 }
 
 std::optional<RequestQueue::RequestId> RequestQueue::start() {
   if (running_.size() >= (is_wary_ ? 1 : concurrency_)) return std::nullopt;
   Running request;
-  std::size_t most = batch_now_;
+  std::size_t most = batch_size_.get();
   std::size_t size = 1;  // the brackets and commas of an array take one more than there are events
   auto kept = waiting_.begin();
   auto next = waiting_.begin();
@@ -51,7 +48,9 @@ std::optional<RequestQueue::RequestId> RequestQueue::start() {
     }
     most = std::min(most, next->largest_batch);
     size += next->event.body.size() + 1;
-    if (!request.events.empty() && (request.events.size() >= most || size > request_size_.count)) break;
+    const auto& batch = request.events;
+    const bool is_full = batch.size() >= most || size > request_size_.count;
+    if (!batch.empty() && (is_full || next->event.request != batch.front().request)) break;
     count_out(next->event);
     furthest_place_ = std::max(furthest_place_, next->place);
     request.events.push_back(std::move(next->event));
@@ -73,9 +72,10 @@ RequestQueue::Running RequestQueue::end(RequestId request) {
 }
 
 void RequestQueue::accepted(RequestId request, std::vector<Outcome>& outcomes) {
-  for (const auto& event : end(request).events) outcomes.push_back({event.ticket});
+  const auto events = end(request).events;
+  for (const auto& event : events) outcomes.push_back({event.ticket});
   is_wary_ = false;
-  batch_now_ = std::min(batch_now_ * 2, batch_);
+  batch_size_.accepted(events.size());
 }
 
 void RequestQueue::split(RequestId request) {
@@ -86,15 +86,17 @@ void RequestQueue::split(RequestId request) {
   }
 }
 
-void RequestQueue::failed(RequestId request, Verdict verdict, const std::string& reason,
-                          std::vector<Outcome>& outcomes) {
+void RequestQueue::failed(RequestId request, Outcome first, std::vector<Outcome>& outcomes) {
   const auto events = end(request).events;
-  outcomes.push_back({events.front().ticket, verdict, reason});
+  const auto verdict = first.verdict;
+  first.ticket = events.front().ticket;
+  outcomes.push_back(std::move(first));
   for (const auto& event : std::span{events}.subspan(1)) outcomes.push_back({event.ticket, Verdict::unknown});
   give_back_after(0, outcomes);
   if (verdict == Verdict::failed && events.front().is_second_hand) return;  // as it was likely to
   is_wary_ = true;
-  batch_now_ = (events.size() + 1) / 2;
+  // Where requests are rationed, smaller ones would only need more of them.
+  if (verdict != Verdict::unknown) batch_size_.halve(events.size());
 }
 
 void RequestQueue::take_back(std::vector<Outcome>& outcomes) { give_back_after(furthest_place_, outcomes); }

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "publisher/http/batch_size.h"
 #include "publisher/http/encoded_event.h"
 
 namespace outbox {
@@ -30,13 +31,16 @@ class RequestQueue {
   [[nodiscard]] std::optional<RequestId> start();
   [[nodiscard]] std::span<const EncodedEvent> events_of(RequestId request) const { return running_.at(request).events; }
 
+  /// For a request that has failed, before it is ended: its size may be the cause.
+  void doubt_size(RequestId request) { batch_size_.doubt(events_of(request).size()); }
+
   // One of these three ends each request.
 
   void accepted(RequestId request, std::vector<Outcome>& outcomes);
   /// Its events go again, in two halves, before any later event of their keys.
   void split(RequestId request);
-  /// Its first event gets `verdict`. The others, and all that wait, are given back, so that none can overtake it.
-  void failed(RequestId request, Verdict verdict, const std::string& reason, std::vector<Outcome>& outcomes);
+  /// Its first event gets that outcome. The others, and all that wait, are given back, so that none can overtake it.
+  void failed(RequestId request, Outcome first, std::vector<Outcome>& outcomes);
 
   /// Gives back the events that wait, unless a later one has left already: that one would come twice after a stop.
   void take_back(std::vector<Outcome>& outcomes);
@@ -44,8 +48,8 @@ class RequestQueue {
  private:
   struct Waiting {
     EncodedEvent event;
-    std::uint64_t place;        ///< In the order of arrival.
-    std::size_t largest_batch;  ///< That it may be part of.
+    std::uint64_t place;                   ///< In the order of arrival.
+    std::size_t largest_batch = SIZE_MAX;  ///< That it may be part of.
   };
 
   struct Running {
@@ -58,7 +62,7 @@ class RequestQueue {
   Running end(RequestId request);
   void give_back_after(std::uint64_t place, std::vector<Outcome>& outcomes);
 
-  std::size_t batch_;
+  BatchSize batch_size_;
   std::size_t concurrency_;
   Bytes request_size_;
   std::deque<Waiting> waiting_;
@@ -73,7 +77,6 @@ class RequestQueue {
   // After a failure, requests go one at a time and are smaller. So a struggling endpoint is not flooded, and an event
   // that makes it fail is soon alone.
   bool is_wary_ = false;
-  std::size_t batch_now_;
 };
 
 }  // namespace outbox

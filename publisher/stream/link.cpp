@@ -19,8 +19,10 @@ void Link::connect(const BrokerSupervisor::Order& order) {
 std::optional<BrokerSupervisor::Opened> Link::take_connection() {
   if (!connecting_.finished()) return std::nullopt;
   publisher_ = connecting_.take();
-  return {{fmt::format("{}, the leader of stream {}", publisher_->leader().connection().name(), cite(config_.name)),
-           first_address_}};
+  const auto& connection = publisher_->leader().connection();
+  return {{.broker = fmt::format("{}, the leader of stream {}", connection.name(), cite(config_.name)),
+           .address = first_address_,
+           .host = connection.address().host}};
 }
 
 void Link::start_survey(const Question& question) {

@@ -83,6 +83,8 @@ std::vector<const Template*> MessageTemplates::all() const {
   if (routing_key) all.push_back(&*routing_key);
   if (ordering_key) all.push_back(&*ordering_key);
   if (cloudevents_source) all.push_back(&*cloudevents_source);
+  if (url) all.push_back(&*url);
+  for (const auto& header : request_headers) all.push_back(&header.second);
   for (const auto& header : headers) all.push_back(&header.second);
   for (const auto& property : properties) all.push_back(&property.second);
   return all;
@@ -116,6 +118,8 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, const Column
   for (auto& property : templates.properties) bind(property.second);
   if (templates.envelope) bind(*templates.envelope);
   if (templates.cloudevents_source) bind(*templates.cloudevents_source);
+  if (templates.url) bind(*templates.url);
+  for (auto& header : templates.request_headers) bind(header.second);
   for (const auto& [name, value] : config.matches) {
     if ((name != "schema" && name != "table") || scope.column(name)) {
       wanted[scope.required_column(name, "--match")].push_back(value);

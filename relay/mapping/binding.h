@@ -23,6 +23,8 @@ struct MessageTemplates {
   std::map<Property, Template> properties;
   std::optional<Envelope> envelope;
   std::optional<Template> cloudevents_source;
+  std::optional<Template> url;  ///< These two are for Message::Request.
+  std::map<std::string, Template> request_headers;
 
   [[nodiscard]] std::vector<const Template*> all() const;
 };

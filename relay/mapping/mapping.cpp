@@ -66,6 +66,18 @@ HeaderTable headers_of(RowValues& values, const MessageTemplates& templates) {
   return headers;
 }
 
+/// A value can neither end its part of the URL, nor add an item to a header that is a list.
+Message::Request request_of(RowValues& values, const MessageTemplates& templates) {
+  const auto for_url = [](std::string_view text) { return percent_encoded(text, R"(!#$&'()*+,/:;<=>?@[\]^`{|})"); };
+  const auto for_header = [](std::string_view text) { return percent_encoded(text, ",;"); };
+  Message::Request request;
+  if (templates.url) request.url = templates.url->render(values, for_url).value();
+  for (const auto& [name, text] : templates.request_headers) {
+    if (auto value = text.render(values, for_header)) request.headers.emplace_back(name, std::move(*value));
+  }
+  return request;
+}
+
 /// `ours` is how many of the message's headers the relay itself has set.
 void add_header(Header header, std::size_t ours, Message& message) {
   const auto* text = std::get_if<std::string>(&header.value.content);
@@ -168,6 +180,7 @@ Message Mapping::message(const Event& event) {
   RowValues values{row, roles};
   Message message{
       .route = {*binding->templates.exchange.render(values), *binding->templates.routing_key->render(values)},
+      .request = request_of(values, binding->templates),
       .type = text_of(row, roles[Role::event_type]).value_or(""),
       .content_type = binding->content_type,
       .transaction = event.transaction,

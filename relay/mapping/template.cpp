@@ -73,9 +73,9 @@ Template::Template(std::string_view text, std::string setting, Need need)
 
 std::optional<std::string> Template::fixed() const { return slots_.empty() ? std::optional{tail_} : std::nullopt; }
 
-std::string Template::literal_text() const {
+std::string Template::literal_text(std::string_view stand_in) const {
   std::string text;
-  for (const auto& slot : slots_) text += slot.before;
+  for (const auto& slot : slots_) text.append(slot.before).append(stand_in);
   return text + tail_;
 }
 

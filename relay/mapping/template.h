@@ -57,18 +57,19 @@ class Template {
 
   /// The text, if no part of it comes from a row.
   [[nodiscard]] std::optional<std::string> fixed() const;
-  /// The parts that do not come from a row, joined.
-  [[nodiscard]] std::string literal_text() const;
+  /// The parts that do not come from a row, with `stand_in` for each that does.
+  [[nodiscard]] std::string literal_text(std::string_view stand_in = "") const;
   [[nodiscard]] bool names(Role role) const;
 
   /// A copy that can render rows of the scope. Throws Error if a name is unknown.
   [[nodiscard]] Template bound_to(const Scope& scope) const;
 
-  /// These three are for a bound template. This throws InvalidEvent if a value that it needs is NULL, and always gives
+  /// These two are for a bound template. This throws InvalidEvent if a value that it needs is NULL, and always gives
   /// a value if the template is required. `escape` is applied to what comes from the row.
   [[nodiscard]] std::optional<std::string> render(RowValues& values, Escape escape = nullptr) const;
   [[nodiscard]] std::vector<std::size_t> columns() const;
-  /// The names of the form {name?} that no column has.
+
+  /// The names that stand for nothing: all until it is bound, and then those of the form {name?} that no column has.
   [[nodiscard]] std::vector<std::string> absent_names() const;
 
   [[nodiscard]] const std::string& text() const { return text_; }

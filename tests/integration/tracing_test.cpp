@@ -66,12 +66,30 @@ TEST_F(Tracing, ASpanRunsFromCommitToConfirmInTheApplicationsTrace) {
                                           {"messaging.message.id", id},
                                           {"outbox.aggregate_type", "order"},
                                           {"outbox.aggregate_id", "1"},
-                                          {"outbox.event_type", "placed"}}));
+                                          {"outbox.event_type", "placed"},
+                                          {"server.address", "127.0.0.1"}}));
 
   const Collector::Request request = collector_.requests().at(0);
   EXPECT_EQ(request.path, "/v1/traces");
   EXPECT_EQ(request.headers.at("Content-Type"), "application/json");
   EXPECT_EQ(attributes(json_at(request.body, "/resourceSpans/0/resource")).at("service.name"), "outbox-relay");
+}
+
+TEST_F(Tracing, ASpanNamesTheNodeThatTookTheEventAndNeedsNoProxy) {
+  const std::string away = std::to_string(free_port());
+  const Strings variables =
+      exporting_to(collector_.port()) + Strings{"http_proxy=http://127.0.0.1:" + away, "no_proxy=none.invalid"};
+  const std::map<std::string, Strings> ways = {
+      {"--amqp", {"amqp://localhost:" + away, amqp_url}},
+      {"--stream-url", {"rabbitmq-stream://localhost:" + away, broker.stream_url(name)}}};
+  for (std::size_t count = 0; const auto& [flag, urls] : ways) {
+    destination = {flag, urls[0], flag, urls[1]};
+    init();
+    insert_event(*this, 1, traced());
+
+    EXPECT_TRUE(exits(0, command({"run", "--drain"}, variables)));
+    EXPECT_EQ(attributes(collector_.wait_for_spans(++count).back()).at("server.address"), "127.0.0.1") << flag;
+  }
 }
 
 TEST_F(Tracing, OnlyAConfirmedEventWithAValidSampledParentHasASpan) {

@@ -91,25 +91,119 @@ TEST_F(HttpAnswers, AfterTenBadRequestsInARowItHolds) {
   EXPECT_EQ(parked(*this).size(), 10U);
 }
 
-TEST_F(HttpAnswers, AnyOtherStatusHoldsAndSaysWhatToMend) {
+TEST_F(HttpAnswers, OneEventsHeadersThatAreTooLargeMakeItInvalid) {
+  Strings culprits;
+  int first = 1;
+  for (const int status : {414, 431, 494}) {
+    insert(3);
+    hook.answer_with(refusing({first + 1}, status));
+    culprits.push_back(id_of(first + 1));
+
+    EXPECT_EQ(numbers(posted({"--format", "cloudevents-binary"})), (Numbers{first, first + 2}));
+    first += 3;
+  }
+  EXPECT_EQ(parked(*this), culprits);
+}
+
+// In the default format no event has a say in the headers.
+TEST_F(HttpAnswers, AnyOtherStatusForAllEventsHoldsAndSaysWhatToMend) {
   Webhook elsewhere;
   const Monitor monitor;
-  hook.answer_with({401});
   insert(5);
-  start(kBatches + kParkInvalid + monitor.flags());
-
-  for (const auto& [status, advice] : std::map<int, std::string>{{307, "redirects are not followed"},
-                                                                 {403, "check the key"},
-                                                                 {404, "check the path"},
-                                                                 {415, "choose a --format"}}) {
+  for (const auto& [status, advice] :
+       std::map<int, std::string>{{302, "if that means that it has the event, give --http-accept 302"},
+                                  {307, "redirects are not followed"},
+                                  {401, "check the key"},
+                                  {403, "check the key"},
+                                  {404, "check the path"},
+                                  {409, "if that means that it has the event, give --http-accept 409"},
+                                  {415, "choose a --format"},
+                                  {431, "raise the endpoint's limit"}}) {
     hook.answer_with({.status = status, .header_lines = "Location: " + elsewhere.origin() + "\r\n"});
-    monitor.wait_for_readiness(503, std::to_string(status) + "; " + advice);
+    Process& relay = start(kBatches + monitor.flags());
+    relay.wait_for_log(std::to_string(status) + "; " + advice);
+    monitor.wait_for_readiness(503, advice);
     monitor.wait_for_state("holding");
+    relay.stop();
   }
   hook.recover();
-  EXPECT_EQ(numbers(hook.take(5)), range(1, 5));
+  EXPECT_EQ(numbers(posted()), range(1, 5));
   EXPECT_EQ(parked(*this), Strings{});
   EXPECT_EQ(elsewhere.connections(), 0U);
+}
+
+TEST_F(HttpAnswers, AReceiverThatActsAndThenRedirectsGetsOnlyThatEventAgainAndSlowly) {
+  std::vector<Clock::time_point> times;
+  hook.answer_with([&](const WebRequest&) {
+    times.push_back(Clock::now());
+    return WebReply{times.size() < 3 ? 302 : 200};
+  });
+  insert(2);
+
+  EXPECT_EQ(numbers(posted()), range(1, 2));
+  EXPECT_EQ(numbers(events_in(hook.requests().at(2))), Numbers{1});
+  EXPECT_GE(times.at(2) - times.at(0), 7s);
+}
+
+TEST_F(HttpAnswers, AnEventThatIsRefusedWhileOthersGetThroughIsDeferredAndTriedSlowly) {
+  hook.answer_with(refusing({1}, 409));
+  insert(5);
+  start(kBatches);
+  EXPECT_EQ(numbers(hook.take(4)), range(2, 5));
+  wait_until_deferred(*this, 1);
+  EXPECT_TRUE(mentions(sql.value("SELECT reason FROM outbox_relay.deferred"), {"--http-accept 409"}));
+
+  const auto times = std::make_shared<std::vector<Clock::time_point>>();
+  hook.answer_with([times](const WebRequest&) {
+    times->push_back(Clock::now());
+    return WebReply{times->size() < 2 ? 409 : 200};
+  });
+  EXPECT_EQ(numbers(hook.take(1)), Numbers{1});
+  EXPECT_GE(times->at(1) - times->at(0), 4s);
+}
+
+TEST_F(HttpAnswers, AnAcceptedStatusCountsAsDelivered) {
+  const std::string file = files.write("relay.toml", "http_accept = [302, 409]");
+  for (const int status : {302, 409}) {
+    hook.answer_with({status});
+    insert(10);
+    const std::size_t before = hook.request_count();
+
+    EXPECT_TRUE(exits(0, run_drain({"--config", file}), {"after 10 confirmed"}));
+    EXPECT_EQ(hook.request_count() - before, 10U);
+    EXPECT_TRUE(exits(0, command({"check", "--config", file})));
+  }
+  for (const char* status : {"307", "401", "429", "500", "503"})
+    EXPECT_TRUE(exits(2, run_drain({"--http-accept", status}), {"would be lost"}));
+  EXPECT_TRUE(exits(2, run_drain({"--http-accept", "4xx"}), {"--http-accept"}));
+}
+
+TEST_F(HttpAnswers, AnAcceptedConflictCountsOnlyForAnEventThatWasAlone) {
+  hook.answer_with(refusing({41}, 409));
+  insert(150);
+  Numbers others = range(1, 150);
+  std::erase(others, 41);
+
+  EXPECT_EQ(numbers(posted(kBatches + Strings{"--http-accept", "409"})), others);
+  EXPECT_EQ(parked(*this), Strings{});
+  EXPECT_EQ(deferred(*this), Numbers{});
+}
+
+TEST_F(HttpAnswers, TheSizeOfABatchSettlesOnOneThatWorks) {
+  int first = 1;
+  for (const WebReply& reply : std::vector<WebReply>{{413}, {403}, {503}, {504}, {500, kSilent}}) {
+    std::atomic<std::size_t> sent = 0;
+    hook.answer_with([&](const WebRequest& request) {
+      const std::size_t count = events_in(request).size();
+      sent += count;
+      return count > 30 ? reply : WebReply{};
+    });
+    insert(1500);
+
+    EXPECT_EQ(numbers(posted(kBatches + Strings{"--confirm-timeout", "1s"})), range(first, first + 1499));
+    EXPECT_LT(sent, reply.status == 503 ? 2800U : 2000U) << reply.status;  // an overload gets four tries
+    first += 1500;
+  }
 }
 
 TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {

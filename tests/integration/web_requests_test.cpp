@@ -131,6 +131,7 @@ TEST_F(HttpRequests, ASecretIsReadAgainWhenItsFileChangesAndIsNeverShown) {
   EXPECT_EQ(hook.requests().back().header("x-key"), "flag-secret");
   const std::string span = collector.wait_for_spans(1).at(0);
   EXPECT_EQ(attributes(span).at("messaging.destination.name"), hook.origin());
+  EXPECT_EQ(attributes(span).at("server.address"), "127.0.0.1");
   wait_until_confirmed();
   shown += span + parked(*this, "reason").at(0) + relay.err() + monitor.get("/metrics").body;
   EXPECT_TRUE(mentions(shown, {"status 401", "status 400", "http_requests_total"}));
@@ -140,11 +141,25 @@ TEST_F(HttpRequests, ASecretIsReadAgainWhenItsFileChangesAndIsNeverShown) {
   EXPECT_EQ(monitor[R"(reconnects_total{server="http"})"], 0);
 }
 
+TEST_F(HttpRequests, ATokenWithoutASchemeBecomesABearerToken) {
+  insert();
+  const auto sent_for = [&](const std::string& header, const std::string& content) {
+    return replayed({"--http-header-file", header + "=" + files.write("token", content)}).header("authorization");
+  };
+  EXPECT_EQ(sent_for("Authorization", "eyJ.a-b_c=="), "Bearer eyJ.a-b_c==");
+  EXPECT_EQ(sent_for("authorization", "\xEF\xBB\xBF token \r\n"), "Bearer token");
+  EXPECT_EQ(sent_for("Authorization", "Basic YTpi\n"), "Basic YTpi");
+  EXPECT_EQ(replayed({"--http-header", "Authorization=key"}).header("authorization"), "key");
+  for (const char* content : {"", "Bearer \n"})
+    EXPECT_TRUE(exits(2, run_drain({"--http-header-file", "Authorization=" + files.write("token", content)}),
+                      {"does not hold"}));
+}
+
 TEST_F(HttpRequests, EachKeySignsTheIdTheTimeAndTheBody) {
   insert();
-  const Strings keys = {std::string(24, 'a'), std::string(24, 'b')};
-  const std::string file =
-      files.write("keys", "whsec_YWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFh\r\nYmJiYmJiYmJiYmJiYmJiYmJiYmJiYmJi\r\n");
+  const Strings keys = {std::string(24, 'a'), std::string(25, 'b')};
+  const std::string file = files.write(
+      "keys", "whsec_YWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFh\r\nYmJiYmJiYmJiYmJiYmJiYmJiYmJiYmJiYg\r\n");  // no padding
 
   const WebRequest request = replayed({"--http-signing-key-file", file, "--id-prefix", "a.b:"});
 

@@ -14,7 +14,7 @@ HttpResponse answer_request(World& world, RequestQueue::RequestId id, const std:
   if (response.reach != HttpResponse::Reach::connected || events.empty()) return response;
   const auto has_poison = std::ranges::any_of(events, [&](const std::string& each) { return world.fact(each).poison; });
   if (has_poison || world.now < world.alarm_until || world.mishap(15)) {
-    response.status = std::array{500, 500, 503, has_poison ? 502 : 429}.at(world.random() % 4);
+    response.status = std::array{500, 500, 503, has_poison ? 502 : 429, 500, 403}.at(world.random() % 6);
     world.count("request failed");
     for (const auto& each : events) world.fact(each).refused = true;
     return response;

@@ -12,6 +12,7 @@ namespace outbox::test {
 
 struct WebServer::Client {
   Descriptor socket;
+  std::size_t number;
   std::unique_ptr<SSL, void (*)(SSL*)> ssl{nullptr, SSL_free};
   std::string unread;
   std::atomic<bool> has_left = false;
@@ -42,13 +43,15 @@ struct WebServer::Client {
     for (auto line = head.begin() + 1; line != head.end(); ++line) {
       std::string name = line->substr(0, line->find(':'));
       for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-      request.headers[name] += line->substr(name.size() + 2, line->size() - name.size() - 3);
+      const std::string value = line->substr(name.size() + 1, line->size() - name.size() - 2);
+      request.headers[name] += value.substr(value.starts_with(' ') ? 1 : 0);
     }
     const std::size_t length = std::stoul("0" + request.header("content-length"));
     while (unread.size() < body_start + length) {
       if (!read_more()) return std::nullopt;
     }
     request.body = unread.substr(body_start, length);
+    request.connection = number;
     unread.erase(0, body_start + length);
     return request;
   }
@@ -84,7 +87,7 @@ WebServer::WebServer(Handler handler, const std::optional<WebTls>& tls)
   accepting_ = std::jthread([this] {
     for (int socket = 0; (socket = accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)) >= 0; ++connections_) {
       clients_.remove_if([](const Client& client) { return client.has_left.load(); });
-      Client& client = clients_.emplace_back(without_delay(socket));
+      Client& client = clients_.emplace_back(without_delay(socket), connections_.load());
       client.thread = std::jthread([this, &client] { serve(client); });
     }
   });

@@ -20,6 +20,7 @@ struct WebRequest {
   std::string target;                          // the path and the query
   std::map<std::string, std::string> headers;  // by their names in lower case, with their values as they were sent
   std::string body;
+  std::size_t connection = 0;  // how many the server had accepted before this one
 
   // Empty if there is none.
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }

@@ -10,6 +10,12 @@
 namespace outbox {
 namespace {
 
+TEST(Base64, NeedsNoPadding) {
+  for (const auto* text : {"YQ==", "YQ=", "YQ"}) EXPECT_EQ(from_base64(text), "a") << text;
+  EXPECT_EQ(from_base64("YWI"), "ab");
+  for (const auto* text : {"Y", "YQ==YQ==", "Y-_Q"}) EXPECT_EQ(from_base64(text), std::nullopt) << text;
+}
+
 TEST(Lsn, ReadsWhatItWritesInEitherCase) {
   EXPECT_EQ(Lsn::parse("16/b374D848"), Lsn{0x16B374D848});
   EXPECT_EQ(Lsn{0x100000001}.str(), "1/1");

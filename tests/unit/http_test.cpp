@@ -85,7 +85,7 @@ class Posting {
       seen.insert(event.ticket);
     }
     const int choice = *rc::gen::inRange(0, 6);
-    if (choice == 5) return queue_.failed(id, Verdict::unknown, "", outcomes);
+    if (choice == 5) return queue_.failed(id, {.verdict = Verdict::unanswered}, outcomes);
     choice == 4 && events.size() > 1 ? queue_.split(id) : queue_.accepted(id, outcomes);
   }
 
@@ -112,6 +112,41 @@ TEST(RequestQueue, LetsFewEventsOfABusyKeyBeOvertaken) {
     std::ignore = queue.start();
   }
   EXPECT_EQ(added, 33);  // one of that key is running, and 16 wait
+}
+
+/// Sends that many requests to an endpoint that takes at most `limit` events in one. Gives how many failed.
+int failures_among(int requests, BatchSize& size, std::size_t limit) {
+  int failures = 0;
+  while (requests-- > 0) {
+    const auto count = size.get();
+    if (count <= limit) {
+      size.accepted(count);
+    } else {
+      ++failures;
+      size.doubt(count);
+      size.halve(count);
+    }
+  }
+  return failures;
+}
+
+RC_GTEST_PROP(BatchSize, SettlesNearTheLimitAndFindsOutWhenThatIsLifted, ()) {
+  const auto limit = *rc::gen::inRange<std::size_t>(1, 1000);
+  BatchSize size{1000};
+  RC_ASSERT(failures_among(50, size, limit) <= 11);
+  RC_ASSERT(size.get() <= limit && size.get() * 2 > limit);
+  RC_ASSERT(failures_among(10'000, size, limit) <= 5);
+  failures_among(4200, size, 1000);
+  RC_ASSERT(size.get() == 1000U);
+}
+
+TEST(BatchSize, IsSoonBackAfterAPassingFailureOrAnOutage) {
+  BatchSize size{1000};
+  for (const int length : {1, 30, 1, 30}) {
+    failures_among(length, size, 0);
+    failures_among(11, size, 1000);
+    EXPECT_EQ(size.get(), 1000U) << length;
+  }
 }
 
 TEST(EndpointSupervisor, RestsAsLongAsItIsAskedToUpToItsCap) {
