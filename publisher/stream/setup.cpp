@@ -45,10 +45,9 @@ void declare_stream(const Config& config, const Destination::Report& report) {
   const auto found = fmt::format("found stream {}, and left its retention as it is; a policy can change that", name);
   // From RabbitMQ 4.2.9, a user that may only configure is not told whether the stream exists.
   const auto before = find_members(*connection, config.name).code;
-  if (before != Code::no_such_stream && before != Code::access_refused) {
+  if (before == Code::ok) return report(found);
+  if (before != Code::no_such_stream && before != Code::access_refused)
     require_ok(before, *connection, config.name, "read");
-    return report(found);
-  }
   connection->patience = config.broker.confirm_timeout;
   auto reply = connection->ask(Command::create, config.name, arguments_for(config.retention));
   const auto code = read_code(reply);
@@ -57,10 +56,9 @@ void declare_stream(const Config& config, const Destination::Report& report) {
   if (code == Code::access_refused || code == Code::internal_error)
     require_ok(code, *connection, config.name, "configure");
   // The broker also says that a stream exists where a queue has its name.
-  if (const auto after = find_members(*connection, config.name).code; after != Code::no_such_stream) {
-    if (after == Code::access_refused) require_ok(after, *connection, config.name, "read");
-    return report(found);
-  }
+  const auto after = find_members(*connection, config.name).code;
+  if (after == Code::access_refused) require_ok(after, *connection, config.name, "read");
+  if (after != Code::no_such_stream) return report(found);
   throw Error{Fault::config,
               fmt::format("RabbitMQ at {} did not create stream {}: {}", connection->name(), name, describe_code(code)),
               "choose a --stream that no queue has and that does not start with amq., or see the broker's log"};

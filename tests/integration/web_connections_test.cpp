@@ -29,8 +29,8 @@ TEST_F(HttpConnections, OneThatKeepsFailingIsReplaced) {
   int first = 1;
   for (const auto& [status, flags] : std::map<int, Strings>{{421, {}}, {502, {"--http-batch", "10"}}, {503, {}}}) {
     const std::size_t bad = hook.connections() + 1;  // the one before only shows that the endpoint is there
-    hook.answer_with([bad, status = status](const WebRequest& request) {
-      return WebReply{request.connection == bad ? status : 200};
+    hook.answer_with([bad, failure = status](const WebRequest& request) {
+      return WebReply{request.connection == bad ? failure : 200};
     });
     insert(20);
 
@@ -45,7 +45,7 @@ TEST_F(HttpConnections, AProxyThatOpensNoTunnelIsNamedAndTheRelayIsNotReady) {
   const Monitor monitor;
   post_through_a_proxy("https");
   const Strings variables = proxy_variables("https_proxy", proxy.port());
-  const std::string named = proxy_name("https_proxy", proxy.port());
+  const std::string named = proxy_name("https_proxy", proxy.port()) + ": ";
   proxy.answer_with({407});
   Process& relay = spawn(Strings{"run"} + monitor.flags(), variables);
 
@@ -59,9 +59,9 @@ TEST_F(HttpConnections, AProxyThatOpensNoTunnelIsNamedAndTheRelayIsNotReady) {
     proxy.answer_with(reply);
     const Outcome check = command({"check"}, variables);
     EXPECT_EQ(check.status, 1);
-    EXPECT_TRUE(mentions(check.out, {"cannot reach", named + ": " + cause}));
+    EXPECT_TRUE(mentions(check.out, {"cannot reach", named + cause}));
     EXPECT_FALSE(mentions(check.out, {"verified"}));
-    monitor.wait_for_readiness(503, named + ": " + cause);
+    monitor.wait_for_readiness(503, named + cause);
   }
   EXPECT_FALSE(mentions(relay.err(), {"a-secret"}));
 }
