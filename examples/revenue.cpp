@@ -36,10 +36,10 @@ void require_nothing_removed(Database& database, const std::string& url, const s
   const std::int64_t next = saved_offset(database);
   if (oldest->offset <= next) return;
   const std::string start = std::to_string(oldest->offset);
-  throw std::runtime_error(
-      "retention has removed offsets " + std::to_string(next) + " to " + std::to_string(oldest->offset - 1) +
-      " of stream " + stream +
-      " before they were read; make up for their events, and then run: " + "UPDATE revenue_offset SET next = " + start);
+  throw std::runtime_error("retention has removed offsets " + std::to_string(next) + " to " +
+                           std::to_string(oldest->offset - 1) + " of stream " + stream +
+                           " before they were read; make up for any events among them, and then run: " +
+                           "UPDATE revenue_offset SET next = " + start);
 }
 
 }  // namespace

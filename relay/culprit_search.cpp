@@ -19,9 +19,13 @@ constexpr Duration kMemoryOfACulprit = 1min;
 
 }  // namespace
 
+int CulpritSearch::Failures::before_witnesses() const {
+  return is_lasting ? kLastingFailuresBeforeWitnesses : kFailuresBeforeWitnesses;
+}
+
 bool CulpritSearch::convicts(Ticket ticket, Instant now, bool is_lasting) {
   auto& failures = failures_[ticket];
-  failures.before_witnesses = is_lasting ? kLastingFailuresBeforeWitnesses : kFailuresBeforeWitnesses;
+  failures.is_lasting = is_lasting;
   const bool others_succeed = std::exchange(failures.successes, successes_) < successes_;
   if (++failures.count < (now < is_selective_until_ ? 2 : kFailuresOfACulprit) || !others_succeed) return false;
   is_selective_until_ = now + kMemoryOfACulprit;
@@ -29,7 +33,7 @@ bool CulpritSearch::convicts(Ticket ticket, Instant now, bool is_lasting) {
 }
 
 bool CulpritSearch::must_make_way(Ticket ticket) {
-  const bool has_kept_failing = failures_[ticket].count > failures_[ticket].before_witnesses;
+  const bool has_kept_failing = failures_[ticket].count > failures_[ticket].before_witnesses();
   return ticket == held_ && has_kept_failing && lacks_witness_ && !std::exchange(has_made_way_, true);
 }
 
@@ -37,11 +41,12 @@ void CulpritSearch::call_witnesses(Ticket held, Instant now) {
   if (std::exchange(held_, held) != held) last_repeated_ = held;
   last_untried_ = held;
   const auto& failures = failures_[held];
-  int count = failures.count < failures.before_witnesses ? 0 : 1;
-  for (int failure = failures.before_witnesses; failure < failures.count && count < kMostWitnesses; ++failure)
+  int count = failures.count < failures.before_witnesses() ? 0 : 1;
+  for (int failure = failures.before_witnesses(); failure < failures.count && count < kMostWitnesses; ++failure)
     count *= 4;
   witnesses_left_ = now < is_selective_until_ ? kMostWitnesses : count;
   repeats_left_ = kMostRepeatedWitnesses;
+  stays_open_ = failures.is_lasting;
   has_called_ = lacks_witness_ = false;
 }
 
@@ -64,11 +69,15 @@ Ledger::Entry* CulpritSearch::next_witness(Ledger& ledger, const std::function<b
   };
   auto* witness = next_after(last_untried_, false);
   if (witness != nullptr) repeats_left_ = 0;
-  if (witness == nullptr && repeats_left_-- > 0) witness = next_after(last_repeated_, true);
-  if (witness == nullptr && !has_called_) witness = next_after(last_repeated_ = held_, true);
+  if (witness == nullptr && repeats_left_ > 0) {
+    witness = next_after(last_repeated_, true);
+    if (witness == nullptr && !has_called_) witness = next_after(last_repeated_ = held_, true);
+    repeats_left_ = witness == nullptr ? 0 : repeats_left_ - 1;
+  }
   lacks_witness_ = witness == nullptr && !has_called_ && !ledger.has_room();
   has_called_ = has_called_ || witness != nullptr;
-  witnesses_left_ = witness == nullptr ? 0 : witnesses_left_ - 1;
+  if (witness != nullptr) --witnesses_left_;
+  if (witness == nullptr && !stays_open_) dismiss_witnesses();
   return witness;
 }
 

@@ -12,7 +12,8 @@ namespace outbox {
 ///
 /// An event is to blame if it fails both before and after another has got through. To find that out, later events of
 /// other keys are tried as witnesses. They go only at once after the held event has failed, so that they are unlikely
-/// to be the first after an outage, and so to arrive out of commit order.
+/// to be the first after an outage, and so to arrive out of commit order. Only where the held event's pauses are long
+/// does the call stay open for events that come meanwhile.
 class CulpritSearch {
  public:
   /// The event has failed alone. True if that shows it to be a culprit. `is_lasting` is as in Outcome.
@@ -35,8 +36,10 @@ class CulpritSearch {
  private:
   struct Failures {
     int count = 0;
-    int before_witnesses = 0;
+    bool is_lasting = false;
     std::uint64_t successes = 0;  ///< Of all messages, by the last failure.
+
+    [[nodiscard]] int before_witnesses() const;
   };
 
   std::map<Ticket, Failures> failures_;
@@ -47,6 +50,7 @@ class CulpritSearch {
   Ticket last_repeated_ = 0;
   int witnesses_left_ = 0;
   int repeats_left_ = 0;
+  bool stays_open_ = false;
   bool has_called_ = false;
   bool lacks_witness_ = false;
   bool has_made_way_ = false;

@@ -145,12 +145,12 @@ bool Dispatcher::send_witness(Instant now) {
     const bool is_blocked = entry.key && parts_.aside.keys.of(*entry.key).is_blocked;
     return !entry.due_at && !is_blocked && (!entry.refusal || entry.refusal == Verdict::failed);
   };
-  const bool can_call = !hurry_at_ && is_holding() && sink_takes_more(now);
-  auto* witness = can_call ? culprits_.next_witness(parts_.ledger, may_go) : nullptr;
-  if (witness == nullptr) {
+  if (hurry_at_ || !is_holding() || !sink_takes_more(now)) {
     culprits_.dismiss_witnesses();
     return false;
   }
+  auto* witness = culprits_.next_witness(parts_.ledger, may_go);
+  if (witness == nullptr) return false;
   witness->refusal = Verdict::failed;  // so that nothing goes with it
   publish(*witness, now);
   return true;

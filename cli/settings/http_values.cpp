@@ -52,8 +52,10 @@ std::pair<std::string, std::string> name_and_value(std::string_view text) {
 void set_http_url(Settings& settings, const std::string& text) {
   const std::string whole{trim(text)};
   if (const auto brace = whole.find('{'); brace != std::string::npos && !fixes_origin(whole.substr(0, brace))) {
-    throw Error{Fault::config, "a template can stand only in the path or the query, since no row may choose the host",
-                "start the URL with https://host/, and percent-encode a brace in a password"};
+    throw Error{Fault::config,
+                "the value is no http:// or https:// URL up to its first brace, and a template can stand only in the "
+                "path or the query",
+                "start it with https://host/, and percent-encode spaces, and a brace in a password"};
   }
   const auto url = secret_template(whole, "--http-url", Template::Need::required);
   settings.endpoint.set_url(url.literal_text("x"));

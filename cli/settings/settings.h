@@ -101,6 +101,8 @@ struct Settings {
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
+  /// How long a verb that sends, and ends, goes on without progress. A batch shrinks only once it has timed out.
+  [[nodiscard]] Duration patience() const { return timeout() + (endpoint.batch > 1 ? endpoint.timeout : 0s); }
   /// These two are as `run` has them.
   [[nodiscard]] PipelineConfig live_pipeline() const;
   [[nodiscard]] StoreNeeds store_needs() const;

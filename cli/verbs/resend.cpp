@@ -103,7 +103,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   catch_stop_signals();
   const bool dry_run = settings.resend.dry_run;
   auto config = settings.pipeline;
-  config.patience = settings.timeout();
+  config.patience = settings.patience();
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
   const auto destination = settings.make_destination();

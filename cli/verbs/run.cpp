@@ -59,7 +59,7 @@ void relay(const Settings& settings, Monitor* monitor) {
   const auto destination = settings.make_destination();
   Observers observers{monitor, mapping, *destination};
   auto config = settings.live_pipeline();
-  if (settings.run.drain) config.patience = settings.timeout();
+  if (settings.run.drain) config.patience = settings.patience();
   config.park_command = suggested_command("parked add");
   const auto sink = destination->open_sink();
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event, *sink); };

@@ -14,15 +14,16 @@ bool is_overload(int status) {
 
 bool is_about_head(int status) { return status == 414 || status == 431 || status == kHeaderTooLarge; }
 
+bool says_moved(int status) { return status == 301 || status == 307 || status == 308; }
+
 std::string remedy_for(int status) {
+  if (says_moved(status)) return "redirects are not followed, so give --http-url the final address";
   switch (status) {
-    case 301:
-    case 307:
-    case 308: return "redirects are not followed, so give --http-url the final address";
     case 400:
     case 422: return "the endpoint's log may say why, and `tail` or a dry run shows what is sent";
-    case 401: return "check the key or token in --http-header-file";
-    case 403: return "check the key or token in --http-header-file, what it may do, and the endpoint's quota";
+    case 401: return "check the key or token in --http-header-file or --http-header";
+    case 403:
+      return "check the key or token in --http-header-file or --http-header, what it may do, and the endpoint's quota";
     case 404:
     case 405:
     case 410: return "check the path in --http-url, and that the topic or webhook exists";
@@ -33,9 +34,11 @@ std::string remedy_for(int status) {
     case 429: return "it may pass, or else raise the endpoint's rate limit";
     case 431:
     case kHeaderTooLarge:
-      return "raise the endpoint's limit for headers, or use --format cloudevents, which has an event's in the body";
+      return "raise the endpoint's limit for headers, or move the event's headers into the body with --format "
+             "cloudevents";
     default:
-      if (!can_mean_delivered(status)) return "it may pass, or else see the endpoint's log";
+      if (!is_lasting(answer_of({.status = status}))) return "it may pass, or else see the endpoint's log";
+      if (!can_mean_delivered(status)) return "see the endpoint's log";
       return fmt::format("if that means that it has the event, give --http-accept {}, or else {}", status,
                          status / 100 == 3 ? "give --http-url the final address" : "see the endpoint's log");
   }
@@ -54,22 +57,25 @@ Error explain_unreachable(const HttpResponse& response, const HttpOrigin& endpoi
 
 }  // namespace
 
-Answer answer_of(const HttpResponse& response, bool has_head_from_row) {
+Answer answer_of(const HttpResponse& response, RowsShare share) {
   const int status = response.status;
   if (response.reach != HttpResponse::Reach::connected) return Answer::unreachable;
   if (status / 100 == 2) return Answer::accepted;
+  if (share == RowsShare::templates && (status == 401 || says_moved(status))) return Answer::refused;
   if (status / 100 == 3) return Answer::redirected;
   if (is_overload(status)) return Answer::overloaded;
   if (status / 100 != 4) return Answer::failed;
   if (status == 401 || status == 407) return Answer::unauthorized;
-  const bool is_bad = status == 400 || status == 413 || status == 422 || (has_head_from_row && is_about_head(status));
+  const bool is_bad =
+      status == 400 || status == 413 || status == 422 || (share != RowsShare::none && is_about_head(status));
   return is_bad ? Answer::bad_request : Answer::refused;
 }
 
-// The others ask for the request to be made again, or come in an outage, which would then lose every event.
+// The others come in an outage, or say that the request was not even read. Every event would be lost to them.
 bool can_mean_delivered(int status) {
+  const bool is_about_form = status == 405 || status == 411 || status == 413 || status == 415 || is_about_head(status);
   const auto answer = answer_of({.status = status});
-  return is_lasting(answer) ? status != 307 && status != 308 : answer == Answer::accepted;
+  return answer == Answer::accepted || (is_lasting(answer) && !says_moved(status) && !is_about_form);
 }
 
 std::string describe_way(const HttpResponse& response, const HttpOrigin& endpoint) {

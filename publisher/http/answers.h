@@ -23,8 +23,14 @@ enum class Answer {
 
 [[nodiscard]] constexpr bool is_lasting(Answer answer) { return answer >= Answer::bad_request; }
 
-/// `has_head_from_row` says whether an event had a say in the URL or the headers.
-[[nodiscard]] Answer answer_of(const HttpResponse& response, bool has_head_from_row = false);
+/// How much of a request's URL and headers comes from its events.
+enum class RowsShare {
+  none,
+  attributes,  ///< The headers that describe an event.
+  templates,   ///< Perhaps also where the request goes, and for whom.
+};
+
+[[nodiscard]] Answer answer_of(const HttpResponse& response, RowsShare share = RowsShare::none);
 
 /// Whether a receiver can mean by this status that it has the event.
 [[nodiscard]] bool can_mean_delivered(int status);

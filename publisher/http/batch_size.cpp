@@ -7,6 +7,7 @@ namespace outbox {
 void BatchSize::accepted(std::size_t count) {
   if (count >= doubted_) doubted_ = kNone;
   smaller_fits_ = true;
+  proven_ = std::max(proven_, count);
   if (count > ceiling_) settle_on(count, 0);
   if (wait_left_ > 0) --wait_left_;
   size_ = std::max(size_, std::min(count * 2, wait_left_ > 0 ? ceiling_ : most_));
@@ -18,6 +19,7 @@ void BatchSize::doubt(std::size_t count) {
   } else if (count >= doubted_ && smaller_fits_) {
     settle_on((count + 1) / 2, kShortestWait);
   }
+  proven_ = std::min(proven_, (count + 1) / 2);
   // Where a single event fails, that event or an outage explains the failures before it too.
   doubted_ = count > 1 ? count : kNone;
   smaller_fits_ = false;

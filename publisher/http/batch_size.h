@@ -15,6 +15,8 @@ class BatchSize {
   explicit BatchSize(std::size_t most) : most_(most), size_(most), ceiling_(most) {}
 
   [[nodiscard]] std::size_t get() const { return size_; }
+  /// The largest that is known to work. Only one request at a time should be larger.
+  [[nodiscard]] std::size_t proven() const { return proven_; }
 
   // Each takes the number of events in a request that has ended.
 
@@ -35,6 +37,7 @@ class BatchSize {
   std::size_t most_;
   std::size_t size_;
   std::size_t ceiling_;
+  std::size_t proven_ = 1;
   std::size_t doubted_ = kNone;  ///< The size that failed last, until one as large is accepted.
   bool smaller_fits_ = false;    ///< Since then.
   std::size_t wait_ = 0;

@@ -18,9 +18,6 @@ struct EncodedEvent {
   std::string body;
   bool is_second_hand = false;
   Message::Request request;  ///< The events of a batch agree in this.
-
-  /// Whether the row has a say in the URL or the headers.
-  [[nodiscard]] bool shapes_head() const { return !headers.empty() || request != Message::Request{}; }
 };
 
 /// Throws InvalidEvent if the message cannot be encoded, or would not fit a request even alone.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "publisher/http/answers.h"
 #include "publisher/http/credentials.h"
@@ -33,7 +35,7 @@ class Endpoint final : public Destination {
     examine(findings, "http_credentials", [&] {
       const auto credentials = Credentials::read(config_);
       if (!is_reached) return std::string{"their files can be read; they are tried only once the endpoint is reached"};
-      if (config_.has_url_template || !config_.header_templates.empty())
+      if (!has_request_without_event())
         return std::string{"their files can be read; only an event can prove them, since it fills in the request"};
       return takes_batches() ? try_empty_batch(client, credentials) : ask_for_options(client, credentials);
     });
@@ -54,6 +56,13 @@ class Endpoint final : public Destination {
   }
 
  private:
+  /// Headers that are templates are left out of it, which will not do for the one with the credentials.
+  [[nodiscard]] bool has_request_without_event() const {
+    return !config_.has_url_template && std::ranges::none_of(config_.header_templates, [](const auto& header) {
+      return lowercase(header.first) == "authorization";
+    });
+  }
+
   /// Any other receiver might take an empty array for an event.
   [[nodiscard]] bool takes_batches() const {
     return config_.batch > 1 || config_.origin.host.ends_with(".eventgrid.azure.net") ||

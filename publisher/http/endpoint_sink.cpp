@@ -27,7 +27,7 @@ class EndpointSink final : public Sink {
         supervisor_.answered(response, now, queue_, outcomes);
       }
     }
-    if (client_.is_idle() && supervisor_.should_renew_connections()) client_.forget_connections();
+    if (client_.is_idle() && supervisor_.should_renew_connections(now)) client_.forget_connections();
   }
 
   [[nodiscard]] bool ready() const override {

@@ -4,6 +4,14 @@
 #include <utility>
 
 namespace outbox {
+namespace {
+
+RowsShare share_of(const EncodedEvent& event) {
+  if (event.request != Message::Request{}) return RowsShare::templates;
+  return event.headers.empty() ? RowsShare::none : RowsShare::attributes;
+}
+
+}  // namespace
 
 bool EndpointSupervisor::should_connect(Instant now) {
   if (state_ != State::unreached || now < rests_until_) return false;
@@ -31,7 +39,7 @@ void EndpointSupervisor::rest(Duration length, Instant now) { rests_until_ = std
 void EndpointSupervisor::answered(const HttpResponse& response, Instant now, RequestQueue& queue,
                                   std::vector<Outcome>& outcomes) {
   const auto events = queue.events_of(response.id);
-  const auto answer = answer_of(response, events.front().shapes_head());
+  const auto answer = answer_of(response, share_of(events.front()));
   if (response.status != 0) phase_ = Phase::has_connected;
   // A concurrent request may end well just after the endpoint has asked for a rest.
   if (answer != Answer::unreachable && answer != Answer::overloaded && may_post(now) && trouble_.clear())
@@ -39,6 +47,8 @@ void EndpointSupervisor::answered(const HttpResponse& response, Instant now, Req
   if (answer == Answer::accepted || accepted_statuses_.contains(response.status)) {
     // A 4xx may be meant for one event of a batch, such as the one that it has already.
     if (response.status >= 400 && events.size() > 1) return queue.split(response.id);
+    if (answer != Answer::accepted && announced_statuses_.insert(response.status).second)
+      log::info("the endpoint has answered with status {}, which counts as delivered (--http-accept)", response.status);
     backoff_.reset();
     rejected_.clear();
     overloads_ = 0;
@@ -117,9 +127,14 @@ Outcome EndpointSupervisor::judge_rejection(const EncodedEvent& event, const Err
   return {ticket, Verdict::rejected, fmt::format("it is invalid: {}", error.what())};
 }
 
-bool EndpointSupervisor::should_renew_connections() {
+// An endpoint may well refuse many events on a good connection, and each new one costs a handshake.
+bool EndpointSupervisor::should_renew_connections(Instant now) {
   constexpr int kFailuresOfABadConnection = 2;
-  return failures_ >= kFailuresOfABadConnection && std::exchange(failures_, 0) > 0;
+  constexpr Duration kShortestLife = 1s;
+  if (failures_ < kFailuresOfABadConnection || now < renews_from_) return false;
+  failures_ = 0;
+  renews_from_ = now + kShortestLife;
+  return true;
 }
 
 void EndpointSupervisor::forget_overload() {

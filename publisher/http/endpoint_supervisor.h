@@ -37,7 +37,7 @@ class EndpointSupervisor {
 
   /// Whether to give up the open connections, which may lead to the one server that is unwell. Ask when no request is
   /// running. It counts as done from then on.
-  [[nodiscard]] bool should_renew_connections();
+  [[nodiscard]] bool should_renew_connections(Instant now);
 
   /// No event waits for the endpoint any more, so nothing would show that it has recovered.
   void forget_overload();
@@ -59,6 +59,7 @@ class EndpointSupervisor {
 
   HttpOrigin endpoint_;
   std::set<int> accepted_statuses_;
+  std::set<int> announced_statuses_;
   Backoff backoff_;
   State state_ = State::unreached;
   bool has_connected_ = false;
@@ -67,6 +68,7 @@ class EndpointSupervisor {
   std::vector<Ticket> rejected_;  ///< Since the last event was accepted.
   int overloads_ = 0;             ///< The same. Concurrent ones count once.
   int failures_ = 0;  ///< Since the connections were renewed. Successes may have come over other connections.
+  Instant renews_from_;
   log::Trouble trouble_;
 };
 

@@ -37,7 +37,9 @@ void RequestQueue::add(EncodedEvent event) {
 std::optional<RequestQueue::RequestId> RequestQueue::start() {
   if (running_.size() >= (is_wary_ ? 1 : concurrency_)) return std::nullopt;
   Running request;
+  const auto is_unproven = [&](const auto& other) { return other.second.events.size() > batch_size_.proven(); };
   std::size_t most = batch_size_.get();
+  if (most > batch_size_.proven() && std::ranges::any_of(running_, is_unproven)) most = batch_size_.proven();
   std::size_t size = 1;  // the brackets and commas of an array take one more than there are events
   auto kept = waiting_.begin();
   auto next = waiting_.begin();

@@ -169,11 +169,11 @@ TEST_F(HttpAnswers, AnAcceptedStatusCountsAsDelivered) {
     insert(10);
     const std::size_t before = hook.request_count();
 
-    EXPECT_TRUE(exits(0, run_drain({"--config", file}), {"after 10 confirmed"}));
+    EXPECT_TRUE(exits(0, run_drain({"--config", file}), {"after 10 confirmed", "which counts as delivered"}));
     EXPECT_EQ(hook.request_count() - before, 10U);
     EXPECT_TRUE(exits(0, command({"check", "--config", file})));
   }
-  for (const char* status : {"307", "401", "429", "500", "503"})
+  for (const char* status : {"301", "307", "401", "413", "429", "431", "500", "503"})
     EXPECT_TRUE(exits(2, run_drain({"--http-accept", status}), {"would be lost"}));
   EXPECT_TRUE(exits(2, run_drain({"--http-accept", "4xx"}), {"--http-accept"}));
 }
@@ -204,6 +204,13 @@ TEST_F(HttpAnswers, TheSizeOfABatchSettlesOnOneThatWorks) {
     EXPECT_LT(sent, reply.status == 503 ? 2800U : 2000U) << reply.status;  // an overload gets four tries
     first += 1500;
   }
+}
+
+TEST_F(HttpAnswers, ADrainOutlastsABatchThatTimesOut) {
+  hook.answer_with(
+      [](const WebRequest& request) { return events_in(request).size() > 2 ? WebReply{500, kSilent} : WebReply{}; });
+  insert(4);
+  EXPECT_EQ(numbers(posted({"--http-batch", "4", "--confirm-timeout", "4s", "--timeout", "4s"})), range(1, 4));
 }
 
 TEST_F(HttpAnswers, AnEventThatMakesTheEndpointFailCanBeParkedByHand) {

@@ -98,6 +98,21 @@ TEST_F(HttpTemplates, ATenantWhosePathIsMissingHoldsUpNoOther) {
   EXPECT_EQ(targets().back(), "/tenant_a");
 }
 
+TEST_F(HttpTemplates, NorDoesOneWhoseLoginFailsOrWhosePathHasMoved) {
+  hook.answer_with([](const WebRequest& request) { return WebReply{std::stoi(request.header("x-tenant"))}; });
+  for (const int status : {401, 200, 308, 202}) insert_for(*this, status, status);
+
+  start({"--http-header", "X-Tenant={aggregate_id}"});
+
+  EXPECT_EQ(numbers(hook.take(2)), (Numbers{200, 202}));
+}
+
+TEST_F(HttpTemplates, CheckStillTriesTheCredentialsBesideAHeaderThatIsATemplate) {
+  hook.answer_with({401});
+  EXPECT_EQ(command({"check", "--http-header", "X-Type={event_type}"}).status, 2);
+  EXPECT_EQ(command({"check", "--http-header", "Authorization=Key {schema}"}).status, 0);
+}
+
 TEST_F(HttpTemplates, CheckAndADryRunSendNothingAndShowNoSecret) {
   insert();
   post_to("/a-secret/{aggregate_id}");

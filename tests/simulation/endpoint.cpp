@@ -8,7 +8,8 @@
 namespace outbox::simulation {
 namespace {
 
-HttpResponse answer_request(World& world, RequestQueue::RequestId id, const std::vector<std::string>& events) {
+HttpResponse answer_request(World& world, RequestQueue::RequestId id, const std::vector<std::string>& events,
+                            bool was_repeat_forbidden) {
   HttpResponse response{.id = id, .reach = HttpResponse::Reach::connected, .status = 200};
   if (world.now < world.broker_back_at) response.reach = HttpResponse::Reach::unreachable;
   if (response.reach != HttpResponse::Reach::connected || events.empty()) return response;
@@ -21,7 +22,7 @@ HttpResponse answer_request(World& world, RequestQueue::RequestId id, const std:
   }
   if (world.mishap(20)) response.status = 0;
   for (const auto& each : events) {
-    world.store(std::stoi(each));
+    world.store(std::stoi(each), was_repeat_forbidden);
     world.fact(each).confirmed = world.fact(each).confirmed || response.status != 0;
   }
   return response;
@@ -92,8 +93,12 @@ class SimulatedEndpoint final : public WatchedSink {
   }
 
   void start(RequestQueue::RequestId id, const std::vector<std::string>& events) {
-    requests_.emplace_back().start(world_, world_.mishap(8) ? 300ms : 5ms,
-                                   [&world = world_, id, events] { return answer_request(world, id, events); });
+    // A dead relay's request can arrive after its successor has sent the same events and stopped.
+    const bool is_forbidden =
+        std::ranges::any_of(events, [&](const auto& each) { return world_.fact(each).must_not_repeat; });
+    requests_.emplace_back().start(world_, world_.mishap(8) ? 300ms : 5ms, [&world = world_, id, events, is_forbidden] {
+      return answer_request(world, id, events, is_forbidden);
+    });
   }
 
   World& world_;

@@ -222,11 +222,11 @@ void World::require_settled(const Position& position) const {
   }
 }
 
-void World::store(int number) {
+void World::store(int number, bool checks_repeats) {
   auto& fact = facts[static_cast<std::size_t>(number)];
   if (has_stream) {
     require(!fact.stored || fact.overtook, "an event was stored twice", number);
-  } else {
+  } else if (checks_repeats) {
     require(!fact.must_not_repeat, "an event came again that had been settled for a second, or before a clean stop",
             number);
   }

@@ -116,8 +116,8 @@ struct World {
   /// The relay's process is gone. After a clean stop nothing that a queue has may come again, and after any other end
   /// nothing that has been settled for a second.
   void note_end(bool clean);
-  /// A queue or the stream takes the event.
-  void store(int number);
+  /// A queue or the stream takes the event. It `checks_repeats` unless the sender was allowed to, when it sent it.
+  void store(int number, bool checks_repeats = true);
   [[nodiscard]] bool has_converged() const { return now > heals_at && slot == wal.back().end && set_aside.empty(); }
   [[nodiscard]] bool is_set_aside(int number) const;
   /// Whether it has been delivered and cleaned up, or the operator has chosen to do without it.

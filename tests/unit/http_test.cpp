@@ -114,6 +114,17 @@ TEST(RequestQueue, LetsFewEventsOfABusyKeyBeOvertaken) {
   EXPECT_EQ(added, 33);  // one of that key is running, and 16 wait
 }
 
+TEST(RequestQueue, RisksOnlyOneBatchAtATimeOnASizeThatHasNotWorked) {
+  RequestQueue queue{{.batch = 10, .concurrency = 4}};
+  for (Ticket ticket = 0; ticket < 100; ++ticket) queue.add({ticket, ticket});
+  const auto next_size = [&] { return queue.events_of(queue.start().value()).size(); };
+  const auto first = queue.start().value();
+  EXPECT_EQ(next_size(), 1U);
+  std::vector<Outcome> outcomes;
+  queue.accepted(first, outcomes);
+  EXPECT_EQ(next_size() + next_size(), 20U);
+}
+
 /// Sends that many requests to an endpoint that takes at most `limit` events in one. Gives how many failed.
 int failures_among(int requests, BatchSize& size, std::size_t limit) {
   int failures = 0;

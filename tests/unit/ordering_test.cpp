@@ -109,6 +109,22 @@ TEST(CulpritSearch, SoonTriesEveryOtherKeyOnceButFewAgain) {
   EXPECT_FALSE(search.must_make_way(1));
 }
 
+TEST(CulpritSearch, TriesAnEventThatComesDuringALongPauseAtOnce) {
+  for (const bool is_lasting : {false, true}) {
+    Ledger ledger{{}};
+    ledger.add(event_of({}, 1), {.key = 1});
+    CulpritSearch search;
+    for (int failure = 0; failure < 6; ++failure) EXPECT_FALSE(search.convicts(1, {}, is_lasting));
+    search.call_witnesses(1, Instant{1h});
+    const auto next = [&] {
+      return search.wants_witness() ? search.next_witness(ledger, [](const auto&) { return true; }) : nullptr;
+    };
+    EXPECT_EQ(next(), nullptr);
+    ledger.add(event_of({}, 2), {.key = 2});
+    EXPECT_EQ(next() != nullptr, is_lasting);
+  }
+}
+
 TEST(CulpritSearch, LetsOneKeyThatFillsTheLedgerMakeWayBetweenTwoSuccesses) {
   CulpritSearch search;
   const auto makes_way = [&](std::size_t events) {
