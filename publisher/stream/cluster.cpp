@@ -105,7 +105,7 @@ std::unique_ptr<Connection> connect_to_member(const Node& member, const Config& 
   auto addresses = config.broker.addresses;
   if (auto connection = try_each(addresses, member, config)) return connection;
 
-  std::string failure = "another node answers there";
+  std::string failure = "the node that answers there is another, or has no copy of the stream yet";
   try {
     if (auto connection = std::make_unique<Connection>(advertised, config.broker);
         is_at(*connection, member, config.name))
