@@ -95,8 +95,8 @@ class Sink {
   /// Why messages cannot flow; empty if they can.
   [[nodiscard]] virtual std::string stall_cause() const = 0;
 
-  /// The name or address by which it last reached the destination.
-  [[nodiscard]] virtual std::string host() const { return {}; }
+  /// The name or address by which it last reached the server that takes such a message.
+  [[nodiscard]] virtual std::string host(const Message& /*message*/) const { return {}; }
 
   /// Whether outcomes can still be expected.
   [[nodiscard]] virtual bool connected() const = 0;

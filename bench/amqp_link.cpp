@@ -52,7 +52,7 @@ void AmqpLink::check(const char* action) {
 
 void AmqpLink::publish(const EventRow& row) {
   std::array headers{text_header("aggregate_type", "order"), text_header("aggregate_id", row.aggregate_id),
-                     text_header("outbox_lsn", "0/16B374D8"),
+                     text_header("outbox_lsn", "0/16B374D8"), text_header("outbox_bucket", "13"),
                      amqp_table_entry_t{to_amqp("outbox_seq"), {AMQP_FIELD_KIND_I64, {.i64 = 0}}}};
   const amqp_basic_properties_t properties{._flags = AMQP_BASIC_CONTENT_TYPE_FLAG | AMQP_BASIC_HEADERS_FLAG |
                                                      AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_MESSAGE_ID_FLAG |
@@ -89,6 +89,14 @@ void AmqpLink::subscribe(const std::string& queue) {
   check("subscribe");
 }
 
+void AmqpLink::subscribe_one_at_a_time(const std::string& queue) {
+  amqp_basic_qos(connection_.get(), kChannel, 0, 1, 0);
+  amqp_basic_consume(connection_.get(), kChannel, to_amqp(queue), amqp_empty_bytes, 0, 0, 0, amqp_empty_table);
+  check("subscribe");
+}
+
+void AmqpLink::acknowledge() { amqp_basic_ack(connection_.get(), kChannel, last_tag_, 0); }
+
 std::pair<std::uint64_t, std::int64_t> AmqpLink::receive() {
   amqp_maybe_release_buffers(connection_.get());
   amqp_envelope_t envelope{};
@@ -96,6 +104,7 @@ std::pair<std::uint64_t, std::int64_t> AmqpLink::receive() {
     throw std::runtime_error("a message did not arrive");
   }
   const auto stamp = read_stamp(from_amqp(envelope.message.body));
+  last_tag_ = envelope.delivery_tag;
   amqp_destroy_envelope(&envelope);
   return stamp;
 }

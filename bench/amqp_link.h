@@ -28,6 +28,9 @@ class AmqpLink {
   [[nodiscard]] std::uint64_t published() const { return published_; }
 
   void subscribe(const std::string& queue);
+  /// As a consumer that keeps the order does: it gets the next message only once it has acknowledged the last.
+  void subscribe_one_at_a_time(const std::string& queue);
+  void acknowledge();
   /// The number in the next message's body, and the moment that follows it, if any.
   [[nodiscard]] std::pair<std::uint64_t, std::int64_t> receive();
 
@@ -36,6 +39,7 @@ class AmqpLink {
 
   std::unique_ptr<amqp_connection_state_t_, int (*)(amqp_connection_state_t_*)> connection_;
   std::uint64_t published_ = 0;
+  std::uint64_t last_tag_ = 0;
   std::set<std::uint64_t> unconfirmed_;
 };
 

@@ -16,15 +16,23 @@ struct Scenario {
   int rounds;
 };
 
-constexpr std::array kScenarios{
-    Scenario{"queues", drain_into_queues, 9},    Scenario{"stand-in", drain_into_stand_in, 5},
-    Scenario{"http", drain_into_endpoints, 5},   Scenario{"latency", latency, 15},
-    Scenario{"link", drain_over_a_long_link, 3}, Scenario{"memory", memory_and_scaling, 3},
-    Scenario{"large", large_events, 1},          Scenario{"idle", idle, 3},
-    Scenario{"variants", drain_variants, 3},     Scenario{"floods", floods, 3},
-    Scenario{"stream", drain_into_stream, 5},    Scenario{"stream-latency", stream_latency, 9},
-    Scenario{"tables", many_tables, 5},          Scenario{"order", ordering, 5},
-    Scenario{"release", beside_the_release, 9}};
+constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
+                                Scenario{"stand-in", drain_into_stand_in, 5},
+                                Scenario{"http", drain_into_endpoints, 5},
+                                Scenario{"latency", latency, 15},
+                                Scenario{"link", drain_over_a_long_link, 3},
+                                Scenario{"memory", memory_and_scaling, 3},
+                                Scenario{"large", large_events, 1},
+                                Scenario{"idle", idle, 3},
+                                Scenario{"variants", drain_variants, 3},
+                                Scenario{"floods", floods, 3},
+                                Scenario{"stream", drain_into_stream, 5},
+                                Scenario{"stream-latency", stream_latency, 9},
+                                Scenario{"tables", many_tables, 5},
+                                Scenario{"order", ordering, 5},
+                                Scenario{"super-stream", partitioned_streams, 7},
+                                Scenario{"partitions", partitioned_queues, 5},
+                                Scenario{"release", beside_the_release, 9}};
 
 void run(const Strings& arguments) {
   std::optional<int> rounds;

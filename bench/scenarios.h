@@ -15,6 +15,8 @@ void drain_into_stream(Stage& stage, Report& report, int rounds);
 void drain_over_a_long_link(Stage& stage, Report& report, int rounds);
 void drain_variants(Stage& stage, Report& report, int rounds);
 void ordering(Stage& stage, Report& report, int rounds);
+void partitioned_streams(Stage& stage, Report& report, int rounds);
+void partitioned_queues(Stage& stage, Report& report, int rounds);
 void floods(Stage& stage, Report& report, int rounds);
 void latency(Stage& stage, Report& report, int rounds);
 void stream_latency(Stage& stage, Report& report, int rounds);

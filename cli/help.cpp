@@ -17,8 +17,9 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "It says what it finds and what it makes, and is safe to repeat. If events may have been missed,\n"
    "it makes nothing and exits 3. It needs an administrator's logins.",
    "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
+   "outbox-relay init --partitioned-queue billing='order.#' --partitions 4\n"
    "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
-   "queue\nbind\n"
+   "queue\npartitioned-queue\npartitions\nbind\n"
    "table an outbox table, with * as a wildcard; repeatable; '' for none (default: outbox, made if missing)\n"
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
@@ -36,6 +37,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "It exits 0 if there are only warnings.",
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
+   "partitioned-queue also look for the parts of this one, as `init` makes them; repeatable\n"
+   "partitions the number that it should have\n"
    "config the TOML file that `run` uses",
    "General PostgreSQL RabbitMQ Streams HTTP exchange routing-key ordering-key column header property envelope id-prefix format "
    "skip-dispatched on-unroutable on-nack on-invalid after-confirm retain history timeout"},

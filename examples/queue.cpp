@@ -17,6 +17,7 @@ namespace {
 constexpr amqp_channel_t kChannel = 1;
 constexpr int kHeartbeatSeconds = 60;
 // A crash counts as a delivery of every open message. With one, a message that crashes us takes no others with it.
+// And in a partition, no later message is handled before one that is tried again. It counts for each subscription.
 constexpr std::uint16_t kPrefetch = 1;
 // Of the argument that says where to start in a stream, and of the header that gives a message's place in it.
 constexpr const char* kOffsetName = "x-stream-offset";
@@ -29,7 +30,7 @@ std::string text(amqp_bytes_t bytes) { return {static_cast<const char*>(bytes.by
 
 }  // namespace
 
-Queue::Queue(std::string url, const std::string& name, std::optional<std::int64_t> offset)
+Queue::Queue(std::string url, const std::vector<Subscription>& subscriptions)
     : connection_(amqp_new_connection(), amqp_destroy_connection) {
   auto* connection = connection_.get();
   amqp_connection_info broker{};
@@ -44,9 +45,15 @@ Queue::Queue(std::string url, const std::string& name, std::optional<std::int64_
   require_reply("open a channel");
   amqp_basic_qos(connection, kChannel, 0, kPrefetch, /*global=*/0);
   require_reply("set the prefetch");
-  amqp_table_entry_t start{amqp_cstring_bytes(kOffsetName), {AMQP_FIELD_KIND_I64, {.i64 = offset.value_or(0)}}};
-  amqp_basic_consume(connection, kChannel, amqp_cstring_bytes(name.c_str()), amqp_empty_bytes, /*no_local=*/0,
-                     /*no_ack=*/0, /*exclusive=*/0, {offset ? 1 : 0, &start});
+  for (const Subscription& subscription : subscriptions) subscribe(subscription);
+}
+
+void Queue::subscribe(const Subscription& subscription) {
+  const auto& [name, offset, priority] = subscription;
+  amqp_table_entry_t argument{amqp_cstring_bytes("x-priority"), {AMQP_FIELD_KIND_I32, {.i32 = priority}}};
+  if (offset) argument = {amqp_cstring_bytes(kOffsetName), {AMQP_FIELD_KIND_I64, {.i64 = *offset}}};
+  amqp_basic_consume(connection_.get(), kChannel, amqp_cstring_bytes(name.c_str()), amqp_empty_bytes, /*no_local=*/0,
+                     /*no_ack=*/0, /*exclusive=*/0, {1, &argument});
   require_reply("consume from the queue " + name);
 }
 
@@ -61,12 +68,14 @@ std::optional<Delivery> Queue::next(std::chrono::microseconds timeout) {
   }
   const std::unique_ptr<amqp_envelope_t, decltype(&amqp_destroy_envelope)> owner(&envelope, amqp_destroy_envelope);
   const amqp_basic_properties_t& properties = envelope.message.properties;
-  Delivery delivery{envelope.delivery_tag, "", "", text(envelope.message.body)};
+  Delivery delivery{envelope.delivery_tag, "", "", text(envelope.message.body), ""};
   if ((properties._flags & AMQP_BASIC_MESSAGE_ID_FLAG) != 0) delivery.id = text(properties.message_id);
   if ((properties._flags & AMQP_BASIC_TYPE_FLAG) != 0) delivery.type = text(properties.type);
   const int headers = (properties._flags & AMQP_BASIC_HEADERS_FLAG) != 0 ? properties.headers.num_entries : 0;
   for (const auto& header : std::span{properties.headers.entries, static_cast<std::size_t>(headers)}) {
     if (text(header.key) == kOffsetName) delivery.offset = header.value.value.i64;
+    if (text(header.key) == "aggregate_id" && header.value.kind == AMQP_FIELD_KIND_UTF8)
+      delivery.aggregate_id = text(header.value.value.bytes);
   }
   return delivery;
 }

@@ -31,7 +31,7 @@ std::int64_t saved_offset(Database& database) {
 // The broker passes over what retention has removed without a word. But it also uses some offsets for itself, so a
 // jump alone proves nothing. Retention removes the oldest messages first, so the oldest that is left tells.
 void require_nothing_removed(Database& database, const std::string& url, const std::string& stream) {
-  const auto oldest = Queue(url, stream, 0).next(std::chrono::seconds{30});
+  const auto oldest = Queue(url, {{stream, 0}}).next(std::chrono::seconds{30});
   if (!oldest) throw std::runtime_error("cannot read the start of stream " + stream);
   const std::int64_t next = saved_offset(database);
   if (oldest->offset <= next) return;
@@ -53,7 +53,7 @@ int main(int argc, char** argv) try {
   }
   shop::Database database(arguments[0]);
   std::int64_t expected = shop::saved_offset(database);
-  shop::Queue stream(arguments[1], arguments[2], expected);
+  shop::Queue stream(arguments[1], {{arguments[2], expected}});
   while (true) {
     const auto delivery = stream.next(std::chrono::seconds{1});
     if (!delivery) continue;

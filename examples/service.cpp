@@ -3,11 +3,13 @@
 #include <chrono>
 #include <exception>
 #include <iostream>
+#include <thread>
 
 namespace shop {
 namespace {
 
 constexpr std::chrono::milliseconds kIdleWait{100};
+constexpr std::chrono::milliseconds kPauseBeforeRetry{100};  // the broker makes none
 
 void log(const std::string& outcome, const Delivery& delivery, const std::string& end = "\n") {
   std::cerr << outcome + " " + delivery.type + " " + delivery.id + end;
@@ -25,6 +27,7 @@ void consume(Database& database, Queue& queue, const Service& service, const Del
   } catch (const std::exception& error) {
     if (!database.connected()) throw;  // not the message's fault, so do not use up its deliveries
     log("failed", delivery, ": " + std::string(error.what()) + "\n");
+    std::this_thread::sleep_for(kPauseBeforeRetry);
     queue.retry(delivery);
     return;
   }
@@ -40,7 +43,7 @@ void emit(Database& database, const Event& event) {
 }
 
 void serve(Database& database, const std::string& amqp_url, const Service& service) {
-  Queue queue(amqp_url, service.name);
+  Queue queue(amqp_url, service.subscriptions);
   while (true) {
     bool busy = false;
     if (service.work) database.transaction([&] { busy = service.work(); });

@@ -1,4 +1,4 @@
-// What both services share: writing to the outbox, and consuming through the inbox.
+// What the services share: writing to the outbox, and consuming through the inbox.
 #pragma once
 
 #include <functional>
@@ -20,12 +20,13 @@ struct Event {
 void emit(Database& database, const Event& event);
 
 struct Service {
-  // Of its queue, and of the consumer in the inbox.
+  // Of the consumer in the inbox, and by default of its queue.
   std::string name;
   // Runs in the transaction that claims the message. If it throws, the message is tried again.
   std::function<void(const Delivery&)> handle;
   // Optional. Runs in a transaction of its own between messages, and returns whether there may be more to do.
   std::function<bool()> work;
+  std::vector<Subscription> subscriptions = {{name}};
 };
 
 // Ends only by throwing, when a connection is lost. It needs no orderly shutdown: kill it at any time and start it

@@ -38,7 +38,7 @@ target_compile_definitions(test_support PRIVATE OUTBOX_BINARY="${PROJECT_BINARY_
 file(GLOB integration_sources CONFIGURE_DEPENDS integration/*.cpp)
 add_executable(integration_tests ${integration_sources})
 target_link_libraries(integration_tests PRIVATE test_support GTest::gtest_main)
-add_dependencies(integration_tests payment fulfilment revenue reference-files)
+add_dependencies(integration_tests payment fulfilment revenue tracking reference-files)
 target_compile_definitions(integration_tests PRIVATE OUTBOX_REFERENCE_DIR="${PROJECT_BINARY_DIR}/reference"
                                                      OUTBOX_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/examples")
 
@@ -101,10 +101,11 @@ foreach(concurrency 1 4)
 endforeach()
 add_test(NAME Chaos.EachFaultOnceIntoAStream COMMAND chaos --seed 6 --to stream --tables)
 add_test(NAME Chaos.EachFaultOnceIntoAReplicatedStream COMMAND chaos --seed 7 --to stream --cluster)
-set_tests_properties(Chaos.EachFaultOnceIntoAStream Chaos.EachFaultOnceIntoAReplicatedStream
+add_test(NAME Chaos.EachFaultOnceIntoASuperStream COMMAND chaos --seed 8 --to superstream --cluster)
+set_tests_properties(Chaos.EachFaultOnceIntoAStream Chaos.EachFaultOnceIntoAReplicatedStream Chaos.EachFaultOnceIntoASuperStream
                      PROPERTIES LABELS slow TIMEOUT 1800)
 # Its writers go on while a node restarts, so the busier the machine, the more segments three nodes have to copy.
-set_tests_properties(Chaos.EachFaultOnceIntoAReplicatedStream PROPERTIES RUN_SERIAL ON)
+set_tests_properties(Chaos.EachFaultOnceIntoAReplicatedStream Chaos.EachFaultOnceIntoASuperStream PROPERTIES RUN_SERIAL ON)
 foreach(plugin pgoutput wal2json)
   if("$ENV{OUTBOX_TEST_PLUGINS}" MATCHES "^$|${plugin}")
     add_test(NAME Chaos.EachFaultOnceOverSeveralTables/${plugin} COMMAND chaos --seed 4 --tables --plugin ${plugin})

@@ -18,8 +18,31 @@ void refuse_if(bool clash, const std::string& cause, const std::string& remedy) 
   if (clash) throw Error{Fault::config, cause, remedy};
 }
 
+std::optional<std::size_t> partitions_for(const std::string& name, const Settings& settings) {
+  const auto& given = settings.init.partitions;
+  const auto found = given.find(given.contains(name) ? name : "");
+  return found == given.end() ? std::nullopt : std::optional{found->second};
+}
+
+void refuse_partition_clashes(const Settings& settings) {
+  const bool is_stream = settings.destination_kind() == DestinationKind::stream;
+  const auto& queues = settings.init.subscribers.partitioned;
+  for (const auto& [name, count] : settings.init.partitions) {
+    const bool is_known =
+        is_stream ? name == settings.stream.name : std::ranges::count(queues, name, &PartitionedQueue::name) > 0;
+    refuse_if(!name.empty() && !is_known,
+              fmt::format("--partitions names {}, which is not {}", cite(name),
+                          is_stream ? "the --stream" : "a --partitioned-queue"),
+              "correct the name, or leave it out");
+    refuse_if(!is_stream && queues.empty(), "--partitions needs --partitioned-queue or --stream-url", "add one");
+    refuse_if(is_stream && fmt::format("{}-{}", settings.stream.name, count).size() > kLongestAmqpName,
+              "--stream is too long to name partitions after", "shorten it");
+  }
+}
+
 ExchangesConfig exchanges_of(const Settings& settings) {
-  ExchangesConfig config{.broker = settings.broker, .bindings = settings.init.queues};
+  ExchangesConfig config{.broker = settings.broker, .subscribers = settings.init.subscribers};
+  for (auto& queue : config.subscribers.partitioned) queue.partitions = partitions_for(queue.name, settings);
   if (settings.sections.empty() || settings.tables || !settings.message_prefix.empty())
     config.exchanges.insert(settings.mapping.templates.exchange.fixed());
   for (const auto& section : settings.sections) config.exchanges.insert(section.mapping.templates.exchange.fixed());
@@ -27,8 +50,11 @@ ExchangesConfig exchanges_of(const Settings& settings) {
   return config;
 }
 
-stream::Config stream_of(const Settings& settings) {
+stream::Config stream_of(const Settings& settings, PartitionRecord record = {}) {
   auto config = settings.stream;
+  config.record = std::move(record);
+  config.partitions = partitions_for(config.name, settings);
+  config.amqp_addresses = settings.broker.addresses;
   config.broker = settings.broker;
   config.broker.addresses = settings.stream.broker.addresses;
   return config;
@@ -89,22 +115,22 @@ std::string Settings::kind_of_server() const {
   return destination_kind() == DestinationKind::endpoint ? "http" : "rabbitmq";
 }
 
-std::unique_ptr<Destination> Settings::make_destination() const {
+std::unique_ptr<Destination> Settings::make_destination(PartitionRecord record) const {
   const auto kind = destination_kind();
-  if (kind == DestinationKind::stream) return stream::make_stream(stream_of(*this));
+  if (kind == DestinationKind::stream) return stream::make_stream(stream_of(*this, std::move(record)));
   return kind == DestinationKind::endpoint ? make_endpoint(endpoint) : make_exchanges(exchanges_of(*this));
 }
 
 void require_applicable(std::string_view setting, const std::string& origin, const Settings& settings) {
   constexpr std::string_view kOfBrokers =
       "amqp-password-file amqp-ca amqp-cert amqp-key exchange routing-key cloudevents-prefix heartbeat "
-      "max-message-size";
-  constexpr std::string_view kOfQueues = "on-unroutable allow-unroutable queue bind to-queue";
-  constexpr std::string_view kNotOfStreams = "on-nack ordering-key";
+      "max-message-size partitions";
+  constexpr std::string_view kOfQueues = "on-unroutable allow-unroutable queue partitioned-queue bind to-queue";
   using enum DestinationKind;
   const auto kind = settings.destination_kind();
   const std::string chooser = kind == endpoint ? "--http-url" : "--stream-url";
-  refuse_if((kind != exchanges && setting == "amqp") ||
+  const bool may_declare_over_amqp = kind == stream && !settings.init.partitions.empty();
+  refuse_if((kind != exchanges && setting == "amqp" && !may_declare_over_amqp) ||
                 (kind == endpoint && setting == "stream-url" && !settings.stream.broker.addresses.empty()),
             fmt::format("{} and {} name two destinations", origin, chooser),
             "leave one out; for both, run two relays, each with its own --slot");
@@ -114,8 +140,7 @@ void require_applicable(std::string_view setting, const std::string& origin, con
   refuse_if(kind != stream && setting.starts_with("stream"), origin + " is for a stream",
             "add --stream-url, or leave it out");
   refuse_if((kind == endpoint && is_among(setting, kOfBrokers)) ||
-                (kind != exchanges && is_among(setting, kOfQueues)) ||
-                (kind == stream && is_among(setting, kNotOfStreams)),
+                (kind != exchanges && is_among(setting, kOfQueues)) || (kind == stream && setting == "on-nack"),
             fmt::format("{} does not apply to {}", origin, chooser),
             setting == "max-message-size" ? "use --http-max-request-size" : "leave it out");
 }
@@ -126,7 +151,9 @@ void refuse_destination_clashes(const Settings& settings) {
             "--only stream needs --stream-url", "add it");
   refuse_retention_clashes(settings.stream.retention);
   if (kind == DestinationKind::endpoint) return refuse_endpoint_clashes(settings);
-  refuse_broker_clashes(kind == DestinationKind::stream ? stream_of(settings).broker : settings.broker);
+  refuse_partition_clashes(settings);
+  refuse_broker_clashes(settings.broker);
+  refuse_broker_clashes(stream_of(settings).broker);
 }
 
 }  // namespace outbox

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "cdc/admin/init.h"
+#include "cdc/record/recorded_partitions.h"
 #include "cdc/source/backfill_source.h"
 #include "cdc/source/replay_source.h"
 #include "publisher/amqp/topology.h"
@@ -19,7 +21,6 @@ namespace outbox {
 
 inline constexpr std::string_view kDefaultSlot = "outbox_relay";
 inline constexpr std::string_view kDefaultTable = "outbox";
-inline constexpr std::size_t kLongestAmqpName = 255;
 
 enum class DestinationKind { exchanges, endpoint, stream };
 
@@ -31,7 +32,8 @@ struct InitSettings {
   bool print_sql = false;
   bool create_table = false;
   bool no_create_table = false;
-  std::vector<QueueBinding> queues;
+  Subscribers subscribers;                        ///< Without the numbers of partitions.
+  std::map<std::string, std::size_t> partitions;  ///< By the name that each is for, which is empty for all others.
 };
 
 struct RunSettings {
@@ -84,7 +86,7 @@ struct Settings {
 
   BrokerConfig broker;
   EndpointConfig endpoint;
-  stream::Config stream;  ///< Of its broker, only the addresses are set here.
+  stream::Config stream;  ///< Only its name, its retention and its broker's addresses are set here.
   MappingConfig mapping;
   ChosenPolicies policies;
   PipelineConfig pipeline;  ///< Without the policies, until a verb has made it its own.
@@ -111,7 +113,10 @@ struct Settings {
   [[nodiscard]] MappingConfigs mapping_configs() const;
   [[nodiscard]] Mapping make_mapping() const;
   [[nodiscard]] DestinationKind destination_kind() const;
-  [[nodiscard]] std::unique_ptr<Destination> make_destination() const;
+  [[nodiscard]] std::unique_ptr<Destination> make_destination(PartitionRecord record = {}) const;
+  [[nodiscard]] PartitionRecord partition_record(RecordAccess access) const {
+    return recorded_partitions(postgres, slot, access);
+  }
   /// For a metric's label.
   [[nodiscard]] std::string kind_of_server() const;
 };

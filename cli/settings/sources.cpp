@@ -135,7 +135,8 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
   if (for_other_verbs.resend.dry_run && acts_for_real(verb, settings))
     refuse_dry_run(verb, given.at("dry-run"), resolved);
   settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;
-  if (settings.broker.addresses.empty()) settings.broker.addresses.emplace_back();
+  if (settings.broker.addresses.empty() && settings.stream.broker.addresses.empty())
+    settings.broker.addresses.emplace_back();
   refusal.attempt([&] {
     require_all_applicable(given, verb, settings);
     for (const auto& section : file.sections) require_all_applicable(section, verb, settings);

@@ -9,6 +9,7 @@
 #include "cdc/pg/address.h"
 #include "cli/settings/http_values.h"
 #include "cli/settings/message_values.h"
+#include "cli/settings/queue_values.h"
 #include "cli/settings/values.h"
 
 namespace outbox {
@@ -26,23 +27,6 @@ std::string message_prefix(Text text) {
 void add_table(Settings& s, Text text) {
   auto& tables = s.tables ? *s.tables : s.tables.emplace();
   text.empty() ? tables.clear() : tables.push_back(TablePattern::parse(text));
-}
-
-QueueBinding queue_binding(Text text, QueueBinding::Owner owner) {
-  const auto [queue, pattern] = values::pair(text, "NAME=PATTERN, such as orders='order.#'");
-  if (pattern.size() > kLongestAmqpName) values::refuse(pattern, "within AMQP's 255 bytes");
-  const auto longest = kLongestAmqpName - (owner == QueueBinding::Owner::relay ? kDeadLetterSuffix.size() : 0);
-  return {values::name(queue, longest), pattern, owner};
-}
-
-void add_queue(Settings& s, Text text) {
-  const auto [name, pattern] = values::pair(text, "NAME=PATTERN, such as ship='order.*'");
-  auto& queues = s.mapping.to_queues;
-  auto queue = std::ranges::find(queues, name, [](const auto& each) { return each.first; });
-  if (queue == queues.end()) queue = queues.insert(queue, {values::name(name, kLongestAmqpName), {}});
-  if (queues.size() > 1000)
-    values::refuse(name, "among the first 1000 queues, which are all that one command can serve");
-  queue->second.push_back(pattern);
 }
 
 void add_broker(Settings& s, BrokerConfig& broker, std::string_view flag, BrokerAddress address) {
@@ -236,9 +220,13 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
          v, {{"wal2json", Plugin::wal2json}, {"pgoutput", Plugin::pgoutput}});
    }},
   {"queue", pairs, "NAME=PATTERN", "init", "declare a quorum queue and bind it; repeatable",
-   [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::relay)); }},
+   [](Settings& s, Text v) { values::add_binding(s, v, QueueBinding::Owner::relay); }},
+  {"partitioned-queue", pairs, "NAME=PATTERN", "init check", "the same as NAME.0, NAME.1 and so on, for parallel consumers; repeatable",
+   values::add_partitioned_queue},
+  {"partitions", pairs, "[NAME=]COUNT", "init check", "how many, from 1 to 16 (default: 4); with --stream-url, makes a super stream",
+   values::set_partitions},
   {"bind", pairs, "NAME=PATTERN", "init", "bind a queue that its consumer has declared; repeatable",
-   [](Settings& s, Text v) { s.init.queues.push_back(queue_binding(v, QueueBinding::Owner::consumer)); }},
+   [](Settings& s, Text v) { values::add_binding(s, v, QueueBinding::Owner::consumer); }},
   {"stream-max-age", single, "TIME", "init", "how long a new stream keeps events; 0 for no limit (default: 7d)",
    [](Settings& s, Text v) {
      if (values::may_mean_months(v)) values::refuse(v, "clear, since M can be minutes or months; write min or d");
@@ -299,7 +287,7 @@ constexpr auto kResendSettings = std::to_array<Setting>({
   {"match", pairs, "ROLE=VALUE", "replay backfill tail parked", "take only events with this value; repeatable",
    [](Settings& s, Text v) { s.mapping.matches.push_back(values::pair(v, "ROLE=VALUE")); }},
   {"to-queue", pairs, "NAME=PATTERN", "replay backfill parked",
-   "send to this queue alone, if the usual routing key matches; repeatable", add_queue},
+   "send to this queue alone, if the usual routing key matches; repeatable", values::add_chosen_queue},
   {"deferred", flag, "", "parked", "work on the deferred events, in place of the parked ones",
    [](Settings& s, Text v) { s.resend.set_aside_kind = values::flag(v) ? SetAsideKind::deferred : SetAsideKind::parked; }},
   {"rate", single, "COUNT", "replay backfill", "most events a second",

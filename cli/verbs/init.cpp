@@ -42,7 +42,8 @@ int init(const Settings& settings) {
     print_sql(settings);
     return 0;
   }
-  const auto target = settings.make_destination();
+  const auto target = settings.make_destination(
+      settings.init.servers == both ? settings.partition_record(RecordAccess::read_and_write) : PartitionRecord{});
   if (settings.init.servers != postgres) target->require_declarable();  // so that the database is not left half set up
 
   if (settings.init.servers == both || settings.init.servers == postgres) {

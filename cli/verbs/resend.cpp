@@ -106,7 +106,7 @@ Counts resend(const Settings& settings, const Resend& job) {
   config.patience = settings.patience();
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
-  const auto destination = settings.make_destination();
+  const auto destination = settings.make_destination(settings.partition_record(RecordAccess::read));
   if (const auto caveat = destination->caveat_of_resending(); !dry_run && !caveat.empty())
     log::warning("{}: {}", job.verb, caveat);
   const auto sink = dry_run ? make_dry_run_sink(*destination, job.delivery) : destination->open_sink();

@@ -30,7 +30,7 @@ class Observers {
     // The ledger holds rows, so the message is built again. Only a relay that traces pays for that.
     const auto message = mapping_.message(event);
     auto target = destination_.span_target(message);
-    target.attributes.emplace_back("server.address", sink.host());
+    target.attributes.emplace_back("server.address", sink.host(message));
     if (auto span = Span::for_message(message, std::move(target), event.transaction->commit_time, now))
       exporter_->add(std::move(*span));
   }
@@ -56,7 +56,7 @@ class Observers {
 
 void relay(const Settings& settings, Monitor* monitor) {
   auto mapping = settings.make_mapping();
-  const auto destination = settings.make_destination();
+  const auto destination = settings.make_destination(settings.partition_record(RecordAccess::read_and_write));
   Observers observers{monitor, mapping, *destination};
   auto config = settings.live_pipeline();
   if (settings.run.drain) config.patience = settings.patience();

@@ -2,6 +2,7 @@
 
 #include "base/job.h"
 #include "publisher/amqp/channel.h"
+#include "publisher/amqp/partitioned_queue.h"
 #include "publisher/broker/supervisor.h"
 
 namespace outbox {
@@ -10,9 +11,10 @@ namespace {
 /// Carries out what a BrokerSupervisor decides.
 class BrokerSink final : public Sink {
  public:
-  BrokerSink(BrokerConfig config, std::optional<std::string> exchange)
+  BrokerSink(BrokerConfig config, std::optional<std::string> exchange, std::set<std::string> partitioned)
       : config_(std::move(config)),
         exchange_(std::move(exchange)),
+        partitioned_(std::move(partitioned)),
         supervisor_(config_.confirm_timeout),
         blame_(!exchange_) {}
 
@@ -29,8 +31,14 @@ class BrokerSink final : public Sink {
   [[nodiscard]] bool ready() const override { return channel_ && channel_->ready(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
   [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
-  [[nodiscard]] std::string host() const override { return supervisor_.host(); }
-  void publish(Ticket ticket, const Message& message) override { channel_->publish(ticket, message); }
+  [[nodiscard]] std::string host(const Message& /*message*/) const override { return supervisor_.host(); }
+
+  void publish(Ticket ticket, const Message& message) override {
+    if (!partitioned_.contains(message.route.topic)) return channel_->publish(ticket, message);
+    auto routed = message;
+    routed.route.target = message.route.topic + std::string{kPartitionsSuffix};
+    channel_->publish(ticket, routed);
+  }
 
   void flush(Instant now) override {
     if (channel_) channel_->flush(now);
@@ -74,6 +82,7 @@ class BrokerSink final : public Sink {
 
   BrokerConfig config_;
   std::optional<std::string> exchange_;
+  std::set<std::string> partitioned_;
   BrokerSupervisor supervisor_;
   Blame blame_;
   std::unique_ptr<PublishChannel> channel_;
@@ -82,8 +91,9 @@ class BrokerSink final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_broker_sink(BrokerConfig config, std::optional<std::string> exchange) {
-  return std::make_unique<BrokerSink>(std::move(config), std::move(exchange));
+std::unique_ptr<Sink> make_broker_sink(BrokerConfig config, std::optional<std::string> exchange,
+                                       std::set<std::string> partitioned) {
+  return std::make_unique<BrokerSink>(std::move(config), std::move(exchange), std::move(partitioned));
 }
 
 }  // namespace outbox

@@ -3,19 +3,14 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "publisher/amqp/connection.h"
+#include "publisher/amqp/declarer.h"
 #include "publisher/broker/permission.h"
 
 namespace outbox {
 namespace {
 
-/// The broker tests permissions when it reads a publish, and a transaction that is rolled back delivers nothing.
-/// This also finds a missing exchange, for which a passive declare needs the configure permission from RabbitMQ 4.2.6.
 void require_writable(BrokerConnection& broker, const std::string& exchange) {
-  amqp_tx_select(broker.get(), kChannel);
-  amqp_basic_publish(broker.get(), kChannel, to_amqp(exchange), amqp_empty_bytes, 0, 0, nullptr, amqp_empty_bytes);
-  amqp_tx_rollback(broker.get(), kChannel);
-  const auto refused = broker.refusal();
+  const auto refused = broker.refusal_of_a_publish(exchange);
   // Topic permissions go by routing key, and this one was made up.
   if (!refused || refused->text.find("access to topic") != std::string::npos) return;
   if (refused->code == AMQP_NOT_FOUND) throw broker.no_such_exchange(exchange);
@@ -25,7 +20,7 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
 }  // namespace
 
 void check_broker(const BrokerConfig& config, const std::set<std::optional<std::string>>& exchanges,
-                  Findings& findings) {
+                  std::span<const PartitionedQueue> partitioned, Findings& findings) {
   const auto first = findings.size();
   std::unique_ptr<BrokerConnection> broker;
   for (const auto& address : config.addresses) {
@@ -44,6 +39,8 @@ void check_broker(const BrokerConfig& config, const std::set<std::optional<std::
       return cite(*exchange) + " exists, and the user may write to it";
     });
   }
+  Declarer declarer{std::move(broker), {}};
+  for (const auto& queue : partitioned) check_partitions(declarer, queue, findings);
 }
 
 }  // namespace outbox

@@ -56,7 +56,8 @@ void ConfirmTracker::answered(std::uint64_t tag, bool multiple, bool accepted, s
     // The broker acks a message that it has returned, so an ack alone is no delivery.
     if (!accepted) {
       outcomes.push_back({publish.ticket, Verdict::route_refused,
-                          "the broker nacked it; look for a queue that is full (reject-publish) or unavailable"});
+                          "the broker nacked it; look for a queue that is full (reject-publish) or unavailable, or a "
+                          "partitioned queue that needs its `init` again"});
     } else if (const auto found = returns_.find(publish.identity_hash);
                found != returns_.end() && covered < found->second.end_tag) {
       outcomes.push_back({publish.ticket, Verdict::unroutable, found->second.reason});

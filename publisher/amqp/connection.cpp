@@ -149,6 +149,15 @@ std::optional<Closure> BrokerConnection::refusal() {
   return closure;
 }
 
+// The broker tests permissions when it reads a publish, and a transaction that is rolled back delivers nothing. This
+// also finds a missing exchange, for which a passive declare needs the configure permission from RabbitMQ 4.2.6.
+std::optional<Closure> BrokerConnection::refusal_of_a_publish(const std::string& exchange) {
+  amqp_tx_select(get(), kChannel);
+  amqp_basic_publish(get(), kChannel, to_amqp(exchange), amqp_empty_bytes, 0, 0, nullptr, amqp_empty_bytes);
+  amqp_tx_rollback(get(), kChannel);
+  return refusal();
+}
+
 std::optional<Error> BrokerConnection::missing_exchange(const std::string& name) {
   if (name.empty()) return std::nullopt;
   // Passive: it only asks. From RabbitMQ 4.2.6 that takes the configure permission, and a refusal shows nothing.

@@ -44,6 +44,9 @@ class BrokerConnection {
   /// and gives the refusal.
   [[nodiscard]] std::optional<Closure> refusal();
 
+  /// What the broker would say to a publish there, which delivers nothing. The channel then serves no real one.
+  [[nodiscard]] std::optional<Closure> refusal_of_a_publish(const std::string& exchange);
+
   /// The cause and remedy, if the broker says that it has no such exchange.
   [[nodiscard]] std::optional<Error> missing_exchange(const std::string& name);
   [[nodiscard]] Error no_such_exchange(const std::string& name) const;

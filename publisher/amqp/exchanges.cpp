@@ -2,6 +2,7 @@
 
 #include "publisher/amqp/broker_sink.h"
 #include "publisher/amqp/check.h"
+#include "publisher/amqp/chosen_queues.h"
 #include "publisher/amqp/frames.h"
 #include "publisher/broker/appearance.h"
 
@@ -17,30 +18,35 @@ class Exchanges final : public Destination {
     const auto& exchanges = config_.exchanges;
     if (config_.only_queues.empty())
       return make_broker_sink(config_.broker, exchanges.size() == 1 ? *exchanges.begin() : std::nullopt);
-    require_queues(config_.broker, config_.only_queues);  // even one that no event is meant for
-    return make_broker_sink(config_.broker, "");
+    return make_broker_sink(config_.broker, "", look_up_chosen_queues(config_.broker, config_.only_queues));
   }
 
   void require_declarable() const override {
-    if (!rows_choose_all() || config_.bindings.empty()) return;
-    throw Error{Fault::config, "--queue and --bind need one exchange to bind to, and --exchange is a template",
+    if (!config_.subscribers.partitioned.empty() && config_.exchanges.contains(""))
+      throw Error{Fault::config, "--partitioned-queue cannot be bound to the default exchange",
+                  "name one in --exchange"};
+    if (!rows_choose_all() || config_.subscribers.empty()) return;
+    throw Error{Fault::config,
+                "--queue, --partitioned-queue and --bind need one exchange to bind to, and --exchange is a template",
                 "run init once for each exchange, with --only amqp and its name in --exchange"};
   }
 
   void declare(const Report& report) const override {
     for (const auto& exchange : config_.exchanges) {
-      if (exchange || rows_choose_all()) declare_topology(config_.broker, exchange, config_.bindings, report);
+      if (exchange || rows_choose_all()) declare_topology(config_.broker, exchange, config_.subscribers, report);
     }
     if (config_.exchanges.contains(std::nullopt)) {
       report(rows_choose_all() ? "declared no exchange, because rows choose theirs"
                                : "declared no exchange for the tables whose rows choose theirs");
-    } else if (config_.bindings.empty()) {
+    } else if (config_.subscribers.empty()) {
       report(
           "an event that no queue is bound for waits until one is; if there is no queue yet, add --queue 'events=#'");
     }
   }
 
-  void check(Findings& findings) const override { check_broker(config_.broker, config_.exchanges, findings); }
+  void check(Findings& findings) const override {
+    check_broker(config_.broker, config_.exchanges, config_.subscribers.partitioned, findings);
+  }
 
   [[nodiscard]] Rehearsal rehearse(const Message& message) override {
     std::string frames;

@@ -14,7 +14,7 @@ namespace outbox {
 struct ExchangesConfig {
   BrokerConfig broker;
   std::set<std::optional<std::string>> exchanges;  ///< Nothing stands for those that rows choose.
-  std::vector<QueueBinding> bindings;              ///< To declare.
+  Subscribers subscribers;                         ///< To declare.
   std::vector<std::string> only_queues;            ///< With any, messages go straight to these.
 };
 

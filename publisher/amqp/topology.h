@@ -1,12 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "publisher/amqp/partitioned_queue.h"
 #include "publisher/broker/address.h"
+#include "publisher/destination.h"
 
+// What `init` declares over AMQP. Both block, tell `report` of each step, and throw Error.
 namespace outbox {
 
 inline constexpr std::string_view kDeadLetterSuffix = ".dead";
@@ -19,13 +21,21 @@ struct QueueBinding {
   Owner owner = Owner::relay;  ///< Who declares the queue.
 };
 
-/// Declares `exchange` (durable, topic) and the queues (quorum, with a dead-letter queue) unless they exist, and binds
-/// them. What exists is left as it is, and a consumer's queue is only bound. Tells `report` of each step. Blocks;
-/// throws Error.
-void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
-                      const std::vector<QueueBinding>& bindings, const std::function<void(const std::string&)>& report);
+struct Subscribers {
+  std::vector<QueueBinding> queues;
+  std::vector<PartitionedQueue> partitioned;
 
-/// Throws Error if the broker says that it lacks one of these queues. Blocks.
-void require_queues(const BrokerConfig& config, const std::vector<std::string>& queues);
+  [[nodiscard]] bool empty() const { return queues.empty() && partitioned.empty(); }
+};
+
+/// Declares `exchange` (durable, topic) and the queues (quorum, with a dead-letter queue) unless they exist, and binds
+/// them. What exists is left as it is, and a consumer's queue is only bound.
+void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
+                      const Subscribers& subscribers, const Destination::Report& report);
+
+/// Declares and binds what a super stream lacks. `arguments` are for a partition that is new.
+void declare_super_stream(const BrokerConfig& config, const std::string& name,
+                          const std::vector<std::string>& partitions, const HeaderTable& arguments,
+                          const Destination::Report& report);
 
 }  // namespace outbox

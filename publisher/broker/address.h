@@ -11,6 +11,7 @@
 
 namespace outbox {
 
+inline constexpr std::size_t kLongestAmqpName = 255;
 inline constexpr Bytes kPreferredFrameSize{131'072};
 
 /// How the URLs of one of RabbitMQ's protocols are written.

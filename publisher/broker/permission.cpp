@@ -13,6 +13,7 @@ std::string Permission::command(std::string_view vhost, std::string_view resourc
     if (kSpecialInAPattern.find(letter) != std::string_view::npos) literal += '\\';
     literal += letter;
   }
+  if (covers_partitions) literal += "(-[0-9]+)?";
   const auto pattern = [&](bool is_allowed) { return shell_word(is_allowed ? "^" + literal + "$" : "^$"); };
   return fmt::format("rabbitmqctl set_permissions -p {} USER {} {} {}  # this replaces what the user may do there now",
                      shell_word(vhost), pattern(configure), pattern(true), pattern(read));

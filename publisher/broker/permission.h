@@ -9,6 +9,7 @@ namespace outbox {
 struct Permission {
   bool configure = false;
   bool read = false;
+  bool covers_partitions = false;  ///< Of a super stream.
 
   /// It always allows writing.
   [[nodiscard]] std::string command(std::string_view vhost, std::string_view resource) const;

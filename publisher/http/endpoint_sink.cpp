@@ -58,7 +58,7 @@ class EndpointSink final : public Sink {
   }
 
   [[nodiscard]] bool keeps_order() const override { return true; }
-  [[nodiscard]] std::string host() const override { return config_.origin.host; }
+  [[nodiscard]] std::string host(const Message& /*message*/) const override { return config_.origin.host; }
   [[nodiscard]] bool connected() const override { return supervisor_.is_reached(); }
   [[nodiscard]] std::string stall_cause() const override { return supervisor_.stall_cause(); }
 

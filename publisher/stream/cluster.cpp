@@ -15,23 +15,24 @@ namespace {
 constexpr int kTriesThroughABalancer = 12;
 
 /// The broker serves a subscription only from a copy on the same node.
-bool has_copy(Connection& connection, const std::string& stream) {
-  auto reply = connection.ask(Command::subscribe, kSubscription, stream, kAtNext, std::uint16_t{0}, Properties{});
+bool has_copy(Connection& connection, const Target& target) {
+  auto reply =
+      connection.ask(Command::subscribe, kSubscription, target.stream, kAtNext, std::uint16_t{0}, Properties{});
   const auto code = read_code(reply);
   if (code == Code::stream_unavailable) return false;
-  require_ok(code, connection, stream, "read");
+  require_ok(code, connection, target, "read");
   std::ignore = connection.ask(Command::unsubscribe, kSubscription);
   return true;
 }
 
 // A name alone is no proof, since a node without a copy may advertise the same. And where the broker may have two names
 // for a node, they are never matched by their looks: the other members must be ruled out by port or by IP address.
-bool is_at(Connection& connection, const Node& member, const std::string& stream) {
+bool is_at(Connection& connection, const Node& member, const Target& target) {
   const auto& own = connection.node();
   if (own.port != member.port || (own != member && !connection.may_rename_nodes())) return false;
-  if (!has_copy(connection, stream)) return false;
+  if (!has_copy(connection, target)) return false;
   if (own == member) return true;
-  auto [code, leader, candidates] = find_members(connection, stream);
+  auto [code, leader, candidates] = find_members(connection, target.stream);
   if (leader) candidates.push_back(*leader);
   if (std::ranges::count(candidates, own) > 0) return false;
   std::erase_if(candidates, [&](const Node& node) { return node.port != own.port; });
@@ -40,11 +41,10 @@ bool is_at(Connection& connection, const Node& member, const std::string& stream
 }
 
 /// Null unless one of `addresses` leads to `member`. Those that fail are removed, since each may take long to.
-std::unique_ptr<Connection> try_each(std::vector<BrokerAddress>& addresses, const Node& member, const Config& config) {
+std::unique_ptr<Connection> try_each(std::vector<BrokerAddress>& addresses, const Node& member, const Target& target) {
   for (auto address = addresses.begin(); address != addresses.end();) {
     try {
-      if (auto connection = std::make_unique<Connection>(*address, config.broker);
-          is_at(*connection, member, config.name))
+      if (auto connection = std::make_unique<Connection>(*address, target.broker); is_at(*connection, member, target))
         return connection;
       ++address;
     } catch (const Error&) {
@@ -55,10 +55,6 @@ std::unique_ptr<Connection> try_each(std::vector<BrokerAddress>& addresses, cons
 }
 
 }  // namespace
-
-MissingStream::MissingStream(const Connection& connection, const std::string& stream)
-    : Error{Fault::config, fmt::format("RabbitMQ at {} has no stream {}", connection.name(), cite(stream)),
-            suggested_command("init --only stream")} {}
 
 std::unique_ptr<Connection> connect_to_any(const BrokerConfig& broker, std::size_t first) {
   return try_in_turn(broker, first,
@@ -71,9 +67,10 @@ Members find_members(Connection& connection, const std::string& stream) {
 }
 
 // Another node would pass messages on without knowing that they arrive, and its copy of the stream may be behind.
-Members require_leader(Connection& connection, const std::string& stream) {
+Members require_leader(Connection& connection, const Target& target) {
+  const auto& stream = target.stream;
   auto members = find_members(connection, stream);
-  require_ok(members.code, connection, stream, "read");
+  require_ok(members.code, connection, target, "read");
   if (!members.leader) {
     throw Error{
         Fault::temporary, fmt::format("RabbitMQ at {} names no leader for stream {}", connection.name(), cite(stream)),
@@ -89,9 +86,9 @@ Members require_leader(Connection& connection, const std::string& stream) {
   return members;
 }
 
-std::unique_ptr<Connection> connect_to_member(const Node& member, const Config& config,
+std::unique_ptr<Connection> connect_to_member(const Node& member, const Target& target,
                                               std::unique_ptr<Connection> known) {
-  if (is_at(*known, member, config.name)) return known;
+  if (is_at(*known, member, target)) return known;
   auto advertised = known->address();
   advertised.host = member.host;
   advertised.port = member.port;
@@ -102,35 +99,39 @@ std::unique_ptr<Connection> connect_to_member(const Node& member, const Config& 
                              "stream.advertised_port to an address that the relay can reach";
   known.reset();
 
-  auto addresses = config.broker.addresses;
-  if (auto connection = try_each(addresses, member, config)) return connection;
+  auto addresses = target.broker.addresses;
+  if (auto connection = try_each(addresses, member, target)) return connection;
 
   std::string failure = "the node that answers there is another, or has no copy of the stream yet";
   try {
-    if (auto connection = std::make_unique<Connection>(advertised, config.broker);
-        is_at(*connection, member, config.name))
+    if (auto connection = std::make_unique<Connection>(advertised, target.broker); is_at(*connection, member, target))
       return connection;
   } catch (const Error& error) {
     failure = error.cause();
   }
 
   for (int tries = 0; tries < kTriesThroughABalancer; ++tries) {
-    if (auto connection = try_each(addresses, member, config)) return connection;
+    if (auto connection = try_each(addresses, member, target)) return connection;
   }
   throw Error{Fault::temporary,
               fmt::format("no --stream-url leads to the node that advertises {}, and {}", cite(member.str()), failure),
               remedy};
 }
 
-void require_ok(Code code, const Connection& connection, const std::string& stream, std::string_view permission) {
+void require_ok(Code code, const Connection& connection, const Target& target, std::string_view permission) {
   if (code == Code::ok) return;
-  if (code == Code::no_such_stream) throw MissingStream{connection, stream};
+  const auto& stream = target.stream;
+  if (code == Code::no_such_stream) {
+    throw SetupError{fmt::format("RabbitMQ at {} has no stream {}", connection.name(), cite(stream)),
+                     suggested_command("init --only stream")};
+  }
   if (code == Code::access_refused) {
-    const Permission needed{.configure = permission == "configure", .read = true};
+    const Permission needed{
+        .configure = permission == "configure", .read = true, .covers_partitions = !target.partitions.empty()};
     throw Error{Fault::config,
                 fmt::format("RabbitMQ at {} gives the user no {} permission on stream {}", connection.name(),
                             permission, cite(stream)),
-                needed.command(connection.address().vhost, stream)};
+                needed.command(connection.address().vhost, target.whole)};
   }
   throw Error{Fault::temporary,
               fmt::format("RabbitMQ at {} cannot serve stream {} now: {}", connection.name(), cite(stream),

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "base/partition_record.h"
 #include "publisher/broker/address.h"
 
 namespace outbox::stream {
@@ -17,8 +19,21 @@ inline constexpr Bytes kLargestSegment{3'000'000'000};  ///< The broker refuses 
 
 struct Config {
   BrokerConfig broker;
-  std::string name = "outbox";
+  std::string name = "outbox";  ///< Of a stream or a super stream.
+  PartitionRecord record;
+
+  // These are for `init`.
   Retention retention;
+  std::optional<std::size_t> partitions;
+  std::vector<BrokerAddress> amqp_addresses;  ///< Of the same broker, if they were given.
+};
+
+/// A stream that is written to: a plain one, or one partition of a super stream.
+struct Target {
+  BrokerConfig broker;
+  std::string stream;
+  std::string whole;      ///< What the user calls it.
+  Partitions partitions;  ///< Of the whole. Empty for a plain stream.
 };
 
 }  // namespace outbox::stream

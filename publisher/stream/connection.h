@@ -30,6 +30,7 @@ class Connection {
   /// Whether this node's Metadata may have other host names than node(). Before RabbitMQ 4.1.4, only the latter heeds
   /// stream.advertised_tls_host.
   [[nodiscard]] bool may_rename_nodes() const { return address_.tls && version_ < Version{4, 1, 4}; }
+  [[nodiscard]] bool creates_super_streams() const { return version_ >= Version{3, 13, 0}; }
   /// Whether the connection goes to an IP address of that node, and to its port. Blocks to look up the name.
   [[nodiscard]] bool leads_to(const Node& node) const { return socket_.leads_to(node.host, node.port); }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
@@ -58,7 +59,9 @@ class Connection {
   template <typename... Arguments>
   [[nodiscard]] Fields ask(Command command, const Arguments&... arguments) {
     request(command, arguments...);
-    const auto reply = await<Reply>();
+    auto reply = await<Reply>();
+    while (reply.command == Command::partitions && reply.correlation != correlation_)
+      reply = await<Reply>();  // a Publisher's
     if (reply.correlation != correlation_) Fields::damaged("it answers another request");
     return reply.fields;
   }

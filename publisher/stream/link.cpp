@@ -7,12 +7,10 @@ namespace outbox::stream {
 
 void Link::connect(const BrokerSupervisor::Order& order) {
   first_address_ = order.first_address;
-  connecting_.start([config = config_, order] {
-    try {
-      return std::make_unique<Publisher>(config, order);
-    } catch (const MissingStream& missing) {
-      throw Error{Fault::temporary, missing.cause(), missing.remedy()};  // whoever creates it may start later
-    }
+  connecting_.start([target = target_, order, known = std::move(known_)]() mutable {
+    if (!known) known = connect_to_any(target.broker, order.first_address);
+    return waiting_for_setup(
+        [&] { return std::make_unique<Publisher>(target, std::move(known), order.confirm_timeout); });
   });
 }
 
@@ -20,7 +18,7 @@ std::optional<BrokerSupervisor::Opened> Link::take_connection() {
   if (!connecting_.finished()) return std::nullopt;
   publisher_ = connecting_.take();
   const auto& connection = publisher_->leader().connection();
-  return {{.broker = fmt::format("{}, the leader of stream {}", connection.name(), cite(config_.name)),
+  return {{.broker = fmt::format("{}, the leader of stream {}", connection.name(), cite(target_.stream)),
            .address = first_address_,
            .host = connection.address().host}};
 }

@@ -11,7 +11,8 @@ namespace outbox::stream {
 /// Owns the connection, and lends it to a thread for whatever has to block. No call blocks.
 class Link {
  public:
-  explicit Link(Config config) : config_(std::move(config)) {}
+  /// The first attempt starts from `known`, if there is one.
+  Link(Target target, std::unique_ptr<Connection> known) : target_(std::move(target)), known_(std::move(known)) {}
 
   /// Null while there is no connection, and during a survey.
   [[nodiscard]] Publisher* publisher() const { return publisher_.get(); }
@@ -26,7 +27,8 @@ class Link {
   [[nodiscard]] std::optional<Survey> take_survey();
 
  private:
-  Config config_;
+  Target target_;
+  std::unique_ptr<Connection> known_;
   std::size_t first_address_ = 0;
   std::unique_ptr<Publisher> publisher_;
   Job<std::unique_ptr<Publisher>> connecting_;

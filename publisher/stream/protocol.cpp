@@ -53,7 +53,8 @@ Chunk read_chunk(Fields& fields) {
 Incoming decode(Fields fields) {
   const auto key = fields.integer<std::uint16_t>();
   fields.bytes(2);  // the version, which is 1 unless a client offers more
-  switch (Command{static_cast<std::uint16_t>(key % kReplyBit)}) {
+  const Command command{static_cast<std::uint16_t>(key % kReplyBit)};
+  switch (command) {
     case Command::heartbeat: return Heartbeat{};
     case Command::confirm: return read_confirms(fields);
     case Command::deliver: return read_chunk(fields);
@@ -67,8 +68,10 @@ Incoming decode(Fields fields) {
       fields.bytes(4 + 2);  // correlation and code
       return Setback{"it closed the connection: " + read_string(fields)};
     default:
-      if (key < kReplyBit) Fields::damaged(fmt::format("its command {} is unknown", key));
-      return Reply{fields.integer<std::uint32_t>(), fields};
+      // RabbitMQ 3.10 does not mark its list of partitions as a reply.
+      if (key < kReplyBit && command != Command::partitions)
+        Fields::damaged(fmt::format("its command {} is unknown", key));
+      return Reply{command, fields.integer<std::uint32_t>(), fields};
   }
 }
 
@@ -100,6 +103,11 @@ void append_field(std::string& out, const Properties& properties) {
     append_field(out, name);
     append_field(out, value);
   }
+}
+
+void append_field(std::string& out, const std::vector<std::string>& texts) {
+  append_big_endian(out, static_cast<std::uint32_t>(texts.size()));
+  for (const auto& text : texts) append_field(out, text);
 }
 
 std::optional<Incoming> take_frame(std::string_view& bytes) {

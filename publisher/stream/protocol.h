@@ -35,7 +35,9 @@ enum class Command : std::uint16_t {
   open = 21,
   close = 22,
   heartbeat = 23,
+  partitions = 25,
   command_versions = 27,
+  create_super_stream = 29,
 };
 
 /// Those that the relay acts on.
@@ -75,6 +77,7 @@ struct Blob {
 void append_field(std::string& out, std::string_view text);
 void append_field(std::string& out, Blob blob);
 void append_field(std::string& out, const Properties& properties);
+void append_field(std::string& out, const std::vector<std::string>& texts);
 void append_field(std::string& out, std::unsigned_integral auto number) { append_big_endian(out, number); }
 
 /// In version 1 of the command.
@@ -96,6 +99,7 @@ using Fields = FieldReader<StreamPlugin>;
 
 /// The answer to a request. All but that to `metadata` begin with a Code.
 struct Reply {
+  Command command;
   std::uint32_t correlation;
   Fields fields;
 };

@@ -2,16 +2,22 @@
 
 #include <fmt/core.h>
 
+#include "publisher/stream/partitions.h"
+
 namespace outbox::stream {
 namespace {
 
 constexpr Duration kBetweenLooksAtTheSequence = 100ms;
+constexpr Duration kBetweenLooksAtThePartitions = 1s;
 
 }  // namespace
 
-Publisher::Publisher(const Config& config, const BrokerSupervisor::Order& order)
-    : leader_(config, order.first_address), confirm_timeout_(order.confirm_timeout) {
+Publisher::Publisher(Target target, std::unique_ptr<Connection> known, Duration confirm_timeout)
+    : leader_(std::move(target), std::move(known)), confirm_timeout_(confirm_timeout) {
   leader_.connection().patience = confirm_timeout_;
+  // The broker announces no change of a binding. One partition that stops over it holds them all.
+  const auto& partitions = leader_.target().partitions;
+  if (!partitions.empty() && leader_.target().stream == partitions.front()) ask_for_partitions_at_ = {};
 }
 
 ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
@@ -21,7 +27,7 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
   try {
     // Reading comes first: a broker that hung up has often said why.
     while (const auto frame = connection.receive()) {
-      if (const auto* reply = std::get_if<Reply>(&*frame)) require_own_sequence(reply->fields, now);
+      if (const auto* reply = std::get_if<Reply>(&*frame)) take(*reply, now);
       const auto* confirms = std::get_if<Confirms>(&*frame);
       if (confirms == nullptr || confirms->publisher >= unconfirmed_.size()) continue;
       for (const auto id : confirms->ids) unconfirmed_[confirms->publisher].confirm(id, outcomes);
@@ -29,6 +35,7 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
       progress_at_ = now;
     }
     connection.keep_alive(now);
+    if (now >= ask_for_partitions_at_) ask_for_partitions(now);
     is_look_due_ = !expected_sequence_ && now >= look_at_;
   } catch (const Error& error) {
     report.end = end(connection_lost, error.what(), outcomes);
@@ -44,6 +51,18 @@ ChannelReport Publisher::tend(Instant now, std::vector<Outcome>& outcomes) {
                      outcomes);
   }
   return report;
+}
+
+void Publisher::ask_for_partitions(Instant now) {
+  leader_.connection().request(Command::partitions, leader_.target().whole);
+  ask_for_partitions_at_ = now + kBetweenLooksAtThePartitions;
+}
+
+void Publisher::take(Reply reply, Instant now) {
+  if (reply.command != Command::partitions) return require_own_sequence(reply.fields, now);
+  const auto code = read_code(reply.fields);
+  require_unchanged(leader_.connection(), leader_.target(),
+                    {code == Code::access_refused ? code : Code::no_such_stream, read_strings(reply.fields)});
 }
 
 // The broker confirms what it drops. Its answer comes before those confirms, so they are not believed.
@@ -95,7 +114,7 @@ void Publisher::flush() {
 void Publisher::watch(Wait& wait) const {
   leader_.connection().watch(wait);
   if (!idle()) wait.until(progress_at_ + confirm_timeout_);
-  if (write_failure_) wait.not_at_all();
+  wait.until(write_failure_ ? Instant{} : ask_for_partitions_at_);
 }
 
 }  // namespace outbox::stream

@@ -15,7 +15,7 @@ namespace outbox::stream {
 /// messages, and would then drop the earlier one as a repeat.
 class Publisher {
  public:
-  Publisher(const Config& config, const BrokerSupervisor::Order& order);
+  Publisher(Target target, std::unique_ptr<Connection> known, Duration confirm_timeout);
 
   [[nodiscard]] RemoteLeader& leader() { return leader_; }
   [[nodiscard]] const Dialect& dialect() const { return leader_.connection().dialect(); }
@@ -32,6 +32,8 @@ class Publisher {
   void watch(Wait& wait) const;
 
  private:
+  void take(Reply reply, Instant now);
+  void ask_for_partitions(Instant now);
   void require_own_sequence(Fields reply, Instant now);
   [[nodiscard]] ChannelEnd end(ChannelEnd::Kind kind, const std::string& reason, std::vector<Outcome>& outcomes);
 
@@ -41,6 +43,7 @@ class Publisher {
   PublishingId last_unnamed_id_ = 0;
   Instant progress_at_;  ///< The last confirm, or the first message after the last that was awaited.
   std::optional<std::string> write_failure_;
+  Instant ask_for_partitions_at_ = Instant::max();
   Instant look_at_;
   bool is_look_due_ = false;
   std::optional<PublishingId> expected_sequence_;  ///< While the broker owes the answer.

@@ -1,6 +1,6 @@
 #include "publisher/stream/remote_leader.h"
 
-#include "publisher/stream/cluster.h"
+#include "publisher/stream/partitions.h"
 
 namespace outbox::stream {
 namespace {
@@ -22,23 +22,23 @@ Page page_of(const Chunk& chunk) {
 template <typename... Arguments>
 Fields RemoteLeader::require(std::string_view permission, Command command, const Arguments&... arguments) {
   auto reply = connection_->ask(command, arguments...);
-  require_ok(read_code(reply), *connection_, stream_, permission);
+  require_ok(read_code(reply), *connection_, target_, permission);
   return reply;
 }
 
 // The first publisher ties the connection to the leader of that moment. If that one ends, nothing more is confirmed,
 // and the broker says so.
-RemoteLeader::RemoteLeader(const Config& config, std::size_t first)
-    : stream_(config.name), connection_(connect_to_any(config.broker, first)) {
-  const auto leader = require_leader(*connection_, stream_).leader.value();
-  connection_ = connect_to_member(leader, config, std::move(connection_));
-  require("write", Command::declare_publisher, kUnnamed, "", stream_);
-  if (require_leader(*connection_, stream_).leader != leader) connection_->fail("the stream's leader has just moved");
-  require("read", Command::query_sequence, "outbox-relay", stream_);
+RemoteLeader::RemoteLeader(Target target, std::unique_ptr<Connection> known) : target_(std::move(target)) {
+  require_unchanged(*known, target_, look_up(*known, target_.whole));
+  const auto leader = require_leader(*known, target_).leader.value();
+  connection_ = connect_to_member(leader, target_, std::move(known));
+  require("write", Command::declare_publisher, kUnnamed, "", target_.stream);
+  if (require_leader(*connection_, target_).leader != leader) connection_->fail("the stream's leader has just moved");
+  require("read", Command::query_sequence, "outbox-relay", target_.stream);
 }
 
 PublishingId RemoteLeader::sequence_of(const std::string& name) {
-  const auto sequence = require("read", Command::query_sequence, name, stream_).integer<PublishingId>();
+  const auto sequence = require("read", Command::query_sequence, name, target_.stream).integer<PublishingId>();
   if (name == name_ && !highest_id) highest_id = sequence;
   return sequence;
 }
@@ -46,7 +46,7 @@ PublishingId RemoteLeader::sequence_of(const std::string& name) {
 void RemoteLeader::publish_as(const std::string& name) {
   highest_id.reset();
   if (!std::exchange(name_, name).empty()) require("write", Command::delete_publisher, kNamed);
-  require("write", Command::declare_publisher, kNamed, name, stream_);
+  require("write", Command::declare_publisher, kNamed, name, target_.stream);
 }
 
 // The broker drops id 0 as a repeat, and confirms a repeat once the name's last message is replicated. The message is a
@@ -62,7 +62,7 @@ void RemoteLeader::await_replication() {
 // Nothing says that a stream is empty. But the broker sends what it has before it reads the next request.
 std::optional<Offset> RemoteLeader::first_offset() {
   std::optional<Offset> first;
-  require("read", Command::subscribe, kSubscription, stream_, kAtFirst, kOneChunk, Properties{});
+  require("read", Command::subscribe, kSubscription, target_.stream, kAtFirst, kOneChunk, Properties{});
   connection_->on_chunk = [&](const Chunk& chunk) { first = chunk.first_offset; };
   require("read", Command::unsubscribe, kSubscription);
   connection_->on_chunk = {};
@@ -70,14 +70,14 @@ std::optional<Offset> RemoteLeader::first_offset() {
 }
 
 Page RemoteLeader::last_page() {
-  require("read", Command::subscribe, kSubscription, stream_, kAtLast, kOneChunk, Properties{});
+  require("read", Command::subscribe, kSubscription, target_.stream, kAtLast, kOneChunk, Properties{});
   auto page = page_of(connection_->await<Chunk>());
   require("read", Command::unsubscribe, kSubscription);
   return page;
 }
 
 void RemoteLeader::read(Offset from, Offset end, const std::function<void(const Page&)>& on_page) {
-  require("read", Command::subscribe, kSubscription, stream_, kAtOffset, from, kOneChunk, Properties{});
+  require("read", Command::subscribe, kSubscription, target_.stream, kAtOffset, from, kOneChunk, Properties{});
   // The credit grows as it is used, so that a short read does not make the broker send much that lies beyond it.
   std::uint16_t ahead = kOneChunk;
   for (auto chunk = connection_->await<Chunk>(); chunk.first_offset < end; chunk = connection_->await<Chunk>()) {

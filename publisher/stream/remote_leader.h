@@ -18,9 +18,10 @@ class RemoteLeader final : public Leader {
   /// See publish_as().
   static constexpr PublisherId kNamed = 1;
 
-  /// Asks the address with index `first` first. Blocks; throws Error.
-  RemoteLeader(const Config& config, std::size_t first);
+  /// `known` may lead to any node. Blocks; throws Error.
+  RemoteLeader(Target target, std::unique_ptr<Connection> known);
 
+  [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] Connection& connection() { return *connection_; }
   [[nodiscard]] const Connection& connection() const { return *connection_; }
 
@@ -32,7 +33,7 @@ class RemoteLeader final : public Leader {
   void read(Offset from, Offset end, const std::function<void(const Page&)>& on_page) override;
 
   /// Asks for the sequence of the name that was taken, without waiting.
-  void request_sequence() { connection_->request(Command::query_sequence, name_, stream_); }
+  void request_sequence() { connection_->request(Command::query_sequence, name_, target_.stream); }
   /// Under that name: what the survey found, or the last id that was sent since.
   std::optional<PublishingId> highest_id;
 
@@ -40,7 +41,7 @@ class RemoteLeader final : public Leader {
   template <typename... Arguments>
   Fields require(std::string_view permission, Command command, const Arguments&... arguments);
 
-  std::string stream_;
+  Target target_;
   std::unique_ptr<Connection> connection_;
   std::string name_;
 };

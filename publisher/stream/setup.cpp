@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
-#include "publisher/stream/cluster.h"
-#include "publisher/stream/remote_leader.h"
+#include "publisher/amqp/topology.h"
+#include "publisher/stream/partitions.h"
 
 namespace outbox::stream {
 namespace {
@@ -24,73 +26,122 @@ std::string describe_retention(const Retention& retention) {
                      describe(retention.segment_size));
 }
 
-/// Gives the index of an address that works, if any does.
-std::optional<std::size_t> check_logins(const BrokerConfig& broker, Findings& findings) {
-  const auto first = findings.size();
-  std::optional<std::size_t> working;
-  for (std::size_t index = 0; index < broker.addresses.size(); ++index) {
-    if (examine(findings, "stream_login",
-                [&] { return "logged in to " + Connection{broker.addresses[index], broker}.name(); }))
-      working = index;
+std::string describe_found(std::string_view kind, const std::string& name) {
+  return fmt::format("found {} {}, and left its retention as it is; a policy can change that", kind, cite(name));
+}
+
+// From RabbitMQ 4.2.9, a user that may only configure is not told whether the stream exists.
+std::string declare_plain(Connection& connection, const Config& config, const Found& found) {
+  const Target target{.stream = config.name, .whole = config.name};
+  if (found.is_plain()) {
+    require_ok(found.code, connection, target, "read");
+    return describe_found("stream", config.name);
   }
-  if (working) soften(std::span{findings}.subspan(first));  // one node is enough to find the others
-  return working;
+  auto reply = connection.ask(Command::create, config.name, arguments_for(config.retention));
+  const auto code = read_code(reply);
+  if (code == Code::ok)
+    return fmt::format("created stream {}, which {}", cite(config.name), describe_retention(config.retention));
+  if (code == Code::access_refused || code == Code::internal_error) require_ok(code, connection, target, "configure");
+  // The broker also says that a stream exists where a queue has its name.
+  const auto after = find_members(connection, config.name).code;
+  if (after == Code::access_refused) require_ok(after, connection, target, "read");
+  if (after != Code::no_such_stream) return describe_found("stream", config.name);
+  throw Error{Fault::config,
+              fmt::format("RabbitMQ at {} did not create stream {}: {}", connection.name(), cite(config.name),
+                          describe_code(code)),
+              "choose a --stream that no queue has and that does not start with amq., or see the broker's log"};
+}
+
+Properties partition_arguments(const Retention& retention) {
+  auto arguments = arguments_for(retention);
+  arguments["queue-leader-locator"] = "balanced";
+  return arguments;
+}
+
+/// False if the stream protocol cannot do it: before RabbitMQ 3.13, and where a part of it exists.
+bool create_super_stream(Connection& connection, const Config& config, const Partitions& partitions) {
+  if (!connection.creates_super_streams()) return false;
+  std::vector<std::string> keys;
+  while (keys.size() < partitions.size()) keys.push_back(std::to_string(keys.size()));
+  auto reply = connection.ask(Command::create_super_stream, config.name, partitions, keys,
+                              partition_arguments(config.retention));
+  const auto code = read_code(reply);
+  if (code == Code::precondition_failed) {
+    throw Error{Fault::config,
+                fmt::format("RabbitMQ at {} did not create super stream {}", connection.name(), cite(config.name)),
+                "choose a --stream that does not start with amq., or see the broker's log"};
+  }
+  if (code != Code::stream_exists)
+    require_ok(code, connection, {{}, config.name, config.name, partitions}, "configure");
+  return code == Code::ok;
+}
+
+void declare_over_amqp(const Connection& connection, const Config& config, const Partitions& partitions,
+                       const Destination::Report& report) {
+  auto broker = config.broker;
+  broker.addresses = amqp_addresses_of(config);
+  if (broker.addresses.empty()) {
+    const auto name = cite(config.name);
+    throw connection.creates_super_streams()
+        ? Error{Fault::config, fmt::format("an exchange {} or a partition of that name exists already", name),
+                "choose another --stream; or, to complete a super stream, add --amqp with this broker's URL"}
+        : Error{Fault::config, fmt::format("before RabbitMQ 3.13, super stream {} has to be declared over AMQP", name),
+                "add --amqp with this broker's URL, for this command only"};
+  }
+  HeaderTable arguments{{"x-queue-type", {"stream"}}};
+  for (const auto& [name, text] : partition_arguments(config.retention)) {
+    const auto number = parse_integer<std::int64_t>(text);
+    arguments.push_back({"x-" + name, number ? HeaderValue{*number} : HeaderValue{text}});
+  }
+  declare_super_stream(broker, config.name, partitions, arguments, report);
+}
+
+[[noreturn]] void refuse_another_number(const Config& config, const std::string& has) {
+  throw Error{Fault::config,
+              fmt::format("{} {}, and --partitions {} would put keys out of order", cite(config.name), has,
+                          config.partitions.value()),
+              "leave it out, or move to a new --stream as docs/partitions.md says"};
 }
 
 }  // namespace
 
-void declare_stream(const Config& config, const Destination::Report& report) {
-  const auto connection = connect_to_any(config.broker);
-  const auto name = cite(config.name);
-  const auto found = fmt::format("found stream {}, and left its retention as it is; a policy can change that", name);
-  // From RabbitMQ 4.2.9, a user that may only configure is not told whether the stream exists.
-  const auto before = find_members(*connection, config.name).code;
-  if (before == Code::ok) return report(found);
-  if (before != Code::no_such_stream && before != Code::access_refused)
-    require_ok(before, *connection, config.name, "read");
-  connection->patience = config.broker.confirm_timeout;
-  auto reply = connection->ask(Command::create, config.name, arguments_for(config.retention));
-  const auto code = read_code(reply);
-  if (code == Code::ok)
-    return report(fmt::format("created stream {}, which {}", name, describe_retention(config.retention)));
-  if (code == Code::access_refused || code == Code::internal_error)
-    require_ok(code, *connection, config.name, "configure");
-  // The broker also says that a stream exists where a queue has its name.
-  const auto after = find_members(*connection, config.name).code;
-  if (after == Code::access_refused) require_ok(after, *connection, config.name, "read");
-  if (after != Code::no_such_stream) return report(found);
-  throw Error{Fault::config,
-              fmt::format("RabbitMQ at {} did not create stream {}: {}", connection->name(), name, describe_code(code)),
-              "choose a --stream that no queue has and that does not start with amq., or see the broker's log"};
+std::vector<BrokerAddress> amqp_addresses_of(const Config& config) {
+  if (!config.amqp_addresses.empty()) return config.amqp_addresses;
+  std::vector<BrokerAddress> addresses;
+  for (auto address : config.broker.addresses) {
+    if (address.port != (address.tls ? kStreamProtocol.tls_port : kStreamProtocol.port)) continue;
+    address.protocol = kAmqpProtocol;
+    address.port = address.tls ? kAmqpProtocol.tls_port : kAmqpProtocol.port;
+    address.options.frame_size.reset();
+    addresses.push_back(std::move(address));
+  }
+  return addresses;
 }
 
-void check_stream(const Config& config, Findings& findings) {
-  const auto working = check_logins(config.broker, findings);
-  const auto connect = [&] { return connect_to_any(config.broker, working.value()); };
-  Members members;
-  const auto find = [&] {
-    members = require_leader(*connect(), config.name);
-    return fmt::format("{} exists, on {} of the broker's nodes", cite(config.name), members.replicas.size() + 1);
-  };
-  if (!working || !examine(findings, "stream_exists", find)) return;
+void declare_stream(const Config& config, const Destination::Report& report) {
+  const auto& name = config.name;
+  const auto connection = connect_to_any(config.broker);
+  connection->patience = config.broker.confirm_timeout;
+  const auto found = look_up(*connection, name);
+  auto known = config.record.read(name);
+  if (known.empty() && !config.partitions && found.partitions.empty())
+    return report(declare_plain(*connection, config, found));
+  if (known.empty() && found.is_plain()) refuse_another_number(config, "is a plain stream");
+  if (known.empty() && !found.partitions.empty() && looks_whole(*connection, name, found.partitions))
+    known = found.partitions;
+  if (!known.empty() && config.partitions.value_or(known.size()) != known.size())
+    refuse_another_number(config, fmt::format("has had {} partitions", known.size()));
 
-  const auto reach = [&](const char* role, const Node& node, Finding::Status if_not) {
-    return examine(
-        findings, "stream_address",
-        [&] {
-          const auto way = connect_to_member(node, config, connect())->name();
-          return fmt::format("{} advertises {}, and is reached at {}", role, cite(node.str()), way);
-        },
-        if_not);
-  };
-  const bool reaches_leader = reach("the leader", members.leader.value(), Finding::Status::failed);
-  for (const auto& replica : members.replicas)
-    reach("a replica", replica, Finding::Status::warning);  // it may lead later
-  if (!reaches_leader) return;
-  examine(findings, "stream_permissions", [&] {
-    const RemoteLeader leader{config, working.value()};
-    return "the user may write to the stream and read it";
-  });
+  const auto wanted = numbered_partitions(name, config.partitions.value_or(known.size()));
+  const auto is_wanted = [&](const std::string& partition) { return std::ranges::count(wanted, partition) > 0; };
+  const bool lacks_some =
+      !found.is_plain() && found.partitions.size() < wanted.size() && std::ranges::all_of(found.partitions, is_wanted);
+  if (lacks_some && !create_super_stream(*connection, config, wanted))
+    declare_over_amqp(*connection, config, wanted, report);
+  const auto count = find_targets(*connection, config).size();
+  report(lacks_some ? fmt::format("super stream {} has {} partitions; each new one {}", cite(name), count,
+                                  describe_retention(config.retention))
+                    : describe_found(fmt::format("the {} partitions of super stream", count), name));
 }
 
 }  // namespace outbox::stream

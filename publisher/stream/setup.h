@@ -3,11 +3,12 @@
 #include "publisher/destination.h"
 #include "publisher/stream/config.h"
 
-// The stream's side of `init` and `check`. See Destination.
 namespace outbox::stream {
 
+/// See Destination::declare().
 void declare_stream(const Config& config, const Destination::Report& report);
 
-void check_stream(const Config& config, Findings& findings);
+/// Where the same broker speaks AMQP: as given, or else at the usual port of a host that has the usual one for streams.
+[[nodiscard]] std::vector<BrokerAddress> amqp_addresses_of(const Config& config);
 
 }  // namespace outbox::stream

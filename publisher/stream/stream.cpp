@@ -1,23 +1,19 @@
 #include "publisher/stream/stream.h"
 
 #include "publisher/broker/appearance.h"
-#include "publisher/stream/link.h"
+#include "publisher/stream/check.h"
+#include "publisher/stream/encoding.h"
+#include "publisher/stream/open_sink.h"
 #include "publisher/stream/setup.h"
-#include "publisher/stream/stream_sink.h"
 
 namespace outbox::stream {
 namespace {
 
-class SingleStream final : public Destination {
+class NamedStream final : public Destination {
  public:
-  explicit SingleStream(Config config) : config_(std::move(config)) {}
+  explicit NamedStream(Config config) : config_(std::move(config)) {}
 
-  [[nodiscard]] std::unique_ptr<Sink> open_sink() const override {
-    const auto& broker = config_.broker;
-    return std::make_unique<StreamSink<Link>>(Link{config_}, BrokerSupervisor{broker.confirm_timeout},
-                                              broker.max_message_size);
-  }
-
+  [[nodiscard]] std::unique_ptr<Sink> open_sink() const override { return make_sink(config_); }
   void declare(const Report& report) const override { declare_stream(config_, report); }
   void check(Findings& findings) const override { check_stream(config_, findings); }
 
@@ -53,6 +49,6 @@ class SingleStream final : public Destination {
 
 }  // namespace
 
-std::unique_ptr<Destination> make_stream(Config config) { return std::make_unique<SingleStream>(std::move(config)); }
+std::unique_ptr<Destination> make_stream(Config config) { return std::make_unique<NamedStream>(std::move(config)); }
 
 }  // namespace outbox::stream

@@ -7,7 +7,7 @@
 
 namespace outbox::stream {
 
-/// The destination that is one stream of a RabbitMQ broker.
+/// The destination that is one stream or super stream of a RabbitMQ broker.
 [[nodiscard]] std::unique_ptr<Destination> make_stream(Config config);
 
 }  // namespace outbox::stream

@@ -65,7 +65,7 @@ class StreamSink final : public Sink {
   void follow(const Origin& origin) override { sequencer_.follow(origin); }
   [[nodiscard]] bool stores_once() const override { return true; }
   [[nodiscard]] std::vector<SinkCounter> counters() const override { return sequencer_.counters(); }
-  [[nodiscard]] std::string host() const override { return supervisor_.host(); }
+  [[nodiscard]] std::string host(const Message& /*message*/) const override { return supervisor_.host(); }
   [[nodiscard]] bool connected() const override { return supervisor_.connected(); }
   [[nodiscard]] std::string stall_cause() const override {
     return slow_survey_.reason().empty() ? supervisor_.stall_cause() : slow_survey_.reason();

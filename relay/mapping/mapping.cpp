@@ -7,6 +7,7 @@
 #include <utility>
 #include "base/error.h"
 #include "base/key_set.h"
+#include "base/partition_hash.h"
 #include "base/text.h"
 #include "relay/mapping/json_headers.h"
 #include "relay/mapping/topic.h"
@@ -54,6 +55,13 @@ std::optional<Timestamp> or_commit_time(std::optional<Timestamp> time, const Eve
   return time || !event.transaction ? time : event.transaction->commit_time;
 }
 
+/// By default the aggregate's id alone, which is what another publisher would hash. Throws InvalidEvent.
+std::optional<std::string> partition_key(RowValues& values, const Binding& binding) {
+  const auto& chosen = binding.templates.ordering_key;
+  if (!chosen) return text_of(values.row(), binding.roles[Role::aggregate_id]);
+  return chosen->text().empty() ? std::nullopt : chosen->render(values);
+}
+
 HeaderTable headers_of(RowValues& values, const MessageTemplates& templates) {
   HeaderTable added;
   for (const auto& [name, text] : templates.headers) {
@@ -92,7 +100,7 @@ void add_header(Header header, std::size_t ours, Message& message) {
 }
 
 void add_headers(const Event& event, const Binding& binding, RowValues& values, Message& message) {
-  message.headers.reserve(6);
+  message.headers.reserve(7);
   for (const auto role : {Role::aggregate_type, Role::aggregate_id}) {
     if (auto value = text_of(event.row, binding.roles[role]))
       message.headers.push_back({std::string{name_of(role)}, {std::move(*value)}});
@@ -192,7 +200,8 @@ Message Mapping::message(const Event& event) {
   message.id = full_id(event, bound, id);
   if (const auto& payload = row.values[*roles[Role::payload]]) message.body = *payload;
   if (!config.is_for_log) require_readable_due_time(row, roles);
-  if (const auto& key = binding->templates.ordering_key) std::ignore = key->render(values);  // may find it invalid
+  const auto key = partition_key(values, *binding);
+  message.partition_hash = partition_hash(key ? *key : message.id);
   const auto created_at = creation_time(row, roles, message);
   message.time = or_commit_time(created_at, event);
   add_headers(event, *binding, values, message);
@@ -201,6 +210,8 @@ Message Mapping::message(const Event& event) {
   if (config.mark_as_replay) message.headers.push_back({"outbox_replay", {true}});
   shape_body(event, bound, values, created_at, message);
   if (config.is_for_broker) move_long_properties(message);  // only now, so that a CloudEvent has its whole type
+  if (config.is_for_broker && !config.is_for_log)
+    message.headers.push_back({std::string{kBucketHeader}, {std::to_string(message.partition_hash % kBuckets)}});
   if (event.queue) {
     message.route.target.clear();
     message.headers.push_back(

@@ -15,7 +15,8 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     rows_before_upgrade bigint,                             -- set from prepare-upgrade until init
     recorded_at         timestamptz NOT NULL DEFAULT now(),
     source_id           text        NOT NULL DEFAULT '',    -- in its CloudEvents' source; empty if it may have sent some without
-    server_starts       text        NOT NULL DEFAULT ''     -- see note_server_start()
+    server_starts       text        NOT NULL DEFAULT '',    -- see note_server_start()
+    partitions          jsonb       NOT NULL DEFAULT '{}'   -- of each super stream that it has used, by name
 );
 
 -- How far the relay of each slot has got. PostgreSQL saves a slot lazily and anyone can move it, so the relay records

@@ -42,10 +42,10 @@ ALTER TABLE outbox_relay.requests_to_park ALTER message_id SET STATISTICS 0;
 CREATE OR REPLACE FUNCTION outbox_relay.own_functions() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
     SELECT '{census, change_roster, clear_roster, enter_table, filter_prefix, forget_slot, guard_insert, home, join_line,
              join_table, keep_logged, last_restored_id, leave_table, lines, local_roster, lock_lines, mark_time, membership,
-             move_up, note_gap, note_guard, note_server_start, note_upgrade, origin, own_functions, privilege_changes, publish_table,
-             record_position, record_slot, record_stall, rename_table, renew_roster, renew_slot, require_holder,
-             require_relay, reset_position, set_privileges, stall_of, table_versions, timeline, unexplained_rewrites,
-             widen_slot}'::name[]
+             move_up, note_gap, note_guard, note_partitions, note_server_start, note_upgrade, origin, own_functions,
+             privilege_changes, publish_table, record_position, record_slot, record_stall, rename_table, renew_roster,
+             renew_slot, require_holder, require_relay, reset_position, set_privileges, stall_of, table_versions, timeline,
+             unexplained_rewrites, widen_slot}'::name[]
 $$;
 
 -- The statements that would put the privileges right. Every role gets what holds no event. The tables that do hold

@@ -21,6 +21,13 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_to_table(server_starts, ' ') FROM outbox_relay.slots s WHERE s.slot = $1;
 $$;
 
+-- The first list is kept, since any other would send keys to other partitions.
+CREATE OR REPLACE FUNCTION outbox_relay.note_partitions(slot text, destination text, partitions jsonb) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.slots s SET partitions = jsonb_build_object($2, $3) || s.partitions WHERE s.slot = $1;
+$$;
+
 -- Makes the slot's own position the recorded one. A slot that is lost has none, and any new one is then ahead.
 CREATE OR REPLACE FUNCTION outbox_relay.reset_position(slot text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -194,7 +194,7 @@ const std::vector<Fault>& fault_kinds(const std::string& destination) {
     all.push_back({"deliver a dead relay's messages late", 4, kSlot, [](Stage& s, Then) { deliver_late(s); }});
     return all;
   }();
-  if (destination == "stream") return with_stream;
+  if (destination.ends_with("stream")) return with_stream;
   return destination == "http" ? with_endpoint : kinds;
 }
 

@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kUsage =
     "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
     "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer] [--tables]\n"
-    "                     [--keys-pass] [--to exchange|http|stream] [--http-concurrency N]\n";
+    "                     [--keys-pass] [--to exchange|http|stream|superstream] [--http-concurrency N]\n";
 
 struct Options {
   Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};

@@ -29,9 +29,9 @@ Stage::Stage(const Setup& setup)
     : Sandbox(setup.plugin, {.postgres = Tenancy::kPrivate,
                              .broker = setup.destination == "http" ? Tenancy::kShared : Tenancy::kPrivate}),
       random(setup.seed),
-      kind(setup.destination),
+      kind(setup.destination == "superstream" ? "stream" : setup.destination),
       cluster(*this, setup.nodes),
-      recipient(kind == "exchange" ? nullptr : make_recipient(kind, *this)),
+      recipient(kind == "exchange" ? nullptr : make_recipient(setup.destination, *this)),
       defers(setup.defers),
       after_confirm(setup.after_confirm),
       table_flags(setup.several_tables ? kTenants + Strings{"--table", "outbox", "--table", "billing.events"}

@@ -59,7 +59,7 @@ class Stage : public Sandbox {
   std::size_t draw(std::size_t limit) { return random() % limit; }
 
   std::mt19937 random;
-  const std::string kind;  // of the destination
+  const std::string kind;  // of the destination; a super stream counts as a stream
   Cluster cluster;
   std::unique_ptr<Recipient> recipient;  // null for an exchange, whose queue the checker reads itself
   Proxy to_postgres{postgres.port()};

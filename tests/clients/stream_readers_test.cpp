@@ -11,18 +11,16 @@ namespace {
 
 class StreamReaders : public StreamTest {
  protected:
-  void SetUp() override { init(); }
-
-  Strings read(int count) {
-    const Outcome outcome =
-        Process({client("stream/reader"), broker.stream_url(name), StreamReader::kStream, std::to_string(count)})
-            .wait();
+  Strings read(int count, const Strings& flags = {}) {
+    const Strings reader = {client("stream/reader"), broker.stream_url(name), StreamReader::kStream};
+    const Outcome outcome = Process(reader + Strings{std::to_string(count)} + flags).wait();
     EXPECT_TRUE(exits(0, outcome));
     return lines(outcome.out);
   }
 };
 
 TEST_F(StreamReaders, TheGoClientDecodesEveryPart) {
+  init();
   insert_event(*this, 1,
                {{"id", "'" + kEventId + "'"},
                 {"payload", "'" + kOrder + "'"},
@@ -51,6 +49,7 @@ TEST_F(StreamReaders, TheGoClientDecodesEveryPart) {
 }
 
 TEST_F(StreamReaders, TheGoClientFindsEachEventOnceAfterKills) {
+  init();
   for (int kill = 0; kill < 5; ++kill) {
     Process& relay = start({"--max-in-flight", "100"});
     insert(2000);
@@ -64,6 +63,20 @@ TEST_F(StreamReaders, TheGoClientFindsEachEventOnceAfterKills) {
   Numbers bodies;
   for (const std::string& message : read(10'001)) bodies.push_back(std::stoi(json_at(message, "/body")));
   EXPECT_EQ(bodies, range(1, 10'001));
+}
+
+TEST_F(StreamReaders, TheGoClientReadsASuperStreamAndWouldChooseTheSamePartitions) {
+  init(stream.partitioning(7));
+  sql(kInsertEvents + "SELECT 'order', repeat('é', n % 5) || n, 'placed', to_jsonb(n) FROM generate_series(1, 500) n");
+  ASSERT_TRUE(exits(0, command(kDrain)));
+
+  std::map<std::string, Numbers> partitions;
+  for (const std::string& message : read(500, {"--super"})) {
+    EXPECT_EQ(json_at(message, "/partition"), json_at(message, "/chosen"));
+    partitions[json_at(message, "/partition")].push_back(std::stoi(json_at(message, "/body")));
+  }
+  EXPECT_EQ(partitions.size(), 7);
+  for (const auto& [partition, bodies] : partitions) EXPECT_TRUE(std::ranges::is_sorted(bodies)) << partition;
 }
 
 }  // namespace

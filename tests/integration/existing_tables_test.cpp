@@ -98,6 +98,7 @@ TEST_P(ExistingTable, PgTransactionalOutbox) {
   EXPECT_EQ(message.headers, (decltype(message.headers){{"aggregate_type", {'S', "movie"}},
                                                         {"aggregate_id", {'S', "7"}},
                                                         {"version", {'l', "2"}},
+                                                        {"outbox_bucket", {'S', "6"}},
                                                         {"outbox_lsn", {'S', message.lsn()}},
                                                         {"outbox_seq", {'l', "0"}}}));
 }

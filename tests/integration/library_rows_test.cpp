@@ -19,7 +19,7 @@ TEST_P(LibraryRows, EverySpellingOfNoneMeansNoHeaders) {
   }
   const Messages messages = drain();
   ASSERT_EQ(numbers(messages), range(1, count));
-  for (const Message& message : messages) EXPECT_EQ(message.headers.size(), 2U) << message;
+  for (const Message& message : messages) EXPECT_EQ(message.headers.size(), 3U) << message;
 }
 
 TEST_P(LibraryRows, ATimeThatCannotBeCarriedCountsAsNull) {

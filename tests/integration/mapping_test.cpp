@@ -45,6 +45,7 @@ TEST_P(Mapping, EachColumnFillsItsRole) {
                                       {"correlation_id", {'S', "c-1"}},
                                       {"reply_to", {'S', "answers"}},
                                       {"content_type", {'S', "application/vnd.order+json"}},
+                                      {"outbox_bucket", {'S', "13"}},
                                       {"outbox_lsn", {'S', message.lsn()}},
                                       {"outbox_seq", {'l', "0"}}}));
 }
@@ -84,7 +85,7 @@ TEST_P(Mapping, APayloadColumnIsEnough) {
   EXPECT_TRUE(before < parse_lsn(lsn) && parse_lsn(lsn) < after) << lsn;
   EXPECT_EQ(messages[0].id(), lsn + "-0");
   EXPECT_EQ(messages[1].id(), lsn + "-1");
-  EXPECT_EQ(messages[1].headers, (Headers{{"outbox_lsn", {'S', lsn}}, {"outbox_seq", {'l', "1"}}}));
+  EXPECT_EQ(without_buckets(messages)[1].headers, (Headers{{"outbox_lsn", {'S', lsn}}, {"outbox_seq", {'l', "1"}}}));
   EXPECT_EQ(messages[1].properties.at("content_type"), "text/plain");
   const std::int64_t timestamp = std::stoll(messages[1].properties.at("timestamp"));
   EXPECT_TRUE(began <= timestamp && timestamp <= sql.number("SELECT ceil(extract(epoch FROM now()))")) << timestamp;

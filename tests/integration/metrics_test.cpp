@@ -114,7 +114,7 @@ TEST_F(Metrics, NeedNoGrant) {
 
 TEST_F(Metrics, AreTheOnesThatTheManualAndTheDeploymentFilesName) {
   std::set<std::string> served;
-  for (const std::string& kind : kDestinations) {
+  for (const std::string kind : {"exchange", "http", "stream"}) {
     const auto recipient = make_recipient(kind, *this);
     init();
     Process& relay = start(monitor_.flags());

@@ -88,7 +88,9 @@ TEST_P(EverySink, ACleanStopRepeatsNothing) {
   link.delay(0ms);
 
   for (const Message& message : sent_by(kDrain)) messages.push_back(message);
-  EXPECT_EQ(numbers(messages), range(1, 2000));
+  Numbers sent = numbers(messages);
+  std::ranges::sort(sent);  // the partitions of a super stream were not read at the same instant
+  EXPECT_EQ(sent, range(1, 2000));
 }
 
 TEST_P(EverySink, SaysWhyWhileItCannotBeReachedAndThenDelivers) {

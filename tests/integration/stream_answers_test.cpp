@@ -40,6 +40,7 @@ class ScriptedBroker {
     kLogin = 19,
     kTune = 20,
     kOpen = 21,
+    kPartitions = 25,
     kVersions = 27
   };
 
@@ -55,6 +56,7 @@ class ScriptedBroker {
       case kMechanisms: return reply(ok + one + counted("PLAIN"));
       case kLogin: return reply(ok) + framed(in_bytes(kTune, 2) + in_bytes(1, 2) + none + none);
       case kOpen: return reply(in_bytes(open_code, 2) + none);
+      case kPartitions:
       case kVersions: return reply(ok + none);
       case kMetadata: return reply(none + one + counted("outbox") + in_bytes(metadata_code, 2) + "\xFF\xFF" + none);
       case kCreate: return reply(in_bytes(create_code, 2));

@@ -18,7 +18,7 @@ class StreamMessages : public StreamTest {
     init();
     Messages messages = unmarked(deliver(Strings{"replay", "--from-lsn", "earliest"} + flags));
     destination = to_stream;
-    return messages;
+    return without_buckets(messages);
   }
 };
 

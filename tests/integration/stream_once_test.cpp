@@ -12,11 +12,20 @@ namespace outbox::test {
 namespace {
 
 const std::string kRestored = "the database was restored";
+const std::string kPartitioned = "partitioned";
+
+// Runs the suite on a super stream too.
+#define ALSO_PARTITIONED(prefix, suite) \
+  INSTANTIATE_TEST_SUITE_P(prefix, suite, testing::Values(kPartitioned), [](const auto& test) { return test.param; })
 
 class StoredOnce : public testing::WithParamInterface<std::string>, public StreamTest {
  protected:
-  explicit StoredOnce(const SandboxOptions& options = {}) : StreamTest(options, GetParam()) {}
-  void SetUp() override { init(); }
+  explicit StoredOnce(const SandboxOptions& options = {})
+      : StreamTest(options, GetParam() == kPartitioned ? plugins().back() : GetParam()) {}
+  void SetUp() override {
+    if (GetParam() == kPartitioned) stream.partition(3);
+    init();
+  }
 
   // With more than a survey reads in its first stride.
   void bury_under_other_messages() {
@@ -25,6 +34,7 @@ class StoredOnce : public testing::WithParamInterface<std::string>, public Strea
   }
 };
 FOR_EACH_PLUGIN(StoredOnce);
+ALSO_PARTITIONED(Super, StoredOnce);
 
 TEST_P(StoredOnce, EventsThatComeAgainAreRecognisedAmongOtherMessagesAndCleanedUp) {
   save_slot();
@@ -162,6 +172,7 @@ class RestoredUnderAStream : public StoredOnce {
   }
 };
 FOR_ONE_PLUGIN(RestoredUnderAStream);
+ALSO_PARTITIONED(Slow, RestoredUnderAStream);
 
 TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) {
   insert_separately(2);
@@ -174,7 +185,7 @@ TEST_P(RestoredUnderAStream, ItIsSaidAndNoNewEventIsDroppedNorAnOldOneRepeated) 
   restore();  // the new events have the LSNs of those that are lost
   insert_separately(3);
   EXPECT_EQ(numbers(stream.take(3)), range(23, 25));
-  monitor.wait_for("restores_total", 1);
+  monitor.wait_for("restores_total", GetParam() == kPartitioned ? 3 : 1);
   ASSERT_TRUE(exits(0, relay.stop(), {kRestored}));
 
   restore();  // and now they lie beyond them
@@ -292,6 +303,7 @@ class CopyUnderAStream : public StoredOnce {
   Postgres copy_{Tenancy::kPrivate};
 };
 FOR_ONE_PLUGIN(CopyUnderAStream);
+ALSO_PARTITIONED(Slow, CopyUnderAStream);
 
 TEST_P(CopyUnderAStream, ABaseBackupPublishesUnderAnotherName) {
   start_copy(" && rm -r data/pg_replslot/*");

@@ -82,10 +82,8 @@ class Relay {
 class Life {
  public:
   Life(std::uint32_t seed, Coverage& coverage, Target target, Sabotage sabotage = {})
-      : world_(seed, coverage, target),
-        sabotage_(std::move(sabotage)),
-        stream_(world_, sabotage_.deceit),
-        probes_(seed % 2 == 0) {
+      : world_(seed, coverage, target), sabotage_(std::move(sabotage)), probes_(seed % 2 == 0) {
+    while (partitions_.size() < world_.partitions) partitions_.emplace_back(world_, sabotage_.deceit);
     world_.hides_keys = sabotage_.hides_keys;
     if (sabotage_.ignores_keys) world_.mapping.templates.ordering_key.emplace("", "--ordering-key");
     start_relay();
@@ -122,7 +120,7 @@ class Life {
 
   std::unique_ptr<WatchedSink> make_sink() {
     if (world_.has_endpoint) return make_endpoint_sink(world_);
-    return world_.has_stream ? make_stream_sink(world_, stream_) : std::make_unique<SimulatedSink>(world_);
+    return world_.has_stream ? make_stream_sink(world_, partitions_) : std::make_unique<SimulatedSink>(world_);
   }
 
   void end_relay() {
@@ -157,7 +155,7 @@ class Life {
 
   World world_;
   Sabotage sabotage_;
-  StreamLog stream_;
+  std::deque<StreamLog> partitions_;
   bool probes_;
   std::optional<Relay> relay_;
 };

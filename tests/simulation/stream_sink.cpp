@@ -1,5 +1,6 @@
 #include "tests/simulation/stream_sink.h"
 
+#include "publisher/stream/partitioned_sink.h"
 #include "publisher/stream/stream_sink.h"
 #include "publisher/stream/unconfirmed.h"
 
@@ -145,9 +146,16 @@ class SimulatedLink {
 /// Holds what the sink says against what the stream has.
 class AuditedSink final : public WatchedSink {
  public:
-  AuditedSink(World& world, StreamLog& log)
-      : world_(world),
-        sink_({world, log}, BrokerSupervisor{500ms, static_cast<std::uint32_t>(world.random())}, mebibytes(1)) {}
+  AuditedSink(World& world, std::deque<StreamLog>& logs) : world_(world) {
+    std::vector<std::unique_ptr<Sink>> partitions;
+    for (auto& log : logs) {
+      auto partition = std::make_unique<stream::StreamSink<SimulatedLink>>(
+          SimulatedLink{world, log}, BrokerSupervisor{500ms, static_cast<std::uint32_t>(world.random())}, mebibytes(1));
+      links_.push_back(&partition->link());
+      partitions.push_back(std::move(partition));
+    }
+    sink_.serve(std::move(partitions));
+  }
 
   void tend(Instant now, std::vector<Outcome>& outcomes) override {
     sink_.tend(now, outcomes);
@@ -173,8 +181,9 @@ class AuditedSink final : public WatchedSink {
   }
 
   [[nodiscard]] bool is_readable(int socket) const override {
-    const auto* publisher = sink_.link().publisher();
-    return socket == kSocket && publisher != nullptr && publisher->is_readable();
+    return socket == kSocket && std::ranges::any_of(links_, [](const SimulatedLink* link) {
+             return link->publisher() != nullptr && link->publisher()->is_readable();
+           });
   }
 
   void flush(Instant now) override { sink_.flush(now); }
@@ -187,7 +196,8 @@ class AuditedSink final : public WatchedSink {
 
  private:
   World& world_;
-  stream::StreamSink<SimulatedLink> sink_;
+  stream::PartitionedSink sink_;
+  std::vector<const SimulatedLink*> links_;
   std::map<Ticket, std::string> ids_;  ///< Of the messages that await an outcome.
   std::uint64_t already_stored_ = 0;
   std::uint64_t restores_ = 0;
@@ -195,8 +205,8 @@ class AuditedSink final : public WatchedSink {
 
 }  // namespace
 
-std::unique_ptr<WatchedSink> make_stream_sink(World& world, StreamLog& log) {
-  return std::make_unique<AuditedSink>(world, log);
+std::unique_ptr<WatchedSink> make_stream_sink(World& world, std::deque<StreamLog>& partitions) {
+  return std::make_unique<AuditedSink>(world, partitions);
 }
 
 }  // namespace outbox::simulation

@@ -5,6 +5,6 @@
 namespace outbox::simulation {
 
 /// The real StreamSink, over a link to `log` that is slow, stalls and breaks.
-[[nodiscard]] std::unique_ptr<WatchedSink> make_stream_sink(World& world, StreamLog& log);
+[[nodiscard]] std::unique_ptr<WatchedSink> make_stream_sink(World& world, std::deque<StreamLog>& partitions);
 
 }  // namespace outbox::simulation

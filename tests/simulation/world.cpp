@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "base/partition_hash.h"
+
 namespace outbox::simulation {
 namespace {
 
@@ -30,6 +32,7 @@ World::World(std::uint32_t seed, Coverage& totals, Target target)
     : random(seed),
       coverage(totals),
       has_stream(target == Target::stream),
+      partitions(has_stream && seed % 4 >= 2 ? 3 : 1),
       has_endpoint(target == Target::endpoint),
       has_keys(!has_stream && !chance(8)),
       clean_table(chance(2)),
@@ -56,7 +59,7 @@ World::World(std::uint32_t seed, Coverage& totals, Target target)
   mapping.is_for_log = has_stream;
   mapping.is_for_broker = !has_endpoint;
   mapping.templates.routing_key.emplace(route_column_.empty() ? "all" : "{" + route_column_ + "}", "--routing-key");
-  if (!has_keys) mapping.templates.ordering_key.emplace("", "--ordering-key");
+  if (!has_keys && !has_stream) mapping.templates.ordering_key.emplace("", "--ordering-key");
   if (chance(8)) exchange_declared_at = within(6s);
   within(1s, [this] { write_transaction(); });
   within(1s, [this] { strike(); });
@@ -248,10 +251,12 @@ bool World::may_pass_its_key(const Fact& fact, const Fact& earlier) const {
 
 void World::require_order(int number) {
   auto& fact = facts[static_cast<std::size_t>(number)];
+  const auto partition_of = [&](const Fact& each) { return partition_hash(std::to_string(each.key)) % partitions; };
   std::set<int> troubled_keys;
   for (const auto& earlier : std::span{facts}.first(static_cast<std::size_t>(number))) {
     require(!has_stream || !earlier.invalid || earlier.was_parked || earlier.undone,
             "an event passed one that was not yet parked", number);
+    if (partition_of(earlier) != partition_of(fact)) continue;
     fact.overtook = fact.overtook || (earlier.refused && !earlier.stored);
     const bool is_troubled =
         earlier.refused || earlier.was_set_aside || earlier.invalid || earlier.poison || earlier.due_at;

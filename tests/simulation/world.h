@@ -131,6 +131,7 @@ struct World {
   std::mt19937 random;
   Coverage& coverage;
   const bool has_stream;
+  const std::size_t partitions;  ///< Of the stream. Only the events of one partition keep an order.
   const bool has_endpoint;
   bool has_keys;
   bool hides_keys = false;  ///< Sabotage: a new stream is told of no key that has events set aside.

@@ -160,6 +160,10 @@ Messages Consumer::take(std::size_t count) {
   return messages;
 }
 
+void Consumer::reject(bool requeue) {
+  amqp_basic_reject(connection_.get(), kChannel, std::exchange(last_tag_, 0), requeue ? 1 : 0);
+}
+
 void Consumer::check(const std::string& action) {
   const amqp_rpc_reply_t reply = amqp_get_rpc_reply(connection_.get());
   if (reply.reply_type == AMQP_RESPONSE_NORMAL) return;

@@ -33,6 +33,10 @@ class Consumer {
   std::optional<Message> next(Duration timeout);
   // Throws if they stop coming.
   Messages take(std::size_t count);
+  // Turns down the last message that it handed out. It must be the only one since the last call.
+  void reject(bool requeue);
+  // Leaves all that it has handed out unacknowledged, as a crash does.
+  void forget() { last_tag_ = 0; }
 
  private:
   void check(const std::string& action);

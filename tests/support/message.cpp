@@ -42,6 +42,11 @@ Numbers first_deliveries(const Messages& messages) {
   return result;
 }
 
+Messages without_buckets(Messages messages) {
+  for (Message& message : messages) message.headers.erase("outbox_bucket");
+  return messages;
+}
+
 Messages unmarked(Messages replayed) {
   for (Message& message : replayed) {
     if (message.headers.erase("outbox_replay") == 0) throw std::runtime_error("no outbox_replay in " + message.id());

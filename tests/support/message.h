@@ -48,6 +48,8 @@ Numbers first_deliveries(const Messages& messages);
 // The messages without the header that marks a replay, so that they compare equal to the originals. Throws if one lacks
 // it.
 Messages unmarked(Messages replayed);
+// For a comparison with what a stream has, or the last release sends.
+Messages without_buckets(Messages messages);
 // From `first` to `last`, inclusive.
 Numbers range(int first, int last);
 

@@ -38,8 +38,9 @@ std::unique_ptr<Recipient> make_recipient(const std::string& kind, Sandbox& sand
   std::unique_ptr<Recipient> recipient;
   if (kind == "exchange") recipient = std::make_unique<BoundQueue>(sandbox);
   if (kind == "http") recipient = std::make_unique<Webhook>();
-  if (kind == "stream") recipient = std::make_unique<StreamReader>(sandbox);
+  if (kind.ends_with("stream")) recipient = std::make_unique<StreamReader>(sandbox);
   sandbox.destination = recipient->flags(recipient->port());
+  if (kind == "superstream") dynamic_cast<StreamReader&>(*recipient).partition(3);
   return recipient;
 }
 

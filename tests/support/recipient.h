@@ -32,10 +32,10 @@ class Recipient {
   virtual void mark(const std::string& id) = 0;
 
   // The same as take_all(), once there are at least that many.
-  Messages take(std::size_t count);
+  virtual Messages take(std::size_t count);
 };
 
-inline const Strings kDestinations = {"exchange", "http", "stream"};
+inline const Strings kDestinations = {"exchange", "http", "stream", "superstream"};
 
 // For one of kDestinations. It also points the sandbox's commands at it.
 std::unique_ptr<Recipient> make_recipient(const std::string& kind, Sandbox& sandbox);

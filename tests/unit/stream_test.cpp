@@ -3,9 +3,12 @@
 
 #include <numeric>
 
+#include "base/partition_hash.h"
 #include "base/text.h"
 #include "publisher/stream/encoding.h"
 #include "publisher/stream/sequencer.h"
+#include "publisher/stream/setup.h"
+#include "tests/support/hashed_keys.h"
 
 namespace outbox::stream {
 namespace {
@@ -14,6 +17,22 @@ Question question_for(Lsn commit_lsn, std::uint64_t ordinal) {
   Sequencer sequencer;
   sequencer.follow({"77/shop", 3, {{1, Lsn{0x1000}}, {2, Lsn{0x2000}}}});
   return std::get<Question>(sequencer.decide({.commit_lsn = commit_lsn, .ordinal = ordinal}));
+}
+
+TEST(PartitionHash, IsThatOfRabbitMqsClients) {
+  for (const auto& [key, hash] : test::kHashedKeys) EXPECT_EQ(partition_hash(key), hash) << key;
+}
+
+TEST(SuperStreamSetup, AssumesThePortForAmqpOnlyBesideTheUsualOneForStreams) {
+  Config config;
+  for (const auto* url :
+       {"rabbitmq-stream://u:p@a/v", "rabbitmq-stream://b:5553", "rabbitmq-stream+tls://c", "rabbitmq-stream://d:5551"})
+    config.broker.addresses.push_back(BrokerAddress::parse(url, kStreamProtocol));
+  const auto addresses = amqp_addresses_of(config);
+  ASSERT_EQ(addresses.size(), 2);
+  EXPECT_EQ(addresses[0].str(), "amqp://a:5672/v");
+  EXPECT_EQ(addresses[0].password, "p");
+  EXPECT_TRUE(addresses[1].str().starts_with("amqps://c:5671"));
 }
 
 TEST(StreamNumbers, DependOnlyOnTheEventsPlaceAndTheTimelineThatWroteIt) {

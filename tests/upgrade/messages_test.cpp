@@ -1,10 +1,13 @@
-// Consumers cannot tell which version sent a message.
+// Consumers cannot tell which version sent a message, but for the header outbox_bucket.
+#include <regex>
+
 #include "tests/support/parking.h"
 #include "tests/upgrade/versions.h"
 
 namespace outbox::test {
 namespace {
 
+const std::regex kBucketMember{R"(,"outbox_bucket":"\d+")"};
 const std::string kHeadersOfEveryType = R"('{
   "text": "é\"\n", "whole": 9007199254740993, "fraction": 1.5, "huge": 123456789012345678901234567890, "flag": true,
   "nothing": null, "list": [1, "a", [false]], "table": {"inner": {"n": -1}},
@@ -25,11 +28,11 @@ class SameMessages : public UpgradeTest {
     SCOPED_TRACE(testing::PrintToString(flags));
     expect_the_same("run", events, [&] {
       rewind();
-      return drain(flags);
+      return without_buckets(drain(flags));
     });
     expect_the_same("parked retry", events, [&] {
       park_backlog(settings);
-      return deliver(Strings{"parked", "retry", "--all"} + flags);
+      return without_buckets(deliver(Strings{"parked", "retry", "--all"} + flags));
     });
     expect_the_same_resending(Strings{"replay", "--from-lsn", "earliest"} + flags, events);
     if (rows > 0) expect_the_same_resending(Strings{"backfill", "--all"} + flags, rows);
@@ -42,9 +45,10 @@ class SameMessages : public UpgradeTest {
   }
 
   void expect_the_same_resending(const Strings& arguments, std::size_t count) {
-    expect_the_same(arguments.front(), count, [&] { return deliver(arguments); });
-    expect_the_same(arguments.front() + " --dry-run", count,
-                    [&] { return lines(command(arguments + Strings{"--dry-run"}).out); });
+    expect_the_same(arguments.front(), count, [&] { return without_buckets(deliver(arguments)); });
+    expect_the_same(arguments.front() + " --dry-run", count, [&] {
+      return lines(std::regex_replace(command(arguments + Strings{"--dry-run"}).out, kBucketMember, ""));
+    });
   }
 
  private:

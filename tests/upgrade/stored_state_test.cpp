@@ -54,8 +54,8 @@ TEST_P(StoredState, HistoryFromAnLsnThatTheReleaseSent) {
   const Messages sent = drain();
   ASSERT_EQ(numbers(sent), range(1, 4));
   upgrade();
-  EXPECT_EQ(unmarked(deliver({"replay", "--from-lsn", "earliest"})), sent);
-  EXPECT_EQ(unmarked(deliver({"replay", "--from-lsn", sent[1].lsn(), "--to-lsn", sent[2].lsn()})),
+  EXPECT_EQ(without_buckets(unmarked(deliver({"replay", "--from-lsn", "earliest"}))), sent);
+  EXPECT_EQ(without_buckets(unmarked(deliver({"replay", "--from-lsn", sent[1].lsn(), "--to-lsn", sent[2].lsn()}))),
             (Messages{sent[1], sent[2]}));
 }
 
@@ -96,7 +96,7 @@ TEST_P(StoredState, ParkedEventsWithBinaryValues) {
   park_backlog(settings);
   EXPECT_EQ(parked(*this, "entry"), entries);
 
-  EXPECT_EQ(deliver(Strings{"parked", "retry", "--all"} + settings), never_parked);
+  EXPECT_EQ(without_buckets(deliver(Strings{"parked", "retry", "--all"} + settings)), never_parked);
   EXPECT_EQ(parked(*this), Strings{});
 }
 
@@ -296,11 +296,11 @@ TEST_P(StoredState, SeveralTablesKeepTheirIdsSince020) {
   const Messages by_the_release = deliver(replay);
 
   upgrade();
-  const Messages rest = drain(settings);
+  const Messages rest = without_buckets(drain(settings));
   EXPECT_EQ(numbers(rest), range(7, 9));
   ASSERT_GE(by_the_release.size(), rest.size());
   EXPECT_EQ(rest, unmarked({by_the_release.end() - 3, by_the_release.end()}));
-  EXPECT_EQ(deliver(replay), by_the_release);
+  EXPECT_EQ(without_buckets(deliver(replay)), by_the_release);
   sql("UPDATE outbox_relay.parked SET fields = fields || '{\"headers\": null}'");
   EXPECT_EQ(ids(deliver(Strings{"parked", "retry", "--all"} + settings)), Strings{"tenant_c.outbox:2"});
 }

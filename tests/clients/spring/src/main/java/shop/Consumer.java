@@ -24,8 +24,9 @@ public class Consumer {
     System.out.println("handled " + id + " " + order.total());
   }
 
-  /** Takes the broker's URL as its only argument. */
+  /** Takes the broker's URL, and then any properties in the form --NAME=VALUE. */
   public static void main(String[] arguments) {
-    SpringApplication.run(Consumer.class, "--spring.rabbitmq.addresses=" + arguments[0]);
+    arguments[0] = "--spring.rabbitmq.addresses=" + arguments[0];
+    SpringApplication.run(Consumer.class, arguments);
   }
 }

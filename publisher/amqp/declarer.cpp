@@ -1,0 +1,106 @@
+#include "publisher/amqp/declarer.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "publisher/amqp/frames.h"
+#include "publisher/amqp/topology.h"
+
+namespace outbox {
+
+bool Declarer::succeeded(const std::string& action, std::uint16_t expected) {
+  const auto refused = broker_->refusal();
+  if (!refused || refused->code == expected) return !refused;
+  const auto cause = fmt::format("RabbitMQ refused to {}: {}", action, refused->text);
+  if (refused->code != AMQP_ACCESS_REFUSED)
+    throw Error{Fault::config, cause, "choose another name, or remove what is in the way"};
+  throw NotPermitted{Fault::config, cause,
+                     "use a broker user with configure, read and write permission, or leave the broker to its owner "
+                     "with `init --only postgres`"};
+}
+
+bool Declarer::has_exchange(const std::string& name) {
+  amqp_exchange_declare(broker_->get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
+  return succeeded("declare exchange " + cite(name), AMQP_NOT_FOUND);
+}
+
+std::optional<std::uint32_t> Declarer::depth_of(const std::string& queue) {
+  const auto* found = amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue), 1, 1, 0, 0, amqp_empty_table);
+  if (!succeeded("declare queue " + cite(queue), AMQP_NOT_FOUND)) return std::nullopt;
+  return found->message_count;
+}
+
+bool Declarer::matches(const Queue& queue) {
+  amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue.name), 0, 1, 0, 0, AmqpTable{queue.arguments}.get());
+  return succeeded("declare queue " + cite(queue.name), AMQP_PRECONDITION_FAILED);
+}
+
+void Declarer::declare(const Exchange& exchange) {
+  amqp_exchange_declare(broker_->get(), kChannel, to_amqp(exchange.name), to_amqp(exchange.type), 0, 1, 0, 0,
+                        AmqpTable{exchange.arguments}.get());
+  succeeded("declare exchange " + cite(exchange.name));
+}
+
+void Declarer::declare(const Queue& queue) {
+  amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue.name), 0, 1, 0, 0, AmqpTable{queue.arguments}.get());
+  succeeded("declare queue " + cite(queue.name));
+}
+
+bool Declarer::ensure(const Exchange& exchange) {
+  if (has_exchange(exchange.name)) return false;
+  declare(exchange);
+  report(fmt::format("created exchange {} (durable, {})", cite(exchange.name), exchange.type));
+  return true;
+}
+
+bool Declarer::ensure(const Queue& queue) {
+  if (depth_of(queue.name)) return false;
+  declare(queue);
+  report(fmt::format("created queue {} ({})", cite(queue.name), queue.description));
+  return true;
+}
+
+void Declarer::insist_on(const Exchange& exchange) {
+  if (!ensure(exchange)) declare(exchange);
+}
+
+void Declarer::insist_on(const Queue& queue) {
+  if (!ensure(queue)) declare(queue);
+}
+
+bool Declarer::try_bind(const std::string& queue, const std::string& exchange, const std::string& key,
+                        const HeaderTable& arguments) {
+  amqp_queue_bind(broker_->get(), kChannel, to_amqp(queue), to_amqp(exchange), to_amqp(key),
+                  AmqpTable{arguments}.get());
+  return succeeded("bind queue " + cite(queue), AMQP_NOT_FOUND);
+}
+
+void Declarer::bind(const std::string& queue, const std::string& exchange, const std::string& key,
+                    const HeaderTable& arguments) {
+  if (try_bind(queue, exchange, key, arguments)) return;
+  throw Error{Fault::temporary, fmt::format("queue {} or exchange {} has just gone", cite(queue), cite(exchange)),
+              "repeat this command"};
+}
+
+void Declarer::bind_exchange(const std::string& destination, const std::string& source, const std::string& key) {
+  amqp_exchange_bind(broker_->get(), kChannel, to_amqp(destination), to_amqp(source), to_amqp(key), amqp_empty_table);
+  succeeded("bind exchange " + cite(destination));
+}
+
+HeaderTable quorum_arguments(const std::string& owner, std::int64_t delivery_limit) {
+  return {{"x-delivery-limit", {delivery_limit}},
+          {"x-dead-letter-exchange", {""}},
+          {"x-dead-letter-routing-key", {dead_letters_of(owner).name}},
+          {"x-dead-letter-strategy", {"at-least-once"}},
+          {"x-overflow", {"reject-publish"}},  // which that strategy requires
+          {"x-queue-type", {"quorum"}}};
+}
+
+// RabbitMQ 4 would otherwise discard a dead letter that has been looked at 20 times.
+Declarer::Queue dead_letters_of(const std::string& owner) {
+  return {owner + std::string{kDeadLetterSuffix},
+          "quorum",
+          {{"x-delivery-limit", {kNoDeliveryLimit}}, {"x-queue-type", {"quorum"}}}};
+}
+
+}  // namespace outbox

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/finding.h"
+
+// Several queues that share the events by their bucket, so that as many consumers can work at once:
+//
+//     exchange ─► NAME.partitions ─► NAME.0, NAME.1, ... ─► NAME.dead
+//                        └─ a bucket without a binding ─► NAME.unrouted ─► NAME.unrouted and NAME.refuser
+//
+// The broker returns a message only if no queue at all takes it, so one whose partition is gone would be confirmed for
+// the sake of another subscriber. NAME.refuser has it nacked instead, and the relay keeps it in order. Only a classic
+// queue refuses from the first message on, and that is on one node, so NAME.unrouted keeps a copy as well.
+namespace outbox {
+
+class Declarer;
+
+inline constexpr std::string_view kPartitionsSuffix = ".partitions";
+inline constexpr std::size_t kUsualPartitions = 4;
+
+struct PartitionedQueue {
+  std::string name;
+  std::vector<std::string> patterns;
+  std::optional<std::size_t> partitions;  ///< Without it, one that exists keeps its number.
+};
+
+// These block.
+
+/// The number that it has or is to get. Throws Error if it exists with another than is asked for.
+[[nodiscard]] std::size_t count_partitions(Declarer& declarer, const PartitionedQueue& queue);
+
+/// Also restores any part that has gone. Throws Error.
+void declare_partitions(Declarer& declarer, const PartitionedQueue& queue, const std::string& exchange);
+
+void check_partitions(Declarer& declarer, const PartitionedQueue& queue, Findings& findings);
+
+}  // namespace outbox

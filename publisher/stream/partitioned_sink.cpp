@@ -1,0 +1,55 @@
+#include "publisher/stream/partitioned_sink.h"
+
+#include <algorithm>
+
+#include "publisher/stream/sequencer.h"
+
+namespace outbox::stream {
+
+void PartitionedSink::serve(std::vector<std::unique_ptr<Sink>> partitions) {
+  partitions_ = std::move(partitions);
+  if (!origin_) return;
+  for (const auto& partition : partitions_) partition->follow(*origin_);
+}
+
+void PartitionedSink::follow(const Origin& origin) {
+  origin_ = origin;
+  for (const auto& partition : partitions_) partition->follow(origin);
+}
+
+void PartitionedSink::tend(Instant now, std::vector<Outcome>& outcomes) {
+  for (const auto& partition : partitions_) partition->tend(now, outcomes);
+}
+
+void PartitionedSink::take_back() {
+  for (const auto& partition : partitions_) partition->take_back();
+}
+
+void PartitionedSink::flush(Instant now) {
+  for (const auto& partition : partitions_) partition->flush(now);
+}
+
+void PartitionedSink::watch(Wait& wait) const {
+  for (const auto& partition : partitions_) partition->watch(wait);
+}
+
+bool PartitionedSink::ready() const { return is_serving() && std::ranges::all_of(partitions_, &Sink::ready); }
+
+bool PartitionedSink::connected() const { return is_serving() && std::ranges::all_of(partitions_, &Sink::connected); }
+
+std::string PartitionedSink::stall_cause() const {
+  for (const auto& partition : partitions_) {
+    if (auto cause = partition->stall_cause(); !cause.empty()) return cause;
+  }
+  return {};
+}
+
+std::vector<SinkCounter> PartitionedSink::counters() const {
+  auto sums = Sequencer{}.counters();
+  for (const auto& partition : partitions_) {
+    for (std::size_t index = 0; const auto& counter : partition->counters()) sums.at(index++).value += counter.value;
+  }
+  return sums;
+}
+
+}  // namespace outbox::stream
