@@ -30,7 +30,7 @@ constexpr std::array kScenarios{Scenario{"queues", drain_into_queues, 9},
                                 Scenario{"stream-latency", stream_latency, 9},
                                 Scenario{"tables", many_tables, 5},
                                 Scenario{"order", ordering, 5},
-                                Scenario{"super-stream", partitioned_streams, 7},
+                                Scenario{"super-stream", partitioned_streams, 9},
                                 Scenario{"partitions", partitioned_queues, 5},
                                 Scenario{"release", beside_the_release, 9}};
 

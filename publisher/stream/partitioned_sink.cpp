@@ -25,11 +25,23 @@ void PartitionedSink::take_back() {
   for (const auto& partition : partitions_) partition->take_back();
 }
 
+void PartitionedSink::publish(Ticket ticket, const Message& message) {
+  partition_of(message).publish(ticket, message);
+  ++unwritten_;
+}
+
+// Partitions split one write into many, and a small one costs the broker as much as a large one. So a write is followed
+// by a pause for each of its messages. The pauses grow only if more than 50,000 messages come in a second.
 void PartitionedSink::flush(Instant now) {
+  is_pausing_ = unwritten_ > 0 && now < write_at_ && ready();
+  if (is_pausing_) return;
   for (const auto& partition : partitions_) partition->flush(now);
+  const auto longest = 2ms * (std::ssize(partitions_) - 1);
+  if (unwritten_ > 0) write_at_ = now + std::min<Clock::duration>(20us * std::exchange(unwritten_, 0), longest);
 }
 
 void PartitionedSink::watch(Wait& wait) const {
+  if (is_pausing_) return wait.until(write_at_);
   for (const auto& partition : partitions_) partition->watch(wait);
 }
 

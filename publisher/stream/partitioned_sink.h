@@ -17,7 +17,7 @@ class PartitionedSink : public Sink {
 
   void tend(Instant now, std::vector<Outcome>& outcomes) override;
   [[nodiscard]] bool ready() const override;
-  void publish(Ticket ticket, const Message& message) override { partition_of(message).publish(ticket, message); }
+  void publish(Ticket ticket, const Message& message) override;
   void take_back() override;
   [[nodiscard]] bool stores_once() const override { return true; }
   void follow(const Origin& origin) override;
@@ -38,6 +38,9 @@ class PartitionedSink : public Sink {
 
   std::vector<std::unique_ptr<Sink>> partitions_;
   std::optional<Origin> origin_;
+  std::int64_t unwritten_ = 0;  ///< Messages.
+  Instant write_at_;
+  bool is_pausing_ = false;
 };
 
 }  // namespace outbox::stream
