@@ -45,8 +45,16 @@ std::vector<std::string> values_of(const toml::node& node, const Setting& settin
     for (const auto& item : *node.as_array()) values.push_back(scalar(item, origin));
     if (values.empty() && setting.form == Setting::Form::names) values.emplace_back();
   } else if (node.is_table() && setting.form == Setting::Form::pairs) {
-    for (const auto& [name, item] : *node.as_table())
-      values.push_back(fmt::format("{}={}", name.str(), scalar(item, origin)));
+    for (const auto& [name, item] : *node.as_table()) {
+      const auto add = [&, key = name.str()](const toml::node& value) {
+        values.push_back(fmt::format("{}={}", key, scalar(value, origin)));
+      };
+      if (const auto* several = item.as_array(); several != nullptr && !several->empty()) {
+        for (const auto& value : *several) add(value);
+      } else {
+        add(item);
+      }
+    }
   } else {
     values.push_back(scalar(node, origin));
   }

@@ -90,7 +90,7 @@ Settings for_repeating(const Settings& given) {
   PgConnection sql{settings.postgres};
   const auto reason = fmt::format(
       "it could overtake an event of its key that is set aside; see {} and {}, or give --ordering-key '' to send it "
-      "all the same",
+      "all the same, to any partition",
       suggest_listing(SetAsideKind::deferred), suggest_listing(SetAsideKind::parked));
   settings.pipeline.obstacle = [reason, guard = std::make_shared<OvertakingGuard>(sql, settings.slot)](
                                    const Event& event, const std::string& id, OrderingKey key, Route route) {

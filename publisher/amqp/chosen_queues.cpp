@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "base/partition_hash.h"
 #include "base/text.h"
 #include "publisher/amqp/connection.h"
 #include "publisher/amqp/partitioned_queue.h"
@@ -10,18 +9,23 @@
 namespace outbox {
 namespace {
 
+std::optional<Closure> refusal_of_a_look(BrokerConnection& broker, const std::string& queue) {
+  amqp_queue_declare(broker.get(), kChannel, to_amqp(queue), 1, 0, 0, 0, amqp_empty_table);
+  return broker.refusal();
+}
+
+// A user may be allowed only one of the two questions.
 bool is_partitioned(BrokerConnection& broker, const std::string& name) {
   const auto exchange = name + std::string{kPartitionsSuffix};
-  return exchange.size() <= kLongestAmqpName && !broker.refusal_of_a_publish(exchange);
+  return exchange.size() <= kLongestAmqpName &&
+         (!broker.refusal_of_a_publish(exchange) || !refusal_of_a_look(broker, refuser_of(name)));
 }
 
 void refuse_single_partition(BrokerConnection& broker, const std::string& name) {
-  const auto dot = name.rfind('.');
-  if (dot == std::string::npos || parse_integer<unsigned>(name.substr(dot + 1)).value_or(kBuckets) >= kBuckets) return;
-  const auto whole = name.substr(0, dot);
-  if (!is_partitioned(broker, whole)) return;
+  const auto whole = whole_of(name);
+  if (!whole || !is_partitioned(broker, *whole)) return;
   throw Error{Fault::config, fmt::format("--to-queue {} is one partition, and would get the keys of all", cite(name)),
-              fmt::format("name {}, so that each event goes to its own", cite(whole))};
+              fmt::format("name {}, so that each event goes to its own", cite(*whole))};
 }
 
 }  // namespace
@@ -31,8 +35,7 @@ std::set<std::string> look_up_chosen_queues(const BrokerConfig& config, const st
   std::set<std::string> partitioned;
   for (const auto& name : names) {
     refuse_single_partition(*broker, name);
-    amqp_queue_declare(broker->get(), kChannel, to_amqp(name), 1, 0, 0, 0, amqp_empty_table);
-    const auto refused = broker->refusal();
+    const auto refused = refusal_of_a_look(*broker, name);
     if (is_partitioned(*broker, name)) {
       partitioned.insert(name);
       if (refused) continue;
@@ -40,9 +43,7 @@ std::set<std::string> look_up_chosen_queues(const BrokerConfig& config, const st
                   "delete the one that is no longer read"};
     }
     if (!refused || refused->code != AMQP_NOT_FOUND) continue;
-    throw Error{Fault::config,
-                fmt::format("RabbitMQ at {} has no queue {}, nor a partitioned one that the user may write to",
-                            broker->name(), cite(name)),
+    throw Error{Fault::config, fmt::format("RabbitMQ at {} has no queue {}", broker->name(), cite(name)),
                 "correct --to-queue, or declare the queue first"};
   }
   return partitioned;

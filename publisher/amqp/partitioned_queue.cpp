@@ -19,7 +19,6 @@ Declarer::Queue partition_of(const std::string& name, std::size_t index, std::si
 
 std::string router_of(const std::string& name) { return name + std::string{kPartitionsSuffix}; }
 std::string unrouted_of(const std::string& name) { return name + ".unrouted"; }
-std::string refuser_of(const std::string& name) { return name + ".refuser"; }
 
 std::optional<std::size_t> existing_count(Declarer& declarer, const std::string& name, std::size_t likely) {
   for (std::size_t index = 0; index < kBuckets; ++index) {
@@ -68,6 +67,13 @@ std::string command_to_declare(const PartitionedQueue& queue, std::size_t count)
 
 }  // namespace
 
+std::optional<std::string> whole_of(const std::string& queue) {
+  const auto dot = queue.rfind('.');
+  if (dot == std::string::npos || dot + kPartitionsSuffix.size() > kLongestAmqpName) return std::nullopt;
+  if (parse_integer<unsigned>(queue.substr(dot + 1)).value_or(kBuckets) >= kBuckets) return std::nullopt;
+  return queue.substr(0, dot);
+}
+
 std::size_t count_partitions(Declarer& declarer, const PartitionedQueue& queue) {
   const auto wanted = queue.partitions.value_or(kUsualPartitions);
   const auto count = existing_count(declarer, queue.name, wanted).value_or(wanted);
@@ -105,7 +111,8 @@ void check_partitions(Declarer& declarer, const PartitionedQueue& queue, Finding
       const auto count = count_partitions(declarer, queue);
       unrouted = declarer.depth_of(unrouted_of(name)).value_or(0);
       const auto missing = missing_parts(declarer, name, count);
-      if (missing.empty()) return fmt::format("{} has its {} partitions", cite(name), count);
+      if (missing.empty())
+        return fmt::format("{} has its {} partitions; AMQP does not show their bindings", cite(name), count);
       throw Error{Fault::config,
                   fmt::format("partitioned queue {} lacks {}{}", cite(name), missing.front(),
                               missing.size() > 1 ? fmt::format(" and {} more of its parts", missing.size() - 1) : ""),

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "publisher/amqp/declarer.h"
@@ -35,12 +37,23 @@ void declare_queue(Declarer& declarer, const std::string& name) {
   declarer.report("a consumer that declares it again must make it durable, with the arguments " + as_json(arguments));
 }
 
+void refuse_binding_a_partition(Declarer& declarer, const std::string& queue, const Subscribers& subscribers) {
+  const auto whole = whole_of(queue);
+  if (!whole) return;
+  if (std::ranges::count(subscribers.partitioned, *whole, &PartitionedQueue::name) == 0 &&
+      !declarer.depth_of(refuser_of(*whole)))
+    return;
+  throw Error{Fault::config, fmt::format("queue {} is one partition, and would get the keys of all", cite(queue)),
+              fmt::format("give the pattern to {} with --partitioned-queue", cite(*whole))};
+}
+
 }  // namespace
 
 void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
                       const Subscribers& subscribers, const Destination::Report& report) {
   Declarer declarer{BrokerConnection::open(config), report};
   for (const auto& queue : subscribers.partitioned) std::ignore = count_partitions(declarer, queue);  // before a change
+  for (const auto& binding : subscribers.queues) refuse_binding_a_partition(declarer, binding.queue, subscribers);
   // The default exchange can be neither declared nor bound.
   const bool named = exchange && !exchange->empty();
   if (named && !declarer.ensure(Declarer::Exchange{*exchange, "topic"}))

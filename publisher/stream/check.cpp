@@ -73,6 +73,11 @@ void check_stream(const Config& config, Findings& findings) {
     targets = find_targets(*connection, without_database_errors(config));
     members = list_members(*connection, targets);
     const auto partitions = targets.front().partitions.size();
+    if (config.partitions.value_or(partitions) != partitions) {
+      throw Error{Fault::config,
+                  fmt::format("{} has {} partitions, not {}", cite(config.name), partitions, *config.partitions),
+                  "correct --partitions or --stream"};
+    }
     return fmt::format("{} exists{}, on {} of the broker's nodes", cite(config.name),
                        partitions == 0 ? "" : fmt::format(" as a super stream of {} partitions", partitions),
                        members.size());

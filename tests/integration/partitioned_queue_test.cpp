@@ -127,6 +127,7 @@ TEST_F(PartitionedQueues, WhatCannotKeepTheOrderIsRefused) {
            {"--partitioned-queue " + std::string(245, 'a') + "=#", "1 to 244 bytes"},
            {"--partitioned-queue a=# --exchange ''", "the default exchange"},
            {"--partitioned-queue a=# --exchange {aggregate_type}", "is a template"},
+           {"--partitioned-queue a=# --queue a.0=#", "is one partition"},
            {"--partitioned-queue taken=#", "inequivalent"}})
     EXPECT_TRUE(exits(2, command(shell_words("init --only amqp " + flags)), {cause})) << flags;
 }
@@ -180,11 +181,16 @@ TEST_F(PartitionedQueues, ToQueueReachesEachEventsOwnPartitionAndNoOtherQueue) {
   EXPECT_EQ(deliver(replay + Strings{"billing=order.*"}), Messages{});
   expect_hashed_keys_in("billing", 3);
   EXPECT_TRUE(exits(2, command(replay + Strings{"billing.1=#"}), {"is one partition"}));
+  EXPECT_TRUE(exits(2, command({"init", "--bind", "billing.1=#"}), {"is one partition"}));
 
   amqp_url = broker.url(name, {.login = create_write_only_user()});
   EXPECT_EQ(deliver({"backfill", "--all", "--order-by", "payload", "--to-queue", "billing=#"}), Messages{});
   expect_hashed_keys_in("billing", 3);
   EXPECT_TRUE(exits(0, command(Strings{"check"} + kBillingGroup), {"may not configure"}));
+  broker.api("PUT", "permissions/" + name + "/" + name,
+             R"({"configure": "^$", "write": "^amq.default$", "read": "^$"})");
+  EXPECT_TRUE(exits(2, command(replay + Strings{"billing.1=#"}), {"is one partition"}));
+  EXPECT_TRUE(mentions(command(replay + Strings{"billing=#", "--timeout", "1s"}).err, {"billing.partitions"}));
 
   amqp_url = broker.url(name);
   declare_queue("billing", "none");

@@ -48,6 +48,7 @@ TEST_F(SuperStream, EachEventIsInThePartitionThatTheClientsWouldChooseHoweverItI
       EXPECT_EQ(numbers(partition), hashed_into(index++, 7)) << verb;
   }
   EXPECT_TRUE(exits(0, command({"check"}), {"a super stream of 7 partitions"}));
+  EXPECT_TRUE(mentions(command({"check", "--partitions", "5"}).out, {"has 7 partitions, not 5"}));
   EXPECT_TRUE(exits(0, command({"init"}), {"found the 7 partitions"}));
   EXPECT_EQ(json_at(broker.api("GET", "exchanges/" + name + "/outbox"), "/arguments/x-super-stream"), "true");
   EXPECT_EQ(json_at(broker.api("GET", "queues/" + name + "/outbox-6"), "/arguments/x-max-age"), "604800s");
