@@ -41,8 +41,13 @@ void PartitionedSink::flush(Instant now) {
 }
 
 void PartitionedSink::watch(Wait& wait) const {
-  if (is_pausing_) return wait.until(write_at_);
-  for (const auto& partition : partitions_) partition->watch(wait);
+  Wait wanted;
+  for (const auto& partition : partitions_) partition->watch(is_pausing_ ? wanted : wait);
+  if (!is_pausing_) return;
+  wait.until(std::min(write_at_, wanted.deadline()));
+  for (const auto& socket : wanted.sockets()) {
+    if (socket.events == POLLIN) wait.readable(socket.fd);
+  }
 }
 
 bool PartitionedSink::ready() const { return is_serving() && std::ranges::all_of(partitions_, &Sink::ready); }
