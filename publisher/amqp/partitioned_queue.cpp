@@ -46,6 +46,7 @@ void declare_safety_net(Declarer& declarer, const std::string& name) {
 
 std::vector<std::string> missing_parts(Declarer& declarer, const std::string& name, std::size_t count) {
   std::vector<std::string> queues;
+  queues.reserve(count);
   for (std::size_t index = 0; index < count; ++index) queues.push_back(partition_of(name, index, count).name);
   queues.insert(queues.end(), {dead_letters_of(name).name, unrouted_of(name), refuser_of(name)});
   std::vector<std::string> missing;

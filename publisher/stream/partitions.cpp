@@ -31,7 +31,7 @@ std::string describe_partitions(const std::string& name, const Partitions& parti
 
 // A plain stream may share its name with an exchange, and the broker lists the streams that are bound to any exchange.
 Found look_up(Connection& connection, const std::string& name) {
-  const Found stream{find_members(connection, name).code};
+  Found stream{find_members(connection, name).code};
   if (stream.is_plain()) return stream;
   auto reply = connection.ask(Command::partitions, name);
   auto partitions = read_code(reply) == Code::ok ? read_strings(reply) : Partitions{};
