@@ -36,7 +36,7 @@ class BrokerSink final : public Sink {
   void publish(Ticket ticket, const Message& message) override {
     if (!partitioned_.contains(message.route.topic)) return channel_->publish(ticket, message);
     auto routed = message;
-    routed.route.target = message.route.topic + std::string{kPartitionsSuffix};
+    routed.route.target = router_of(message.route.topic);
     channel_->publish(ticket, routed);
   }
 

@@ -16,7 +16,7 @@ std::optional<Closure> refusal_of_a_look(BrokerConnection& broker, const std::st
 
 // A user may be allowed only one of the two questions.
 bool is_partitioned(BrokerConnection& broker, const std::string& name) {
-  const auto exchange = name + std::string{kPartitionsSuffix};
+  const auto exchange = router_of(name);
   return exchange.size() <= kLongestAmqpName &&
          (!broker.refusal_of_a_publish(exchange) || !refusal_of_a_look(broker, refuser_of(name)));
 }

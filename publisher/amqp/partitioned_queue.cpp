@@ -17,7 +17,6 @@ Declarer::Queue partition_of(const std::string& name, std::size_t index, std::si
   return {fmt::format("{}.{}", name, index), "quorum, single active consumer", std::move(arguments)};
 }
 
-std::string router_of(const std::string& name) { return name + std::string{kPartitionsSuffix}; }
 std::string unrouted_of(const std::string& name) { return name + ".unrouted"; }
 
 std::optional<std::size_t> existing_count(Declarer& declarer, const std::string& name, std::size_t likely) {

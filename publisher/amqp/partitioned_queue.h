@@ -27,6 +27,7 @@ struct PartitionedQueue {
   std::optional<std::size_t> partitions;  ///< Without it, one that exists keeps its number.
 };
 
+[[nodiscard]] inline std::string router_of(const std::string& name) { return name + std::string{kPartitionsSuffix}; }
 [[nodiscard]] inline std::string refuser_of(const std::string& name) { return name + ".refuser"; }
 /// The name of the partitioned queue that a queue of this name would be a partition of.
 [[nodiscard]] std::optional<std::string> whole_of(const std::string& queue);
