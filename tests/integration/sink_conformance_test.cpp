@@ -89,7 +89,7 @@ TEST_P(EverySink, ACleanStopRepeatsNothing) {
 
   for (const Message& message : sent_by(kDrain)) messages.push_back(message);
   Numbers sent = numbers(messages);
-  std::ranges::sort(sent);  // the partitions of a super stream were not read at the same instant
+  if (GetParam() == "superstream") std::ranges::sort(sent);  // its partitions were not read at the same instant
   EXPECT_EQ(sent, range(1, 2000));
 }
 
