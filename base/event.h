@@ -137,7 +137,8 @@ struct MappedColumns {
   bool skips_dispatched = false;
   bool has_due_times = false;
   std::vector<std::string> sent_flags;  ///< The columns that look as if they were updated once a row is sent.
-  Findings warnings;                    ///< What works as it is set, but is probably not what was meant.
+  std::map<std::string, std::vector<std::string>> wanted;  ///< The values of --match, by column.
+  Findings warnings;  ///< What works as it is set, but is probably not what was meant.
 };
 
 /// Throws Error if the columns in `accepted` cannot be mapped. May be called on any thread.

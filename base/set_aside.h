@@ -45,6 +45,14 @@ struct Revision {
   std::string reason;
 };
 
+/// An event that the settings let go undelivered.
+struct Drop {
+  std::string message_id;
+  std::string reason;
+  std::optional<Transaction> transaction;
+  std::uint64_t ordinal = 0;
+};
+
 /// What one slot has in the table.
 struct Census {
   std::int64_t parked = 0;
@@ -69,8 +77,9 @@ struct SetAsideWork {
     std::size_t followers;  ///< For all those heads together.
   };
 
-  bool reload = false;  ///< Put every line in order, and give the index of the keys.
-  std::vector<SetAsideRef> removals;
+  bool reload = false;                ///< Put every line in order, and give the index of the keys.
+  std::vector<SetAsideRef> removals;  ///< Each was delivered, or is among the drops or the additions.
+  std::vector<Drop> drops;
   std::vector<Revision> revisions;
   std::vector<Addition> additions;  ///< In commit order. One that is there already is left out.
   bool release = false;             ///< Make some scheduled events that are due deferred ones.
@@ -83,7 +92,9 @@ struct SetAsideWork {
   std::vector<Fetch> fetches;
   Bytes fetch_limit;  ///< For all of them. The head that passes it is the last.
 
-  [[nodiscard]] bool writes() const { return reload || !removals.empty() || !revisions.empty() || !additions.empty(); }
+  [[nodiscard]] bool writes() const {
+    return reload || !removals.empty() || !drops.empty() || !revisions.empty() || !additions.empty();
+  }
   [[nodiscard]] bool empty() const {
     return !writes() && !release && keys_to_ask_about.empty() && !census && !survey_from && fetches.empty();
   }

@@ -12,6 +12,7 @@ struct GivenFlag {
   std::string name;
   std::string spelling;     ///< For a shell, with all its values.
   bool finds_slot = false;  ///< Even a command that only looks at the slot needs it.
+  std::string verbs;        ///< Those that take it, separated by spaces; empty for all.
 };
 
 /// Called once, before any other thread starts. No flag may hold a secret.

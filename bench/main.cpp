@@ -47,7 +47,7 @@ void run(const Strings& arguments) {
     } else if (*word == "--chart" && has_value) {
       chart = *++word;
     } else {
-      throw std::runtime_error("unknown argument " + *word + "; docs/performance.md lists the scenarios");
+      throw std::runtime_error("unknown argument " + *word + "; bench/README.md lists the scenarios");
     }
   }
   if (chosen.empty()) chosen.assign(kScenarios.begin(), kScenarios.end() - 1);  // the last needs a second binary

@@ -15,7 +15,7 @@ namespace {
 constexpr auto kPages = std::to_array<HelpPage>({
   {"init", "Create what is missing: table, slots, publication, exchange or stream",
    "It says what it finds and what it makes, and is safe to repeat. If events may have been missed,\n"
-   "it makes nothing and exits 3. It needs an administrator's logins.",
+   "it makes nothing and exits 3. Unless there is nothing to do, it needs an administrator's logins.",
    "outbox-relay init --postgres postgresql://app@db/shop --amqp amqp://mq --queue orders='order.#'\n"
    "outbox-relay init --partitioned-queue billing='order.#' --partitions 4\n"
    "outbox-relay init --print-sql --table app.outbox > for-the-dba.sql",
@@ -24,6 +24,7 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "slot the replication slot to make (default: outbox_relay)\n"
    "exchange the exchange to declare (default: outbox)\n"
    "stream-max-age\nstream-max-size\nstream-segment-size\n"
+   "dry-run say what would change, and change nothing\n"
    "only\nplugin\ncreate-table\nno-create-table\nprint-sql\naccept-gap\nfailover\nextend-schema\n"
    "history 0 makes no history slot, so nothing delivered can be replayed (default: 1GB)\n"
    "after-confirm with --print-sql: the clean-up that the grants must allow (default: keep)\n"
@@ -37,6 +38,8 @@ constexpr auto kPages = std::to_array<HelpPage>({
    "It exits 0 if there are only warnings.",
    "outbox-relay check\noutbox-relay check --config relay.toml --json",
    "json print the findings as one JSON object\n"
+   "queue also look for this queue; repeatable\n"
+   "bind the same\n"
    "partitioned-queue also look for the parts of this one, as `init` makes them; repeatable\n"
    "partitions the number that it should have\n"
    "config the TOML file that `run` uses",
@@ -57,11 +60,21 @@ constexpr auto kPages = std::to_array<HelpPage>({
   {"status", "Show the slot's position and lag, and what holds events up",
    "It also shows how far back a replay can start. It asks only PostgreSQL, and exits 3 if the slot is lost\n"
    "or was moved.",
-   "outbox-relay status --json\noutbox-relay status --slot billing",
+   "outbox-relay status --json\noutbox-relay status --all",
    "slot the replication slot to describe (default: outbox_relay)\n"
-   "json print one JSON object\n"
+   "all one line for each relay slot of the server, in whatever database\n"
+   "json print one JSON object, or with --all an array\n"
    "timeout how long to wait for PostgreSQL (default: 30s)",
    "General postgres postgres-password-file trust-proxy"},
+
+  {"find", "Tell what has become of an event",
+   "It looks in the table, in the history and among the events that are set aside or were discarded. Give it the\n"
+   "message settings of `run`. It needs no broker and changes nothing. What it cannot tell, it calls unknown.",
+   "outbox-relay find 0b6f3c1e-5a7d-4e29-8c44-91d2f07ab35e\noutbox-relay find --match aggregate_id=42 --json",
+   "match\n"
+   "json print one JSON object\n"
+   "timeout how long to search a table, and to go without progress in the history (default: 30s)",
+   "General postgres postgres-password-file trust-proxy slot table Messages"},
 
   {"tail", "Print events as they commit",
    "It prints each as a line of JSON, as a dry run does, until it is stopped. Give it the message settings of `run`.\n"

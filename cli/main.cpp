@@ -75,10 +75,16 @@ int dispatch(const std::vector<std::string>& arguments) {
   if (!mistakes.error) mistakes.attempt([&] { answered = answer_question(command); });
   if (answered) return 0;
 
-  const auto [settings, refusal] = resolve_settings(command, read_environment(strings(environ)));
+  const auto environment = read_environment(strings(environ));
+  auto [settings, refusal] = resolve_settings(command, environment);
+  settings.read_again = [command, environment] {
+    auto again = resolve_settings(command, environment);
+    if (again.refusal.error) throw Error{*again.refusal.error};
+    return std::move(again.settings);
+  };
   if (settings.log_as_json) log::use_json(settings.slot);
   for (const auto& warning : settings.warnings) log::warning("{}", warning);
-  if (!refusal.error) remember_flags(flags_to_repeat(command));
+  if (!command.flags.refusal.error) remember_flags(flags_to_repeat(command));
   // Someone who asked a question is waiting for the answer, so no verb gets the chance to stay up.
   const auto* verb =
       command.words.empty() || command.help || command.version ? nullptr : find_verb(command.words.front());

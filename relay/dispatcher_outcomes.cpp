@@ -10,6 +10,11 @@ constexpr int kMostAttemptsOfAnOperator = 3;
 /// It would take every event alike.
 bool blames_nobody(Verdict verdict) { return verdict == Verdict::unanswered || verdict == Verdict::denied; }
 
+std::string reason_for_drop(Policy policy) {
+  return fmt::format("no queue was bound for it, and {} let it go",
+                     policy == Policy::allow ? "--allow-unroutable" : "--on-unroutable drop");
+}
+
 }  // namespace
 
 // An outcome that is for neither is from before a restart, or for an event that was parked meanwhile.
@@ -85,13 +90,12 @@ void Dispatcher::dispose(Ledger::Entry& entry, Policy policy, Instant now) {
   }
   if (policy == Policy::hold && !excuse(entry, now)) return window_.refused(entry, now);
   release(entry);
-  if (policy == Policy::allow) {
-    ++parts_.counts.allowed;
-    parts_.settler.finished(entry);
-    return;
-  }
+  if (policy == Policy::allow) ++parts_.counts.allowed;
   if (policy == Policy::drop) note_drop(*entry.event, entry.reason, now);
-  parts_.ledger.move(entry, Ledger::Stage::settled);
+  // What a replay or a backfill lets go is only a copy.
+  if (policy != Policy::hold && parts_.config.retries)
+    return parts_.settler.dropped(entry, reason_for_drop(policy), policy == Policy::allow);
+  policy == Policy::allow ? parts_.settler.finished(entry) : parts_.ledger.move(entry, Ledger::Stage::settled);
 }
 
 bool Dispatcher::excuse(const Ledger::Entry& entry, Instant now) {
@@ -197,12 +201,16 @@ std::optional<Placement> Dispatcher::dispose_of_retry(const RetryQueue::Item& it
   const auto verdict = outcome.verdict;
   const auto policy = verdict == Verdict::confirmed ? Policy::allow : policy_for(verdict, event);
   if (policy == Policy::allow) {
-    if (verdict != Verdict::confirmed) ++parts_.counts.allowed;
+    if (verdict != Verdict::confirmed) {
+      ++parts_.counts.allowed;
+      parts_.settler.note_drop(event, reason_for_drop(policy));
+    }
     parts_.settler.finished(event);
     return std::nullopt;
   }
   if (item.lane && policy == Policy::drop) {
     note_drop(event, outcome.reason, now);
+    parts_.settler.note_drop(event, reason_for_drop(policy));
     parts_.settler.remove(event);
     return std::nullopt;
   }

@@ -26,6 +26,17 @@ void Settler::finished(Ledger::Entry& entry) {
   queued_.cleaning.push_back(entry.ticket);
 }
 
+void Settler::note_drop(const Event& event, std::string reason) {
+  queued_.drops.push_back({parts_.mapping.message_id(event), std::move(reason), event.transaction, event.ordinal});
+}
+
+void Settler::dropped(Ledger::Entry& entry, std::string reason, bool cleans_up) {
+  note_drop(*entry.event, std::move(reason));
+  if (cleans_up) queue_receipt(*entry.event);
+  parts_.ledger.move(entry, Ledger::Stage::cleaning);
+  queued_.cleaning.push_back(entry.ticket);
+}
+
 void Settler::set_aside(Ledger::Entry& entry, Placement placement) {
   const auto& event = *entry.event;
   Addition addition{.event = entry.event,
@@ -64,7 +75,8 @@ void Settler::submit(const Ledger::Entry* held, Instant now, Wait& wait) {
   if (const auto due = std::max(queued_.empty() ? questions : Instant{}, retry_at_); now < due) return wait.until(due);
 
   writing_ = std::exchange(queued_, {});
-  StoreBatch batch{writing_.receipts, {.removals = writing_.removals, .revisions = writing_.revisions}};
+  StoreBatch batch{writing_.receipts,
+                   {.removals = writing_.removals, .drops = writing_.drops, .revisions = writing_.revisions}};
   std::ranges::sort(writing_.additions, {}, [](const auto& each) { return each.first; });  // refusals come in any order
   for (const auto& each : writing_.additions) batch.set_aside.additions.push_back(each.second);
   // A held event has no other way to the database, so the operator's request is polled.
@@ -105,6 +117,7 @@ void Settler::try_again(const Error& failure, Instant now) {
   put_back(&Writes::cleaning);
   put_back(&Writes::receipts);
   put_back(&Writes::removals);
+  put_back(&Writes::drops);
   put_back(&Writes::revisions);
   put_back(&Writes::additions);
   writing_ = {};

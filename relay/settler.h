@@ -30,11 +30,14 @@ class Settler {
 
   /// The destination has the event, or it needs no subscriber.
   void finished(Ledger::Entry& entry);
+  /// Keeps a record that it was let go, and only then settles it.
+  void dropped(Ledger::Entry& entry, std::string reason, bool cleans_up);
   /// With the entry's reason.
   void set_aside(Ledger::Entry& entry, Placement placement);
 
-  /// These three are for an event that was read back from where it had been set aside.
+  /// These four are for an event that was read back from where it had been set aside.
   void finished(const Event& stored);
+  void note_drop(const Event& event, std::string reason);
   void remove(const Event& stored) { queued_.removals.push_back(*stored.set_aside); }
   /// Writes nothing if the entry says all that already.
   void revise(const Event& stored, Placement placement, std::string reason, Instant now);
@@ -57,11 +60,12 @@ class Settler {
     std::vector<Ticket> cleaning;
     std::vector<Receipt> receipts;
     std::vector<SetAsideRef> removals;
+    std::vector<Drop> drops;
     std::vector<Revision> revisions;
     std::vector<std::pair<Ticket, Addition>> additions;
 
     [[nodiscard]] bool empty() const {
-      return cleaning.empty() && removals.empty() && revisions.empty() && additions.empty();
+      return cleaning.empty() && removals.empty() && drops.empty() && revisions.empty() && additions.empty();
     }
   };
 

@@ -1,6 +1,7 @@
 -- A subscriber that has tables of version 1 has to take rows of both versions.
 ALTER TABLE outbox_relay.slots ADD IF NOT EXISTS names_tables boolean,
-    ADD IF NOT EXISTS source_id text, ADD IF NOT EXISTS server_starts text, ADD IF NOT EXISTS partitions jsonb,
+    ADD IF NOT EXISTS source_id text, ADD IF NOT EXISTS server_starts text, ADD IF NOT EXISTS destination jsonb,
+    ADD IF NOT EXISTS wildcards jsonb, ADD IF NOT EXISTS accounted_from text,
     ADD IF NOT EXISTS rows_before_upgrade bigint, ADD IF NOT EXISTS table_name text, ADD IF NOT EXISTS table_oid oid,
     ADD IF NOT EXISTS membership_oid oid, ADD IF NOT EXISTS name_stamp text;
 ALTER TABLE outbox_relay.slots ALTER table_name DROP NOT NULL, ALTER table_oid DROP NOT NULL,

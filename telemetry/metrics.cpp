@@ -19,6 +19,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// operation for every event.
 class Exposition {
  public:
+  explicit Exposition(const SlotPlace& place)
+      : place_{{"slot", place.slot}, {"database", place.database}, {"database_host", place.database_host}} {}
+
   template <typename Number>
   void counter(const char* name, const char* help, Number value,
                std::vector<prometheus::ClientMetric::Label> labels = {}) {
@@ -50,10 +53,12 @@ class Exposition {
     const auto full_name = std::string{"outbox_relay_"} + name;
     if (families_.empty() || families_.back().name != full_name) families_.push_back({full_name, help, type});
     auto& metric = families_.back().metric.emplace_back();
-    metric.label = std::move(labels);
+    metric.label = place_;
+    std::ranges::move(labels, std::back_inserter(metric.label));
     return metric;
   }
 
+  std::vector<prometheus::ClientMetric::Label> place_;
   std::vector<prometheus::MetricFamily> families_;
 };
 
@@ -112,11 +117,11 @@ std::string Snapshot::why_not_ready() const {
 std::string render_metrics(const Snapshot& snapshot, Timestamp now) {
   const auto& progress = snapshot.progress;
   const auto& counts = progress.counts;
-  Exposition out;
+  Exposition out{snapshot.place};
   out.gauge("build_info", "The version of the relay.", 1, {{"version", OUTBOX_RELAY_VERSION}});
   const auto& subject = snapshot.subject;
   out.gauge("info", "The slot, the table and the plugin that the relay reads.", 1,
-            {{"slot", subject.slot}, {"table", subject.table}, {"plugin", subject.plugin}});
+            {{"table", subject.table}, {"plugin", subject.plugin}});
   // Every state has a series, so that a query for one never comes back empty.
   for (const char* state : {"connecting", "standby", "streaming", "holding", "stalled", "stopping", "failed"}) {
     out.gauge("state", "1 for the state that the relay is in.", snapshot.state() == state, {{"state", state}});

@@ -27,16 +27,23 @@ struct SlotFigures {
   std::size_t unrelayed_tables = 0;
 };
 
+/// The labels of every metric. They come from the settings, so all the relays of a slot have the same from their start.
+struct SlotPlace {
+  std::string slot;
+  std::string database;
+  std::string database_host;
+};
+
 /// What is being relayed. Until the database has been asked, the table is as the settings spell it and there is no
 /// plugin.
 struct Subject {
-  std::string slot;
   std::string table;
   std::string plugin;
 };
 
 /// All that the relay shows of itself at one moment.
 struct Snapshot {
+  SlotPlace place;
   Subject subject;
   std::string destination;  ///< The kind of server.
   Progress progress;

@@ -46,8 +46,8 @@ struct Monitor::Board {
   }
 };
 
-Monitor::Monitor(const ListenAddress& address, Subject subject, std::string destination)
-    : board_(std::make_shared<Board>(Snapshot{std::move(subject), std::move(destination)})),
+Monitor::Monitor(const ListenAddress& address, Snapshot first)
+    : board_(std::make_shared<Board>(std::move(first))),
       listener_(address, [board = board_](std::string_view path) { return board->page(path); }) {
   log::info("serving /metrics, /healthz and /readyz on {}", address.str());
 }

@@ -18,7 +18,7 @@ class Monitor {
   static constexpr Duration kPulse = 10s;
 
   /// Throws Error if it cannot listen.
-  Monitor(const ListenAddress& address, Subject subject, std::string destination);
+  Monitor(const ListenAddress& address, Snapshot first);
 
   /// For the main loop.
   void update(Instant now, const std::function<void(Snapshot&)>& change);

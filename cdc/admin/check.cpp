@@ -77,6 +77,30 @@ void check_stream(PgConnection& sql, const Slot& slot, Findings& findings) {
                      "mend that cause, and the relay goes on by itself"};
 }
 
+/// It fails only after a while, so that `check` can come between `init` and `run`, or during a takeover.
+void check_reader(PgConnection& sql, const Slot& slot, const Capture& capture, Findings& findings) {
+  const auto flow = std::ranges::find(findings, "stream", &Finding::check);
+  if (slot.holder_pid != 0 || flow->status != Finding::Status::ok) return;
+  try {
+    const auto settled = check_position(sql, slot, false).resume_point(slot.confirmed, capture.record.message_prefix);
+    const auto server = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn, now()");
+    if (settled.lsn >= server.lsn("lsn")) return;
+    const auto first = find_undelivered_event(sql, capture, slot.name, settled, server.lsn("lsn"));
+    if (!first) return;
+    const bool is_long =
+        parse_time(server.text("now")).value().time - first->commit_time >= std::min<Duration>(sql.timeout(), 10s);
+    *flow = {"stream", is_long ? Finding::Status::failed : Finding::Status::warning,
+             fmt::format("events have waited since {}, and no relay reads slot {}", format_time(first->commit_time),
+                         slot.name),
+             "start the relay; if it is running, its log and /readyz say why it has failed", Fault::temporary};
+  } catch (const Error& error) {
+    if (sql.broken()) throw;
+    *flow = {"stream", Finding::Status::warning,
+             fmt::format("no relay reads slot {}, and whether events wait is unknown: {}", slot.name, error.cause()),
+             "start the relay"};
+  }
+}
+
 void check_set_aside(PgConnection& sql, const std::string& slot, Findings& findings) {
   std::optional<SetAsideReport> report;
   for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred}) {
@@ -115,6 +139,7 @@ void check_capture(PgConnection& sql, const CaptureConfig& config, const Cleanup
                                                  : "wal2json needs none, and leaves out no row";
     });
   }
+  if (capture && findings.back().status == Finding::Status::ok) check_reader(sql, *slot, *capture, findings);
   if (capture) add_unrelayed(sql, config, *capture, findings);
   if (tables) {
     std::ranges::move(table_warnings(sql, *tables), std::back_inserter(findings));

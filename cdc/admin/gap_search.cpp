@@ -36,8 +36,7 @@ Diagnosis GapSearch::examine(const std::optional<Slot>& slot) {
   if (diagnosis.gap && !options_.accept_gap)
     throw diagnosis.gap == evidence.moved_slot ? Error{*check.concern} : gap_error(*diagnosis.gap);
   if (diagnosis.gap)
-    report_("accepted a gap: " + *diagnosis.gap +
-            "; unless that is done, send what was missed with replay or backfill");
+    report_acceptance(*diagnosis.gap, "unless that is done, send what was missed with replay or backfill");
   return diagnosis;
 }
 
@@ -49,7 +48,7 @@ void GapSearch::examine_new_slot() {
 bool GapSearch::examine_new_record() {
   const auto cause = missed_rows(require_slot(sql_, config_.slot));
   if (!cause) return false;
-  note_gap(sql_, config_.slot, *cause);
+  note(*cause);
   stop_unless_accepted(*cause);
   return true;
 }
@@ -62,7 +61,7 @@ Evidence GapSearch::examine_capture(const std::optional<Slot>& slot) {
   if (record_) evidence.broken_capture = record_->noticed_gap.empty() ? find_gap(sql_, *record_) : record_->noticed_gap;
   const bool seems_readable = slot && !slot->lost && !evidence.lacks_publication;
   if (seems_readable && !evidence.broken_capture) evidence.broken_capture = missed_rows(*slot);
-  if (evidence.broken_capture) note_gap(sql_, config_.slot, *evidence.broken_capture);
+  if (evidence.broken_capture) note(*evidence.broken_capture);
   // A publication that was renamed and renamed back is as bad for the slot as one that is gone.
   if (options_.accept_gap && seems_readable && has_pgoutput &&
       outlived_publication(sql_, slot->name, config_.publication)) {
@@ -81,10 +80,18 @@ Diagnosis GapSearch::examine_upgrade(const std::optional<Slot>& slot) {
   return {slot ? SlotCondition::readable : SlotCondition::never_made, cause ? Coverage::has_holes : Coverage::complete};
 }
 
+void GapSearch::note(const std::string& gap) {
+  if (!options_.dry_run) note_gap(sql_, config_.slot, gap);
+}
+
 void GapSearch::stop_unless_accepted(const std::string& gap) {
-  if (record_) note_gap(sql_, config_.slot, gap);
+  if (record_) note(gap);
   if (!options_.accept_gap) throw gap_error(gap);
-  report_("accepted a gap: " + gap + "; send what was missed with backfill");
+  report_acceptance(gap, "send what was missed with backfill");
+}
+
+void GapSearch::report_acceptance(const std::string& gap, std::string_view advice) {
+  report_(options_.dry_run ? "would accept a gap: " + gap : fmt::format("accepted a gap: {}; {}", gap, advice));
 }
 
 std::optional<std::string> GapSearch::missed_rows(const Slot& slot) {

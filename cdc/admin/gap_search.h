@@ -37,6 +37,8 @@ class GapSearch {
   Diagnosis examine_upgrade(const std::optional<Slot>& slot);
   Evidence examine_capture(const std::optional<Slot>& slot);
   std::optional<std::string> missed_rows(const Slot& slot);
+  void note(const std::string& gap);
+  void report_acceptance(const std::string& gap, std::string_view advice);
   void stop_unless_accepted(const std::string& gap);
 
   PgConnection& sql_;

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/signals.h"
 #include "base/text.h"
 #include "cdc/admin/gap_search.h"
+#include "cdc/admin/preview.h"
 #include "cdc/admin/roster_changes.h"
 #include "cdc/record/schema.h"
 #include "cdc/record/time_marks.h"
@@ -35,7 +37,10 @@ class Setup {
   void run() {
     require_capable_server();
     take_setup_turn(sql_);
-    if (find_schema(sql_) == SchemaState::outdated) migrate_schema();
+    if (find_schema(sql_) == SchemaState::outdated) {
+      migrate_schema();
+      if (options_.dry_run) return report_("any further change to the database can be told only after that");
+    }
     const auto slot = find_slot(sql_, config_.slot);
     record_ = find_record(sql_, config_.slot);
     require_own_names(slot);
@@ -62,7 +67,11 @@ class Setup {
 
   [[nodiscard]] bool renews_record() const { return record_ && (options_.accept_gap || gaps_.is_after_upgrade()); }
 
-  void migrate_schema() { migrate(sql_, config_.slot, {options_.extend_schema, options_.accept_gap}, report_); }
+  void migrate_schema() {
+    if (std::exchange(has_migrated_, true)) return;
+    (options_.dry_run ? preview_migration : migrate)(sql_, config_.slot, {options_.extend_schema, options_.accept_gap},
+                                                     report_);
+  }
 
   void require_capable_server() {
     require_logical_wal(sql_);
@@ -108,6 +117,7 @@ class Setup {
     }
     found_ = gaps_.examine(slot);
     if (!found_.slot_is_useless()) return;
+    if (options_.dry_run) return report_(fmt::format("would drop slot {}, which cannot be read", config_.slot));
     drop_slot(sql_, config_.slot);
     report_(fmt::format("dropped slot {}, which could not be read", config_.slot));
   }
@@ -128,8 +138,11 @@ class Setup {
     if (const auto missing = find_missing_tables(); !missing.empty()) {
       migrate_schema();
       for (const auto& step : plan({}, missing).steps()) {
-        if (step.kind == Kind::table && apply_step(sql_, step)) report_("created " + step.object);
+        if (step.kind != Kind::table) continue;
+        if (options_.dry_run || apply_step(sql_, step))
+          report_((options_.dry_run ? "would create " : "created ") + step.object);
       }
+      if (options_.dry_run) return;
     }
     tables_ = require_tables(sql_, config_.choosing(TableChoice::preview));
     for (const auto& line : describe_mappings(tables_)) report_("columns: " + line);
@@ -169,8 +182,8 @@ class Setup {
                             .text("names");
     if (others.empty()) return;
     log::warning(
-        "this database also has logical slot {}; if Debezium reads it, set message.prefix.exclude.list={} there, or it "
-        "may stop at the logical message that init writes when a table joins or leaves, or a gap is accepted",
+        "this database also has logical slot {}; if Debezium reads it, set message.prefix.exclude.list={} there, as "
+        "docs/migrating.md explains",
         others, kMarkerPrefix);
   }
 
@@ -180,7 +193,8 @@ class Setup {
       why_not = objection->cause();  // its remedy is what we are about to do
     } else {
       try {
-        install(Plugin::wal2json, "which the server allows and which can serve the table");
+        install(Plugin::wal2json, options_.dry_run ? "or with pgoutput and a publication if the server refuses that"
+                                                   : "which the server allows and which can serve the table");
         return;
       } catch (const PluginRefused& refusal) {
         why_not = refusal.what();
@@ -194,6 +208,11 @@ class Setup {
     if (const auto objection = objection_to(plugin, sql_, tables_)) throw Error{*objection};
     migrate_schema();
     const auto planned = plan(plugin);
+    if (options_.dry_run) {
+      preview_plan(sql_, planned, found_, reason, report_);
+      if (record_) roster_.foretell(renews_record());
+      return;
+    }
     const auto before = read_roster(sql_, config_.slot);
     for (const auto& step : planned.steps()) {
       switch (step.kind) {
@@ -206,6 +225,7 @@ class Setup {
         case Kind::slot: ensure_slot(step, plugin, reason); break;
         case Kind::record: ensure_record(step, planned); break;
         case Kind::guarding:
+        case Kind::wildcards:
         case Kind::widening: apply_step(sql_, step); break;
         case Kind::joining:
           apply_step(sql_, step);
@@ -220,7 +240,7 @@ class Setup {
   void publish_tables(const SetupStep& step) {
     if (!apply_step(sql_, step) || !found_.keeps_slot()) return;
     found_.coverage = Coverage::has_holes;
-    report_(fmt::format("added to {} what it lacked; earlier rows are not in the stream", step.object));
+    report_(fmt::format("added to {} what it lacked; earlier rows are not in the slot", step.object));
   }
 
   void ensure_slot(const SetupStep& step, Plugin plugin, const std::string& reason) {
@@ -319,8 +339,10 @@ class Setup {
   void ensure_failover() {
     for (const auto& slot : {find_slot(sql_, config_.slot), find_history(sql_, config_.slot)}) {
       if (!slot) continue;
-      if (!slot->failover) enable_failover(sql_, slot->name);
-      report_(fmt::format("slot {} is a failover slot", slot->name));
+      const bool would = !slot->failover && options_.dry_run;
+      if (!slot->failover && !would) enable_failover(sql_, slot->name);
+      report_(would ? fmt::format("would make slot {} a failover slot", slot->name)
+                    : fmt::format("slot {} is a failover slot", slot->name));
     }
   }
 
@@ -330,6 +352,7 @@ class Setup {
   const Report& report_;
   PgConnection sql_;
 
+  bool has_migrated_ = false;
   std::optional<SlotRecord> record_;  ///< As it was found.
   Diagnosis found_{};                 ///< Its coverage can still turn out worse.
   CapturedTables tables_;

@@ -20,7 +20,8 @@ struct SetupOptions {
   bool accept_gap = false;
   std::optional<bool> failover;  ///< Unless it is given, a new slot is a failover slot where that can be.
   bool extend_schema = false;
-  bool parks = false;  ///< The settings let events be parked or deferred.
+  bool dry_run = false;  ///< It only tells what it would change, in lines that start with "would".
+  bool parks = false;    ///< The settings let events be parked or deferred.
 };
 
 /// Migrates the schema, creates what is missing in the database, and tells `report` of each step. Creates nothing if it

@@ -28,7 +28,7 @@ Lsn set_record_aside(PgConnection& sql, const CaptureConfig& config, const SlotR
   note_upgrade(sql, slot.name, count_rows(sql, slot.name));
   try {
     const auto end = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn");
-    if (!has_undelivered_events(sql, capture, slot.name, settled, end)) return end;
+    if (!find_undelivered_event(sql, capture, slot.name, settled, end)) return end;
     const auto flags = flags_for_slot(sql, slot.name);
     throw Error{Fault::temporary, fmt::format("slot {} holds undelivered events", slot.name),
                 fmt::format("stop the application's writes, run {}{}, and repeat this command",
@@ -44,10 +44,10 @@ Lsn set_record_aside(PgConnection& sql, const CaptureConfig& config, const SlotR
 
 void prepare_major_upgrade(PgConnection& sql, const CaptureConfig& config, bool drop_slots,
                            const std::function<void(const std::string&)>& report) {
+  const auto record = require_record(sql, config.slot);
   if (!drop_slots && sql.server_version() < 170000) {
     throw Error{Fault::config, "pg_upgrade carries slots over only from PostgreSQL 17 or later", "add --drop-slots"};
   }
-  const auto record = require_record(sql, config.slot);
   require_same_names(sql, config, record);
 
   if (const auto slot = find_slot(sql, config.slot)) {

@@ -65,6 +65,20 @@ void RosterChanges::follow_catalog() {
   }
 }
 
+void RosterChanges::foretell(bool renews) {
+  const Selection selection{sql_, config_.tables};
+  for (const auto& table : read_roster(sql_, config_.slot)) {
+    const auto& old_name = table.streamed.names.back();
+    const bool is_selected = table.is_there && selection.first_match(table.table.name);
+    if (table.streamed.left) continue;
+    if (!table.is_there || (renews && !is_selected)) {
+      report_(fmt::format("would take table {} out of slot {}", old_name.str(), config_.slot));
+    } else if (is_selected && table.table.name != old_name) {
+      report_(fmt::format("would record that table {} is now {}", old_name.str(), table.table.name.str()));
+    }
+  }
+}
+
 void RosterChanges::require_some_to_stay() {
   const auto tables = read_roster(sql_, config_.slot);
   const Selection selection{sql_, config_.tables};

@@ -27,6 +27,9 @@ class RosterChanges {
   /// to the publication. True if the slot's only table is to give way to another, or to none.
   [[nodiscard]] bool prepare_renewal(const std::string& publication);
 
+  /// Tells what follow_catalog() or a renewal would do, and does nothing.
+  void foretell(bool renews);
+
   void report_new_tables(const CapturedTables& before);
 
  private:

@@ -38,7 +38,7 @@ std::vector<std::string> objections_to_dropping(PgConnection& sql, const Capture
   if (slot.lost) return {slot.describe_invalidation() + ", so events may be undelivered; see docs/recovery.md"};
   try {
     const auto [inspected, capture, settled] = inspect_slot(sql, config);
-    if (!has_undelivered_events(sql, capture, slot.name, settled, mark_time(sql, slot.name))) return {};
+    if (!find_undelivered_event(sql, capture, slot.name, settled, mark_time(sql, slot.name))) return {};
     return {fmt::format("slot {} holds undelivered events; deliver them with {}", slot.name, suggest("run --drain"))};
   } catch (const Error& error) {
     if (sql.broken()) throw;
@@ -101,6 +101,8 @@ TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
     plan.objections = objections_to_dropping(sql, config, *live);
   } else if (find_record(sql, config.slot)) {
     plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};
+  } else if (const auto hint = point_to_other_slots(sql, config.slot, Fault::config)) {
+    log::warning("{}", hint->what());
   }
   // The record goes after the slots, so an interrupted teardown still knows what it was doing.
   for (const auto& slot : {find_history(sql, config.slot), live}) {

@@ -24,6 +24,8 @@ class Selection {
   /// matches neither a partition, which belongs to its partitioned table, nor one of the relay's own tables.
   [[nodiscard]] std::string matches_sql() const;
 
+  [[nodiscard]] const std::vector<std::string>& search_path() const { return search_path_; }
+
   /// The tables that match now. Blocks; throws Error.
   [[nodiscard]] std::map<Oid, TableName> find_tables(PgConnection& sql) const;
 
@@ -37,6 +39,7 @@ class Selection {
 
 /// The tables of the schema outbox_relay, as an array value.
 inline constexpr std::string_view kOwnTables =
-    "'{schema_version, slots, positions, time_marks, roster, stalls, set_aside_events, requests_to_park}'::name[]";
+    "'{schema_version, slots, positions, time_marks, roster, stalls, set_aside_events, requests_to_park, "
+    "discarded_events}'::name[]";
 
 }  // namespace outbox

@@ -19,10 +19,10 @@ std::string how_to_set(PgConnection& sql, const std::string& setting, std::strin
                        restart ? ", and restart PostgreSQL" : "; SELECT pg_reload_conf()");
   }
   if (server.flag("is_azure") && setting == "max_slot_wal_keep_size")
-    return "Azure does not let you change max_slot_wal_keep_size, so alert on retained WAL; see docs/services.md";
+    return "Azure does not let you change max_slot_wal_keep_size, so alert on retained WAL; see docs/availability.md";
   return fmt::format(
       "set {} = {} in the configuration of the service that manages this server{}; if the service does not offer that "
-      "setting, you cannot mend this; see docs/services.md",
+      "setting, you cannot mend this; see docs/availability.md",
       setting, value, restart ? ", which needs a restart" : "");
 }
 

@@ -86,8 +86,7 @@ TypeCatalog read_types(PgConnection& sql, std::span<const Oid> tables, const std
   // Without this, a type that was dropped under a backlog would make the stream reopen for ever.
   for (const auto type : also) {
     if (types.base_types.try_emplace(type, type).second)
-      log::warning("the stream has a column whose type (OID {}) is no longer in use; its values are read as text",
-                   type);
+      log::warning("the slot has a column whose type (OID {}) is no longer in use; its values are read as text", type);
   }
   return types;
 }

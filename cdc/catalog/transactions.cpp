@@ -45,7 +45,7 @@ void await_visibility(PgConnection& sql, std::uint32_t xid) {
   if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
     return;
   throw Error{Fault::temporary,
-              "a transaction in the stream is not visible yet, as its commit waits for a synchronous standby"};
+              "a transaction in the slot is not visible yet, as its commit waits for a synchronous replica"};
 }
 
 }  // namespace outbox

@@ -21,15 +21,15 @@ std::string slowest_standby_sql() {
 std::optional<Error> standby_without(PgConnection& sql, Lsn position) {
   const auto slowest = sql.query(slowest_standby_sql());
   if (slowest.empty() || slowest.lsn("position") >= position) return std::nullopt;
-  const auto listed = fmt::format("PostgreSQL holds the stream back for slot {} in synchronized_standby_slots",
-                                  cite(slowest.text("name")));
+  const auto listed =
+      fmt::format("PostgreSQL holds events back for slot {} in synchronized_standby_slots", cite(slowest.text("name")));
   if (!slowest.flag("exists")) {
     return Error{Fault::temporary, listed + ", which does not exist as a physical slot",
-                 "take it out of that setting, which a promoted standby inherits, or create it for its standby"};
+                 "take it out of that setting, which a promoted replica inherits, or create it for its replica"};
   }
   return Error{Fault::temporary,
-               listed + (slowest.flag("active") ? ", whose standby is behind" : ", whose standby is away"),
-               "bring that standby back, or take it out of that setting"};
+               listed + (slowest.flag("active") ? ", whose replica is behind" : ", whose replica is away"),
+               "bring that replica back, or take it out of that setting"};
 }
 
 SenderState observe_sender(PgConnection& sql, const Slot& slot) {

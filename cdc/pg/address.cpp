@@ -92,6 +92,23 @@ void validate_conninfo(const std::string& conninfo) {
   }
 }
 
+DatabaseName database_of(const std::string& conninfo) {
+  const auto given = parse(conninfo);
+  const Options defaults{PQconndefaults(), PQconninfoFree};
+  const auto first_of = [&](std::initializer_list<std::string_view> keywords) {
+    for (const auto keyword : keywords) {
+      if (auto value = value_of(given, keyword); !value.empty()) return value;
+      if (auto value = value_of(defaults, keyword); !value.empty()) return value;
+    }
+    return std::string{};
+  };
+  auto host = first_of({"host", "hostaddr", "service"});
+  if (host.empty()) host = "localhost";
+  const auto port = first_of({"port"});
+  if (port.find_first_not_of(',') != std::string::npos && port != "5432") host += ":" + port;
+  return {host, first_of({"dbname", "user"})};
+}
+
 std::string user_of(const std::string& conninfo) {
   auto user = value_of(parse(conninfo), "user");
   const char* from_environment = std::getenv("PGUSER");

@@ -240,7 +240,7 @@ void PgConnection::fail_stream() const {
   if (PQisBusy(get()) == 0) {
     if (const auto failure = failure_of(Result{PQgetResult(get())})) throw Error{*failure};
   }
-  throw Error{Fault::temporary, "PostgreSQL ended the replication stream"};
+  throw Error{Fault::temporary, "PostgreSQL ended the replication connection"};
 }
 
 Error PgConnection::lost_connection() {

@@ -28,6 +28,7 @@ class Parameters {
     add("keepalives_count", "3");
     // libpq expands this into the user's whole connection string, and ignores the empty values after it.
     add("dbname", address.conninfo.c_str());
+    add("dbname", address.database.c_str());  // only the first is expanded
     add("password", password_.c_str());
     add("host", address.host.c_str());
     add("hostaddr", address.host_address.c_str());
@@ -105,7 +106,7 @@ PGconn* log_in(const PostgresAddress& address, bool replication) {
 }
 
 Error standby_refusal() {
-  return {Fault::login, "the PostgreSQL server is a standby, where the relay cannot record its position",
+  return {Fault::login, "the PostgreSQL server is a replica, where the relay cannot record its position",
           "give --postgres the primary, or list all hosts there without target_session_attrs"};
 }
 

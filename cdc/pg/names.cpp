@@ -103,10 +103,14 @@ bool TablePattern::matches(const TableName& table) const {
          (text.schema.empty() || fits(text.schema, schema_is_wild, table.schema));
 }
 
+std::string like_pattern(std::string_view text, bool is_wild) {
+  const auto escaped = replace_all(replace_all(replace_all(text, "\\", "\\\\"), "_", "\\_"), "%", "\\%");
+  return is_wild ? replace_all(escaped, "*", "%") : escaped;
+}
+
 std::string TablePattern::matches_sql(std::string_view schema, std::string_view name) const {
   const auto fits = [](std::string_view expression, const std::string& wanted, bool is_wild) {
-    return is_wild ? fmt::format("{} LIKE {}", expression,
-                                 quote_text(replace_all(replace_all(wanted, "_", "\\_"), "*", "%")))
+    return is_wild ? fmt::format("{} LIKE {}", expression, quote_text(like_pattern(wanted, true)))
                    : fmt::format("{} = {}", expression, quote_text(wanted));
   };
   return fits(name, text.name, name_is_wild) +

@@ -20,6 +20,9 @@ namespace outbox {
 [[nodiscard]] std::string array_literal(std::span<const std::optional<std::string>> items);
 [[nodiscard]] std::string array_literal(std::span<const std::int64_t> numbers);
 
+/// A pattern for LIKE. Unless `text` is wild, it matches only that.
+[[nodiscard]] std::string like_pattern(std::string_view text, bool is_wild);
+
 struct TableName {
   std::string schema;  ///< Empty if the search path is to decide.
   std::string name;

@@ -17,7 +17,7 @@ RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
       {slot});
   if (!has_schema(sql)) return {locked.lsn("lsn")};
   const auto rows = sql.query(R"(
-    SELECT md5(concat((SELECT to_jsonb(s) - 'server_starts' - 'partitions' FROM outbox_relay.slots s WHERE slot = $1), string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number))) AS digest
+    SELECT md5(concat((SELECT to_jsonb(s) - '{server_starts, destination, wildcards, accounted_from}'::text[] FROM outbox_relay.slots s WHERE slot = $1), string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number))) AS digest
       FROM outbox_relay.roster t WHERE slot = $1)",
                               {slot});
   return {locked.lsn("lsn"), rows.text("digest")};

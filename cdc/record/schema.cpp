@@ -40,10 +40,10 @@ std::string count_relations_sql(std::string_view names, char kind) {
 
 std::string has_relations_sql() {
   return fmt::format(
-      "{} = cardinality({}) AND {} = 5 AND EXISTS (SELECT FROM pg_proc WHERE proname = 'own_functions' "
+      "{} = cardinality({}) AND {} = 6 AND EXISTS (SELECT FROM pg_proc WHERE proname = 'own_functions' "
       "AND pronamespace = to_regnamespace('outbox_relay'))",
       count_relations_sql(kOwnTables, 'r'), kOwnTables,
-      count_relations_sql("'{set_aside, parked, deferred, scheduled, park_requests}'", 'v'));
+      count_relations_sql("'{set_aside, parked, deferred, scheduled, discarded, park_requests}'", 'v'));
 }
 
 SchemaState find_schema(PgConnection& sql) {
@@ -77,7 +77,8 @@ void drop_schema(PgConnection& sql) {
     DECLARE
       functions CONSTANT text := (SELECT string_agg('outbox_relay.' || name, ', ') FROM unnest(outbox_relay.own_functions()) name);
     BEGIN
-      DROP VIEW outbox_relay.set_aside, outbox_relay.parked, outbox_relay.deferred, outbox_relay.scheduled, outbox_relay.park_requests;
+      DROP VIEW outbox_relay.set_aside, outbox_relay.parked, outbox_relay.deferred, outbox_relay.scheduled, outbox_relay.discarded,
+        outbox_relay.park_requests;
       DROP FUNCTION outbox_relay.local_roster;
       EXECUTE 'DROP TABLE ' || (SELECT string_agg('outbox_relay.' || name, ', ') FROM unnest({}) name);
       EXECUTE 'DROP FUNCTION IF EXISTS ' || functions;

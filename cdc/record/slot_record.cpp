@@ -24,11 +24,28 @@ std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot
       row.lsn("complete_from"),
       row.flag("lacks_position") ? fmt::format("the position of slot {} was deleted", slot) : row.text("noticed_break"),
       parse_integer<std::int64_t>(row.text("rows_before_upgrade")),
-      row.text("source_id")};
+      row.text("source_id"),
+      row.lsn("accounted_from")};
+}
+
+std::optional<Error> point_to_other_slots(PgConnection& sql, const std::string& slot, Fault fault) {
+  if (!has_schema(sql)) return std::nullopt;
+  const auto others = sql.query(R"(
+    SELECT count(*), array_to_string((array_agg(slot ORDER BY slot))[:5], ', ') AS names FROM outbox_relay.slots
+     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1))",
+                                {slot});
+  const auto count = others.number("count");
+  if (count == 0) return std::nullopt;
+  return Error{
+      fault,
+      fmt::format("slot {} does not exist, but this database has relay slot{} {}{}", slot, count > 1 ? "s" : "",
+                  others.text("names"), count > 5 ? fmt::format(" and {} more", count - 5) : ""),
+      fmt::format("give --slot {}", count > 1 ? "with one of those" : others.text("names"))};
 }
 
 SlotRecord require_record(PgConnection& sql, const std::string& slot) {
   if (auto record = find_record(sql, slot)) return *record;
+  if (const auto hint = point_to_other_slots(sql, slot, Fault::config)) throw Error{*hint};
   throw Error{Fault::config, fmt::format("slot {} has no record", slot),
               "check --slot, or first run " + suggest("init --only postgres")};
 }

@@ -19,12 +19,16 @@ struct SlotRecord {
   std::string noticed_gap;
   std::optional<std::int64_t> rows_before_upgrade;  ///< While it is set, nothing else in the record counts.
   std::string source_id;  ///< Tells its CloudEvents from those of a slot of the same name elsewhere. May be empty.
+  Lsn accounted_from;
 };
 
 /// Nothing also if there is no schema outbox_relay. Throws as has_schema() does.
 [[nodiscard]] std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot);
 
-/// The same for what cannot be done without one.
+/// If the slot that was asked for is unknown, but the database has records of others: the error that names those.
+[[nodiscard]] std::optional<Error> point_to_other_slots(PgConnection& sql, const std::string& slot, Fault fault);
+
+/// The same as find_record(), for what cannot be done without one.
 SlotRecord require_record(PgConnection& sql, const std::string& slot);
 
 /// The flags, each after a space, that a suggested command needs to name this slot and what it was set up for.

@@ -75,6 +75,14 @@ void query_when_unlocked(PgConnection& sql, const std::string& table, const std:
   }
 }
 
+void preview_migration(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report) {
+  const auto state = find_schema(sql);
+  if (state == SchemaState::current) return;
+  if (!consent.extend_schema) require_no_subscribers(sql, slot, report);
+  report(fmt::format("would install {}{}", migration_steps(slot, consent).back().object,
+                     state == SchemaState::outdated ? ", which stops any older relay" : ""));
+}
+
 void migrate(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report) {
   if (find_schema(sql) == SchemaState::current) return;
   if (!consent.extend_schema) require_no_subscribers(sql, slot, report);

@@ -24,6 +24,9 @@ void query_when_unlocked(PgConnection& sql, const std::string& table, const std:
 /// that, or of what subscribers need first.
 void migrate(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report);
 
+/// Only tells of that, or refuses as it would.
+void preview_migration(PgConnection& sql, const std::string& slot, MigrationConsent consent, const Report& report);
+
 /// Gives a slot that someone else has made its record, and the database its schema if it has none. It never migrates.
 /// A record that exists gains the message prefix, so that no later relay passes over those messages.
 /// Throws Error with the command for an administrator if this role may not do that.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "base/text.h"
 #include "cdc/record/schema.h"
 #include "cdc/slot/gaps.h"
@@ -134,6 +137,30 @@ SetupStep widening_step(const CaptureConfig& config) {
                       prefix, config.names_several())};
 }
 
+SetupStep wildcards_step(const SetupPlan& plan) {
+  const auto& config = plan.config;
+  auto rules = nlohmann::json::array();
+  for (const auto& pattern : config.tables) {
+    if (!pattern.is_wild()) continue;
+    auto schemas = pattern.text.schema.empty() ? plan.tables.search_path() : std::vector{pattern.text.schema};
+    for (auto& schema : schemas) schema = like_pattern(schema, pattern.schema_is_wild);
+    const auto section =
+        static_cast<std::size_t>(std::ranges::find(config.sections, pattern) - config.sections.begin());
+    rules.push_back(
+        {{"table", pattern.str()},
+         {"schemas", schemas},
+         {"name", like_pattern(pattern.text.name, pattern.name_is_wild)},
+         {"section", section},
+         {"id_names", config.id_names(section < config.sections.size() ? std::optional{section} : std::nullopt)}});
+  }
+  const auto slot = quote_text(config.slot);
+  const auto wanted = quote_text(rules.dump());
+  return {Kind::wildcards, "the wildcards of slot " + config.slot,
+          "outbox_relay.add_table() takes only a table that one of these matches.",
+          fmt::format("EXISTS (SELECT FROM outbox_relay.slots WHERE slot = {} AND wildcards <> {})", slot, wanted),
+          fmt::format("PERFORM outbox_relay.note_wildcards({}, {});", slot, wanted)};
+}
+
 SetupStep joining_step(const SetupPlan& plan) {
   return {
       .kind = Kind::joining,
@@ -143,10 +170,10 @@ SetupStep joining_step(const SetupPlan& plan) {
           R"(SELECT oid::regclass AS name,
            format('SELECT outbox_relay.join_table(%L, %s, %L, %L, %L)', {0}, oid, matched_by, may_be_dropped, id_column) AS statement
       FROM {1}
-     WHERE (SELECT names_tables FROM outbox_relay.slots WHERE slot = {0}) AND (oid::bigint, matched_by) NOT IN (
+     WHERE (SELECT names_tables OR {2} FROM outbox_relay.slots WHERE slot = {0}) AND (oid::bigint, matched_by) NOT IN (
             SELECT table_oid, matched_by FROM outbox_relay.roster WHERE slot = {0} AND left_lsn IS NULL)
      ORDER BY oid)",
-          quote_text(plan.config.slot), selected_tables_sql(plan))};
+          quote_text(plan.config.slot), selected_tables_sql(plan), plan.config.names_several())};
 }
 
 SetupStep guarding_step(const std::string& slot) {
@@ -219,8 +246,8 @@ std::vector<SetupStep> SetupPlan::steps() const {
   auto all = migration_steps(config.slot, {extend_schema, accept_gap});
   for (const auto& table : tables_to_create) all.push_back(table_step(*this, table));
   if (plugin == Plugin::pgoutput) all.insert(all.end(), {publication_step(config.publication), publishing_step(*this)});
-  all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), joining_step(*this),
-                         guarding_step(config.slot)});
+  all.insert(all.end(), {slot_step(*this), record_step(*this), widening_step(config), wildcards_step(*this),
+                         joining_step(*this), guarding_step(config.slot)});
   if (history && !history_slot_name(config.slot).empty()) all.push_back(history_step(*this));
   all.push_back(privileges_step());
   return all;

@@ -21,6 +21,7 @@ struct SetupStep {
     slot,
     record,
     widening,
+    wildcards,
     joining,
     guarding,
     history,

@@ -22,7 +22,7 @@ std::map<Oid, TableName> find_unjoined(PgConnection& sql, const Selection& selec
   return matching;
 }
 
-/// As outbox_relay.enter_table() would add them.
+/// As outbox_relay.write_table() would add them.
 void add_unjoined(PgConnection& sql, const std::map<Oid, TableName>& unjoined, bool names_tables,
                   CapturedTables& tables) {
   std::vector<Oid> oids;
@@ -199,8 +199,13 @@ std::vector<std::string> describe_mappings(const CapturedTables& tables) {
   return lines;
 }
 
-UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection, const CapturedTables& tables) {
-  const auto matching = find_unjoined(sql, selection, tables);
+UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection, const std::string& slot,
+                               const CapturedTables& tables) {
+  auto matching = find_unjoined(sql, selection, tables);
+  // A table may have joined since `tables` were read, in the very transaction that made it.
+  if (!matching.empty()) {
+    for (const auto oid : oids_of(read_roster(sql, slot))) matching.erase(oid);
+  }
   if (matching.empty()) return {};
   return {matching.size(), Error{Fault::config,
                                  table_and_more(matching.begin()->second.str(), matching.size()) +
@@ -209,7 +214,7 @@ UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection, co
 }
 
 std::string advise_backfill(const TableName& table) {
-  return fmt::format("table {} took rows before it joined the slot, and those are not in the stream; send them with {}",
+  return fmt::format("table {} took rows before it joined the slot, and those are not sent; send them with {}",
                      table.str(), suggest("backfill --table " + shell_word(table.str()) + " --all"));
 }
 

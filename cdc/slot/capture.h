@@ -100,7 +100,7 @@ struct UnrelayedTables {
   std::optional<Error> warning;
 };
 
-[[nodiscard]] UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection,
+[[nodiscard]] UnrelayedTables find_unrelayed(PgConnection& sql, const Selection& selection, const std::string& slot,
                                              const CapturedTables& tables);
 
 /// For a table that had rows before it joined.

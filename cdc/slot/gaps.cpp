@@ -10,14 +10,13 @@
 namespace outbox {
 
 Error gap_error(const std::string& cause) {
-  return {Fault::gap, cause + ", so events may have been missed",
-          fmt::format("to recover: (1) mend the cause and run {}, (2) send what was missed with a replay, or with {}, "
-                      "(3) start the relay; see docs/recovery.md",
-                      suggest("init --accept-gap"), suggest_backfill())};
+  return {
+      Fault::gap, cause + ", so events may have been missed",
+      fmt::format("recover with {} and a replay or backfill, as docs/recovery.md says", suggest("init --accept-gap"))};
 }
 
-std::string suggest_backfill(const std::string& flags) {
-  return suggest("backfill" + flags + " --all") + " (or --where in place of --all)";
+std::string suggest_backfill(const std::string& flags, const std::string& condition) {
+  return suggest("backfill" + flags + (condition.empty() ? " --all" : " --where " + shell_word(condition)));
 }
 
 std::string describe_lost_record(const std::string& slot) {

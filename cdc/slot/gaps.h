@@ -9,11 +9,11 @@
 // compares the catalog with the slot's record. Everything that takes a connection blocks and throws Error.
 namespace outbox {
 
-/// The error for events that may have been missed, with the steps to recover.
+/// The error for events that may have been missed, which points to the runbooks.
 [[nodiscard]] Error gap_error(const std::string& cause);
 
-/// A whole `backfill` command, and how to narrow it. `flags` start with a space.
-[[nodiscard]] std::string suggest_backfill(const std::string& flags = "");
+/// A whole `backfill` command, for all rows unless there is a condition. `flags` start with a space.
+[[nodiscard]] std::string suggest_backfill(const std::string& flags = "", const std::string& condition = "");
 
 /// The cause of the gap when a slot's record has been dropped.
 [[nodiscard]] std::string describe_lost_record(const std::string& slot);

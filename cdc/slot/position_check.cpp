@@ -12,7 +12,7 @@ namespace {
 /// `from` and `to` are slot positions, so a commit at `to` itself is still in the slot.
 std::string how_to_resend(PgConnection& sql, const std::string& slot, Lsn from, Lsn to, bool history_covers) {
   const auto flags = flags_for_slot(sql, slot);
-  if (!history_covers) return "history does not reach back there, so send the rows with " + suggest_backfill(flags);
+  if (!history_covers) return "history lacks them, so send the rows with " + suggest_backfill(flags);
   return "send them with " +
          suggest(fmt::format("replay{} --from-lsn {} --to-lsn {}", flags, from.str(), to.before({1}).str()));
 }
@@ -42,11 +42,7 @@ std::optional<Error> concern_about(PgConnection& sql, const Slot& slot, const Po
   return Error{
       Fault::gap,
       (failover ? undone + ", perhaps with deferred or parked events" : moved) + ", so events may have been missed",
-      fmt::format("(1) {}, adding any message settings of `run` that it lacks, (2) run {}, (3) start the relay; see "
-                  "docs/recovery.md",
-                  resend,
-                  suggest("init" + flags_for_slot(sql, slot.name) +
-                          (find_history(sql, slot.name) ? "" : " --history 0") + " --accept-gap"))};
+      resend + ", and then go on as docs/recovery.md#a-moved-slot says"};
 }
 
 }  // namespace

@@ -146,9 +146,10 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
   if (!slot && record) throw gap_error(fmt::format("slot {} existed and is gone", name));
   // Without a record, a first start cannot be told from a lost slot. Making the slot here would hide the loss.
   if (!slot) {
-    const auto gap = gap_error("if it ever did, it is lost");
-    throw Error{Fault::gap, fmt::format("slot {} does not exist", name),
-                fmt::format("on a first start, run {}; {}", suggest("init"), gap.what())};
+    throw point_to_other_slots(sql, name, Fault::gap)
+        .value_or(Error{Fault::gap, fmt::format("slot {} does not exist", name),
+                        fmt::format("on a first start, run {}; if it once did, see docs/recovery.md#a-lost-slot",
+                                    suggest("init"))});
   }
   std::ignore = plugin_of(*slot);
   if (slot->lost) throw gap_error(slot->describe_invalidation());

@@ -65,7 +65,7 @@ Lsn scan_wal(PgConnection& sql, const WalStretch& stretch, std::string_view plug
                                  quote_text(stretch.slot), quote_text(copy), plugin));
   replication->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", copy, stretch.from.str(), options));
   const auto reached = read_until(*replication, stretch.to, each, [&] {
-    if (!find_slot(sql, copy)) throw Error{Fault::temporary, "PostgreSQL has dropped the audit's stream"};
+    if (!find_slot(sql, copy)) throw Error{Fault::temporary, "PostgreSQL has dropped the audit's connection"};
   });
   replication.reset();
   // The server drops the copy a moment after its connection ends, and the next scan may need the room.

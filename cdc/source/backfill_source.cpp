@@ -12,6 +12,7 @@
 #include "cdc/slot/history.h"
 #include "cdc/source/query_source.h"
 #include "cdc/source/slot_reader.h"
+#include "cdc/source/table_rows.h"
 #include "cdc/store/position_writer.h"
 #include "telemetry/log.h"
 
@@ -40,14 +41,11 @@ std::string parenthesised(const std::string& condition) {
 
 std::string select_rows(const MappedTable& table, const BackfillRequest& request, std::size_t order_column) {
   const auto& layout = table.columns.layout;
-  std::vector<std::string> columns;
-  columns.reserve(layout.size());
-  for (const auto& column : layout) columns.push_back(quote_name(column.name));
   // The rows of one transaction share a created_at. A serial id orders them; failing that, their place mostly does.
   const bool serial = layout[index_of(layout, table.mapped.id)].kind == ColumnKind::integer;
   // The count is for the progress bar. The sort reads every row before the first is sent anyway.
   return fmt::format("SELECT {}, pg_catalog.count(*) OVER () FROM {} WHERE {} ORDER BY {} NULLS FIRST, {}",
-                     join(columns, ", "), table.table.name.sql(),
+                     select_list(layout), table.table.name.sql(),
                      request.condition.empty() ? "true" : parenthesised(request.condition), order_column + 1,
                      serial ? quote_name(table.mapped.id) : "ctid");
 }
@@ -66,7 +64,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
     throw Error{Fault::config, fmt::format("no table of slot {} that --table selects is there", slot_),
                 "check --table, or add a new table with init first"};
   if (config.names_several()) {
-    const auto unrelayed = find_unrelayed(*sql, Selection{*sql, config.tables}, tables);
+    const auto unrelayed = find_unrelayed(*sql, Selection{*sql, config.tables}, slot_, tables);
     if (unrelayed.warning) log::warning("{}, and repeat this command for it", unrelayed.warning->what());
   }
   std::vector<EventQuery> queries;
@@ -109,14 +107,9 @@ EventQuery Backfill::query_for(const CapturedTable& table, std::size_t place) {
                 "give the name in its own letter case, without quotes"};
   }
   const auto to_event = [this, layout, place, number = table.streamed.number](const Result& result) {
-    Row row{.layout = layout, .table = number};
-    for (int index = 0; const auto& column : *layout) {
-      const auto text = result.value(index++);
-      row.values.push_back(text ? std::optional{to_row_value(column.kind, *text)} : std::nullopt);
-    }
     if (std::exchange(tables_begun_, place) != place)
       rows_counted_ += parse_integer<std::uint64_t>(*result.value(static_cast<int>(layout->size()))).value();
-    return Event{std::move(row)};
+    return Event{row_in(result, layout, number)};
   };
   return {select_rows(table, request_, order_column_), to_event};
 }
@@ -152,8 +145,8 @@ void Backfill::record_take_over(PgConnection& sql) const {
        written = writer.write({snapshot_position_})) {
     if (Clock::now() < deadline) continue;
     throw Error{Fault::temporary,
-                fmt::format("the standby on slot {} does not have the new position yet", written.laggard),
-                "the rows are sent and the position is recorded; start that standby, and then the relay"};
+                fmt::format("the replica on slot {} does not have the new position yet", written.laggard),
+                "the rows are sent and the position is recorded; start that replica, and then the relay"};
   }
   holder.reset();
   await_slot(sql, slot_, [&](const Slot& now) { return now.holder_pid != sender; }, Clock::now() + sql.timeout());
@@ -163,6 +156,7 @@ Lsn Backfill::advance_slot() {
   // Ends the snapshot.
   source_.reset();
   PgConnection sql{address_};
+  sql.query("SELECT outbox_relay.note_unaccounted($1, $2)", {slot_, snapshot_position_.str()});
   record_take_over(sql);
   sql.query(
       // greatest(), because a slot cannot go back, and a relay may have moved it further meanwhile.

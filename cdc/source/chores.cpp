@@ -57,7 +57,8 @@ void Chores::log_position(const Round& round) {
 }
 
 void Chores::look_for_new_tables(const Round& round) {
-  const auto [count, warning] = find_unrelayed(round.sql, {round.sql, capture_.tables}, streamed_->tables);
+  const auto [count, warning] =
+      find_unrelayed(round.sql, {round.sql, capture_.tables}, round.slot.name, streamed_->tables);
   unrelayed_tables_ = count;
   if (warning) return unrelayed_.report(warning->what());
   unrelayed_.clear();

@@ -37,12 +37,14 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
     const auto found = require_slot(sql, config_.capture.slot);
     if (is_still_standing_by(found)) require_free(found);
     if (streamed_) verify(sql, found, *streamed_);
+    if (*config_.has_seen_record && !find_record(sql, found.name)) throw gap_error(describe_lost_record(found.name));
     ensure_record(sql, config_.capture, found);
+    *config_.has_seen_record = true;
     const auto roster = read_roster_state(sql, found.name);
     if (const auto cause = find_gap(sql, require_record(sql, found.name))) note_gap(sql, found.name, *cause);
     const auto shared = std::make_shared<const Capture>(require_capture(sql, config_.capture, plugin_of(found)));
     const auto& capture = *shared;
-    if (config_.on_identified) config_.on_identified({found.name, subject_of(capture), found.plugin});
+    if (config_.on_identified) config_.on_identified({subject_of(capture), found.plugin});
     tables_ = with_first_layouts(for_mapping(capture.tables, capture.record), tables_);
     require_cleanup(sql, config_.store.cleanup, capture.tables);
     if (config_.drain && !barrier_) barrier_ = mark_time(sql, found.name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/source/slot_copy.h"
 #include "cdc/source/slot_source.h"
@@ -36,7 +37,9 @@ void plan_replay(PgConnection& sql, const std::string& slot, const ReplayRequest
     throw Error{Fault::config, "--since is later than --until", "swap them; a span counts back from now"};
   }
   // The replay ends at this mark, so it has all that was committed before it began, and does not chase new events.
-  const auto barrier = mark_time(sql, slot);
+  const auto barrier = request.only_looks
+                           ? std::max(earliest, sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn"))
+                           : mark_time(sql, slot);
   for (const auto& [flag, lsn] : {std::pair{"--from-lsn", request.from}, std::pair{"--to-lsn", request.to}}) {
     if (lsn > barrier) {
       throw Error{
@@ -50,8 +53,24 @@ void plan_replay(PgConnection& sql, const std::string& slot, const ReplayRequest
   plan.end = request.to ? std::min(barrier, Lsn{request.to->offset() + 1}) : barrier;
 }
 
+/// The remedy for a replay that starts before history does. The rows' own times stand in for those of their commits.
+std::string beyond_history(const Capture& capture, const ReplayPlan& plan) {
+  std::set<std::string> columns;
+  for (const auto& table : capture.tables) {
+    if (table.is_read()) columns.insert(table.mapped.created_at);
+  }
+  std::vector<std::string> bounds;
+  for (const auto& [comparison, time] : {std::pair{">=", plan.since}, std::pair{"<=", plan.until}}) {
+    if (time && columns.size() == 1 && !columns.begin()->empty())
+      bounds.push_back(fmt::format("{} {} '{}'", show_name(*columns.begin()), comparison, format_time(*time)));
+  }
+  return fmt::format("start at --from-lsn earliest, or send rows of the table with {}{}",
+                     suggest_backfill("", join(bounds, " AND ")),
+                     bounds.empty() ? ", or with --where in place of --all" : "");
+}
+
 /// A time has no LSN, so only a mark or a commit can show whether history reaches back to it.
-void require_reach(const std::optional<TimeMark>& known, const ReplayPlan& plan) {
+void require_reach(const std::optional<TimeMark>& known, const Capture& capture, const ReplayPlan& plan) {
   const auto wanted = plan.since ? *plan.since : *plan.until;
   if (known && known->lsn < plan.start)
     throw Error{Fault::temporary, "history has just been moved", "run the command again"};
@@ -59,7 +78,7 @@ void require_reach(const std::optional<TimeMark>& known, const ReplayPlan& plan)
   throw Error{Fault::gap,
               fmt::format("history reaches back to {} (LSN {}), not to {}",
                           known ? format_time(known->time) : "no known time", plan.start.str(), format_time(wanted)),
-              beyond_history()};
+              beyond_history(capture, plan)};
 }
 
 StreamRange range_of(PgConnection& sql, const std::string& slot, const ReplayPlan& plan) {
@@ -103,9 +122,9 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   // PostgreSQL would start at the slot's position without a word, and the replay would seem complete.
   if (const auto wanted = std::min(plan.start, request.to.value_or(plan.start)); wanted < earliest) {
     throw Error{Fault::gap, fmt::format("history reaches back to LSN {}, not to {}", earliest.str(), wanted.str()),
-                beyond_history()};
+                beyond_history(capture, plan)};
   }
-  if (starts_by_time) require_reach(known, plan);
+  if (starts_by_time) require_reach(known, capture, plan);
   plan.resolved = true;
 
   auto decoder = decoder_config(sql, capture, types);
@@ -115,7 +134,7 @@ SessionParts open_replay(PgConnection& sql, const std::set<Oid>& types, const Ca
   reader->pause_at_new_tables({sql.server(), config.slot, roster});
   if (request.follows) {
     log::info("printing the events of slot {} as they commit, from LSN {}", original.name, plan.start.str());
-  } else {
+  } else if (!request.only_looks) {
     log::info("replaying from LSN {} up to {}, out of slot {}", plan.start.str(), plan.end.str(), original.name);
   }
   return {std::move(reader), copy.name, for_mapping(capture.tables, capture.record),

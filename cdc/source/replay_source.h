@@ -20,6 +20,8 @@ struct ReplayRequest {
   std::optional<Moment> since;
   std::optional<Moment> until;
   bool follows = false;  ///< In place of all those: from now on, without end.
+  /// It writes and logs nothing, and so may end before an asynchronous commit that has just been made.
+  bool only_looks = false;
 };
 
 /// What a request came to on the server. Only to be read once `resolved` is true.

@@ -68,15 +68,15 @@ std::optional<TimeMark> first_known_time(PgConnection& sql, const CaptureConfig&
   return known;
 }
 
-bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot, const Position& settled,
-                            Lsn end) {
-  bool any = false;
+std::optional<Transaction> find_undelivered_event(PgConnection& sql, const Capture& capture, const std::string& slot,
+                                                  const Position& settled, Lsn end) {
+  std::optional<Transaction> first;
   search(sql, decoder_config(sql, capture), capture.plugin, slot,
          {.start = settled.lsn, .end = end, .settled = settled.latest}, [&](const SlotReader&, const SourceItem& item) {
-           any = std::holds_alternative<Event>(item);
-           return any;
+           if (const auto* event = std::get_if<Event>(&item)) first = event->transaction;
+           return first.has_value();
          });
-  return any;
+  return first;
 }
 
 std::int64_t count_undelivered_rows(PgConnection& sql, const Capture& capture, const Slot& slot) {

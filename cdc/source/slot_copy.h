@@ -27,9 +27,10 @@ struct SlotCopy {
 [[nodiscard]] std::optional<TimeMark> first_known_time(PgConnection& sql, const CaptureConfig& config,
                                                        const Slot& readable, Lsn start);
 
-/// Whether `slot` holds an event after `settled` that commits before `end`. Blocks; throws Error.
-[[nodiscard]] bool has_undelivered_events(PgConnection& sql, const Capture& capture, const std::string& slot,
-                                          const Position& settled, Lsn end);
+/// The transaction of the first event in `slot` after `settled`, if one commits before `end`. Blocks; throws Error.
+[[nodiscard]] std::optional<Transaction> find_undelivered_event(PgConnection& sql, const Capture& capture,
+                                                                const std::string& slot, const Position& settled,
+                                                                Lsn end);
 
 /// How many rows of the table `slot` holds, of all that are committed by now. Blocks; throws Error.
 [[nodiscard]] std::int64_t count_undelivered_rows(PgConnection& sql, const Capture& capture, const Slot& slot);

@@ -30,10 +30,6 @@ Error missing_publication() {
 
 }  // namespace
 
-std::string beyond_history() {
-  return "replay what there is with --from-lsn earliest, and send older rows with " + suggest_backfill();
-}
-
 DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types) {
   DecoderConfig config{.publication = capture.record.publication,
                        .message_prefix = capture.record.message_prefix,

@@ -27,9 +27,6 @@ struct StreamRange {
   Lsn until_lsn{std::numeric_limits<std::uint64_t>::max()};
 };
 
-/// The remedy for a replay that starts before history does.
-[[nodiscard]] std::string beyond_history();
-
 /// What the decoder has to know of the capture. `types` are those that earlier streams met and did not know. Blocks.
 [[nodiscard]] DecoderConfig decoder_config(PgConnection& sql, const Capture& capture, const std::set<Oid>& types = {});
 

@@ -61,22 +61,23 @@ void SlotSupervisor::failed(const Error& error, Instant now) {
   }
   if (had_stream) {
     // Tenants may join one after another, and that is no failure of the server.
-    if (now - opened_at_ > kHealthySession || error.fault() == Fault::outdated) backoff_.reset();
-    back_off(error.cause() + "; reconnecting", now);
+    const bool is_routine = error.fault() == Fault::outdated;
+    if (now - opened_at_ > kHealthySession || is_routine) backoff_.reset();
+    back_off(error.cause() + "; reconnecting", now, is_routine ? log::Level::info : log::Level::warning);
   } else if (reaction == Reaction::stand_by) {
     state_ = State::standing_by;
     phase_ = Phase::has_connected;  // only a login that worked can see who holds the slot
     due_ = now + kStandbyInterval;
     trouble_.report("waiting as a standby: " + error.cause(), log::Level::info);
   } else {
-    back_off(error.what(), now);
+    back_off(error.what(), now, log::Level::warning);
   }
 }
 
-void SlotSupervisor::back_off(const std::string& reason, Instant now) {
+void SlotSupervisor::back_off(const std::string& reason, Instant now, log::Level level) {
   state_ = State::backing_off;
   due_ = now + backoff_.next();
-  trouble_.report(reason);
+  trouble_.report(reason, level);
 }
 
 // Reconnecting would not help: a stalled sender keeps the slot, and a long decode would have to start again.

@@ -85,7 +85,7 @@ class SlotSupervisor {
   [[nodiscard]] const std::string& trouble() const { return trouble_.reason(); }
 
  private:
-  void back_off(const std::string& reason, Instant now);
+  void back_off(const std::string& reason, Instant now, log::Level level);
   void abandon_goodbye(const Error& error);
 
   Rules rules_;

@@ -17,7 +17,7 @@ void StallWatch::observe_stream(std::uint64_t advances, Lsn received) {
 void StallWatch::reset() {
   behind_since_.reset();
   waiting_since_.reset();
-  if (trouble_.clear()) log::info("the stream moves again");
+  if (trouble_.clear()) log::info("the slot can be read again");
 }
 
 void StallWatch::observe_sender(const SenderState& sender, Instant now) {
@@ -43,7 +43,7 @@ void StallWatch::observe_sender(const SenderState& sender, Instant now) {
   if (!waiting_since_) waiting_since_ = now;
   if (now - *waiting_since_ < patience_) return;
   trouble_.report(fmt::format(
-      "the stream is stuck at LSN {}: {}", received_.str(),
+      "reading the slot is stuck at LSN {}: {}", received_.str(),
       sender.stall_cause ? sender.stall_cause->what()
                          : fmt::format("PostgreSQL's WAL sender shows the wait event {}; see the server's log, and "
                                        "whether that process and the network are well",

@@ -30,7 +30,7 @@ std::optional<SenderState> StreamCheck::perform(PgConnection& sql, const Round& 
   if (found) {
     // This finds a stream whose end we never heard of, as when only its own connection is half-open.
     if (!slot || slot->holder_pid != sender_)
-      throw Error{Fault::temporary, "PostgreSQL has dropped the replication stream"};
+      throw Error{Fault::temporary, "PostgreSQL has dropped the replication connection"};
     if (postponable([&] { verify_(sql, *slot, round.doubted.has_value()); }) && trouble_.clear())
       log::info("can check the slot and the table again");
     if (chores_) chores_(sql, *slot, round.stall);

@@ -143,8 +143,8 @@ void Cleanup::change(PgConnection& sql, std::span<const RowFinder::Key> keys, co
       if (result.flag("visible")) break;
       if (Clock::now() > deadline) {
         throw Error{Fault::temporary,
-                    "a delivered row is not visible yet, as its commit waits for a synchronous standby",
-                    "it will be cleaned up when the standby answers"};
+                    "a delivered row is not visible yet, as its commit waits for a synchronous replica",
+                    "it will be cleaned up when the replica answers"};
       }
       std::this_thread::sleep_for(pause);
     }

@@ -53,7 +53,7 @@ bool PositionWriter::record_unless_catalog_changed(const Position& position) {
 void PositionWriter::adopt_new_version() {
   if (!sql_->comes_true("NOT " + catalog_is_changing_sql(config_.record), 1s)) {
     throw Error{Fault::temporary, "a transaction that alters the table, its schema or its publication has not ended",
-                "let it finish; it may be waiting for a synchronous standby"};
+                "let it finish; it may be waiting for a synchronous replica"};
   }
   auto version = read_catalog_version(*sql_, config_.record);
   if (version == config_.good_version) return;  // it was rolled back

@@ -65,7 +65,7 @@ class Writer {
     const auto start = sql_->query("SELECT pg_postmaster_start_time() AS time").text("time");
     if (server_start_.empty()) server_start_ = start;
     if (start != server_start_)
-      throw Error{Fault::temporary, "PostgreSQL is no longer the server that the stream came from"};
+      throw Error{Fault::temporary, "PostgreSQL is no longer the server that the events came from"};
   }
 
   WriterConfig config_;

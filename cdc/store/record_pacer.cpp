@@ -51,8 +51,8 @@ void RecordPacer::written(const Written& result, Instant now) {
 
   if (waiting_since_ && now - *waiting_since_ > kUsualStandbyLag) {
     trouble_.report(
-        fmt::format("the slot waits until the standby on slot {} has the recorded position; start that "
-                    "standby, or take it out of synchronized_standby_slots",
+        fmt::format("the slot waits until the replica on slot {} has the recorded position; start that "
+                    "replica, or take it out of synchronized_standby_slots",
                     result.laggard));
   } else if (trouble_.clear()) {
     log::info("the position is recorded again");

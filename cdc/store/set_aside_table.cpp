@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "cdc/catalog/transactions.h"
 #include "cdc/store/set_aside.h"
@@ -71,6 +72,18 @@ class SetAsideWriter {
     std::vector<std::int64_t> entries;
     for (const auto& removal : removals) entries.push_back(removal.entry);
     sql_.query("DELETE FROM outbox_relay.set_aside WHERE entry = ANY ($1)", {array_literal(entries)});
+  }
+
+  void note(std::span<const Drop> drops) {
+    auto events = nlohmann::json::array();
+    for (const auto& [id, reason, transaction, ordinal] : drops) {
+      events.push_back({{"message_id", log::printable(id)}, {"reason", reason}, {"ordinal", ordinal}});
+      if (!transaction) continue;
+      events.back().update(
+          {{"commit_lsn", transaction->commit_lsn.str()}, {"commit_time", format_time(transaction->commit_time)}});
+    }
+    sql_.query("SELECT outbox_relay.note_discards($1, true, $2)",
+               {slot_, events.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)});
   }
 
   void revise(std::span<const Revision> revisions) {
@@ -202,9 +215,10 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
         state);
   };
   // Once the slot has moved on, an addition is the event's only copy.
-  sql.begin_locking(fmt::format("SET LOCAL synchronous_commit = {}; SET LOCAL lock_timeout = {}; {}",
-                                work.additions.empty() ? "local" : "on", lock_patience(sql).count(),
-                                allow_scans(work.reload ? "on" : "off")));
+  sql.begin_locking(fmt::format(
+      "SET LOCAL outbox_relay.is_accounted_for = on; SET LOCAL synchronous_commit = {}; SET LOCAL lock_timeout = {}; "
+      "{}",
+      work.additions.empty() ? "local" : "on", lock_patience(sql).count(), allow_scans(work.reload ? "on" : "off")));
   SetAsideWriter writer{sql, slot};
   if (work.writes()) writer.lock();
   if (work.reload) {
@@ -214,6 +228,7 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
     sql.query(allow_scans("off"));
   }
   if (!work.removals.empty()) writer.remove(work.removals);
+  if (!work.drops.empty()) writer.note(work.drops);
   if (!work.revisions.empty()) writer.revise(work.revisions);
   writer.add(work.additions);
   SetAsideAnswer answer;
@@ -230,18 +245,31 @@ SetAsideAnswer transact(PgConnection& sql, const std::string& slot, const SetAsi
   return answer;
 }
 
+void naming_the_lock(PgConnection& sql, const std::function<void()>& transaction) try {
+  transaction();
+} catch (const Error& error) {
+  if (error.sqlstate() != "55P03") throw;  // lock_not_available
+  sql.query("ROLLBACK");
+  throw Error{Fault::temporary, "an open transaction has changed or locked the events that are set aside",
+              advise_on_lock(sql, "'outbox_relay.set_aside_events'::regclass")};
+}
+
 }  // namespace
+
+void discard_entries(PgConnection& sql, const std::string& slot, std::span<const SetAsideRef> entries) {
+  naming_the_lock(sql, [&] {
+    sql.begin_locking(
+        fmt::format("SET LOCAL lock_timeout = {}; SET LOCAL enable_seqscan = off", lock_patience(sql).count()));
+    SetAsideWriter writer{sql, slot};
+    writer.lock();
+    writer.remove(entries);
+    sql.query("COMMIT");
+  });
+}
 
 SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsideWork& work) {
   SetAsideAnswer answer;
-  try {
-    answer = transact(sql, slot, work);
-  } catch (const Error& error) {
-    if (error.sqlstate() != "55P03") throw;  // lock_not_available
-    sql.query("ROLLBACK");
-    throw Error{Fault::temporary, "an open transaction has changed or locked the events that are set aside",
-                advise_on_lock(sql, "'outbox_relay.set_aside_events'::regclass")};
-  }
+  naming_the_lock(sql, [&] { answer = transact(sql, slot, work); });
   // These read the whole table, so they hold no lock meanwhile.
   const SetAsideReader reader{sql, slot};
   if (work.census) answer.census = read_census(sql, slot);

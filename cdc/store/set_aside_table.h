@@ -13,4 +13,7 @@ namespace outbox {
 /// transaction.
 SetAsideAnswer perform(PgConnection& sql, const std::string& slot, const SetAsideWork& work);
 
+/// Removes them undelivered, which leaves a record. Blocks; throws Error.
+void discard_entries(PgConnection& sql, const std::string& slot, std::span<const SetAsideRef> entries);
+
 }  // namespace outbox

@@ -92,7 +92,9 @@ SetAsideRef ref_in(const Result& result, int row) {
                   .placement = {.is_unwanted = result.flag("unwanted", row)},
                   .route = static_cast<Route>(result.number("route", row)),
                   .size = {static_cast<std::uint64_t>(result.number("bytes", row))}};
-  if (result.text("kind", row) == name_of(SetAsideKind::parked)) ref.placement.kind = SetAsideKind::parked;
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::scheduled}) {
+    if (result.text("kind", row) == name_of(kind)) ref.placement.kind = kind;
+  }
   if (const auto key = parse_integer<std::int64_t>(result.text("ordering_key", row)))
     ref.key = static_cast<OrderingKey>(*key);
   return ref;

@@ -11,7 +11,7 @@ namespace outbox {
 namespace {
 
 constexpr std::string_view kHowToSynchronise =
-    "on the standby, set sync_replication_slots and hot_standby_feedback; see docs/availability.md";
+    "on the replica, set sync_replication_slots and hot_standby_feedback; see docs/availability.md";
 
 /// A standby keeps its copy of a slot temporary until the original has passed the point at which the copy was made.
 /// History trails on purpose, so for it that takes as long as writing --history of WAL.
@@ -41,7 +41,7 @@ void require_lasting_copies(PgConnection& sql, const Slot& live) {
                                                kListedStandbys),
                                    {name});
     if (lacking.empty()) continue;
-    const auto standby = "the standby on slot " + lacking.text("slot_name");
+    const auto standby = "the replica on slot " + lacking.text("slot_name");
     if (!lacking.flag("has_none")) throw temporary_copy(standby, name, live);
     throw Error{Fault::config, standby + " shows no copy of the slots, so a failover would lose them",
                 std::string{kHowToSynchronise}};
@@ -66,7 +66,7 @@ void require_copies_on(const PostgresAddress& address, const std::vector<std::st
                 fmt::format("{} has a slot {} of its own, as an old primary does, which retains WAL and stops slot "
                             "synchronisation",
                             host, name),
-                fmt::format("on that standby: SELECT pg_drop_replication_slot('{}'); see docs/recovery.md", name)};
+                fmt::format("on that replica: SELECT pg_drop_replication_slot('{}'); see docs/recovery.md", name)};
   }
 }
 
@@ -80,10 +80,11 @@ std::string check_failover(PgConnection& sql, const Slot* slot) {
     UNION ALL SELECT FROM pg_replication_slots WHERE slot_type = 'physical')");
   if (replicas.empty()) return "the server has no replica";
   if (sql.server_version() < 170000) {
-    throw Error{Fault::config,
-                "the server has a replica; a failover could undo commits that were published, and loses the slot "
-                "unless a cluster manager copies it",
-                "upgrade to PostgreSQL 17 and run " + suggest("init --failover") + "; until then see docs/services.md"};
+    throw Error{
+        Fault::config,
+        "the server has a replica; a failover could undo commits that were published, and loses the slot "
+        "unless a cluster manager copies it",
+        "upgrade to PostgreSQL 17 and run " + suggest("init --failover") + "; until then see docs/availability.md"};
   }
   if (slot == nullptr || !slot->failover)
     throw Error{Fault::config, "the server has a replica, and a failover would lose the slot",

@@ -189,7 +189,7 @@ Findings table_warnings(PgConnection& sql, const CapturedTables& tables) {
 void add_unrelayed(PgConnection& sql, const CaptureConfig& config, const Capture& capture, Findings& findings) {
   const Selection selection{sql, config.tables};
   const auto check_joined = [&] {
-    if (const auto warning = find_unrelayed(sql, selection, capture.tables).warning) throw Error{*warning};
+    if (const auto warning = find_unrelayed(sql, selection, config.slot, capture.tables).warning) throw Error{*warning};
     return "every table that matches --table is relayed";
   };
   if (config.names_several() || capture.record.names_tables)
@@ -213,7 +213,7 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   consider("free_slots", [&] { return check_free_slots(sql); });
   consider("retention", [&] { return check_retention(sql, slot); });
   consider("idle_timeout", [&] { return check_idle_timeout(sql); });
-  consider("history", [&] { return check_history(sql, config.slot, history); });
+  if (slot != nullptr) consider("history", [&] { return check_history(sql, config.slot, history); });
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
   consider("failover", [&] { return check_failover(sql, slot); });
   consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });

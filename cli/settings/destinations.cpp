@@ -40,8 +40,8 @@ void refuse_partition_clashes(const Settings& settings) {
   }
 }
 
-ExchangesConfig exchanges_of(const Settings& settings) {
-  ExchangesConfig config{.broker = settings.broker, .subscribers = settings.init.subscribers};
+ExchangesConfig exchanges_of(const Settings& settings, DestinationRecord record) {
+  ExchangesConfig config{{settings.broker, settings.init.subscribers, std::move(record), settings.dry_run}};
   for (auto& queue : config.subscribers.partitioned) queue.partitions = partitions_for(queue.name, settings);
   if (settings.sections.empty() || settings.tables || !settings.message_prefix.empty())
     config.exchanges.insert(settings.mapping.templates.exchange.fixed());
@@ -50,9 +50,10 @@ ExchangesConfig exchanges_of(const Settings& settings) {
   return config;
 }
 
-stream::Config stream_of(const Settings& settings, PartitionRecord record = {}) {
+stream::Config stream_of(const Settings& settings, DestinationRecord record = {}) {
   auto config = settings.stream;
   config.record = std::move(record);
+  config.is_dry_run = settings.dry_run;
   config.partitions = partitions_for(config.name, settings);
   config.amqp_addresses = settings.broker.addresses;
   config.broker = settings.broker;
@@ -115,10 +116,11 @@ std::string Settings::kind_of_server() const {
   return destination_kind() == DestinationKind::endpoint ? "http" : "rabbitmq";
 }
 
-std::unique_ptr<Destination> Settings::make_destination(PartitionRecord record) const {
+std::unique_ptr<Destination> Settings::make_destination(DestinationRecord record) const {
   const auto kind = destination_kind();
   if (kind == DestinationKind::stream) return stream::make_stream(stream_of(*this, std::move(record)));
-  return kind == DestinationKind::endpoint ? make_endpoint(endpoint) : make_exchanges(exchanges_of(*this));
+  return kind == DestinationKind::endpoint ? make_endpoint(endpoint)
+                                           : make_exchanges(exchanges_of(*this, std::move(record)));
 }
 
 void require_applicable(std::string_view setting, const std::string& origin, const Settings& settings) {

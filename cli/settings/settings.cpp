@@ -76,7 +76,7 @@ Mapping Settings::make_mapping() const {
 }
 
 bool acts_for_real(std::string_view verb, const Settings& settings) {
-  if (verb == "init") return !settings.init.print_sql;
+  if (verb == "init") return !settings.init.print_sql && !settings.dry_run;
   if (verb == "teardown") return settings.teardown.yes;
   if (verb == "parked") return !settings.operands.empty() && settings.operands.front() != "list";
   return verb == "run" || verb == "prepare-upgrade";

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cdc/admin/init.h"
-#include "cdc/record/recorded_partitions.h"
+#include "cdc/record/destination_notes.h"
 #include "cdc/source/backfill_source.h"
 #include "cdc/source/replay_source.h"
 #include "publisher/amqp/topology.h"
@@ -47,8 +47,6 @@ struct ResendSettings {
   ReplayRequest replay;
   bool from_earliest = false;
   BackfillRequest backfill;
-  bool all = false;
-  bool dry_run = false;
   SetAsideKind set_aside_kind = SetAsideKind::parked;
 };
 
@@ -91,6 +89,8 @@ struct Settings {
   ChosenPolicies policies;
   PipelineConfig pipeline;  ///< Without the policies, until a verb has made it its own.
 
+  bool all = false;
+  bool dry_run = false;
   bool json = false;
   bool log_as_json = false;
   std::vector<std::string> operands;  ///< The words after the verb.
@@ -100,6 +100,8 @@ struct Settings {
   TeardownSettings teardown;
   bool drop_slots = false;            ///< For `prepare-upgrade`.
   std::vector<std::string> warnings;  ///< About values that work, but look like slips.
+  /// Reads the same flags and variables, and the file as it is by then. Throws Error if they are refused.
+  std::function<Settings()> read_again;
 
   /// --timeout bounds a stall of any kind as it does an SQL statement.
   [[nodiscard]] Duration timeout() const { return postgres.timeout; }
@@ -113,9 +115,9 @@ struct Settings {
   [[nodiscard]] MappingConfigs mapping_configs() const;
   [[nodiscard]] Mapping make_mapping() const;
   [[nodiscard]] DestinationKind destination_kind() const;
-  [[nodiscard]] std::unique_ptr<Destination> make_destination(PartitionRecord record = {}) const;
-  [[nodiscard]] PartitionRecord partition_record(RecordAccess access) const {
-    return recorded_partitions(postgres, slot, access);
+  [[nodiscard]] std::unique_ptr<Destination> make_destination(DestinationRecord record = {}) const;
+  [[nodiscard]] DestinationRecord destination_record(RecordAccess access) const {
+    return destination_notes(postgres, slot, access);
   }
   /// For a metric's label.
   [[nodiscard]] std::string kind_of_server() const;

@@ -43,12 +43,21 @@ void require_all_applicable(const std::map<std::string_view, Given>& all, std::s
 
 /// The environment and the file serve every verb, but whoever exports this one believes that nothing will change.
 void refuse_dry_run(std::string_view verb, const Given& given, Resolved& resolved) {
-  const auto cause = fmt::format("{} asks for a dry run, which {} does not have", given.origin, verb);
+  const auto cause = fmt::format("{} asks for a dry run, which {} {}", given.origin, verb,
+                                 verb == "init" ? "makes only with the flag" : "does not have");
   if (given.origin.starts_with("key ")) {
     resolved.settings.warnings.push_back(cause + "; going on for real");
   } else {
     resolved.refusal.note({Fault::config, cause, "unset it"});
   }
+}
+
+/// Whether `verb` takes its setting from the environment or the file. Some are kept there for a replay or a backfill,
+/// and must not choose the entries that `parked` discards, for example.
+bool is_inherited(std::string_view verb, std::string_view setting, const Given& given) {
+  if (setting == "match") return verb != "parked" && verb != "find";
+  if (setting == "dry-run") return verb != "init" || !given.origin.starts_with("key ");
+  return setting != "all" || verb != "status";
 }
 
 bool may_hold_secret(std::string_view name, std::string_view value) {
@@ -58,6 +67,19 @@ bool may_hold_secret(std::string_view name, std::string_view value) {
   const auto login = value.substr(0, value.rfind('@') + 1);
   return std::ranges::count(login, ':') > 1 || value.find_first_of("%?") != std::string_view::npos ||
          value.find("password") != std::string_view::npos || value.find("secret") != std::string_view::npos;
+}
+
+/// The flags of single verbs that narrow what a command does, or say what it sets up.
+bool carries_over(std::string_view name) {
+  constexpr std::string_view kNames =
+      "match to-queue rate dry-run where order-by queue bind partitioned-queue partitions";
+  return std::ranges::count(split(kNames, ' '), name) > 0;
+}
+
+/// A dry run of a replay says nothing about `init`, nor the other way round.
+std::string_view verbs_to_repeat_in(const Setting& setting, const CommandLine& command) {
+  if (setting.name != "dry-run") return setting.verbs;
+  return command.words.front() == "init" ? "init" : "replay backfill";
 }
 
 std::string spell_flag(const Setting& setting, const std::string& value) {
@@ -79,12 +101,13 @@ std::vector<GivenFlag> flags_to_repeat(const CommandLine& command) {
       const auto name = setting.name;
       const auto given = command.flags.given.find(name);
       const bool is_shared = setting.verbs.empty() && group.title != "Tuning" && name != "log-format";
-      if (given == command.flags.given.end() || !is_shared) continue;
+      if (given == command.flags.given.end() || !(is_shared || carries_over(name))) continue;
       std::vector<std::string> words;
       words.reserve(given->second.values.size());
       for (const auto& value : given->second.values) words.push_back(spell_flag(setting, value));
       flags.push_back({std::string{name}, join(words, " "),
-                       name == "config" || name == "slot" || name == "trust-proxy" || name.starts_with("postgres")});
+                       name == "config" || name == "slot" || name == "trust-proxy" || name.starts_with("postgres"),
+                       std::string{verbs_to_repeat_in(setting, command)}});
     }
   }
   // The addresses are long and say the least, so they go last.
@@ -120,9 +143,8 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
   for (const auto& setting : all_settings()) {
     const auto found = given.find(setting.name);
     if (found == given.end()) continue;
-    // A `match` that is kept for replays must not choose the entries that `parked` discards.
-    const bool is_inherited = verb == "parked" && setting.name == "match" && !command.flags.given.contains("match");
-    const bool applies = setting.belongs_to(verb) && !is_inherited;
+    const bool applies = setting.belongs_to(verb) && (command.flags.given.contains(setting.name) ||
+                                                      is_inherited(verb, setting.name, found->second));
     if (!applies && command.flags.given.contains(setting.name)) {
       refusal.note({Fault::config, fmt::format("{} takes no --{}", verb, setting.name),
                     fmt::format("that flag is for {}", replace_all(setting.verbs, " ", ", "))});
@@ -130,10 +152,10 @@ Resolved resolve_settings(const CommandLine& command, const Layer& environment) 
     refusal.attempt([&] { apply(setting, found->second, applies ? settings : for_other_verbs); });
   }
   for (const auto& section : file.sections) refusal.attempt([&] { add_section(section, settings); });
-  settings.chooses_tables = command.flags.given.contains("table") &&
-                            (verb == "backfill" || verb == "replay" || verb == "tail" || verb == "parked");
-  if (for_other_verbs.resend.dry_run && acts_for_real(verb, settings))
-    refuse_dry_run(verb, given.at("dry-run"), resolved);
+  settings.chooses_tables =
+      command.flags.given.contains("table") &&
+      (verb == "backfill" || verb == "replay" || verb == "tail" || verb == "parked" || verb == "find");
+  if (for_other_verbs.dry_run && acts_for_real(verb, settings)) refuse_dry_run(verb, given.at("dry-run"), resolved);
   settings.postgres.client_name = settings.broker.client_name = "outbox-relay/" + settings.slot;
   if (settings.broker.addresses.empty() && settings.stream.broker.addresses.empty())
     settings.broker.addresses.emplace_back();

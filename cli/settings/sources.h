@@ -66,8 +66,8 @@ struct CommandLine {
 /// The process's variables whose names start with `prefix`, apart from those that Kubernetes sets for a Service.
 [[nodiscard]] std::map<std::string, std::string> variables_without_service_links(std::string_view prefix);
 
-/// The flags that a suggested command has to repeat: the shared settings that decide what it does, unless they may hold
-/// a secret.
+/// The flags that a suggested command has to repeat: those that decide or narrow what it does, with a stand-in for any
+/// value that may hold a secret.
 [[nodiscard]] std::vector<GivenFlag> flags_to_repeat(const CommandLine& command);
 
 struct Resolved {

@@ -219,13 +219,13 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
      s.init.setup.plugin = values::choice<Plugin>(
          v, {{"wal2json", Plugin::wal2json}, {"pgoutput", Plugin::pgoutput}});
    }},
-  {"queue", pairs, "NAME=PATTERN", "init", "declare a quorum queue and bind it; repeatable",
+  {"queue", pairs, "NAME=PATTERN", "init check", "declare a quorum queue and bind it; repeatable",
    [](Settings& s, Text v) { values::add_binding(s, v, QueueBinding::Owner::relay); }},
   {"partitioned-queue", pairs, "NAME=PATTERN", "init check", "the same as NAME.0, NAME.1 and so on, for parallel consumers; repeatable",
    values::add_partitioned_queue},
   {"partitions", pairs, "[NAME=]COUNT", "init check", "how many, from 1 to 16 (default: 4); with --stream-url, makes a super stream",
    values::set_partitions},
-  {"bind", pairs, "NAME=PATTERN", "init", "bind a queue that its consumer has declared; repeatable",
+  {"bind", pairs, "NAME=PATTERN", "init check", "bind a queue that its consumer has declared; repeatable",
    [](Settings& s, Text v) { values::add_binding(s, v, QueueBinding::Owner::consumer); }},
   {"stream-max-age", single, "TIME", "init", "how long a new stream keeps events; 0 for no limit (default: 7d)",
    [](Settings& s, Text v) {
@@ -252,7 +252,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.run.drain = values::flag(v); }},
   {"listen", single, "HOST:PORT", "run healthcheck", "serve /metrics, /healthz and /readyz (default: off)",
    [](Settings& s, Text v) { s.run.listen = values::listen_address(v); }},
-  {"on-fatal", single, "exit|wait", "run", "wait stays up, publishing nothing, in place of exit 2 or 3",
+  {"on-fatal", single, "exit|wait", "run", "wait stays up in place of exit 2 or 3, and starts once the cause is mended",
    [](Settings& s, Text v) { s.run.wait_on_fatal = values::choice<bool>(v, {{"exit", false}, {"wait", true}}); }},
   {"drop-slots", flag, "", "prepare-upgrade", "drop the live slot too, for an upgrade that cannot carry it over",
    [](Settings& s, Text v) { s.drop_slots = values::flag(v); }},
@@ -260,7 +260,7 @@ constexpr auto kVerbSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.teardown.yes = values::flag(v); }},
   {"force", flag, "", "teardown", "even if the slot is in use, or events are undelivered or set aside",
    [](Settings& s, Text v) { s.teardown.force = values::flag(v); }},
-  {"json", flag, "", "status check parked", "print JSON",
+  {"json", flag, "", "status check parked find", "print JSON",
    [](Settings& s, Text v) { s.json = values::flag(v); }},
 });
 
@@ -278,13 +278,13 @@ constexpr auto kResendSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.resend.replay.until = values::moment(warn_of_months(s, "--until", v)); }},
   {"where", single, "SQL", "backfill", "send the rows that meet this condition",
    [](Settings& s, Text v) { s.resend.backfill.condition = trim(v); }},
-  {"all", flag, "", "backfill parked", "every row, or every parked message",
-   [](Settings& s, Text v) { s.resend.all = values::flag(v); }},
+  {"all", flag, "", "backfill parked status", "every row, every parked message, or every slot",
+   [](Settings& s, Text v) { s.all = values::flag(v); }},
   {"order-by", single, "COLUMN", "backfill", "what makes a row older (default: the created_at, else the id)",
    [](Settings& s, Text v) { s.resend.backfill.order_by = values::column_name(values::name(v, 65)); }},
   {"take-over", flag, "", "backfill", "then move the slot to just after these rows, skipping all others",
    [](Settings& s, Text v) { s.resend.backfill.take_over = values::flag(v); }},
-  {"match", pairs, "ROLE=VALUE", "replay backfill tail parked", "take only events with this value; repeatable",
+  {"match", pairs, "ROLE=VALUE", "replay backfill tail parked find", "take only events with this value; repeatable",
    [](Settings& s, Text v) { s.mapping.matches.push_back(values::pair(v, "ROLE=VALUE")); }},
   {"to-queue", pairs, "NAME=PATTERN", "replay backfill parked",
    "send to this queue alone, if the usual routing key matches; repeatable", values::add_chosen_queue},
@@ -292,8 +292,8 @@ constexpr auto kResendSettings = std::to_array<Setting>({
    [](Settings& s, Text v) { s.resend.set_aside_kind = values::flag(v) ? SetAsideKind::deferred : SetAsideKind::parked; }},
   {"rate", single, "COUNT", "replay backfill", "most events a second",
    [](Settings& s, Text v) { s.pipeline.window.events_per_second = values::number(v, 1, 1'000'000'000); }},
-  {"dry-run", flag, "", "replay backfill", "print the messages as JSON lines; needs no broker and changes nothing",
-   [](Settings& s, Text v) { s.resend.dry_run = values::flag(v); }},
+  {"dry-run", flag, "", "replay backfill init", "print the messages as JSON lines; needs no broker and changes nothing",
+   [](Settings& s, Text v) { s.dry_run = values::flag(v); }},
 });
 // clang-format on
 

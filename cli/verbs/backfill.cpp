@@ -10,16 +10,16 @@ namespace outbox {
 
 int backfill(const Settings& given) {
   // Sending the whole table has to be asked for, and not follow from a forgotten flag or an empty variable.
-  if (given.resend.all == !given.resend.backfill.condition.empty()) {
+  if (given.all == !given.resend.backfill.condition.empty()) {
     throw Error{Fault::config, "backfill needs either --where or --all", "for example --where 'dispatched_at IS NULL'"};
   }
-  if (given.resend.backfill.take_over && (given.resend.dry_run || !given.mapping.matches.empty() ||
+  if (given.resend.backfill.take_over && (given.dry_run || !given.mapping.matches.empty() ||
                                           !given.mapping.to_queues.empty() || !given.message_prefix.empty())) {
     throw Error{Fault::config, "--take-over moves the slot past every row that it does not send",
                 "it cannot go with --dry-run, --match, --to-queue or --message-prefix"};
   }
   const auto settings = for_repeating(given);
-  auto choice = settings.resend.dry_run ? TableChoice::preview : TableChoice::by_name;
+  auto choice = settings.dry_run ? TableChoice::preview : TableChoice::by_name;
   if (settings.resend.backfill.take_over) choice = TableChoice::whole_slot;
   Backfill rows{settings.postgres, settings.capture(choice), resend_needs(settings), settings.resend.backfill};
 

@@ -23,7 +23,7 @@ std::string_view label_of(Finding::Status status) {
 int check(const Settings& settings) {
   Findings findings;
   check_database(settings.postgres, settings.capture(), settings.store_needs(), settings.history, findings);
-  settings.make_destination(settings.partition_record(RecordAccess::read))->check(findings);
+  settings.make_destination(settings.destination_record(RecordAccess::read))->check(findings);
 
   int result = 0;
   auto list = Json::array();

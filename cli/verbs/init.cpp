@@ -42,17 +42,25 @@ int init(const Settings& settings) {
     print_sql(settings);
     return 0;
   }
-  const auto target = settings.make_destination(
-      settings.init.servers == both ? settings.partition_record(RecordAccess::read_and_write) : PartitionRecord{});
+  const auto access = settings.dry_run ? RecordAccess::read : RecordAccess::read_and_write;
+  const auto target = settings.make_destination(settings.init.servers == both ? settings.destination_record(access)
+                                                                              : DestinationRecord{});
+  bool would_change = false;
+  const auto report = [&](const std::string& line) {
+    would_change = would_change || line.starts_with("would ");
+    say(line);
+  };
   if (settings.init.servers != postgres) target->require_declarable();  // so that the database is not left half set up
 
   if (settings.init.servers == both || settings.init.servers == postgres) {
     auto options = settings.init.setup;
     options.table = table_creation(settings);
+    options.dry_run = settings.dry_run;
     options.parks = settings.store_needs().sets_aside;
-    set_up_database(settings.postgres, settings.capture(), settings.history, options, say);
+    set_up_database(settings.postgres, settings.capture(), settings.history, options, report);
   }
-  if (settings.init.servers != postgres) target->declare(say);
+  if (settings.init.servers != postgres) target->declare(report);
+  if (settings.dry_run) say(would_change ? "this was a dry run, so nothing has changed" : "nothing would change");
   return 0;
 }
 

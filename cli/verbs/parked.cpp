@@ -83,9 +83,9 @@ void retry(const Settings& given, PgConnection& sql, const EntrySelection& selec
 void discard(PgConnection& sql, const EntrySelection& selection, std::span<const std::int64_t> entries) {
   constexpr std::size_t kMostInOneStatement = 10'000;
   for (auto rest = entries; !rest.empty(); rest = rest.subspan(std::min(rest.size(), kMostInOneStatement))) {
-    SetAsideWork work;
-    for (const auto entry : rest.first(std::min(rest.size(), kMostInOneStatement))) work.removals.push_back({entry});
-    perform(sql, selection.slot, work);
+    std::vector<SetAsideRef> some;
+    for (const auto entry : rest.first(std::min(rest.size(), kMostInOneStatement))) some.push_back({entry});
+    discard_entries(sql, selection.slot, some);
   }
   say(fmt::format("discarded {} {} messages", entries.size(), name_of(selection.kind)));
 }
@@ -97,7 +97,7 @@ void require_clear_request(const Settings& settings, Action action, std::span<co
                 "`status` and the relay's log give the id of the held message"};
   }
   // A script whose list of ids came out empty must not discard everything.
-  const bool is_clear = ids.empty() ? settings.resend.all || has_matches : !settings.resend.all;
+  const bool is_clear = ids.empty() ? settings.all || has_matches : !settings.all;
   if ((action == Action::retry || action == Action::discard) && !is_clear) {
     throw Error{Fault::config,
                 fmt::format("parked {} needs either message ids or --all, or else --match", settings.operands.front()),

@@ -36,7 +36,7 @@ int replay(const Settings& given) {
     return flags;
   };
   std::optional<DeliveryState> delivery;
-  if (settings.resend.dry_run) {
+  if (settings.dry_run) {
     PgConnection sql{settings.postgres};
     delivery.emplace(sql, settings.slot);
   }

@@ -18,7 +18,7 @@ namespace outbox {
 namespace {
 
 std::string summary(const Counts& counts, const Settings& settings) {
-  const bool dry_run = settings.resend.dry_run;
+  const bool dry_run = settings.dry_run;
   auto text = fmt::format("{} {}", counts.confirmed, dry_run ? "printed" : "confirmed");
   for (const auto& [count, what] :
        {std::pair{counts.parked,
@@ -73,9 +73,9 @@ Settings for_sending_again(Settings given) {
     pipeline.allowed_unroutable.clear();
   }
   // The relay could not send a scheduled event to just one queue.
-  if (!given.resend.dry_run && given.destination_kind() != DestinationKind::stream)
+  if (!given.dry_run && given.destination_kind() != DestinationKind::stream)
     pipeline.not_yet_due = given.mapping.to_queues.empty() ? NotYetDue::schedule : NotYetDue::leave_out;
-  if (given.resend.dry_run) {
+  if (given.dry_run) {
     given.cleanup = {};
     pipeline.excuse = excuses_for_dry_run(given, pipeline.on_invalid == Policy::park);
     pipeline.on_invalid = pipeline.on_unroutable = Policy::hold;  // so it needs no right to park
@@ -86,7 +86,7 @@ Settings for_sending_again(Settings given) {
 Settings for_repeating(const Settings& given) {
   auto settings = for_sending_again(given);
   settings.mapping.mark_as_replay = true;
-  if (settings.resend.dry_run || settings.destination_kind() == DestinationKind::stream) return settings;
+  if (settings.dry_run || settings.destination_kind() == DestinationKind::stream) return settings;
   PgConnection sql{settings.postgres};
   const auto reason = fmt::format(
       "it could overtake an event of its key that is set aside; see {} and {}, or give --ordering-key '' to send it "
@@ -101,12 +101,12 @@ Settings for_repeating(const Settings& given) {
 
 Counts resend(const Settings& settings, const Resend& job) {
   catch_stop_signals();
-  const bool dry_run = settings.resend.dry_run;
+  const bool dry_run = settings.dry_run;
   auto config = settings.pipeline;
   config.patience = settings.patience();
   config.waits_for_sink = dry_run;
   config.on_retired = job.on_retired;
-  const auto destination = settings.make_destination(settings.partition_record(RecordAccess::read));
+  const auto destination = settings.make_destination(settings.destination_record(RecordAccess::read));
   if (const auto caveat = destination->caveat_of_resending(); !dry_run && !caveat.empty())
     log::warning("{}: {}", job.verb, caveat);
   const auto sink = dry_run ? make_dry_run_sink(*destination, job.delivery) : destination->open_sink();

@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <utility>
 
 #include "base/signals.h"
 #include "base/suggestion.h"
@@ -40,6 +41,9 @@ class Observers {
     if (monitor_ == nullptr) return;
     monitor_->update(now, [&](Snapshot& snapshot) {
       snapshot.progress = pipeline.progress();
+      // An earlier failure stands until this attempt has got further, so that its alert does not flap.
+      const auto failure = std::exchange(snapshot.failure, {});
+      if (!snapshot.why_not_ready().empty() && now < failure_stands_until_) snapshot.failure = failure;
       snapshot.commit_to_confirm = latencies_;
       snapshot.spans_dropped = exporter_ ? exporter_->dropped() : 0;
     });
@@ -50,21 +54,22 @@ class Observers {
   Monitor* monitor_;
   Mapping& mapping_;
   const Destination& destination_;
+  Instant failure_stands_until_ = Clock::now() + 10s;
   LatencyHistogram latencies_;
   std::optional<SpanExporter> exporter_;
 };
 
-void relay(const Settings& settings, Monitor* monitor) {
+void relay(const Settings& settings, Monitor* monitor, const std::shared_ptr<std::atomic<bool>>& has_seen_record) {
   auto mapping = settings.make_mapping();
-  const auto destination = settings.make_destination(settings.partition_record(RecordAccess::read_and_write));
+  const auto destination = settings.make_destination(settings.destination_record(RecordAccess::read_and_write));
   Observers observers{monitor, mapping, *destination};
   auto config = settings.live_pipeline();
   if (settings.run.drain) config.patience = settings.patience();
   config.park_command = suggested_command("parked add");
   const auto sink = destination->open_sink();
   config.on_confirmed = [&](const Event& event) { observers.confirmed(event, *sink); };
-  LiveConfig live{settings.capture(), settings.store_needs(), settings.history, settings.run.drain,
-                  sink->stores_once()};
+  LiveConfig live{settings.capture(), settings.store_needs(), settings.history,
+                  settings.run.drain, sink->stores_once(),    has_seen_record};
   if (monitor != nullptr) {
     live.observer = monitor->slot_observer();
     live.on_identified = monitor->subject_observer();
@@ -92,44 +97,64 @@ void relay(const Settings& settings, Monitor* monitor) {
   finish();
 }
 
-/// A sidecar that exits again and again takes its whole pod out of service.
-void wait_as_failed(const Error& error, Monitor* monitor) {
-  log::write(log::Level::error, fmt::format("{}; publishing nothing until restarted (--on-fatal wait)", error.what()));
-  while (!stop_requested()) {
+std::unique_ptr<Monitor> make_monitor(const Settings& settings) {
+  if (!settings.run.listen) return nullptr;
+  const auto [host, database] = database_of(settings.postgres.conninfo);
+  return std::make_unique<Monitor>(*settings.run.listen, Snapshot{.place = {settings.slot, database, host},
+                                                                  .subject = {settings.capture().subject()},
+                                                                  .destination = settings.kind_of_server()});
+}
+
+void wait_as_failed(const Error& error, Monitor* monitor, Duration pause) {
+  for (const auto end = Clock::now() + pause; !stop_requested() && Clock::now() < end;) {
     const auto now = Clock::now();
     if (monitor != nullptr) monitor->update(now, [&](Snapshot& snapshot) { snapshot.failure = error.what(); });
     Wait wait;
-    wait.until(now + Monitor::kPulse);
+    wait.until(std::min(end, now + Monitor::kPulse));
     wait.sleep();
   }
 }
 
-/// Serves the probes around `work`, and applies --on-fatal to what it throws.
-int serve(const Settings& settings, const std::function<void(Monitor*)>& work) {
+/// Serves the probes around the relay. With --on-fatal wait, a fatal error leads to another attempt, since a sidecar
+/// that exits again and again takes its whole pod out of service. `refusal` is that of the `first` settings.
+int serve(const Settings& first, std::optional<Error> refusal) {
   catch_stop_signals();
+  auto settings = first;
   std::unique_ptr<Monitor> monitor;
-  try {
-    if (const auto& address = settings.run.listen)
-      monitor = std::make_unique<Monitor>(*address, Subject{settings.slot, settings.capture().subject()},
-                                          settings.kind_of_server());
-    work(monitor.get());
-  } catch (const Error& error) {
-    // What may work later is left to whoever restarts the process.
-    if (!settings.run.wait_on_fatal || stop_requested() || exit_status(error.fault()) == 1) throw;
-    wait_as_failed(error, monitor.get());
+  std::string last_failure;
+  std::map<std::string, std::shared_ptr<std::atomic<bool>>> seen_records;  // by slot
+  for (int failures = 0; failures == 0 || !stop_requested(); ++failures) {
+    try {
+      if (failures > 0) {
+        auto again = first.read_again();
+        if (again.slot != settings.slot || again.postgres.conninfo != settings.postgres.conninfo ||
+            again.kind_of_server() != settings.kind_of_server())
+          monitor.reset();  // its labels are out of date
+        settings = std::move(again);
+      }
+      if (!monitor) monitor = make_monitor(settings);
+      if (failures == 0 && refusal) throw Error{*refusal};
+      relay(settings, monitor.get(),
+            seen_records.try_emplace(settings.slot, std::make_shared<std::atomic<bool>>()).first->second);
+      break;
+    } catch (const Error& error) {
+      // What may work later is left to whoever restarts the process.
+      if (!first.run.wait_on_fatal || exit_status(error.fault()) == 1 || (stop_requested() && failures == 0)) throw;
+      if (std::exchange(last_failure, error.what()) != error.what())
+        log::write(log::Level::error, fmt::format("{}; waiting until that is mended", error.what()));
+      wait_as_failed(error, monitor.get(), settings.check_interval * std::min(failures + 1, 6));
+    }
   }
   return 0;
 }
 
 }  // namespace
 
-int run(const Settings& settings) {
-  return serve(settings, [&](Monitor* monitor) { relay(settings, monitor); });
-}
+int run(const Settings& settings) { return serve(settings, std::nullopt); }
 
 int run_despite(const Error& refusal, const Settings& settings) {
   if (!settings.run.wait_on_fatal) throw Error{refusal};
-  return serve(settings, [&](Monitor*) { throw Error{refusal}; });
+  return serve(settings, refusal);
 }
 
 }  // namespace outbox

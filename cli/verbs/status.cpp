@@ -85,6 +85,7 @@ void print_text(const SlotReport& all) {
 }  // namespace
 
 int status(const Settings& settings) {
+  if (settings.all) return status_of_all(settings);
   PgConnection sql{settings.postgres};
   // An invalidated slot is shown before it is refused.
   if (const auto slot = find_slot(sql, settings.slot)) {

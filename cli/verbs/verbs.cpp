@@ -16,6 +16,7 @@ constexpr std::array kVerbs{
     Verb{"check", "", check},
     Verb{"run", "", run, run_despite},
     Verb{"status", "", status},
+    Verb{"find", "ID...", find},
     Verb{"tail", "", tail},
     Verb{"replay", "", replay},
     Verb{"backfill", "", backfill},

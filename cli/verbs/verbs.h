@@ -29,6 +29,8 @@ int check(const Settings& settings);
 int run(const Settings& settings);
 int run_despite(const Error& refusal, const Settings& settings);
 int status(const Settings& settings);
+int status_of_all(const Settings& settings);
+int find(const Settings& settings);
 int tail(const Settings& settings);
 int replay(const Settings& given);
 int backfill(const Settings& given);

@@ -1,4 +1,4 @@
-# Give all the replicas of one slot the same `job` label, and each slot its own.
+# The relays label each metric with their slot, so one copy of these rules serves a whole fleet.
 groups:
   - name: outbox-relay
     rules:
@@ -7,7 +7,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The relay publishes nothing until it is restarted. /readyz gives the cause.
+          summary: The relay publishes nothing until the cause is mended. /readyz gives that.
 
       # This includes a standby that could not take over, because it cannot reach the destination.
       - alert: OutboxRelayStalled
@@ -33,11 +33,11 @@ groups:
           summary: The position cannot be recorded, so the slot waits and WAL grows. The relay's log gives the cause.
 
       # Only the relay that holds the slot reports on its WAL, so the two alerts on WAL depend on this one.
-      # A job whose relays have all vanished is remembered for a day.
+      # A slot whose relays have all vanished is remembered for a day.
       - alert: OutboxRelayNoneActive
         expr: >
-          group by (job) (last_over_time(outbox_relay_state[1d]))
-            unless max by (job) (outbox_relay_state{state=~"streaming|holding|stalled"}) == 1
+          group by (database_host, database, slot) (last_over_time(outbox_relay_state[1d]))
+            unless max by (database_host, database, slot) (outbox_relay_state{state=~"streaming|holding|stalled"}) == 1
           or absent_over_time(outbox_relay_state[1d])
         for: 5m
         labels: {severity: critical}
@@ -47,9 +47,9 @@ groups:
       # A healthy slot's retention rises and falls, so this compares the lowest points.
       - alert: OutboxRelayWalGrowing
         expr: >
-          min by (job) (min_over_time(outbox_relay_retained_wal_bytes[15m])) > 2^30
-          and min by (job) (min_over_time(outbox_relay_retained_wal_bytes[15m]))
-            > min by (job) (min_over_time(outbox_relay_retained_wal_bytes[15m] offset 15m))
+          min by (database_host, database, slot) (min_over_time(outbox_relay_retained_wal_bytes[15m])) > 2^30
+          and min by (database_host, database, slot) (min_over_time(outbox_relay_retained_wal_bytes[15m]))
+            > min by (database_host, database, slot) (min_over_time(outbox_relay_retained_wal_bytes[15m] offset 15m))
         labels: {severity: warning}
         annotations:
           summary: The slot retains more than 1 GiB of WAL, and rising.
@@ -62,38 +62,39 @@ groups:
           summary: Less than a quarter of max_slot_wal_keep_size is left before the slot is lost.
 
       - alert: OutboxRelayParkedMessages
-        expr: max by (job) (outbox_relay_parked_messages) > 0
+        expr: max by (database_host, database, slot) (outbox_relay_parked_messages) > 0
         labels: {severity: warning}
         annotations:
           summary: Events were set aside. See `outbox-relay parked list`.
 
       # Not increase(): a relay that starts on a restored database has counted it before its first scrape.
       - alert: OutboxRelayDatabaseRestored
-        expr: max by (job) (outbox_relay_restores_total > 0 unless outbox_relay_restores_total == outbox_relay_restores_total offset 1h)
+        expr: max by (database_host, database, slot) (outbox_relay_restores_total > 0 unless outbox_relay_restores_total == outbox_relay_restores_total offset 1h)
         labels: {severity: warning}
         annotations:
           summary: The stream has events that the database has lost. Reconcile its consumers.
 
       # A short spell is what deferring is for.
       - alert: OutboxRelayDeferredMessages
-        expr: max by (job) (outbox_relay_oldest_deferred_age_seconds) > 600
+        expr: max by (database_host, database, slot) (outbox_relay_oldest_deferred_age_seconds) > 600
         labels: {severity: warning}
         annotations:
           summary: An event has been deferred for ten minutes. See `outbox-relay parked list --deferred`.
 
       - alert: OutboxRelayKeysWaiting
         expr: >-
-          max by (job) (outbox_relay_waiting_messages) and max by (job) (outbox_relay_oldest_waiting_age_seconds) > 600
+          max by (database_host, database, slot) (outbox_relay_waiting_messages) and max by (database_host, database, slot) (outbox_relay_oldest_waiting_age_seconds) > 600
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ define "of_job" }}{{ printf "max(%s{job=%q})" .arg0 .arg1 | query | first | value | printf "%.0f" }}{{ end -}}
-            {{ $value }} events of {{ template "of_job" (args "outbox_relay_waiting_keys" $labels.job) }} keys wait, the
-            longest for {{ template "of_job" (args "outbox_relay_oldest_waiting_age_seconds" $labels.job) }} s behind entry
-            {{ template "of_job" (args "outbox_relay_blocking_entry" $labels.job) }}. `outbox-relay status` names that event.
+            {{ define "of_slot" }}{{ printf "max(%s{database_host=%q, database=%q, slot=%q})" .arg0 .arg1.database_host
+            .arg1.database .arg1.slot | query | first | value | printf "%.0f" }}{{ end -}}
+            {{ $value }} events of {{ template "of_slot" (args "outbox_relay_waiting_keys" $labels) }} keys wait, the
+            longest for {{ template "of_slot" (args "outbox_relay_oldest_waiting_age_seconds" $labels) }} s behind entry
+            {{ template "of_slot" (args "outbox_relay_blocking_entry" $labels) }}. `outbox-relay status` names that event.
 
       - alert: OutboxRelayLimitedByKeys
-        expr: max by (job) (outbox_relay_limited_by_keys) == 1
+        expr: max by (database_host, database, slot) (outbox_relay_limited_by_keys) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -101,7 +102,7 @@ groups:
 
       # Provisioning has this long between creating a tenant's table and running init.
       - alert: OutboxRelayTableNotRelayed
-        expr: max by (job) (outbox_relay_unrelayed_tables) > 0
+        expr: max by (database_host, database, slot) (outbox_relay_unrelayed_tables) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "publisher/amqp/declarer.h"
 #include "publisher/broker/permission.h"
@@ -17,10 +18,21 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
   throw Error{Fault::config, refused->text, Permission{}.command("VHOST", exchange.empty() ? "amq.default" : exchange)};
 }
 
+std::string look_for(Declarer& declarer, const QueueBinding& binding) try {
+  const auto name = cite(binding.queue);
+  if (declarer.depth_of(binding.queue)) return name + " exists; AMQP does not show its bindings";
+  throw Error{Fault::config, fmt::format("queue {} does not exist, so it gets no events", name),
+              binding.owner == QueueBinding::Owner::relay
+                  ? fmt::format("run {}, and replay what it has missed", suggest("init --only amqp"))
+                  : "start the consumer that declares it, and run " + suggest("init --only amqp")};
+} catch (const NotPermitted&) {
+  return cite(binding.queue) + " was not looked for, since the user may not configure it";
+}
+
 }  // namespace
 
 void check_broker(const BrokerConfig& config, const std::set<std::optional<std::string>>& exchanges,
-                  std::span<const PartitionedQueue> partitioned, Findings& findings) {
+                  const Subscribers& subscribers, Findings& findings) {
   const auto first = findings.size();
   std::unique_ptr<BrokerConnection> broker;
   for (const auto& address : config.addresses) {
@@ -40,7 +52,11 @@ void check_broker(const BrokerConfig& config, const std::set<std::optional<std::
     });
   }
   Declarer declarer{std::move(broker), {}};
-  for (const auto& queue : partitioned) check_partitions(declarer, queue, findings);
+  std::set<std::string> seen;
+  for (const auto& binding : subscribers.queues) {
+    if (seen.insert(binding.queue).second) examine(findings, "queue", [&] { return look_for(declarer, binding); });
+  }
+  for (const auto& queue : subscribers.partitioned) check_partitions(declarer, queue, findings);
 }
 
 }  // namespace outbox

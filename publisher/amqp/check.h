@@ -5,14 +5,14 @@
 #include <string>
 
 #include "base/finding.h"
-#include "publisher/amqp/partitioned_queue.h"
+#include "publisher/amqp/topology.h"
 #include "publisher/broker/address.h"
 
 namespace outbox {
 
-/// Logs in to each broker, tests the exchange unless rows choose theirs, and looks at the partitioned queues. Delivers
+/// Logs in to each broker, tests the exchange unless rows choose theirs, and looks for the queues. Delivers
 /// nothing and changes nothing. Blocks.
 void check_broker(const BrokerConfig& config, const std::set<std::optional<std::string>>& exchanges,
-                  std::span<const PartitionedQueue> partitioned, Findings& findings);
+                  const Subscribers& subscribers, Findings& findings);
 
 }  // namespace outbox

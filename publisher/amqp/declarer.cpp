@@ -19,18 +19,32 @@ bool Declarer::succeeded(const std::string& action, std::uint16_t expected) {
                      "with `init --only postgres`"};
 }
 
-bool Declarer::has_exchange(const std::string& name) {
+// From RabbitMQ 4.2.6, even that takes the configure permission.
+bool Declarer::found(const std::string& action) try {
+  return succeeded(action, AMQP_NOT_FOUND);
+} catch (NotPermitted& refusal) {
+  refusal.was_only_looking = true;
+  throw;
+}
+
+bool Declarer::has_exchange(const std::string& name) try {
+  if (new_exchanges_.contains(name)) return true;
   amqp_exchange_declare(broker_->get(), kChannel, to_amqp(name), to_amqp("topic"), 1, 1, 0, 0, amqp_empty_table);
-  return succeeded("declare exchange " + cite(name), AMQP_NOT_FOUND);
+  return found("declare exchange " + cite(name));
+} catch (const NotPermitted&) {
+  if (broker_->refusal_of_a_publish(name)) throw;
+  return true;
 }
 
 std::optional<std::uint32_t> Declarer::depth_of(const std::string& queue) {
-  const auto* found = amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue), 1, 1, 0, 0, amqp_empty_table);
-  if (!succeeded("declare queue " + cite(queue), AMQP_NOT_FOUND)) return std::nullopt;
-  return found->message_count;
+  if (new_queues_.contains(queue)) return 0;
+  const auto* answer = amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue), 1, 1, 0, 0, amqp_empty_table);
+  if (!found("declare queue " + cite(queue))) return std::nullopt;
+  return answer->message_count;
 }
 
 bool Declarer::matches(const Queue& queue) {
+  if (new_queues_.contains(queue.name)) return true;
   amqp_queue_declare(broker_->get(), kChannel, to_amqp(queue.name), 0, 1, 0, 0, AmqpTable{queue.arguments}.get());
   return succeeded("declare queue " + cite(queue.name), AMQP_PRECONDITION_FAILED);
 }
@@ -48,28 +62,42 @@ void Declarer::declare(const Queue& queue) {
 
 bool Declarer::ensure(const Exchange& exchange) {
   if (has_exchange(exchange.name)) return false;
-  declare(exchange);
-  report(fmt::format("created exchange {} (durable, {})", cite(exchange.name), exchange.type));
+  new_exchanges_.insert(exchange.name);
+  if (!is_dry_run) declare(exchange);
+  report(fmt::format("{} exchange {} (durable, {})", is_dry_run ? "would create" : "created", cite(exchange.name),
+                     exchange.type));
   return true;
 }
 
 bool Declarer::ensure(const Queue& queue) {
   if (depth_of(queue.name)) return false;
-  declare(queue);
-  report(fmt::format("created queue {} ({})", cite(queue.name), queue.description));
+  new_queues_.insert(queue.name);
+  if (!is_dry_run) declare(queue);
+  report(fmt::format("{} queue {} ({})", is_dry_run ? "would create" : "created", cite(queue.name), queue.description));
   return true;
 }
 
 void Declarer::insist_on(const Exchange& exchange) {
-  if (!ensure(exchange)) declare(exchange);
+  ensure(exchange);
+  try {
+    if (!new_exchanges_.contains(exchange.name)) declare(exchange);
+  } catch (const NotPermitted&) {
+    return;
+  }
 }
 
 void Declarer::insist_on(const Queue& queue) {
-  if (!ensure(queue)) declare(queue);
+  ensure(queue);
+  try {
+    if (!new_queues_.contains(queue.name)) declare(queue);
+  } catch (const NotPermitted&) {
+    return;
+  }
 }
 
 bool Declarer::try_bind(const std::string& queue, const std::string& exchange, const std::string& key,
                         const HeaderTable& arguments) {
+  if (is_dry_run) return depth_of(queue).has_value();
   amqp_queue_bind(broker_->get(), kChannel, to_amqp(queue), to_amqp(exchange), to_amqp(key),
                   AmqpTable{arguments}.get());
   return succeeded("bind queue " + cite(queue), AMQP_NOT_FOUND);
@@ -83,6 +111,7 @@ void Declarer::bind(const std::string& queue, const std::string& exchange, const
 }
 
 void Declarer::bind_exchange(const std::string& destination, const std::string& source, const std::string& key) {
+  if (is_dry_run) return;
   amqp_exchange_bind(broker_->get(), kChannel, to_amqp(destination), to_amqp(source), to_amqp(key), amqp_empty_table);
   succeeded("bind exchange " + cite(destination));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "publisher/amqp/connection.h"
@@ -26,8 +27,8 @@ class Declarer {
     HeaderTable arguments;
   };
 
-  Declarer(std::unique_ptr<BrokerConnection> broker, Destination::Report reporter)
-      : report(std::move(reporter)), broker_(std::move(broker)) {}
+  Declarer(std::unique_ptr<BrokerConnection> broker, Destination::Report reporter, bool only_tells = false)
+      : report(std::move(reporter)), is_dry_run(only_tells), broker_(std::move(broker)) {}
 
   [[nodiscard]] bool has_exchange(const std::string& name);
   /// The number of its messages that no consumer has been given. Nothing if there is no such queue.
@@ -38,7 +39,7 @@ class Declarer {
   /// These create it unless it exists, and leave one that does as it is. True if it was created.
   bool ensure(const Exchange& exchange);
   bool ensure(const Queue& queue);
-  /// These also throw if one that exists is different.
+  /// These also throw if one that exists is different, as far as this user may look.
   void insist_on(const Exchange& exchange);
   void insist_on(const Queue& queue);
 
@@ -49,7 +50,11 @@ class Declarer {
             const HeaderTable& arguments = {});
   void bind_exchange(const std::string& destination, const std::string& source, const std::string& key);
 
+  /// How many objects it has created, or has tried to.
+  [[nodiscard]] std::size_t created() const { return new_exchanges_.size() + new_queues_.size(); }
+
   const Destination::Report report;
+  const bool is_dry_run;  ///< It changes nothing, and goes on as if it had.
 
  private:
   void declare(const Exchange& exchange);
@@ -57,13 +62,19 @@ class Declarer {
   /// For the call just made. False if the broker answered with the `expected` code.
   bool succeeded(const std::string& action, std::uint16_t expected = 0);
 
+  /// The same for a passive declaration. False if there is no such object.
+  bool found(const std::string& action);
+
   std::unique_ptr<BrokerConnection> broker_;
+  std::set<std::string> new_exchanges_;
+  std::set<std::string> new_queues_;
 };
 
 /// The broker has refused for want of a permission.
 class NotPermitted : public Error {
  public:
   using Error::Error;
+  bool was_only_looking = false;
 };
 
 /// A quorum queue whose dead letters go to that of dead_letters_of(`owner`).

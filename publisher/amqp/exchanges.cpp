@@ -33,7 +33,7 @@ class Exchanges final : public Destination {
 
   void declare(const Report& report) const override {
     for (const auto& exchange : config_.exchanges) {
-      if (exchange || rows_choose_all()) declare_topology(config_.broker, exchange, config_.subscribers, report);
+      if (exchange || rows_choose_all()) declare_topology(config_, exchange, report);
     }
     if (config_.exchanges.contains(std::nullopt)) {
       report(rows_choose_all() ? "declared no exchange, because rows choose theirs"
@@ -45,7 +45,7 @@ class Exchanges final : public Destination {
   }
 
   void check(Findings& findings) const override {
-    check_broker(config_.broker, config_.exchanges, config_.subscribers.partitioned, findings);
+    check_broker(config_.broker, config_.exchanges, config_.subscribers, findings);
   }
 
   [[nodiscard]] Rehearsal rehearse(const Message& message) override {

@@ -11,10 +11,8 @@
 
 namespace outbox {
 
-struct ExchangesConfig {
-  BrokerConfig broker;
+struct ExchangesConfig : TopologyConfig {
   std::set<std::optional<std::string>> exchanges;  ///< Nothing stands for those that rows choose.
-  Subscribers subscribers;                         ///< To declare.
   std::vector<std::string> only_queues;            ///< With any, messages go straight to these.
 };
 

@@ -19,7 +19,18 @@ Declarer::Queue partition_of(const std::string& name, std::size_t index, std::si
 
 std::string unrouted_of(const std::string& name) { return name + ".unrouted"; }
 
-std::optional<std::size_t> existing_count(Declarer& declarer, const std::string& name, std::size_t likely) {
+/// For a user who may not compare arguments: up to the last that exists, if it may see that.
+std::optional<std::size_t> visible_count(Declarer& declarer, const std::string& name) try {
+  for (auto count = kBuckets; count > 0; --count) {
+    if (declarer.depth_of(partition_of(name, count - 1, count).name)) return count;
+  }
+  return std::nullopt;
+} catch (const NotPermitted&) {
+  return std::nullopt;
+}
+
+std::optional<std::size_t> existing_count(Declarer& declarer, const PartitionedQueue& queue, std::size_t likely) try {
+  const auto& name = queue.name;
   for (std::size_t index = 0; index < kBuckets; ++index) {
     if (!declarer.depth_of(partition_of(name, index, likely).name)) continue;
     if (declarer.matches(partition_of(name, index, likely))) return likely;
@@ -28,6 +39,8 @@ std::optional<std::size_t> existing_count(Declarer& declarer, const std::string&
     }
   }
   return std::nullopt;
+} catch (const NotPermitted&) {
+  return std::max(visible_count(declarer, queue.name), queue.partitions);
 }
 
 void declare_safety_net(Declarer& declarer, const std::string& name) {
@@ -39,8 +52,6 @@ void declare_safety_net(Declarer& declarer, const std::string& name) {
       "always empty; makes the relay keep what reaches no partition",
       {{"x-queue-type", {"classic"}}, {"x-max-length", {std::int64_t{0}}}, {"x-overflow", {"reject-publish"}}}});
   declarer.insist_on(Declarer::Exchange{unrouted, "fanout"});
-  declarer.bind(unrouted, unrouted, "");
-  declarer.bind(refuser_of(name), unrouted, "");
 }
 
 std::vector<std::string> missing_parts(Declarer& declarer, const std::string& name, std::size_t count) {
@@ -76,7 +87,7 @@ std::optional<std::string> whole_of(const std::string& queue) {
 
 std::size_t count_partitions(Declarer& declarer, const PartitionedQueue& queue) {
   const auto wanted = queue.partitions.value_or(kUsualPartitions);
-  const auto count = existing_count(declarer, queue.name, wanted).value_or(wanted);
+  const auto count = existing_count(declarer, queue, wanted).value_or(wanted);
   if (!queue.partitions || count == wanted) return count;
   throw Error{Fault::config,
               fmt::format("partitioned queue {} has {} partitions, and {} would put keys out of order",
@@ -85,22 +96,20 @@ std::size_t count_partitions(Declarer& declarer, const PartitionedQueue& queue) 
 }
 
 // No event comes in before it has somewhere to go.
-void declare_partitions(Declarer& declarer, const PartitionedQueue& queue, const std::string& exchange) {
+void declare_partitions(Declarer& declarer, const PartitionedQueue& queue, const std::string& exchange,
+                        const std::string& pattern) {
   const auto& name = queue.name;
   const auto count = count_partitions(declarer, queue);
   declarer.ensure(dead_letters_of(name));
   for (std::size_t index = 0; index < count; ++index) declarer.insist_on(partition_of(name, index, count));
   declare_safety_net(declarer, name);
   declarer.insist_on(Declarer::Exchange{router_of(name), "headers", {{"alternate-exchange", {unrouted_of(name)}}}});
+  for (const auto& net : {unrouted_of(name), refuser_of(name)}) declarer.bind(net, unrouted_of(name), "");
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
     declarer.bind(partition_of(name, bucket % count, count).name, router_of(name), "",
                   {{std::string{kBucketHeader}, {std::to_string(bucket)}}});
   }
-  for (const auto& pattern : queue.patterns) {
-    declarer.bind_exchange(router_of(name), exchange, pattern);
-    declarer.report(fmt::format("the {} partitions of {} are bound to exchange {} with {}", count, cite(name),
-                                cite(exchange), cite(pattern)));
-  }
+  declarer.bind_exchange(router_of(name), exchange, pattern);
 }
 
 void check_partitions(Declarer& declarer, const PartitionedQueue& queue, Findings& findings) {

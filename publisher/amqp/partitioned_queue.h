@@ -37,8 +37,9 @@ struct PartitionedQueue {
 /// The number that it has or is to get. Throws Error if it exists with another than is asked for.
 [[nodiscard]] std::size_t count_partitions(Declarer& declarer, const PartitionedQueue& queue);
 
-/// Also restores any part that has gone. Throws Error.
-void declare_partitions(Declarer& declarer, const PartitionedQueue& queue, const std::string& exchange);
+/// Declares whatever part it lacks, and binds it with one of its patterns. Throws Error.
+void declare_partitions(Declarer& declarer, const PartitionedQueue& queue, const std::string& exchange,
+                        const std::string& pattern);
 
 void check_partitions(Declarer& declarer, const PartitionedQueue& queue, Findings& findings);
 

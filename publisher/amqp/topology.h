@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/destination_record.h"
 #include "publisher/amqp/partitioned_queue.h"
 #include "publisher/broker/address.h"
 #include "publisher/destination.h"
@@ -28,10 +29,17 @@ struct Subscribers {
   [[nodiscard]] bool empty() const { return queues.empty() && partitioned.empty(); }
 };
 
+struct TopologyConfig {
+  BrokerConfig broker;
+  Subscribers subscribers;
+  DestinationRecord record;
+  bool is_dry_run = false;  ///< It only tells what it would change.
+};
+
 /// Declares `exchange` (durable, topic) and the queues (quorum, with a dead-letter queue) unless they exist, and binds
 /// them. What exists is left as it is, and a consumer's queue is only bound.
-void declare_topology(const BrokerConfig& config, const std::optional<std::string>& exchange,
-                      const Subscribers& subscribers, const Destination::Report& report);
+void declare_topology(const TopologyConfig& config, const std::optional<std::string>& exchange,
+                      const Destination::Report& report);
 
 /// Declares and binds what a super stream lacks. `arguments` are for a partition that is new.
 void declare_super_stream(const BrokerConfig& config, const std::string& name,

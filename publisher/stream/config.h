@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "base/partition_record.h"
+#include "base/destination_record.h"
 #include "publisher/broker/address.h"
 
 namespace outbox::stream {
@@ -17,15 +17,21 @@ struct Retention {
 
 inline constexpr Bytes kLargestSegment{3'000'000'000};  ///< The broker refuses more.
 
+/// The names of a super stream's partitions, in the order in which a hash chooses among them.
+using Partitions = std::vector<std::string>;
+
 struct Config {
   BrokerConfig broker;
   std::string name = "outbox";  ///< Of a stream or a super stream.
-  PartitionRecord record;
+  DestinationRecord record;
 
   // These are for `init`.
+  bool is_dry_run = false;
   Retention retention;
   std::optional<std::size_t> partitions;
   std::vector<BrokerAddress> amqp_addresses;  ///< Of the same broker, if they were given.
+
+  [[nodiscard]] std::string subject_in_record() const { return "stream " + name; }
 };
 
 /// A stream that is written to: a plain one, or one partition of a super stream.

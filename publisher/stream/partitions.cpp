@@ -54,14 +54,14 @@ bool looks_whole(Connection& connection, const std::string& name, const Partitio
 std::vector<Target> find_targets(Connection& connection, const Config& config) {
   const auto& name = config.name;
   const auto found = look_up(connection, name);
-  Target whole{config.broker, name, name, config.record.read(name)};
+  Target whole{config.broker, name, name, config.record.read(config.subject_in_record())};
   if (whole.partitions.empty() && !found.partitions.empty()) {
     if (!looks_whole(connection, name, found.partitions)) {
       throw SetupError{fmt::format("super stream {} is not whole: it has {}", cite(name),
                                    describe_partitions(name, found.partitions)),
                        fmt::format("complete it with {}", suggest("init --partitions COUNT"))};
     }
-    config.record.write(name, found.partitions);
+    config.record.extend(config.subject_in_record(), found.partitions);
     whole.partitions = found.partitions;
   }
   require_unchanged(connection, whole, found);

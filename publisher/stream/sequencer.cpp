@@ -94,12 +94,11 @@ bool Sequencer::reveals_restore(const Stamp& stamp, bool is_stored) {
   if (stamp.commit_lsn == tail.commit_lsn && stamp.commit_time == tail.commit_time) return false;
   disowned_ = tail;
   ++restores_;
-  log::write(log::Level::error,
-             fmt::format("the database was restored, lost commits in a failover, or shares this stream with a copy: "
-                         "the stream holds events up to LSN {}, "
-                         "committed at {}, that the database lacks; they stay in the stream, and the new events "
-                         "from LSN {} on follow them; reconcile your consumers with the database",
-                         tail.commit_lsn.str(), format_time(tail.commit_time), stamp.commit_lsn.str()));
+  log::write(
+      log::Level::error,
+      fmt::format("the database was restored, or shares this stream with a copy: it lacks events up to LSN {} ({}), "
+                  "which the new ones from LSN {} on follow; reconcile your consumers with it",
+                  tail.commit_lsn.str(), format_time(tail.commit_time), stamp.commit_lsn.str()));
   return true;
 }
 

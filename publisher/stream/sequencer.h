@@ -13,7 +13,7 @@ namespace outbox::stream {
 /// Decides for each event of an unbroken run how it comes to be in the stream once. It does no I/O.
 ///
 /// An event is passed over only if its own message was seen there. Any other is published with an id that the broker
-/// has not seen under that name, if need be under a new name. docs/architecture.md says why that is enough.
+/// has not seen under that name, if need be under a new name. README.md says why that is enough.
 class Sequencer {
  public:
   struct AlreadyStored {};

@@ -37,6 +37,10 @@ std::string declare_plain(Connection& connection, const Config& config, const Fo
     require_ok(found.code, connection, target, "read");
     return describe_found("stream", config.name);
   }
+  if (config.is_dry_run) {
+    if (found.code == Code::access_refused) require_ok(found.code, connection, target, "read");
+    return fmt::format("would create stream {}, which {}", cite(config.name), describe_retention(config.retention));
+  }
   auto reply = connection.ask(Command::create, config.name, arguments_for(config.retention));
   const auto code = read_code(reply);
   if (code == Code::ok)
@@ -123,7 +127,7 @@ void declare_stream(const Config& config, const Destination::Report& report) {
   const auto connection = connect_to_any(config.broker);
   connection->patience = config.broker.confirm_timeout;
   const auto found = look_up(*connection, name);
-  auto known = config.record.read(name);
+  auto known = config.record.read(config.subject_in_record());
   if (known.empty() && !config.partitions && found.partitions.empty())
     return report(declare_plain(*connection, config, found));
   if (known.empty() && found.is_plain()) refuse_another_number(config, "is a plain stream");
@@ -136,6 +140,10 @@ void declare_stream(const Config& config, const Destination::Report& report) {
   const auto is_wanted = [&](const std::string& partition) { return std::ranges::count(wanted, partition) > 0; };
   const bool lacks_some =
       !found.is_plain() && found.partitions.size() < wanted.size() && std::ranges::all_of(found.partitions, is_wanted);
+  if (lacks_some && config.is_dry_run) {
+    return report(fmt::format("would create {} of the {} partitions of super stream {}",
+                              wanted.size() - found.partitions.size(), wanted.size(), cite(name)));
+  }
   if (lacks_some && !create_super_stream(*connection, config, wanted))
     declare_over_amqp(*connection, config, wanted, report);
   const auto count = find_targets(*connection, config).size();

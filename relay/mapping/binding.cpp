@@ -39,7 +39,8 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
   require(Role::created_at, {timestamp, text}, "times", ", or use the commit time with --column created_at=");
   require(Role::available_at, {timestamp, text}, "times", ", or none with --column available_at=");
   require(Role::headers, {json, text}, "JSON", ", or none with --column headers=");
-  require(Role::payload, {json, text, bytes}, "JSON, text or bytes", "; a large object is not in the stream");
+  require(Role::payload, {json, text, bytes}, "JSON, text or bytes",
+          "; a large object is not in the WAL that a slot gives");
   const auto named = [&](const char* name) { return find_column(layout, name); };
   // The application has chosen a key for each event, and the default would send them elsewhere without a word.
   if (const auto own_key = named("routing_key") ? named("routing_key") : named("routingkey");
@@ -163,6 +164,7 @@ MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config)
   mapped.skips_dispatched = config.skip_dispatched;
   mapped.has_due_times = binding.roles[Role::available_at] && !config.is_for_log;
   mapped.sent_flags = sent_flags_of(layout, binding.roles);
+  for (const auto& [column, values] : binding.wanted) mapped.wanted[layout[column].name] = values;
   mapped.warnings = likely_mistakes(layout, config, binding, mapped.used);
   return mapped;
 }

@@ -352,16 +352,19 @@ Route Mapping::route(const Event& event) {
   }
 }
 
+std::optional<std::string> Mapping::routing_key(const Event& event) try {
+  const auto& bound = bind(event);
+  if (!bound.binding || !bound.config->is_for_broker) return std::nullopt;
+  RowValues values{event.row, bound.binding->roles};
+  return bound.binding->templates.routing_key->render(values);
+} catch (const InvalidEvent&) {
+  return std::nullopt;
+}
+
 std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::string> patterns) {
-  const auto& binding = bind(event).binding;
-  if (!binding) return std::nullopt;
-  try {
-    RowValues values{event.row, binding->roles};
-    const auto key = *binding->templates.routing_key->render(values);
-    return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_topic(pattern, key); });
-  } catch (const InvalidEvent&) {
-    return std::nullopt;
-  }
+  const auto key = routing_key(event);
+  if (!key) return std::nullopt;
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_topic(pattern, *key); });
 }
 
 std::optional<bool> Mapping::matches(const Event& event) {

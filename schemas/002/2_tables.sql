@@ -16,7 +16,9 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     recorded_at         timestamptz NOT NULL DEFAULT now(),
     source_id           text        NOT NULL DEFAULT '',    -- in its CloudEvents' source; empty if it may have sent some without
     server_starts       text        NOT NULL DEFAULT '',    -- see note_server_start()
-    partitions          jsonb       NOT NULL DEFAULT '{}'   -- of each super stream that it has used, by name
+    destination         jsonb       NOT NULL DEFAULT '{}',  -- a list for each subject; see note_destination()
+    wildcards           jsonb       NOT NULL DEFAULT '[]',  -- those of --table at the last init, for add_table()
+    accounted_from      text        NOT NULL DEFAULT '0/0'  -- from this LSN on, a settled event is delivered, set aside or discarded
 );
 
 -- How far the relay of each slot has got. PostgreSQL saves a slot lazily and anyone can move it, so the relay records
@@ -126,4 +128,18 @@ CREATE TABLE IF NOT EXISTS outbox_relay.requests_to_park (
     message_id text        NOT NULL,
     expires_at timestamptz NOT NULL,
     PRIMARY KEY (slot, message_id)
+);
+
+-- The last events that were given up undelivered, without their rows. Use the view outbox_relay.discarded.
+CREATE TABLE IF NOT EXISTS outbox_relay.discarded_events (
+    slot         text        NOT NULL,
+    was_dropped  boolean     NOT NULL, -- by a setting of the relay, and not by a person
+    number       bigint      NOT NULL, -- counts up among those of the slot and the kind
+    message_id   text        NOT NULL,
+    reason       text        NOT NULL,
+    commit_lsn   text,                 -- as in set_aside_events
+    commit_time  timestamptz,
+    ordinal      bigint      NOT NULL,
+    discarded_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (slot, was_dropped, number)
 );

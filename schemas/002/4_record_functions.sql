@@ -21,11 +21,26 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_to_table(server_starts, ' ') FROM outbox_relay.slots s WHERE s.slot = $1;
 $$;
 
--- The first list is kept, since any other would send keys to other partitions.
-CREATE OR REPLACE FUNCTION outbox_relay.note_partitions(slot text, destination text, partitions jsonb) RETURNS void
+-- What cannot be read back from the destination: the partitions that a super stream had, and what a queue was bound to.
+-- A list only grows.
+CREATE OR REPLACE FUNCTION outbox_relay.note_destination(slot text, subject text, items jsonb) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox_relay.require_relay();
-    UPDATE outbox_relay.slots s SET partitions = jsonb_build_object($2, $3) || s.partitions WHERE s.slot = $1;
+    UPDATE outbox_relay.slots s SET destination = destination || jsonb_build_object($2, coalesce(destination -> $2, '[]') || $3)
+     WHERE s.slot = $1 AND NOT coalesce(destination -> $2, '[]') @> $3;
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_relay.note_wildcards(slot text, wildcards jsonb) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.slots s SET wildcards = $2 WHERE s.slot = $1;
+$$;
+
+-- Of the events that commit before this LSN, some may have been passed over, or discarded without a record.
+CREATE OR REPLACE FUNCTION outbox_relay.note_unaccounted(slot text, before pg_lsn) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.slots s SET accounted_from = $2 WHERE s.slot = $1 AND accounted_from::pg_lsn < $2;
 $$;
 
 -- Makes the slot's own position the recorded one. A slot that is lost has none, and any new one is then ahead.
@@ -36,6 +51,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO outbox_relay.positions (slot, settled_lsn, origin, timeline, written_by)
     SELECT $1, coalesce((SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = $1), '0/0'),
            outbox_relay.origin(), outbox_relay.timeline(), pg_current_xact_id()::xid;
+    UPDATE outbox_relay.slots s SET accounted_from = settled_lsn FROM outbox_relay.positions p WHERE s.slot = $1 AND p.slot = $1;
 $$;
 
 -- Begins the record of a slot, with an empty roster. The publication counts only if the slot turns out to have pgoutput.
@@ -88,12 +104,14 @@ RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     UPDATE outbox_relay.slots s
        SET publication = $2, message_prefix = $3, complete_from = $4, noticed_break = '', rows_before_upgrade = NULL, recorded_at = now()
      WHERE s.slot = $1;
+    SELECT outbox_relay.note_unaccounted($1, greatest(settled_lsn::pg_lsn, commit_lsn::pg_lsn + 1)) FROM outbox_relay.positions p WHERE p.slot = $1;
 $$;
 
 CREATE OR REPLACE FUNCTION outbox_relay.forget_slot(slot text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox_relay.require_relay();
     DELETE FROM outbox_relay.slots s WHERE s.slot = $1;
+    DELETE FROM outbox_relay.discarded_events d WHERE d.slot = $1;
 $$;
 
 -- Only the user whose WAL sender holds the slot may record its progress. So a relay that has lost the slot without

@@ -88,7 +88,10 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan
 DECLARE
     own CONSTANT integer := (SELECT max(number) FROM outbox_relay.roster t WHERE t.slot = $1 AND table_oid = $3::bigint);
 BEGIN
-    PERFORM outbox_relay.require_relay();
+    -- For add_table(), the table's owner may make the first note.
+    IF NOT outbox_relay.caller_owns($3) OR EXISTS (SELECT FROM outbox_relay.roster t WHERE t.slot = $1 AND t.number = own AND t.guard IS NOT NULL) THEN
+        PERFORM outbox_relay.require_relay();
+    END IF;
     UPDATE outbox_relay.roster t SET guard = format('%s/%s %s', p.xmin, r.oid, pg_current_wal_insert_lsn())
       FROM pg_publication p, pg_publication_rel r, outbox_relay.table_versions($1, '') v
      WHERE pubname = $2 AND prpubid = p.oid AND prrelid = $3 AND t.slot = $1 AND t.number = own AND v.number = own

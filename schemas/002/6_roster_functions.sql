@@ -53,9 +53,9 @@ END
 $$;
 
 -- Writes a table's row, or if it has one, notes what matches it now. True if it is new and may have taken rows before.
-CREATE OR REPLACE FUNCTION outbox_relay.enter_table(
+CREATE OR REPLACE FUNCTION outbox_relay.write_table(
     slot text, member oid, matched_by text, may_be_dropped boolean, id_column name, joined pg_lsn, restored_up_to text
-) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+) RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     live CONSTANT outbox_relay.slots := (SELECT s FROM outbox_relay.slots s WHERE s.slot = $1);
     full_name CONSTANT text := member::regclass;
@@ -66,7 +66,6 @@ DECLARE
     earlier outbox_relay.roster;
     has_rows boolean;
 BEGIN
-    PERFORM outbox_relay.require_relay();
     UPDATE outbox_relay.roster t SET matched_by = $3, may_be_dropped = $4
      WHERE t.slot = $1 AND t.table_oid = member::bigint AND t.left_lsn IS NULL;
     IF FOUND THEN RETURN false; END IF;
@@ -115,7 +114,17 @@ BEGIN
 END
 $$;
 
--- Adds a table to a slot that is in use. See enter_table() for the result.
+-- The same for a role that may replicate.
+CREATE OR REPLACE FUNCTION outbox_relay.enter_table(
+    slot text, member oid, matched_by text, may_be_dropped boolean, id_column name, joined pg_lsn, restored_up_to text
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM outbox_relay.require_relay();
+    RETURN outbox_relay.write_table($1, $2, $3, $4, $5, $6, $7);
+END
+$$;
+
+-- Adds a table to a slot that is in use. See write_table() for the result.
 CREATE OR REPLACE FUNCTION outbox_relay.join_table(slot text, member oid, matched_by text, may_be_dropped boolean, id_column name)
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -130,7 +139,7 @@ BEGIN
         END IF;
     END IF;
     IF NOT outbox_relay.enter_table($1, $2, $3, $4, $5, joined, restored_up_to) THEN RETURN false; END IF;
-    RAISE WARNING 'table % took rows before it joined the slot, and those are not in the stream', member::regclass
+    RAISE WARNING 'table % took rows before it joined the slot, and those are not sent', member::regclass
         USING HINT = 'Send them with outbox-relay backfill --table NAME --all.';
     RETURN true;
 END

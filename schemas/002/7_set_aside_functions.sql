@@ -76,6 +76,44 @@ END
 $$;
 CREATE OR REPLACE TRIGGER move_up AFTER DELETE ON outbox_relay.set_aside_events REFERENCING OLD TABLE AS gone EXECUTE FUNCTION outbox_relay.move_up();
 
+-- Each of `events` has the columns of that name. The last 100,000 of each kind are kept, so that a flood of drops does not
+-- push out what a person has discarded.
+CREATE OR REPLACE FUNCTION outbox_relay.note_discards(slot text, was_dropped boolean, events jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    kept CONSTANT integer := 100000;
+    last bigint;
+    forgotten pg_lsn;
+BEGIN
+    PERFORM outbox_relay.require_relay(), outbox_relay.lock_lines($1);
+    SELECT coalesce(max(number), 0) INTO last FROM outbox_relay.discarded_events d WHERE d.slot = $1 AND d.was_dropped = $2;
+    INSERT INTO outbox_relay.discarded_events
+    SELECT $1, $2, last + row_number() OVER (), message_id, reason, commit_lsn, commit_time, ordinal
+      FROM jsonb_populate_recordset(NULL::outbox_relay.discarded_events, $3);
+    -- With a lower bound, the scan does not pass the entries that earlier calls have left in the index.
+    WITH old AS (DELETE FROM outbox_relay.discarded_events d
+                  WHERE d.slot = $1 AND d.was_dropped = $2 AND number > last - kept AND number <= last + jsonb_array_length($3) - kept
+                  RETURNING commit_lsn)
+    SELECT max(commit_lsn::pg_lsn) + 1 INTO forgotten FROM old;
+    PERFORM outbox_relay.note_unaccounted($1, forgotten) WHERE forgotten IS NOT NULL;
+END
+$$;
+
+-- An entry that is deleted is discarded, unless the relay says that it accounts for it.
+CREATE OR REPLACE FUNCTION outbox_relay.note_deletions() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM outbox_relay.note_discards(slot, false, events) FROM (
+        SELECT slot, jsonb_agg(jsonb_build_object(
+                   'message_id', message_id, 'commit_lsn', commit_lsn, 'commit_time', commit_time, 'ordinal', ordinal,
+                   'reason', format('role %I discarded it while it was %s', session_user, kind || coalesce(': ' || nullif(reason, ''), '')))) AS events
+          FROM (SELECT *, row_number() OVER () / 10000 AS batch FROM gone) numbered GROUP BY slot, batch ORDER BY slot, batch) batches;
+    RETURN NULL;
+END
+$$;
+CREATE OR REPLACE TRIGGER note_deletions AFTER DELETE ON outbox_relay.set_aside_events REFERENCING OLD TABLE AS gone
+    WHEN (current_setting('outbox_relay.is_accounted_for', true) IS DISTINCT FROM 'on') EXECUTE FUNCTION outbox_relay.note_deletions();
+
 -- Numbers give no event away, so any role may ask. Unwanted events hold up no key, so they do not count as waiting.
 CREATE OR REPLACE FUNCTION outbox_relay.census(slot text)
 RETURNS TABLE (parked bigint, deferred bigint, scheduled bigint, bytes bigint, oldest_deferred timestamptz,

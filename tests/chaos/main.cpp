@@ -1,4 +1,4 @@
-// The program behind scripts/chaos. See docs/testing.md.
+// The program behind scripts/chaos. See tests/README.md.
 #include <getopt.h>
 
 #include <algorithm>

@@ -113,7 +113,7 @@ TEST_F(Check, Slots) {
   drop_slot(slot);
   expect_refusal(3, "slot", {slot, "--accept-gap"});
   slot += "_other";
-  expect_refusal(3, "slot", {slot, "outbox-relay init"});
+  expect_refusal(3, "slot", {slot, "give --slot " + name});
   sql("SELECT pg_create_logical_replication_slot('" + slot + "', 'test_decoding')");
   expect_refusal(2, "slot", {"test_decoding"});
 }

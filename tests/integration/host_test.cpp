@@ -129,7 +129,7 @@ TEST_F(Host, TheSlotNamesTheConnectionsTheMetricsAndTheLog) {
   EXPECT_EQ(sql.value(walsender_query("application_name")), client_name);
   wait_until("the broker lists it",
              [&] { return mentions(broker.api("GET", "vhosts/" + name + "/connections"), {client_name}); });
-  EXPECT_EQ(monitor_["info{slot=\"" + slot + R"(",table="public.outbox",plugin=")" + plugin + "\"}"], 1);
+  EXPECT_EQ(monitor_[R"(info{table="public.outbox",plugin=")" + plugin + "\"}"], 1);
   insert(1, "paid");
   relay.wait_for_log("deferred message");
   for (const std::string& line : lines(relay.stop().err)) {

@@ -105,7 +105,7 @@ TEST_P(Init, PrintedSqlMakesWhatInitMakes) {
     // OIDs differ from one set-up to the next, so `run` is the judge of those.
     EXPECT_TRUE(exits(0, command({"run", "--drain", flags[2], flags[3], flags[5], flags[6]})));
     return sql(R"(
-      SELECT concat_ws(' ', to_jsonb(s) - '{recorded_at, source_id}'::text[], length(source_id)) FROM outbox_relay.slots s
+      SELECT concat_ws(' ', to_jsonb(s) - '{recorded_at, source_id, accounted_from}'::text[], length(source_id)) FROM outbox_relay.slots s
       UNION ALL SELECT concat_ws(' ', to_jsonb(r) - '{table_oid, membership_oid, catalog_version, home, guard}'::text[]) FROM outbox_relay.roster r
       UNION ALL SELECT concat_ws(' ', slot, counted_with, catalog_version) FROM outbox_relay.positions
       UNION ALL SELECT concat_ws(' ', relname, relacl) FROM pg_class WHERE relnamespace = 'outbox_relay'::regnamespace

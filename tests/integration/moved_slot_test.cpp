@@ -31,7 +31,7 @@ TEST_P(MovedSlot, IsAGapForEveryVerbAndThePrintedReplayFillsIt) {
   recreate();
   insert(5);
   const Outcome refusal = command({"run", "--drain"});
-  ASSERT_TRUE(exits(3, refusal, {slot, "was moved from LSN", "--accept-gap"}));
+  ASSERT_TRUE(exits(3, refusal, {slot, "was moved from LSN", "a-moved-slot"}));
   EXPECT_EQ(depth(), 0U);
   EXPECT_TRUE(exits(3, command({"status"}), {"was moved"}));
   EXPECT_TRUE(exits(3, command({"init"}), {"was moved", "--from-lsn"}));

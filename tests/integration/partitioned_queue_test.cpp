@@ -186,7 +186,7 @@ TEST_F(PartitionedQueues, ToQueueReachesEachEventsOwnPartitionAndNoOtherQueue) {
   amqp_url = broker.url(name, {.login = create_write_only_user()});
   EXPECT_EQ(deliver({"backfill", "--all", "--order-by", "payload", "--to-queue", "billing=#"}), Messages{});
   expect_hashed_keys_in("billing", 3);
-  EXPECT_TRUE(exits(0, command(Strings{"check"} + kBillingGroup), {"may not configure"}));
+  EXPECT_TRUE(exits(0, command(Strings{"check"} + kBillingGroup), {"has its 3 partitions"}));
   broker.api("PUT", "permissions/" + name + "/" + name,
              R"({"configure": "^$", "write": "^amq.default$", "read": "^$"})");
   EXPECT_TRUE(exits(2, command(replay + Strings{"billing.1=#"}), {"is one partition"}));

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include "tests/support/broker_control.h"
 #include "tests/support/fixture.h"
@@ -126,14 +127,42 @@ class OnFatal : public Probes {
   }
 };
 
-TEST_F(OnFatal, WaitsWithoutItsSlotEvenOnceThatIsBack) {
+TEST_F(OnFatal, StartsOnceEachCauseIsMendedAndLogsEachOnce) {
+  const TempDir dir;
+  slot += "_new";
+  Process& relay = spawn_waiting({"--config", dir.write("relay.toml", "exchnage = 'outbox'\n")});
+  expect_state("failed", "exchnage");
+  std::filesystem::rename(dir.write("next", "exchange = 'outbox'\n"), dir.path() + "/relay.toml");
+  expect_state("failed", "does not exist");
+  ASSERT_TRUE(exits(0, command({"init"})));
+  insert();
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  expect_state("streaming");
+  EXPECT_EQ(relay.count_logged("exchnage"), 1);
+  EXPECT_EQ(relay.count_logged("does not exist"), 1);
+}
+
+TEST_F(OnFatal, NeverAcceptsAGapByItself) {
+  drop_slot(history_slot());  // which would show a lost record by itself
+  Process& relay = spawn_waiting({"--history", "0"});
+  expect_state("streaming");
+  sql("DROP SCHEMA outbox_relay CASCADE");
+  expect_state("failed", "was dropped");
+  insert();
+  const std::size_t before = to_postgres_.connections();
+  wait_until("it has looked again", [&] { return to_postgres_.connections() >= before + 4; });
+  expect_state("failed", "was dropped");
+  EXPECT_EQ(depth(), 0U);
+
+  ASSERT_TRUE(exits(0, command({"init", "--accept-gap", "--history", "0"})));
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  EXPECT_TRUE(exits(0, relay.stop()));
+}
+
+TEST_F(OnFatal, WaitsWithoutItsSlot) {
   drop_slot(slot);
   EXPECT_TRUE(exits(3, command({"run", "--on-fatal", "exit"})));
-  Process& relay = spawn_waiting();
-  monitor_.wait_for_state("failed");
-  ASSERT_TRUE(exits(0, command({"init", "--accept-gap"})));
-  expect_to_wait(relay, slot);
-  EXPECT_EQ(numbers(drain()), Numbers{1});
+  expect_to_wait(spawn_waiting(), slot);
 }
 
 TEST_F(OnFatal, WaitsWithAMistypedSetting) {

@@ -118,8 +118,8 @@ TEST_P(Runbook, RestoredDatabase) {
   expect_the_stream_to_resume_with(6);
 }
 
-TEST_P(Runbook, TableThatLeftTheStream) {
-  open("A table that left the stream");
+TEST_P(Runbook, TableThatLeftTheSlot) {
+  open("A table that left the slot");
   const Strings saved = begin_with_a_healthy_relay();
   sql(plugin == "pgoutput" ? "ALTER PUBLICATION " + slot + " DROP TABLE outbox"
                            : "ALTER TABLE outbox RENAME TO old; CREATE TABLE outbox (LIKE old INCLUDING ALL)");

@@ -161,8 +161,8 @@ TEST_F(Schema, ThatHasLostAnyTableIsMendedByInitAndHidesNoGap) {
     insert();
     sql("DROP TABLE outbox_relay." + table + " CASCADE");
     EXPECT_TRUE(exits(2, command(kDrainOnce), {"incomplete", "init"})) << table;
-    const bool is_gap =
-        table != "schema_version" && table != "stalls" && table != "time_marks" && table != "requests_to_park";
+    const bool is_gap = table != "schema_version" && table != "stalls" && table != "time_marks" &&
+                        table != "requests_to_park" && table != "discarded_events";
     EXPECT_TRUE(exits(is_gap ? 3 : 0, command(Strings{"init"} + settings))) << table;
     if (is_gap) init(settings + Strings{"--accept-gap"});
     EXPECT_EQ(drain().size(), 1U) << table;
@@ -279,7 +279,7 @@ TEST_F(SchemaBesideOtherServers, ADatabaseStandbyIsRefused) {
   for (const std::string parameters : {"", "?target_session_attrs=any"}) {
     postgres_url = standby.url(name) + parameters;
     for (const Strings& verb : {Strings{"run"}, {"init"}, {"backfill", "--all"}})
-      EXPECT_TRUE(exits(2, command(verb), {"is a standby", "primary"})) << verb.front() << parameters;
+      EXPECT_TRUE(exits(2, command(verb), {"is a replica", "primary"})) << verb.front() << parameters;
   }
 }
 

@@ -72,7 +72,7 @@ TEST_F(Settings, OnlyTheVerbRunWaitsAfterAMistake) {
   EXPECT_TRUE(exits(2, command({"--bogus", "init", "run"}, waits), {"--bogus"}));
   for (const Strings& arguments : {Strings{"--bogus", "run", "--lisen", ":9"}, Strings{"--bogus", "value", "run"}}) {
     Process& relay = spawn(arguments, waits);
-    relay.wait_for_log("publishing nothing until restarted");
+    relay.wait_for_log("waiting until that is mended");
     EXPECT_TRUE(exits(0, relay.stop(), {"--bogus"}));
   }
 }

@@ -76,7 +76,7 @@ TEST_P(Stall, WithNoCauseThatTheServerShowsIsStillNoticed) {
     return sql.holds(waits);
   });
   insert();
-  expect_all_to_say(relay, 0, "the stream is stuck");
+  expect_all_to_say(relay, 0, "the slot is stuck");
   checked(kill(sender, SIGCONT), "kill");
   expect_recovery_on_the_same_stream(relay);
 }
@@ -119,7 +119,7 @@ TEST_P(Since17Stall, ForAnAbsentOrStoppedStandbyNamesIt) {
   insert();
   expect_all_to_say(relay, 1, R"("replica" in synchronized_standby_slots, which does not exist)");
   sql("SELECT pg_create_physical_replication_slot('replica', true)");
-  expect_all_to_say(relay, 1, "whose standby is away");
+  expect_all_to_say(relay, 1, "whose replica is away");
   EXPECT_EQ(depth(), 0U);
   reload_with("synchronized_standby_slots = ''");
   expect_recovery_on_the_same_stream(relay);

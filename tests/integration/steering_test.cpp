@@ -111,18 +111,32 @@ TEST_F(Steering, ASuggestedCommandWorksWhenPasted) {
   drop_slot(slot);
   const Outcome gap = command(Strings{"run"} + flags);
   ASSERT_TRUE(exits(0, paste("init", gap.err)));
-  ASSERT_TRUE(exits(0, paste("backfill", gap.err)));
+  ASSERT_TRUE(exits(0, paste("backfill", command(Strings{"replay", "--from-lsn", "0/1"} + flags).err)));
   EXPECT_EQ(numbers(take(1, "it's new")), Numbers{1});
   EXPECT_EQ(slots(), slots_before);
+}
+
+TEST_F(Steering, ASuggestedCommandKeepsEveryFlagThatNarrowsIt) {
+  declare_queue("ship", "nothing");
+  insert_for(*this, 42, 1, "placed", {{"created_at", "now() - interval '3 days'"}});
+  insert_for(*this, 42, 2);
+  insert_for(*this, 7, 3);
+  const Strings replay = shell_words("replay --since 1d --to-queue ship=order.* --match aggregate_id=42 --rate 100");
+  const Outcome refusal = command(replay);
+  ASSERT_TRUE(exits(3, refusal, {"--rate 100"}));
+  ASSERT_TRUE(exits(0, paste("backfill", refusal.err)));
+  EXPECT_EQ(numbers(take_all("ship")), Numbers{2});
+  ASSERT_TRUE(exits(0, paste("backfill", command(replay + Strings{"--dry-run"}).err), {"1 printed"}));
+  EXPECT_EQ(depth("ship") + depth(), 0);
 }
 
 TEST_F(Steering, AVerbWithoutADryRunRefusesTheVariableAndWarnsOfTheKey) {
   insert();
   const Strings variable = {"OUTBOX_RELAY_DRY_RUN=true"};
-  for (const char* verb : {"run --drain", "init", "teardown --yes", "parked discard --all", "parked retry --all",
+  for (const char* verb : {"run --drain", "teardown --yes", "parked discard --all", "parked retry --all",
                            "parked add x", "prepare-upgrade"})
     EXPECT_TRUE(exits(2, command(shell_words(verb), variable), {"OUTBOX_RELAY_DRY_RUN", "dry run"})) << verb;
-  for (const char* verb : {"check", "status", "parked list", "teardown", "init --print-sql", "backfill --all"})
+  for (const char* verb : {"check", "status", "parked list", "teardown", "init", "init --print-sql", "backfill --all"})
     EXPECT_TRUE(exits(0, command(shell_words(verb), variable))) << verb;
   EXPECT_EQ(depth(), 0U);
   const TempDir dir;

@@ -67,7 +67,7 @@ TEST_F(SuperStream, OneThatAnotherToolMakesIsUsedOnceItIsWholeAndInTheBrokersOrd
 
   stream.expect_partitions(3);
   EXPECT_EQ(numbers(stream.take_by_partition().at(2)), Numbers{1});
-  EXPECT_EQ(sql.value("SELECT partitions -> 'outbox' FROM outbox_relay.slots"),
+  EXPECT_EQ(sql.value("SELECT destination -> 'stream outbox' FROM outbox_relay.slots"),
             R"(["outbox-1", "outbox-2", "outbox-0"])");
 }
 

@@ -8,14 +8,24 @@ int free_port() {
   return std::stoi(chooser.out());
 }
 
+std::string without_place(std::string line) {
+  const std::string last_label = R"(,database_host=")";
+  const auto host = line.find(last_label);
+  if (host == std::string::npos) return line;
+  const auto start = line.find('{');
+  const auto end = line.find('"', host + last_label.size()) + 1;
+  return line[end] == '}' ? line.erase(start, end + 1 - start) : line.erase(start + 1, end - start);
+}
+
 Monitor::Samples Monitor::samples() const {
   const std::string prefix = "outbox_relay_";
   Samples result;
   for (const std::string& line : lines(get("/metrics").body)) {
     if (line.starts_with('#')) continue;
     if (!line.starts_with(prefix)) throw std::runtime_error("a metric without the prefix: " + line);
-    const auto space = line.rfind(' ');
-    result[line.substr(prefix.size(), space - prefix.size())] = std::stod(line.substr(space + 1));
+    const std::string sample = without_place(line);
+    const auto space = sample.rfind(' ');
+    result[sample.substr(prefix.size(), space - prefix.size())] = std::stod(sample.substr(space + 1));
   }
   return result;
 }

@@ -11,6 +11,9 @@ namespace outbox::test {
 // A loopback port that nothing uses and that no other test or server was given.
 int free_port();
 
+// A line of /metrics without the labels slot, database and database_host, which every metric has.
+std::string without_place(std::string line);
+
 // The listener of one relay, as Prometheus and a kubelet see it. Metrics are named without "outbox_relay_".
 class Monitor {
  public:

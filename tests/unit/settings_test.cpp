@@ -111,7 +111,7 @@ TEST(Settings, ArgumentsKeepTheirText) {
   const auto settings = resolve({"parked", "--routing-key", "--json", "retry", "[a,b]", "--", "--all", "-1"});
   EXPECT_EQ(settings.mapping.templates.routing_key->fixed(), "--json");
   EXPECT_EQ(settings.operands, (Strings{"retry", "[a,b]", "--all", "-1"}));
-  EXPECT_FALSE(settings.json || settings.resend.all);
+  EXPECT_FALSE(settings.json || settings.all);
   EXPECT_EQ(resolve({"run", "--slot", "first", "--slot=last"}).slot, "last");
   EXPECT_EQ(resolve({"run", "--amqp", "amqp://a", "--amqp=amqp://b"}).broker.addresses.size(), 2);
 }

@@ -12,7 +12,9 @@ Facts metrics_of(const Monitor& monitor) {
   for (const std::string& line : lines(monitor.get("/metrics").body)) {
     if (line.starts_with("# TYPE")) facts.insert(line);
     if (line.starts_with('#')) continue;
-    std::string series = line.substr(0, line.rfind(' '));
+    std::string series = without_place(line.substr(0, line.rfind(' ')));
+    if (series.starts_with("outbox_relay_info{slot="))
+      series.erase(series.find('{') + 1, series.find(',') - series.find('{'));
     const std::string version = "version=\"";
     if (const auto label = series.find(version); label != std::string::npos) {
       const auto value = label + version.size();

@@ -27,7 +27,7 @@ BEGIN
         -- Such as the role that makes the backups. set_privileges() judges it.
         FOR reader IN SELECT rolname FROM pg_class c, aclexplode(relacl) JOIN pg_roles r ON r.oid = grantee
                        WHERE c.oid = to_regclass('outbox_relay.old_' || kind) AND privilege_type = 'SELECT' AND NOT rolreplication LOOP
-            EXECUTE format('GRANT SELECT ON outbox_relay.set_aside_events, outbox_relay.requests_to_park, outbox_relay.stalls TO %I', reader);
+            EXECUTE format('GRANT SELECT ON outbox_relay.set_aside_events, outbox_relay.requests_to_park, outbox_relay.stalls, outbox_relay.discarded_events TO %I', reader);
         END LOOP;
         EXECUTE format('DROP TABLE outbox_relay.%I', 'old_' || kind);
     END LOOP;
@@ -118,6 +118,12 @@ BEGIN
     DROP TABLE outbox_relay.old_slots, outbox_relay.old_positions, outbox_relay.old_tables;
 END
 $$;
+
+-- Version 1 kept no record of what was discarded, and a schema that is being mended may have lost it.
+DO $$ BEGIN
+    PERFORM outbox_relay.note_unaccounted(slot, greatest(settled_lsn::pg_lsn, commit_lsn::pg_lsn + 1)) FROM outbox_relay.positions
+     WHERE NOT EXISTS (SELECT FROM outbox_relay.discarded_events);
+END $$;
 
 INSERT INTO outbox_relay.schema_version VALUES (1), (2) ON CONFLICT DO NOTHING;
 DO $$ BEGIN PERFORM outbox_relay.set_privileges(); END $$;

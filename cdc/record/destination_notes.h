@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/partition_record.h"
+#include "base/destination_record.h"
 #include "cdc/pg/connection.h"
 
 namespace outbox {
@@ -9,7 +9,7 @@ enum class RecordAccess { read, read_and_write };
 
 /// The part of the slot's record that has them. Each call makes a connection of its own. Any failure is a temporary
 /// one, since it is for whoever reads the slot to judge what is wrong with the database.
-[[nodiscard]] PartitionRecord recorded_partitions(const PostgresAddress& address, const std::string& slot,
+[[nodiscard]] DestinationRecord destination_notes(const PostgresAddress& address, const std::string& slot,
                                                   RecordAccess access);
 
 }  // namespace outbox
