@@ -84,6 +84,11 @@ add_executable(client_tests ${client_sources})
 target_link_libraries(client_tests PRIVATE test_support GTest::gtest_main)
 target_compile_definitions(client_tests PRIVATE OUTBOX_CLIENTS_DIR="${PROJECT_BINARY_DIR}/clients")
 
+# And for these and scripts/test-helm, which installs Helm and Kubernetes.
+file(GLOB helm_sources CONFIGURE_DEPENDS helm/*.cpp)
+add_executable(helm_tests ${helm_sources})
+target_link_libraries(helm_tests PRIVATE test_support GTest::gtest_main nlohmann_json::nlohmann_json)
+
 file(GLOB chaos_sources CONFIGURE_DEPENDS chaos/*.cpp)
 add_executable(chaos ${chaos_sources})
 target_link_libraries(chaos PRIVATE test_support)

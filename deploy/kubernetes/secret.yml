@@ -1,4 +1,4 @@
-# The logins for sidecar.yml and deployment.yml. docs/deployment.md lists the rights they need.
+# The logins for sidecar.yml. docs/deployment.md lists the rights they need.
 apiVersion: v1
 kind: Secret
 metadata:
