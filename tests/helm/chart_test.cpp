@@ -201,7 +201,7 @@ spec:
   EXPECT_FALSE(pod.at("initContainers").at(0).contains("readinessProbe"));
 
   Container relay(*api, core, pod);
-  relay.process().wait_for_log("--postgres-password-file");
+  relay.process().wait_for_log("cannot read the secret");
   make_secret("late", {{"db", login.substr(login.find(':') + 1)}});
   relay.refresh_files();
   relay.monitor.wait_for_readiness(503, "does not exist");

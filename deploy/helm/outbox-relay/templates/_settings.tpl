@@ -19,6 +19,7 @@
   {{- end -}}
   {{- range $kind, $settings := $own }}{{ range $name, $value := $settings }}{{ $_ := set (get $all $kind) $name $value }}{{ end }}{{ end -}}
 {{- end -}}
+{{- range $name, $value := $all.config }}{{ if kindIs "invalid" $value }}{{ $_ := unset $all.config $name }}{{ end }}{{ end -}}
 {{- include "outbox-relay.refuse" (dict "settings" $all "isInit" .isInit) -}}
 {{- toJson $all -}}
 {{- end -}}
