@@ -61,7 +61,8 @@ std::string check_history(PgConnection& sql, const std::string& slot, Bytes size
   if (size == Bytes{}) return "none is kept";
   const auto history = find_history(sql, slot);
   if (!history && find_slot(sql, history_slot_name(slot))) throw missing_history(sql, slot);
-  if (!history) warn("there is no history to replay", suggested_command("init"));
+  if (!history)
+    warn("there is no history to replay", find_slot(sql, slot) ? suggested_command("init") : "first see to the slot");
   if (history->lost)
     warn(history->describe_invalidation() + ", so there is no history to replay", suggested_command("init"));
   return "reaches back to LSN " + history->confirmed.str();
@@ -213,7 +214,7 @@ void add_warnings(PgConnection& sql, const CaptureConfig& config, const Slot* sl
   consider("free_slots", [&] { return check_free_slots(sql); });
   consider("retention", [&] { return check_retention(sql, slot); });
   consider("idle_timeout", [&] { return check_idle_timeout(sql); });
-  if (slot != nullptr) consider("history", [&] { return check_history(sql, config.slot, history); });
+  consider("history", [&] { return check_history(sql, config.slot, history); });
   consider("row_filter", [&] { return check_row_filter(sql, config, slot); });
   consider("failover", [&] { return check_failover(sql, slot); });
   consider("synchronous_standby", [&] { return check_synchronous_standby(sql); });
