@@ -141,6 +141,14 @@ struct MappedColumns {
   Findings warnings;  ///< What works as it is set, but is probably not what was meant.
 };
 
+/// What the mapping asks of the column that has a role, in a table that it has not seen.
+struct ColumnRule {
+  std::vector<std::string> names;  ///< In lower case and without underscores, the likeliest first.
+  std::vector<ColumnKind> kinds;   ///< Empty for any.
+  bool is_required = false;
+};
+using ColumnRules = std::map<std::string, ColumnRule>;  ///< By role.
+
 /// Throws Error if the columns in `accepted` cannot be mapped. May be called on any thread.
 using ColumnMapper = std::function<MappedColumns(const OutboxTable&)>;
 

@@ -2,21 +2,23 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cdc/store/stored_row.h"
 
 namespace outbox {
 namespace {
 
-/// The id itself, or that of its row behind a prefix.
-bool is_named_by(const std::string& message_id, const std::string& asked) {
-  return message_id == asked || message_id.ends_with(":" + asked);
+/// The id itself, or that of its row behind a prefix. A UUID is the same in either letter case.
+bool is_named_by(const std::string& id, const std::string& asked) {
+  const bool is_uuid = asked.size() == 36 && std::ranges::count(asked, '-') == 4;
+  return is_uuid ? lowercase(":" + id).ends_with(lowercase(":" + asked)) : (":" + id).ends_with(":" + asked);
 }
 
-void tell_of_discard(const EventNote& note, Story& story) {
+void tell_of(const EventNote& note, Story& story) {
   if (story.since > note.since) return;  // it has been set aside again since
-  story.state = "discarded";
+  story.state = note.kind ? replace_all(name_of(*note.kind), "scheduled", "not_yet_due") : "discarded";
   story.since = note.since;
-  story.due_at.reset();
+  story.due_at = note.kind == SetAsideKind::scheduled ? note.due_at : std::nullopt;
   story.reason = note.reason;
 }
 
@@ -27,8 +29,14 @@ Stories::Key Stories::key_of(const std::optional<Transaction>& transaction, std:
   return transaction ? Key{transaction->commit_time, transaction->commit_lsn, ordinal, ""} : Key{{}, {}, 0, id};
 }
 
-bool Stories::is_asked_for(const std::string& id) const {
-  return std::ranges::any_of(ids_, [&](const std::string& asked) { return is_named_by(id, asked); });
+bool Stories::answers(const std::string& id) {
+  bool any = false;
+  for (const auto& asked : ids_) {
+    if (!is_named_by(id, asked)) continue;
+    answered_.insert(asked);
+    any = true;
+  }
+  return any;
 }
 
 std::optional<Story> Stories::begin_story(const Event& event, const std::string& stored_id) {
@@ -36,8 +44,7 @@ std::optional<Story> Stories::begin_story(const Event& event, const std::string&
   Story story{.id = stored_id.empty() ? mapping_.message_id(event) : stored_id,
               .transaction = event.transaction,
               .ordinal = event.ordinal};
-  if (!ids_.empty() && !is_asked_for(story.id) && std::ranges::count(ids_, mapping_.row_id(event)) == 0)
-    return std::nullopt;
+  if (!ids_.empty() && !answers(story.id) && !answers(mapping_.row_id(event))) return std::nullopt;
   if (const auto table = tables_.find(event.row.table); table != tables_.end() && event.from_table)
     story.table = table->second.label;
   story.routing_key = mapping_.routing_key(event);
@@ -51,17 +58,13 @@ void Stories::add_row(const Event& event) {
 void Stories::add_set_aside(const Event& event, const EventNote& note) {
   auto story = begin_story(event, note.message_id);
   if (!story) return;
-  const auto kind = event.set_aside->placement.kind;
-  story->state = kind == SetAsideKind::scheduled ? "not_yet_due" : name_of(kind);
-  story->since = note.since;
-  if (kind == SetAsideKind::scheduled) story->due_at = note.due_at;
-  story->reason = note.reason;
+  tell_of(note, *story);
   rows_.erase(mapping_.message_id(event));
   stories_[key_of(event.transaction, event.ordinal, note.message_id)] = std::move(*story);
 }
 
-void Stories::add_discard(const EventNote& note) {
-  discards_[key_of(note.transaction, note.ordinal, note.message_id)] = note;
+void Stories::add_note(const EventNote& note) {
+  notes_[key_of(note.transaction, note.ordinal, note.message_id)] = note;
 }
 
 void Stories::add_from_wal(const Event& event) {
@@ -75,11 +78,10 @@ void Stories::add_from_wal(const Event& event) {
 void Stories::judge_by_progress(const Event& event, Story& story) {
   const auto commit = event.transaction.value().commit_lsn;
   if (!progress_.settled.covers(commit, event.ordinal)) {
-    story.state = "waiting";
+    if (!progress_.has_gap) story.state = "waiting";
     story.reason = progress_.why_waiting;
-  } else if (mapping_.is_skipped(event)) {
-    story.state = "discarded";
-    story.reason = "its row was inserted already marked, and --skip-dispatched passes over those";
+  } else if (mapping_.is_marked(event)) {
+    story.reason = "its row was inserted already marked, so it was delivered unless the relay had --skip-dispatched";
   } else if (commit < progress_.accounted_from) {
     story.reason =
         "the slot has passed it and it is not set aside, but the record tells what was delivered only from LSN " +
@@ -91,17 +93,17 @@ void Stories::judge_by_progress(const Event& event, Story& story) {
 }
 
 std::vector<Story> Stories::finish(const std::string& not_in_wal) && {
-  for (const auto& [key, note] : discards_) {
+  for (const auto& [key, note] : notes_) {
     if (const auto known = stories_.find(key); known != stories_.end()) {
-      tell_of_discard(note, known->second);
+      tell_of(note, known->second);
       continue;
     }
     auto row = rows_.extract(note.message_id);
-    if (!row && !is_asked_for(note.message_id)) continue;
+    if (!row && !answers(note.message_id)) continue;
     auto& story = stories_[key] = row ? std::move(row.mapped()) : Story{note.message_id};
     story.transaction = note.transaction;
     story.ordinal = note.ordinal;
-    tell_of_discard(note, story);
+    tell_of(note, story);
   }
   std::vector<Story> all;
   for (auto& [id, story] : rows_) {
@@ -114,7 +116,7 @@ std::vector<Story> Stories::finish(const std::string& not_in_wal) && {
     return std::pair{story.transaction ? story.transaction->commit_lsn : Lsn{}, story.ordinal};
   });
   for (const auto& id : ids_) {
-    if (std::ranges::none_of(all, [&](const Story& story) { return story.id.ends_with(id); }))
+    if (!answered_.contains(id))
       all.push_back(
           {.id = id,
            .reason = "no such event is in the table, set aside, among the last discards, or in " + not_in_wal});

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -30,6 +31,7 @@ struct SlotProgress {
   Position settled;
   Lsn accounted_from;
   std::string why_waiting;
+  bool has_gap = false;  ///< Then no relay sends what is not settled, and one may have done so.
 };
 
 /// Puts the traces of the events that were asked for together. It does no I/O.
@@ -44,7 +46,7 @@ class Stories {
 
   void add_row(const Event& event);
   void add_set_aside(const Event& event, const EventNote& note);
-  void add_discard(const EventNote& note);
+  void add_note(const EventNote& note);
   void set_progress(SlotProgress progress) { progress_ = std::move(progress); }
   void add_from_wal(const Event& event);
 
@@ -57,17 +59,20 @@ class Stories {
 
   [[nodiscard]] static Key key_of(const std::optional<Transaction>& transaction, std::uint64_t ordinal,
                                   const std::string& id);
-  [[nodiscard]] bool is_asked_for(const std::string& id) const;
+  /// Whether `id` is one of those, and notes that it has been answered.
+  bool answers(const std::string& id);
   [[nodiscard]] std::optional<Story> begin_story(const Event& event, const std::string& stored_id = {});
   void judge_by_progress(const Event& event, Story& story);
 
   Mapping& mapping_;
   const OutboxTables& tables_;
   std::vector<std::string> ids_;
+  std::set<std::string> answered_;
   SlotProgress progress_;
   std::map<std::string, Story> rows_;  ///< By id.
   std::map<Key, Story> stories_;
-  std::map<Key, EventNote> discards_;  ///< All of the slot's.
+  std::map<Key, EventNote>
+      notes_;  ///< All of the slot's, since an entry's id and fields can differ from those that were asked for.
 };
 
 }  // namespace outbox

@@ -42,6 +42,9 @@ EventNote note_in(const Result& row, const char* since) {
   EventNote note{row.text("message_id"), row.text("reason"), time_of(since).value_or(Timestamp{}), time_of("due_at")};
   if (const auto time = time_of("commit_time")) note.transaction = {row.lsn("commit_lsn"), *time};
   note.ordinal = static_cast<std::uint64_t>(row.number("ordinal"));
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled}) {
+    if (row.text("kind") == name_of(kind)) note.kind = kind;
+  }
   return note;
 }
 
@@ -65,7 +68,7 @@ void for_each_set_aside(PgConnection& sql, const std::string& slot, std::span<co
   if (!ids.empty()) {
     std::vector<std::string> patterns;
     for (const auto& id : ids) patterns.push_back("%" + like_pattern(id, false));
-    entries += fmt::format(" AND message_id LIKE ANY ({})", quote_text(array_literal(patterns)));
+    entries += fmt::format(" AND message_id ILIKE ANY ({})", quote_text(array_literal(patterns)));
   }
   StoredEventReader reader;
   sql.for_each_row(StoredEventReader::sql(entries, ", message_id, set_aside_at, due_at"), [&](const Result& row) {
@@ -73,11 +76,15 @@ void for_each_set_aside(PgConnection& sql, const std::string& slot, std::span<co
   });
 }
 
-void for_each_discard(PgConnection& sql, const std::string& slot, const std::function<void(const EventNote&)>& each) {
-  sql.for_each_row(
-      fmt::format("SELECT *, NULL AS due_at FROM outbox_relay.discarded WHERE slot = {} ORDER BY discarded_at",
-                  quote_text(slot)),
-      [&](const Result& row) { each(note_in(row, "discarded_at")); });
+void for_each_note(PgConnection& sql, const std::string& slot, const std::function<void(const EventNote&)>& each) {
+  sql.for_each_row(fmt::format(R"(
+    SELECT message_id, reason, commit_lsn, commit_time, ordinal, discarded_at AS since, NULL AS kind, NULL AS due_at
+      FROM outbox_relay.discarded WHERE slot = {0}
+     UNION ALL
+    SELECT message_id, reason, commit_lsn, commit_time, ordinal, set_aside_at, kind, due_at FROM outbox_relay.set_aside WHERE slot = {0}
+     ORDER BY since)",
+                               quote_text(slot)),
+                   [&](const Result& row) { each(note_in(row, "since")); });
 }
 
 }  // namespace outbox

@@ -23,13 +23,14 @@ struct EventNote {
   std::optional<Timestamp> due_at;
   std::optional<Transaction> transaction;
   std::uint64_t ordinal = 0;
+  std::optional<SetAsideKind> kind;  ///< Nothing if it was discarded.
 };
 
-/// Those whose message id ends with one of the `ids`, if any are given.
+/// Those whose message id ends with one of the `ids` in any letter case, if any are given.
 void for_each_set_aside(PgConnection& sql, const std::string& slot, std::span<const std::string> ids,
                         const std::function<void(const Event&, const EventNote&)>& each);
 
-/// Oldest first.
-void for_each_discard(PgConnection& sql, const std::string& slot, const std::function<void(const EventNote&)>& each);
+/// Of every event that is set aside or was discarded, oldest first.
+void for_each_note(PgConnection& sql, const std::string& slot, const std::function<void(const EventNote&)>& each);
 
 }  // namespace outbox

@@ -97,7 +97,7 @@ TeardownPlan plan_teardown(PgConnection& sql, const CaptureConfig& config) {
   const auto live = find_slot(sql, config.slot);
   if (live) {
     require_not_a_history(sql, config.slot);
-    std::ignore = plugin_of(*live);  // a slot of that name that is not of our kind is never dropped
+    require_own_kind(sql, *live);  // a slot of that name that is not of our kind is never dropped
     plan.objections = objections_to_dropping(sql, config, *live);
   } else if (find_record(sql, config.slot)) {
     plan.objections = {fmt::format("slot {} is gone, so events may be undelivered; see docs/recovery.md", config.slot)};

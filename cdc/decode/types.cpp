@@ -1,5 +1,7 @@
 #include "cdc/decode/types.h"
 
+#include <algorithm>
+
 #include "base/big_endian.h"
 #include "base/text.h"
 
@@ -13,21 +15,8 @@ ColumnKind TypeCatalog::kind_of(Oid type) const {
     type = known->second;
   }
   if (type >= kFirstUserOid) throw UnknownType{type};
-  // The OIDs of built-in types never change.
-  switch (type) {
-    case 16: return ColumnKind::boolean;
-    case 17: return ColumnKind::bytes;
-    case 20:  // int8
-    case 21:  // int2
-    case 26:  // oid
-    case 23: return ColumnKind::integer;
-    case 114:
-    case 3802: return ColumnKind::json;  // and jsonb
-    case 1082:                           // date
-    case 1114:                           // without a zone
-    case 1184: return ColumnKind::timestamp;
-    default: return ColumnKind::text;
-  }
+  const auto* const special = std::ranges::find(kSpecialTypes, type, &SpecialType::oid);
+  return special == kSpecialTypes.end() ? ColumnKind::text : special->kind;
 }
 
 std::string to_row_value(ColumnKind kind, std::string_view text) {

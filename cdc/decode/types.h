@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -12,6 +13,26 @@
 namespace outbox {
 
 using Oid = std::uint32_t;
+
+struct SpecialType {
+  Oid oid;
+  ColumnKind kind;
+};
+
+/// The values of any other type are text. The OIDs of built-in types never change.
+inline constexpr auto kSpecialTypes = std::to_array<SpecialType>({
+    {16, ColumnKind::boolean},      // bool
+    {17, ColumnKind::bytes},        // bytea
+    {20, ColumnKind::integer},      // int8
+    {21, ColumnKind::integer},      // int2
+    {23, ColumnKind::integer},      // int4
+    {26, ColumnKind::integer},      // oid
+    {114, ColumnKind::json},        // json
+    {3802, ColumnKind::json},       // jsonb
+    {1082, ColumnKind::timestamp},  // date
+    {1114, ColumnKind::timestamp},  // timestamp
+    {1184, ColumnKind::timestamp},  // timestamptz
+});
 
 /// The stream holds a column of a type that was made after the catalog was read. A new connection will know it.
 class UnknownType : public Error {

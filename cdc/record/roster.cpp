@@ -9,18 +9,22 @@
 
 namespace outbox {
 
-// A change holds this lock until others can see it, which can be long after its commit is in the WAL.
+// It takes no lock, so a sign-up that is still open holds up nobody else's events.
 RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
-  const auto locked = sql.query(
-      "SELECT pg_current_wal_insert_lsn() AS lsn "
-      "FROM pg_advisory_xact_lock_shared(hashtext('outbox_relay tables'), hashtext($1))",
-      {slot});
-  if (!has_schema(sql)) return {locked.lsn("lsn")};
-  const auto rows = sql.query(R"(
-    SELECT md5(concat((SELECT to_jsonb(s) - '{server_starts, destination, wildcards, accounted_from}'::text[] FROM outbox_relay.slots s WHERE slot = $1), string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number))) AS digest
-      FROM outbox_relay.roster t WHERE slot = $1)",
+  constexpr std::string_view kDigest = R"((
+    SELECT md5(concat((SELECT to_jsonb(s) - '{server_starts, destination, wildcards, cleaner, accounted_from}'::text[] FROM outbox_relay.slots s WHERE slot = $1),
+                      string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number)))
+      FROM outbox_relay.roster t WHERE slot = $1))";
+  const auto rows = sql.query(fmt::format(R"(
+    SELECT {} AS digest, pg_snapshot_xmax(now)::xid AS next_xid, running::xid
+      FROM pg_current_snapshot() now LEFT JOIN pg_snapshot_xip(now) running ON true)",
+                                          has_schema(sql) ? kDigest : "$1::text"),
                               {slot});
-  return {locked.lsn("lsn"), rows.text("digest")};
+  RosterState state{rows.text("digest"), static_cast<std::uint32_t>(rows.number("next_xid"))};
+  for (int row = 0; row < rows.size(); ++row) {
+    if (const auto xid = parse_integer<std::uint32_t>(rows.text("running", row))) state.running.insert(*xid);
+  }
+  return state;
 }
 
 CapturedTables read_roster(PgConnection& sql, const std::string& slot) {

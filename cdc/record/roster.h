@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,8 +36,14 @@ using CapturedTables = std::vector<CapturedTable>;
 
 /// A roster as it is at one moment.
 struct RosterState {
-  Lsn horizon;         ///< The roster will have every change that commits before this, when it is read afterwards.
-  std::string digest;  ///< Of all that decides which events a stream gives.
+  std::string digest;          ///< Of all that decides which events a stream gives.
+  std::uint32_t next_xid = 0;  ///< With `running`, the snapshot of that moment.
+  std::set<std::uint32_t> running;
+
+  /// Whether it has what that committed transaction did, as any later reading of the roster then has.
+  [[nodiscard]] bool includes(std::uint32_t xid) const {
+    return static_cast<std::int32_t>(xid - next_xid) < 0 && !running.contains(xid);
+  }
 };
 
 [[nodiscard]] RosterState read_roster_state(PgConnection& sql, const std::string& slot);

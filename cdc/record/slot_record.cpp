@@ -32,15 +32,14 @@ std::optional<Error> point_to_other_slots(PgConnection& sql, const std::string& 
   if (!has_schema(sql)) return std::nullopt;
   const auto others = sql.query(R"(
     SELECT count(*), array_to_string((array_agg(slot ORDER BY slot))[:5], ', ') AS names FROM outbox_relay.slots
-     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1))",
+     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()))",
                                 {slot});
   const auto count = others.number("count");
   if (count == 0) return std::nullopt;
-  return Error{
-      fault,
-      fmt::format("slot {} does not exist, but this database has relay slot{} {}{}", slot, count > 1 ? "s" : "",
-                  others.text("names"), count > 5 ? fmt::format(" and {} more", count - 5) : ""),
-      fmt::format("give --slot {}", count > 1 ? "with one of those" : others.text("names"))};
+  return Error{fault,
+               fmt::format("this database has no slot {}, but it has relay slot{} {}{}", slot, count > 1 ? "s" : "",
+                           others.text("names"), count > 5 ? fmt::format(" and {} more", count - 5) : ""),
+               fmt::format("give --slot {}", count > 1 ? "with one of those" : others.text("names"))};
 }
 
 SlotRecord require_record(PgConnection& sql, const std::string& slot) {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cdc/decode/types.h"
 #include "cdc/record/schema.h"
 #include "cdc/slot/gaps.h"
 #include "cdc/slot/guard.h"
@@ -34,9 +35,9 @@ std::string selected_tables_sql(const SetupPlan& plan) {
     patterns.push_back(pattern.str());
     wildcards.push_back(pattern.is_wild() ? 1 : 0);
   }
-  std::vector<std::string> id_names{array_literal(config.id_names(std::nullopt))};
+  std::vector<std::string> id_names{array_literal(config.column_rules(std::nullopt).at("id").names)};
   for (std::size_t section = 0; section < config.sections.size(); ++section)
-    id_names.push_back(array_literal(config.id_names(section)));
+    id_names.push_back(array_literal(config.column_rules(section).at("id").names));
   return fmt::format(R"((
     SELECT DISTINCT ON (m.oid) m.oid, ({0}::text[])[index + 1] AS matched_by, ({1}::boolean[])[index + 1] AS may_be_dropped,
            (SELECT attname FROM pg_attribute,
@@ -137,6 +138,19 @@ SetupStep widening_step(const CaptureConfig& config) {
                       prefix, config.names_several())};
 }
 
+/// See outbox_relay.column_for().
+nlohmann::json as_json(const ColumnRules& rules) {
+  nlohmann::json all;
+  for (const auto& [role, rule] : rules) {
+    auto& types = (all[role] = {{"names", rule.names}, {"is_required", rule.is_required}})["types"] =
+        nlohmann::json::array();
+    for (const auto [oid, kind] : kSpecialTypes) {
+      if (!rule.kinds.empty() && std::ranges::count(rule.kinds, kind) == 0) types.push_back(oid);
+    }
+  }
+  return all;
+}
+
 SetupStep wildcards_step(const SetupPlan& plan) {
   const auto& config = plan.config;
   auto rules = nlohmann::json::array();
@@ -146,12 +160,12 @@ SetupStep wildcards_step(const SetupPlan& plan) {
     for (auto& schema : schemas) schema = like_pattern(schema, pattern.schema_is_wild);
     const auto section =
         static_cast<std::size_t>(std::ranges::find(config.sections, pattern) - config.sections.begin());
-    rules.push_back(
-        {{"table", pattern.str()},
-         {"schemas", schemas},
-         {"name", like_pattern(pattern.text.name, pattern.name_is_wild)},
-         {"section", section},
-         {"id_names", config.id_names(section < config.sections.size() ? std::optional{section} : std::nullopt)}});
+    rules.push_back({{"table", pattern.str()},
+                     {"schemas", schemas},
+                     {"name", like_pattern(pattern.text.name, pattern.name_is_wild)},
+                     {"section", section},
+                     {"columns", as_json(config.column_rules(section < config.sections.size() ? std::optional{section}
+                                                                                              : std::nullopt))}});
   }
   const auto slot = quote_text(config.slot);
   const auto wanted = quote_text(rules.dump());

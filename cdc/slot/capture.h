@@ -36,8 +36,7 @@ struct CaptureConfig {
   // What only the mapping knows. These may be called on any thread.
   ColumnMapper map_columns;
   std::function<bool(const Layout&)> looks_like_outbox;
-  /// The names that an id column can have in a section, in lower case and without underscores.
-  std::function<std::vector<std::string>(std::optional<std::size_t>)> id_names;
+  std::function<ColumnRules(std::optional<std::size_t> section)> column_rules;
 
   [[nodiscard]] bool names_several() const {
     return tables.size() > 1 || (tables.size() == 1 && tables.front().is_wild());

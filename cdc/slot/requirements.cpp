@@ -135,6 +135,13 @@ void require_replication_role(PgConnection& sql) {
   }
 }
 
+void require_own_kind(PgConnection& sql, const Slot& slot) {
+  const bool may_be_forgotten = !slot.in_this_database && !find_record(sql, slot.name);
+  if (const auto hint = may_be_forgotten ? point_to_other_slots(sql, slot.name, Fault::config) : std::nullopt)
+    throw Error{*hint};
+  std::ignore = plugin_of(slot);
+}
+
 Slot require_slot(PgConnection& sql, const std::string& name) {
   auto slot = find_slot(sql, name);
   const auto record = find_record(sql, name);
@@ -151,7 +158,7 @@ Slot require_slot(PgConnection& sql, const std::string& name) {
                         fmt::format("on a first start, run {}; if it once did, see docs/recovery.md#a-lost-slot",
                                     suggest("init"))});
   }
-  std::ignore = plugin_of(*slot);
+  require_own_kind(sql, *slot);
   if (slot->lost) throw gap_error(slot->describe_invalidation());
   // History is made after the record.
   if (!record && find_history(sql, name)) throw gap_error(describe_lost_record(name));

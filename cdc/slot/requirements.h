@@ -51,4 +51,7 @@ struct Inspection {
 /// All of the above, for a verb that is about to move or drop the slot.
 [[nodiscard]] Inspection inspect_slot(PgConnection& sql, const CaptureConfig& config);
 
+/// Throws unless a relay in this database could read the slot.
+void require_own_kind(PgConnection& sql, const Slot& slot);
+
 }  // namespace outbox

@@ -73,6 +73,8 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
 
     log::info("streaming from slot {} ({}) at confirmed LSN {}, {}", slot.name, slot.plugin, slot.confirmed.str(),
               describe_tables(capture.tables));
+    if (capture.record.names_tables)
+      sql.query("SELECT outbox_relay.note_cleaner($1, $2)", {slot.name, config_.store.cleanup.privileges()});
     if (!streamed_) announce(sql, slot, capture);
     take_on_tables(slot, capture, parts);
     if (capture.record.names_tables && capture.plugin == Plugin::wal2json) guard_names(sql, capture.record, parts);

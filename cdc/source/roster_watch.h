@@ -17,9 +17,9 @@ class RosterWatch {
   RosterWatch(PostgresAddress server, std::string slot, RosterState state);
 
   enum class News { none, unknown, changed };
-  /// For such a message in a transaction that commits at `commit`. While that is unknown, the main loop will be woken
+  /// For such a message in the committed transaction `xid`. While that is unknown, the main loop will be woken
   /// to ask again. Throws what a look threw.
-  [[nodiscard]] News hear_of(const std::string& slot, Lsn commit);
+  [[nodiscard]] News hear_of(const std::string& slot, std::uint32_t xid);
 
  private:
   struct Looker {

@@ -76,7 +76,7 @@ void SlotReader::resume(Lsn slot, const Position& from) {
 
 bool SlotReader::waits_for_roster() {
   if (!rumour_) return paused_;
-  const auto news = roster_->hear_of(rumour_->slot, transaction_->commit_lsn);
+  const auto news = roster_->hear_of(rumour_->slot, transaction_->xid);
   if (news == RosterWatch::News::unknown) return true;
   rumour_.reset();
   paused_ = news == RosterWatch::News::changed;

@@ -89,13 +89,12 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
           "UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*), {4} AS is_same FROM gone WHERE {6}",
           name, quote_name(table.mapped.id), is_old, kExpiryBatchRows, is_same_sql_, finder_.id_equals(),
           for_triggers_sql_);
-      require_privileges(sql, expire_sql_, {}, "SELECT, UPDATE, DELETE", table.table);
+      require_privileges(sql, expire_sql_, {}, config.privileges(), table.table);
     }
   }
   auto [condition, parameters] = finder_.select_none();
   parameters.emplace_back("{}");
-  require_privileges(sql, statement_for(condition), parameters,
-                     config.after_confirm == AfterConfirm::mark ? "SELECT, UPDATE" : "SELECT, DELETE", table.table);
+  require_privileges(sql, statement_for(condition), parameters, config.privileges(), table.table);
 }
 
 // One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.

@@ -15,6 +15,11 @@ struct CleanupConfig {
   std::optional<Duration> retain;  ///< How long marked rows stay.
 
   [[nodiscard]] bool is_on() const { return after_confirm != AfterConfirm::keep; }
+  /// Those that it takes on a table, as GRANT lists them.
+  [[nodiscard]] std::string privileges() const {
+    if (after_confirm != AfterConfirm::mark) return is_on() ? "SELECT, DELETE" : "";
+    return retain ? "SELECT, UPDATE, DELETE" : "SELECT, UPDATE";
+  }
 };
 
 /// Deletes or marks the rows of confirmed events, and expires marked ones. Everything here blocks and throws Error.

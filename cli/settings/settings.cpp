@@ -42,12 +42,7 @@ CaptureConfig Settings::capture(TableChoice choice) const {
   for (const auto& section : sections) config.sections.push_back(section.table);
   config.map_columns = [configs](const OutboxTable& table) { return map_columns(table, configs->of(table.section)); };
   config.looks_like_outbox = looks_like_outbox;
-  config.id_names = [configs](std::optional<std::size_t> section) {
-    const auto& columns = configs->of(section).columns;
-    const auto usual = names_for(Role::id);
-    return columns.contains(Role::id) ? std::vector{comparable(columns.at(Role::id))}
-                                      : std::vector<std::string>{usual.begin(), usual.end()};
-  };
+  config.column_rules = [configs](std::optional<std::size_t> section) { return column_rules(configs->of(section)); };
   return config;
 }
 

@@ -17,19 +17,22 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string why_events_wait(PgConnection& sql, const SlotRecord& record) try {
-  if (!record.noticed_gap.empty()) return "the relay has stopped at a gap: " + record.noticed_gap;
+std::string why_events_wait(PgConnection& sql, const SlotRecord& record) {
+  if (!record.noticed_gap.empty()) throw Error{Fault::gap, "the relay has stopped at a gap: " + record.noticed_gap};
   const auto slot = require_slot(sql, record.slot);
   std::ignore = require_unmoved(sql, slot, true);
   if (const auto stall = find_stall(sql, slot)) return stall->cause;
   return slot.holder_pid == 0 ? "no relay reads the slot" : "the relay is running, and has not got past it yet";
-} catch (const Error& error) {
-  if (sql.broken()) throw;
-  return error.cause();
 }
 
 SlotProgress read_progress(PgConnection& sql, const SlotRecord& record) {
-  SlotProgress progress{.why_waiting = why_events_wait(sql, record)};
+  SlotProgress progress;
+  try {
+    progress.why_waiting = why_events_wait(sql, record);
+  } catch (const Error& error) {
+    if (sql.broken()) throw;
+    progress = {.why_waiting = error.cause(), .has_gap = error.fault() == Fault::gap};
+  }
   const auto position = find_position(sql, record.slot);
   if (position && position->lineage != Lineage::foreign) progress.settled = position->position;
   return progress;
@@ -151,7 +154,7 @@ int find(const Settings& settings) {
   auto progress = read_progress(sql, record);
   for_each_set_aside(sql, settings.slot, ids,
                      [&](const Event& event, const EventNote& note) { stories.add_set_aside(event, note); });
-  for_each_discard(sql, settings.slot, [&](const EventNote& note) { stories.add_discard(note); });
+  for_each_note(sql, settings.slot, [&](const EventNote& note) { stories.add_note(note); });
   progress.accounted_from = require_record(sql, settings.slot).accounted_from;  // a discard may have pushed another out
   stories.set_progress(std::move(progress));
   std::string history = "any history that can be read";

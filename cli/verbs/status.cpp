@@ -89,7 +89,7 @@ int status(const Settings& settings) {
   PgConnection sql{settings.postgres};
   // An invalidated slot is shown before it is refused.
   if (const auto slot = find_slot(sql, settings.slot)) {
-    std::ignore = plugin_of(*slot);
+    require_own_kind(sql, *slot);
     SlotReport report{.slot = *slot,
                       .reach = find_reach(sql, settings.capture()),
                       .record = find_position(sql, slot->name),

@@ -45,8 +45,9 @@ std::string what_waits(const SlotSummary& summary) {
   }
   if (summary.stall) parts.push_back((summary.stall->only_slows ? "slow: " : "stalled: ") + summary.stall->cause);
   if (!summary.problem.empty()) parts.push_back((summary.set_aside ? "stopped: " : "unknown: ") + summary.problem);
-  if (!parts.empty()) return join(parts, ", ");
-  return summary.slot && summary.slot->holder_pid != 0 ? "nothing" : "any new event";
+  if (summary.problem.empty() && summary.slot && summary.slot->holder_pid == 0)
+    parts.emplace_back("whatever the slot holds");
+  return parts.empty() ? "nothing" : join(parts, ", ");
 }
 
 void print_table(const std::vector<SlotSummary>& summaries) {

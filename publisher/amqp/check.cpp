@@ -20,7 +20,12 @@ void require_writable(BrokerConnection& broker, const std::string& exchange) {
 
 std::string look_for(Declarer& declarer, const QueueBinding& binding) try {
   const auto name = cite(binding.queue);
-  if (declarer.depth_of(binding.queue)) return name + " exists; AMQP does not show its bindings";
+  if (declarer.depth_of(binding.queue)) {
+    if (binding.owner != QueueBinding::Owner::relay || !lacks_dead_letter_queue(declarer, binding.queue))
+      return name + " exists; AMQP does not show its bindings";
+    throw Error{Fault::config, fmt::format("the dead-letter queue of {} does not exist", name),
+                "run " + suggest("init --only amqp")};
+  }
   throw Error{Fault::config, fmt::format("queue {} does not exist, so it gets no events", name),
               binding.owner == QueueBinding::Owner::relay
                   ? fmt::format("run {}, and replay what it has missed", suggest("init --only amqp"))

@@ -27,10 +27,13 @@ std::string as_json(const HeaderTable& arguments) {
   return "{" + join(members, ", ") + "}";
 }
 
-/// The dead-letter queue comes first, and only with a new queue: an existing one cannot be given arguments.
+/// The dead-letter queue comes first. A queue that exists cannot be given arguments, so it may have none.
 void declare_queue(Declarer& declarer, const std::string& name) {
-  if (declarer.depth_of(name)) return declarer.report(fmt::format("queue {} exists", cite(name)));
   const auto dead = dead_letters_of(name);
+  if (declarer.depth_of(name)) {
+    if (lacks_dead_letter_queue(declarer, name)) declarer.ensure(dead);
+    return declarer.report(fmt::format("queue {} exists", cite(name)));
+  }
   const auto arguments = quorum_arguments(name, kDeliveryLimit);
   declarer.ensure(dead);
   declarer.ensure(Declarer::Queue{
@@ -97,9 +100,14 @@ class Subscriptions {
       if (refusal.was_only_looking || known_.has_any_of(queue)) throw;
       return log::warning("{} exists, but this user may not make sure that it is bound {}", subject, object);
     }
-    const bool is_new = !is_known || declarer_.created() > created_before;
-    declarer_.report(declarer_.is_dry_run && is_new ? fmt::format("would bind {} {}", subject, object)
-                                                    : fmt::format("{} is bound {}", subject, object));
+    if (!declarer_.is_dry_run) {
+      declarer_.report(fmt::format("{} is bound {}", subject, object));
+    } else if (!is_known || declarer_.created() > created_before) {
+      declarer_.report(fmt::format("would bind {} {}", subject, object));
+    } else {
+      declarer_.report(
+          fmt::format("an earlier init has bound {} {}; AMQP cannot show that, so init repeats it", subject, object));
+    }
     known_.add(queue, exchange_, pattern);
   }
 
@@ -110,6 +118,13 @@ class Subscriptions {
 };
 
 }  // namespace
+
+bool lacks_dead_letter_queue(Declarer& declarer, const std::string& queue) try {
+  return !declarer.depth_of(dead_letters_of(queue).name) &&
+         declarer.matches({queue, "", quorum_arguments(queue, kDeliveryLimit)});
+} catch (const NotPermitted&) {
+  return false;
+}
 
 void declare_topology(const TopologyConfig& config, const std::optional<std::string>& exchange,
                       const Destination::Report& report) {

@@ -36,6 +36,10 @@ struct TopologyConfig {
   bool is_dry_run = false;  ///< It only tells what it would change.
 };
 
+/// Whether a queue that exists is as `init` makes it, but its dead-letter queue is gone. False if the user may not
+/// look.
+[[nodiscard]] bool lacks_dead_letter_queue(Declarer& declarer, const std::string& queue);
+
 /// Declares `exchange` (durable, topic) and the queues (quorum, with a dead-letter queue) unless they exist, and binds
 /// them. What exists is left as it is, and a consumer's queue is only bound.
 void declare_topology(const TopologyConfig& config, const std::optional<std::string>& exchange,

@@ -25,22 +25,29 @@ std::string content_type_of(ColumnKind payload, const MappingConfig& config) {
   return payload == ColumnKind::bytes ? "application/octet-stream" : "text/plain";
 }
 
+/// Empty for any.
+std::vector<ColumnKind> kinds_for(Role role, const MappingConfig& config) {
+  using enum ColumnKind;
+  if (role == Role::created_at || role == Role::available_at) return {timestamp, text};
+  if (role == Role::headers) return {json, text};
+  if (role == Role::payload) return {json, text, bytes};
+  if (role == Role::dispatched_at && config.skip_dispatched) return {timestamp, boolean};
+  return {};
+}
+
 /// Only for the table at start. For a row, these would each make every event invalid.
 void require_usable(const Layout& layout, const Roles& roles, const MappingConfig& config) {
-  using enum ColumnKind;
-  const auto require = [&](Role role, std::initializer_list<ColumnKind> kinds, const char* values,
-                           const char* otherwise) {
-    if (!roles[role] || std::ranges::count(kinds, layout[*roles[role]].kind) > 0) return;
+  const auto require = [&](Role role, const char* values, const char* otherwise) {
+    if (!roles[role] || std::ranges::count(kinds_for(role, config), layout[*roles[role]].kind) > 0) return;
     throw Error{Fault::config,
                 fmt::format("column {} would be the {}, but holds no {}", cite(layout[*roles[role]].name),
                             name_of(role), values),
                 fmt::format("choose another with --column {}=NAME{}", name_of(role), otherwise)};
   };
-  require(Role::created_at, {timestamp, text}, "times", ", or use the commit time with --column created_at=");
-  require(Role::available_at, {timestamp, text}, "times", ", or none with --column available_at=");
-  require(Role::headers, {json, text}, "JSON", ", or none with --column headers=");
-  require(Role::payload, {json, text, bytes}, "JSON, text or bytes",
-          "; a large object is not in the WAL that a slot gives");
+  require(Role::created_at, "times", ", or use the commit time with --column created_at=");
+  require(Role::available_at, "times", ", or none with --column available_at=");
+  require(Role::headers, "JSON", ", or none with --column headers=");
+  require(Role::payload, "JSON, text or bytes", "; a large object is not in the WAL that a slot gives");
   const auto named = [&](const char* name) { return find_column(layout, name); };
   // The application has chosen a key for each event, and the default would send them elsewhere without a word.
   if (const auto own_key = named("routing_key") ? named("routing_key") : named("routingkey");
@@ -56,7 +63,7 @@ void require_usable(const Layout& layout, const Roles& roles, const MappingConfi
                 "name one with --column event_type=NAME, or give --property type=TEMPLATE"};
   }
   if (!config.skip_dispatched) return;
-  require(Role::dispatched_at, {timestamp, boolean}, "times or booleans", ", or leave out --skip-dispatched");
+  require(Role::dispatched_at, "times or booleans", ", or leave out --skip-dispatched");
   if (!roles[Role::dispatched_at]) {
     throw Error{Fault::config, "--skip-dispatched needs a column in the role dispatched_at",
                 "name it with --column dispatched_at=NAME"};
@@ -129,6 +136,23 @@ Binding::Binding(const Layout& layout, const MappingConfig& config, const Column
       is_wanted = false;
     }
   }
+}
+
+ColumnRules column_rules(const MappingConfig& config) {
+  ColumnRules rules;
+  const auto unused = config.unused_roles();
+  for (std::size_t index = 0; index < kRoleCount; ++index) {
+    const auto role = static_cast<Role>(index);
+    const auto usual = names_for(role);
+    auto& rule = rules[std::string{name_of(role)}] = {{usual.begin(), usual.end()}, kinds_for(role, config)};
+    rule.is_required = role == Role::payload || (role == Role::dispatched_at && config.skip_dispatched);
+    if (const auto chosen = config.columns.find(role); chosen != config.columns.end()) {
+      rule.names = {comparable(chosen->second)};
+      rule.is_required = !chosen->second.empty();
+    }
+    if (unused.contains(role)) rule.kinds.clear();
+  }
+  return rules;
 }
 
 bool looks_like_outbox(const Layout& layout) {

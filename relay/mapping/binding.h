@@ -79,6 +79,8 @@ struct Binding {
 /// Checks the table as it is now against the settings. Throws Error.
 [[nodiscard]] MappedColumns map_columns(const OutboxTable& table, const MappingConfig& config);
 
+[[nodiscard]] ColumnRules column_rules(const MappingConfig& config);
+
 /// Whether columns of the usual names would give a payload and an event type.
 [[nodiscard]] bool looks_like_outbox(const Layout& layout);
 

@@ -280,9 +280,12 @@ Row Mapping::key_values(const Event& event) {
 
 // Only the stream shows a row as it was inserted. A time that stands for "none" is no mark.
 bool Mapping::is_skipped(const Event& event) {
-  if (!event.from_table || !event.transaction || event.set_aside) return false;
+  return event.transaction && !event.set_aside && bind(event).config->skip_dispatched && is_marked(event);
+}
+
+bool Mapping::is_marked(const Event& event) {
   const auto& bound = bind(event);
-  if (!bound.config->skip_dispatched || !bound.binding) return false;
+  if (!event.from_table || !bound.binding) return false;
   const auto mark = text_of(event.row, bound.binding->roles[Role::dispatched_at]);
   return mark && (*mark == "true" || carried_time(*mark) > Timestamp{});
 }

@@ -42,6 +42,8 @@ class Mapping {
   [[nodiscard]] std::optional<Timestamp> due_time(const Event& event, Duration slack);
   /// What it shares with the events that are likely to be refused along with it.
   [[nodiscard]] Route route(const Event& event);
+  /// Whether its row has a value in the dispatched_at.
+  [[nodiscard]] bool is_marked(const Event& event);
   /// Nothing if it can have none.
   [[nodiscard]] std::optional<std::string> routing_key(const Event& event);
   /// Whether its routing key matches one of these topic patterns. Nothing if it can have none.

@@ -18,6 +18,7 @@ CREATE TABLE IF NOT EXISTS outbox_relay.slots (
     server_starts       text        NOT NULL DEFAULT '',    -- see note_server_start()
     destination         jsonb       NOT NULL DEFAULT '{}',  -- a list for each subject; see note_destination()
     wildcards           jsonb       NOT NULL DEFAULT '[]',  -- those of --table at the last init, for add_table()
+    cleaner             jsonb       NOT NULL DEFAULT '{}',  -- the role and the privileges of its last relay's clean-up, if any
     accounted_from      text        NOT NULL DEFAULT '0/0'  -- from this LSN on, a settled event is delivered, set aside or discarded
 );
 

@@ -52,13 +52,14 @@ ALTER TABLE outbox_relay.discarded_events ALTER message_id SET STATISTICS 0, ALT
 
 -- With a role named outbox_relay, the application's own functions can end up in this schema too.
 CREATE OR REPLACE FUNCTION outbox_relay.own_functions() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
-    SELECT '{add_table, caller, caller_owns, census, change_roster, clear_roster, enter_table, filter_prefix, forget_slot,
-             guard_insert, home, join_line, join_table, keep_logged, last_restored_id, leave_table, lines, local_roster,
-             lock_lines, mark_time, membership, misfit, move_up, note_deletions, note_destination, note_discards, note_gap,
-             note_guard, note_server_start, note_unaccounted, note_upgrade, note_wildcards, origin, own_functions,
-             privilege_changes, publish_table, record_position, record_slot, record_stall, rename_table, renew_roster,
-             renew_slot, require_holder, require_relay, reset_position, set_privileges, stall_of, table_versions, timeline,
-             unexplained_rewrites, widen_slot, write_table}'::name[]
+    SELECT '{add_table, caller, caller_owns, census, change_roster, clear_roster, column_for, enter_table, filter_prefix,
+             forget_slot, guard_insert, home, join_line, join_table, keep_logged, last_restored_id, leave_table, lines,
+             local_roster, lock_lines, mark_time, membership, misfit, move_up, note_cleaner, note_deletions,
+             note_destination, note_discards, note_gap, note_guard, note_server_start, note_unaccounted, note_upgrade,
+             note_wildcards, origin, own_functions, privilege_changes, publish_table, record_position, record_slot,
+             record_stall, rename_table, renew_roster, renew_slot, require_holder, require_relay, reset_position,
+             set_privileges, stall_of, table_versions, timeline, uncleanable, unexplained_rewrites, widen_slot,
+             write_table}'::name[]
 $$;
 
 -- The statements that would put the privileges right. Every role gets what holds no event. The tables that do hold

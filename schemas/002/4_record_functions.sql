@@ -36,6 +36,15 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE outbox_relay.slots s SET wildcards = $2 WHERE s.slot = $1;
 $$;
 
+-- A relay says which privileges on a table its clean-up takes, as GRANT lists them.
+CREATE OR REPLACE FUNCTION outbox_relay.note_cleaner(slot text, privileges text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox_relay.require_relay();
+    UPDATE outbox_relay.slots s SET cleaner = wanted
+      FROM coalesce((SELECT jsonb_build_object('role', outbox_relay.caller(), 'privileges', string_to_array($2, ', ')) WHERE $2 <> ''), '{}') wanted
+     WHERE s.slot = $1 AND cleaner <> wanted;
+$$;
+
 -- Of the events that commit before this LSN, some may have been passed over, or discarded without a record.
 CREATE OR REPLACE FUNCTION outbox_relay.note_unaccounted(slot text, before pg_lsn) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -6,8 +6,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Begins a change of a roster, and gives the LSN from which it holds. Until the commit, the first lock keeps writers
--- off the table, so no row of it commits in between. The second keeps relays from reading the roster. The message makes
--- those that have read it do so again, before they pass this transaction.
+-- off the table, so no row of it commits in between. With the second, changes take turns. The message makes relays
+-- read the roster again, before they pass this transaction.
 CREATE OR REPLACE FUNCTION outbox_relay.change_roster(slot text, member regclass) RETURNS pg_lsn
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms' AS $$
 BEGIN

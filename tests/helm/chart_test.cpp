@@ -271,6 +271,7 @@ TEST_F(Chart, MistakesInTheValuesAreRefused) {
                                           {"config.postgres=null", "no database"},
                                           {"config.amqp=amqp://relay:hunter2@mq", "move it to secrets"},
                                           {"init.config.accept-gap=true", "accept_gap"},
+                                          {"env[0].name=OUTBOX_RELAY_ACCEPT_GAP", "accept_gap"},
                                           {"config.grace_period=20", "like 20s"},
                                           {"secrets.amqp_ca.existingSecret=ca", "key"}}) {
     const Outcome outcome = helm(Strings{"template", "shop", kChart, "--set", mistake} + values);

@@ -1,5 +1,6 @@
 // An application adds a tenant's table in the transaction that creates it.
 #include <future>
+#include <regex>
 
 #include "tests/support/fixture.h"
 #include "tests/support/manual.h"
@@ -73,6 +74,58 @@ TEST_P(AddTable, SignUpsTakeTurnsAndNeedNoRelay) {
   EXPECT_EQ(ids(drain(kTenants)), (Strings{"tenant_a.outbox:1", "tenant_b.outbox:1", "tenant_a.outbox#3:1"}));
 }
 
+TEST_P(AddTable, AnOpenSignUpHoldsUpNoOtherEvents) {
+  init(kTenants);
+  application(sign_up("a", 1));
+  application("BEGIN;" + sign_up("b", 3));
+  start(kTenants);
+  sql(into_tenant("a", 2));
+  EXPECT_EQ(numbers(take(2)), range(1, 2));
+  EXPECT_TRUE(exits(0, command({"find", "tenant_a.outbox:2"}), {"at LSN"}));
+  application("COMMIT");
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+}
+
+TEST_P(AddTable, AnOutdatedSnapshotGivesTheErrorThatApplicationsRetry) {
+  init(kTenants);
+  sql(sign_up("a", 1));
+  const std::string sign_up_elsewhere =
+      "\\! " + Postgres::program("psql") + " -X " + application_url + " -c \"" + sign_up("b", 2) + "\"";
+  const TempDir dir;
+  const std::string script = dir.write(
+      "sign_up.sql", "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT;\n" + sign_up_elsewhere + "\n" + sign_up("c", 3));
+  EXPECT_TRUE(exits(3,
+                    Process({Postgres::program("psql"), "-X", "-vON_ERROR_STOP=1", "-vVERBOSITY=verbose", "-f", script,
+                             application_url})
+                        .wait(),
+                    {"40001"}));
+}
+
+TEST_P(AddTable, ATableThatTheRelayCouldNotMapOrCleanUpIsRefused) {
+  const Strings settings = kTenants + Strings{"--after-confirm", "mark"};
+  init(settings);
+  sql("CREATE ROLE " + name + "_relay LOGIN REPLICATION PASSWORD 'x'");
+  postgres_url = postgres.url(name, {.login = name + "_relay:x"});
+  Process& relay = start(settings);
+  const auto with = [&](const std::string& columns, const std::string& more = "") {
+    return "CREATE SCHEMA tenant_a; CREATE TABLE tenant_a.outbox (event_type text DEFAULT 'x', " + columns + ");" +
+           more + add("tenant_a.outbox");
+  };
+  const std::string fitting = "id serial PRIMARY KEY, payload json, dispatched_at timestamptz";
+  const std::string grants = "GRANT USAGE ON SCHEMA tenant_a TO " + name +
+                             "_relay; GRANT SELECT, UPDATE ON tenant_a.outbox TO " + name + "_relay";
+  expect_refusal(with("x int"), "no column for the payload");
+  expect_refusal(with(fitting + ", headers int"), "cannot be of type integer");
+  expect_refusal(with("id int, payload json"), "needs a unique index");
+  expect_refusal(with("id int PRIMARY KEY, payload json"), "for the dispatched_at");
+  expect_refusal(with(fitting), grants);
+  expect_refusal(with(fitting, grants + "; ALTER TABLE tenant_a.outbox ENABLE ROW LEVEL SECURITY;"), "BYPASSRLS");
+  application(with(fitting, grants + ";") + into_tenant("a", 1));
+  sql.wait_until("(SELECT dispatched_at IS NOT NULL FROM tenant_a.outbox)");
+  EXPECT_TRUE(exits(0, relay.stop()));
+  sql("DROP OWNED BY " + name + "_relay; DROP ROLE " + name + "_relay");
+}
+
 TEST_P(AddTable, TheManualsExampleWorksWithASectionsIdColumnAndCleanUp) {
   const TempDir dir;
   const Strings settings = {"--after-confirm", "delete", "--config",
@@ -81,6 +134,7 @@ TEST_P(AddTable, TheManualsExampleWorksWithASectionsIdColumnAndCleanUp) {
       R"(; ALTER TABLE outbox RENAME id TO "Key"; GRANT SELECT ON outbox TO )" + name);
   init(settings);
   std::string example = documented_block("tables.md", "add_table");
+  example = std::regex_replace(example, std::regex{"TO relay"}, "TO admin");
   application(example.replace(example.find("'outbox_relay'"), 14, "'" + slot + "'"));
   const std::string id = sql.value(R"(SELECT "Key" FROM tenant_7.outbox)");
   EXPECT_EQ(ids(drain(settings)), Strings{id});
@@ -98,6 +152,8 @@ TEST_P(AddTable, WhatWouldLoseEventsOrStopTheRelayIsRefused) {
   expect_refusal("CREATE SCHEMA tenant_a; CREATE VIEW tenant_a.outbox AS SELECT 1;" + added, "neither a plain");
   expect_refusal("CREATE SCHEMA tenantxa; CREATE TABLE tenantxa.outbox ();" + add("tenantxa.outbox"), "no wildcard");
   expect_refusal(table_of("a") + "SELECT outbox_relay.add_table('typo', 'tenant_a.outbox');", "no relay slot typo");
+  for (const std::string& arguments : Strings{"NULL, 'tenant_a.outbox'", "'" + slot + "', NULL"})
+    expect_refusal(table_of("a") + "SELECT outbox_relay.add_table(" + arguments + ");", "was given null");
 
   sql(table_of("b") + "GRANT ALL ON SCHEMA tenant_b TO " + name + "; GRANT ALL ON tenant_b.outbox TO " + name);
   expect_refusal(add("tenant_b.outbox"), "may not add");

@@ -113,11 +113,23 @@ TEST_P(Find, AnEventThatWasGivenUpNeverLooksDelivered) {
   EXPECT_NE(json_at(story(invalid), "/commit_lsn"), "null");
 }
 
+TEST_P(Find, AnEntryIsKnownByItsCommitWhateverItsIdAndFieldsAreNow) {
+  init();
+  const std::string parked = insert_for(*this, 44, 1, "placed", {{"headers", kForbiddenHeader.at("headers")}});
+  drain();
+  sql(R"(UPDATE outbox_relay.parked SET fields = fields || '{"aggregate_id": "45"}')");
+  for (const char* match : {"aggregate_id=44", "aggregate_id=45"})
+    EXPECT_EQ(each("state", {"--match", match}), Strings{"parked"});
+  expect_story("shop:" + parked, "parked", "CC", {"--id-prefix", "shop:"});
+  expect_story(sql.value("SELECT upper(id::text) FROM outbox"), "parked", "CC");
+  EXPECT_EQ(each("state", {parked, parked.substr(32)}), (Strings{"parked", "unknown"}));
+}
+
 TEST_P(Find, WhatTheRecordDoesNotCoverIsUnknown) {
   init();
   const std::string skipped = insert_for(*this, 1, 1);
   sql(slot_query("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())"));
-  expect_story(skipped, "waiting", "was moved");
+  expect_story(skipped, "unknown", "was moved");
   init({"--accept-gap"});
   expect_story(skipped, "unknown", "the slot has passed it");
 
@@ -129,7 +141,7 @@ TEST_P(Find, WhatTheRecordDoesNotCoverIsUnknown) {
   const std::string discarded = insert_event(*this, 4, kForbiddenHeader);
   const std::string dropped = insert_for(*this, 1, 5);
   drain({"--exchange", "amq.direct", "--on-unroutable", "drop", "--skip-dispatched"});
-  expect_story(marked, "discarded", "--skip-dispatched", {"--skip-dispatched"});
+  expect_story(marked, "unknown", "--skip-dispatched");
   ASSERT_TRUE(exits(0, command({"parked", "discard", discarded})));
   sql("SELECT outbox_relay.note_discards('" + slot +
       R"(', true, jsonb_agg('{"message_id": "x", "reason": "", "ordinal": 0}'::jsonb))

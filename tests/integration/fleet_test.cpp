@@ -90,12 +90,18 @@ TEST_F(Fleet, CheckReportsEventsThatWaitWithNoReader) {
 TEST_F(Fleet, AForgottenSlotIsNamedAndInitIsNotAdvised) {
   init();
   slot += "_typo";
-  for (const char* verb : {"run", "status", "replay --from-lsn earliest", "tail", "parked list", "find 1", "check",
-                           "teardown", "prepare-upgrade"}) {
-    const Outcome outcome = command(shell_words(verb));
-    EXPECT_TRUE(mentions(outcome.out + outcome.err, {"has relay slot " + name, "give --slot " + name})) << verb;
-    EXPECT_FALSE(mentions(outcome.out + outcome.err, {"outbox-relay init"})) << verb;
+  for (const bool is_in_another_database : {false, true}) {
+    if (is_in_another_database)
+      Sql{postgres.url("postgres")}("SELECT pg_create_logical_replication_slot('" + slot + "', 'pgoutput')");
+    for (const char* verb : {"run", "status", "replay --from-lsn earliest", "backfill --all", "tail", "parked list",
+                             "find 1", "check", "teardown", "prepare-upgrade"}) {
+      const Outcome outcome = command(shell_words(verb));
+      EXPECT_TRUE(mentions(outcome.out + outcome.err, {"has relay slot " + name, "give --slot " + name})) << verb;
+      EXPECT_FALSE(mentions(outcome.out + outcome.err, {"outbox-relay init"})) << verb;
+    }
   }
+  Sql{postgres.url("postgres")}("SELECT pg_drop_replication_slot('" + slot + "')");
+  EXPECT_TRUE(exits(0, command({"init", "--dry-run"}), {"has relay slot " + name}));
 }
 
 TEST_F(Fleet, TheGravestErrorsAreShort) {

@@ -100,6 +100,9 @@ TEST_P(OneFile, TheRelaysOwnLoginsMayRepeatInitButNotChangeAnything) {
 
 TEST_P(OneFile, CheckFindsAQueueThatIsGone) {
   apply_and_find_nothing_left(file());
+  broker.api("DELETE", "queues/" + name + "/orders.dead");
+  EXPECT_TRUE(mentions(command(Strings{"check"} + file()).out, {"FAILED   queue", "dead-letter queue of"}));
+  EXPECT_TRUE(exits(0, command(Strings{"init"} + file()), {R"(created queue "orders.dead")"}));
   amqp_url = broker.url(name, {.login = create_write_only_user()});
   EXPECT_TRUE(exits(0, command(Strings{"check"} + file()), {R"("orders" exists)"}));
   broker.api("DELETE", "queues/" + name + "/orders");

@@ -20,13 +20,15 @@
   {{- range $kind, $settings := $own }}{{ range $name, $value := $settings }}{{ $_ := set (get $all $kind) $name $value }}{{ end }}{{ end -}}
 {{- end -}}
 {{- range $name, $value := $all.config }}{{ if kindIs "invalid" $value }}{{ $_ := unset $all.config $name }}{{ end }}{{ end -}}
-{{- include "outbox-relay.refuse" (dict "settings" $all "isInit" .isInit) -}}
+{{- include "outbox-relay.refuse" (dict "settings" $all "isInit" .isInit "env" .root.Values.env) -}}
 {{- toJson $all -}}
 {{- end -}}
 
 {{- define "outbox-relay.refuse" -}}
 {{- $config := .settings.config -}}
-{{- $given := keys $config .settings.variables | uniq -}}
+{{- $given := keys $config .settings.variables -}}
+{{- range .env }}{{ if hasPrefix "OUTBOX_RELAY_" .name }}{{ $given = append $given (trimPrefix "OUTBOX_RELAY_" .name | lower) }}{{ end }}{{ end -}}
+{{- $given = uniq $given -}}
 {{- if not (has "postgres" $given) }}{{ fail "there is no database; give postgres in config or in secrets" }}{{ end -}}
 {{- $destinations := list -}}
 {{- range $given }}{{ if regexMatch "^amqp$|_url$" . }}{{ $destinations = append $destinations . }}{{ end }}{{ end -}}
