@@ -112,8 +112,9 @@ std::vector<Story> Stories::finish(const std::string& not_in_wal) && {
     all.push_back(std::move(story));
   }
   for (auto& [key, story] : stories_) all.push_back(std::move(story));
-  std::ranges::stable_sort(all, {}, [](const Story& story) {
-    return std::pair{story.transaction ? story.transaction->commit_lsn : Lsn{}, story.ordinal};
+  std::ranges::sort(all, {}, [](const Story& story) {
+    return std::tuple{story.transaction ? story.transaction->commit_lsn : Lsn{}, story.ordinal,
+                      std::string_view{story.id}};
   });
   for (const auto& id : ids_) {
     if (!answered_.contains(id))

@@ -23,6 +23,12 @@ void preview_recorded_step(PgConnection& sql, const SetupStep& step, const Repor
   }
 }
 
+std::string foretell_history(PgConnection& sql, const SetupPlan& plan, const SetupStep& step, const Diagnosis& found) {
+  const auto old = find_history(sql, plan.config.slot);
+  if (old && !old->lost && found.coverage == Coverage::complete) return step.object + " exists";
+  return fmt::format("would {} {}, for replay", old ? "replace" : "create", step.object);
+}
+
 }  // namespace
 
 void preview_plan(PgConnection& sql, const SetupPlan& plan, const Diagnosis& found, const std::string& why_plugin,
@@ -46,13 +52,7 @@ void preview_plan(PgConnection& sql, const SetupPlan& plan, const Diagnosis& fou
         if (!has_record) report("would make " + step.object + ", with the tables that --table selects");
         if (has_record && plan.accept_gap) report("would renew " + step.object);
         break;
-      case history: {
-        const auto old = find_history(sql, plan.config.slot);
-        const bool stays = old && !old->lost && found.coverage == Coverage::complete;
-        report(stays ? step.object + " exists"
-                     : fmt::format("would {} {}, for replay", old ? "replace" : "create", step.object));
-        break;
-      }
+      case history: report(foretell_history(sql, plan, step, found)); break;
       case widening:
       case wildcards:
       case joining:

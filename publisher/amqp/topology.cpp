@@ -32,7 +32,8 @@ void declare_queue(Declarer& declarer, const std::string& name) {
   const auto dead = dead_letters_of(name);
   if (declarer.depth_of(name)) {
     if (lacks_dead_letter_queue(declarer, name)) declarer.ensure(dead);
-    return declarer.report(fmt::format("queue {} exists", cite(name)));
+    declarer.report(fmt::format("queue {} exists", cite(name)));
+    return;
   }
   const auto arguments = quorum_arguments(name, kDeliveryLimit);
   declarer.ensure(dead);
@@ -98,7 +99,8 @@ class Subscriptions {
       if (declarer_.created() > created_before) throw;
       if (is_known) return declarer_.report(fmt::format("an earlier init has bound {} {}", subject, object));
       if (refusal.was_only_looking || known_.has_any_of(queue)) throw;
-      return log::warning("{} exists, but this user may not make sure that it is bound {}", subject, object);
+      log::warning("{} exists, but this user may not make sure that it is bound {}", subject, object);
+      return;
     }
     if (!declarer_.is_dry_run) {
       declarer_.report(fmt::format("{} is bound {}", subject, object));

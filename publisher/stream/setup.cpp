@@ -141,8 +141,9 @@ void declare_stream(const Config& config, const Destination::Report& report) {
   const bool lacks_some =
       !found.is_plain() && found.partitions.size() < wanted.size() && std::ranges::all_of(found.partitions, is_wanted);
   if (lacks_some && config.is_dry_run) {
-    return report(fmt::format("would create {} of the {} partitions of super stream {}",
-                              wanted.size() - found.partitions.size(), wanted.size(), cite(name)));
+    report(fmt::format("would create {} of the {} partitions of super stream {}",
+                       wanted.size() - found.partitions.size(), wanted.size(), cite(name)));
+    return;
   }
   if (lacks_some && !create_super_stream(*connection, config, wanted))
     declare_over_amqp(*connection, config, wanted, report);

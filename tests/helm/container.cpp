@@ -24,7 +24,7 @@ std::optional<std::string> Container::read_key(const std::string& kind, const Js
                                                const std::string& key) const {
   const auto object = api_.find(objects_ + "/" + kind + "/" + source.at("name").get<std::string>());
   if (!object && source.value("optional", false)) return std::nullopt;
-  const std::string value = object.value().at("data").at(key);
+  std::string value = object.value().at("data").at(key);
   if (kind != "secrets") return value;
   const TempDir scratch;
   return Process({"base64", "--decode", scratch.write("value", value)}).wait().out;

@@ -133,13 +133,13 @@ TEST_F(OnFatal, StartsOnceEachCauseIsMendedAndLogsEachOnce) {
   Process& relay = spawn_waiting({"--config", dir.write("relay.toml", "exchnage = 'outbox'\n")});
   expect_state("failed", "exchnage");
   std::filesystem::rename(dir.write("next", "exchange = 'outbox'\n"), dir.path() + "/relay.toml");
-  expect_state("failed", "does not exist");
+  expect_state("failed", "has no slot");
   ASSERT_TRUE(exits(0, command({"init"})));
   insert();
   EXPECT_EQ(numbers(take(1)), Numbers{1});
   expect_state("streaming");
   EXPECT_EQ(relay.count_logged("exchnage"), 1);
-  EXPECT_EQ(relay.count_logged("does not exist"), 1);
+  EXPECT_EQ(relay.count_logged("has no slot"), 1);
 }
 
 TEST_F(OnFatal, NeverAcceptsAGapByItself) {
