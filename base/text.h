@@ -24,6 +24,9 @@ template <typename Integer>
 [[nodiscard]] std::string join(std::span<const std::string> parts, std::string_view separator);
 [[nodiscard]] std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 [[nodiscard]] bool is_utf8(std::string_view text);
+[[nodiscard]] inline bool has_form_of_uuid(std::string_view id) {
+  return id.size() == 36 && id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-';
+}
 
 /// Whether `text` is one JSON value and nothing else, so that it can be embedded in another as it is.
 [[nodiscard]] bool is_json(std::string_view text);

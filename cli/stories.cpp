@@ -10,8 +10,8 @@ namespace {
 
 /// The id itself, or that of its row behind a prefix. A UUID is the same in either letter case.
 bool is_named_by(const std::string& id, const std::string& asked) {
-  const bool is_uuid = asked.size() == 36 && std::ranges::count(asked, '-') == 4;
-  return is_uuid ? lowercase(":" + id).ends_with(lowercase(":" + asked)) : (":" + id).ends_with(":" + asked);
+  return has_form_of_uuid(asked) ? lowercase(":" + id).ends_with(lowercase(":" + asked))
+                                 : (":" + id).ends_with(":" + asked);
 }
 
 void tell_of(const EventNote& note, Story& story) {

@@ -194,7 +194,7 @@ void check_database(const PostgresAddress& address, const CaptureConfig& config,
     return fmt::format("{} is {} behind, and {}", slot->name, describe(slot->lag()),
                        slot->holder_pid == 0 ? "free" : "held by " + slot->holder);
   });
-  if (!slot && !find_record(sql, config.slot) && point_to_other_slots(sql, config.slot, Fault::config)) return;
+  if (!slot && point_to_other_slots(sql, config.slot, Fault::config)) return;
   if (slot) check_recorded_position(sql, *slot, store.sets_aside, findings);
   if (slot) check_stream(sql, *slot, findings);
   check_set_aside(sql, config.slot, findings);

@@ -42,9 +42,7 @@ EventNote note_in(const Result& row, const char* since) {
   EventNote note{row.text("message_id"), row.text("reason"), time_of(since).value_or(Timestamp{}), time_of("due_at")};
   if (const auto time = time_of("commit_time")) note.transaction = {row.lsn("commit_lsn"), *time};
   note.ordinal = static_cast<std::uint64_t>(row.number("ordinal"));
-  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled}) {
-    if (row.text("kind") == name_of(kind)) note.kind = kind;
-  }
+  note.kind = kind_named(row.text("kind"));
   return note;
 }
 

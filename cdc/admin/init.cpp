@@ -44,7 +44,7 @@ class Setup {
     const auto slot = find_slot(sql_, config_.slot);
     record_ = find_record(sql_, config_.slot);
     require_own_names(slot);
-    if (const auto others = record_ ? std::nullopt : point_to_other_slots(sql_, config_.slot, Fault::config))
+    if (const auto others = point_to_other_slots(sql_, config_.slot, Fault::config))
       log::warning("{}; a further slot needs a relay of its own, or it will retain WAL", others->cause());
     const auto plugin = settled_plugin(slot);
     deal_with_gap(slot);

@@ -27,7 +27,7 @@ Lsn set_record_aside(PgConnection& sql, const CaptureConfig& config, const SlotR
   // The rows are counted first, so each that is in the count is also within the search.
   note_upgrade(sql, slot.name, count_rows(sql, slot.name));
   try {
-    const auto end = sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn");
+    const auto end = flushed_lsn(sql);
     if (!find_undelivered_event(sql, capture, slot.name, settled, end)) return end;
     const auto flags = flags_for_slot(sql, slot.name);
     throw Error{Fault::temporary, fmt::format("slot {} holds undelivered events", slot.name),

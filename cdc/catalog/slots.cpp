@@ -87,6 +87,8 @@ std::optional<Slot> await_slot(PgConnection& sql, const std::string& name,
   }
 }
 
+Lsn flushed_lsn(PgConnection& sql) { return sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn"); }
+
 Plugin plugin_of(const Slot& slot) {
   if (!slot.plugin.empty() && !slot.in_this_database) {
     throw Error{Fault::config, fmt::format("slot {} belongs to database {}", slot.name, cite(slot.database)),

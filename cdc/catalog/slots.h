@@ -54,4 +54,7 @@ void enable_failover(const PgConnection& sql, const std::string& name);
 /// Throws Error if another process holds the slot.
 void require_free(const Slot& slot);
 
+/// How far the server has flushed its WAL, which is as far as a slot can be read.
+[[nodiscard]] Lsn flushed_lsn(PgConnection& sql);
+
 }  // namespace outbox

@@ -41,6 +41,15 @@ std::string advise_on_lock(PgConnection& sql, std::string_view table_oid) {
                          : "end it; `SELECT * FROM pg_prepared_xacts` shows it";
 }
 
+EndedTransactions find_ended_transactions(PgConnection& sql) {
+  const auto rows = sql.query(
+      "SELECT pg_snapshot_xmax(s)::xid AS first_unborn, open::xid "
+      "FROM pg_current_snapshot() s LEFT JOIN pg_snapshot_xip(s) open ON true");
+  EndedTransactions ended{static_cast<std::uint32_t>(rows.number("first_unborn"))};
+  for (int row = 0; row < rows.size(); ++row) ended.open.insert(static_cast<std::uint32_t>(rows.number("open", row)));
+  return ended;
+}
+
 void await_visibility(PgConnection& sql, std::uint32_t xid) {
   if (sql.comes_true(fmt::format("NOT EXISTS (SELECT FROM pg_locks WHERE transactionid = '{}')", xid), sql.timeout()))
     return;

@@ -1,12 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "cdc/pg/connection.h"
 
-// Waiting for other sessions' transactions. Both block, and throw Error after --timeout.
+// Other sessions' transactions. The functions block, and throw Error after --timeout.
 namespace outbox {
+
+/// The transactions that had ended at one moment.
+struct EndedTransactions {
+  std::uint32_t first_unborn = 0;
+  std::set<std::uint32_t> open;
+
+  [[nodiscard]] bool contains(std::uint32_t xid) const {
+    return static_cast<std::int32_t>(xid - first_unborn) < 0 && !open.contains(xid);
+  }
+};
+
+/// Any later statement sees what those of them did that committed.
+[[nodiscard]] EndedTransactions find_ended_transactions(PgConnection& sql);
 
 /// Waits for those that are writing to these tables now. `table_oids` is an SQL expression for a set.
 void await_writers(PgConnection& sql, std::string_view table_oids);

@@ -11,19 +11,14 @@ namespace outbox {
 
 // It takes no lock, so a sign-up that is still open holds up nobody else's events.
 RosterState read_roster_state(PgConnection& sql, const std::string& slot) {
-  constexpr std::string_view kDigest = R"((
+  RosterState state{find_ended_transactions(sql)};
+  if (!has_schema(sql)) return state;
+  const auto rows = sql.query(R"(
     SELECT md5(concat((SELECT to_jsonb(s) - '{server_starts, destination, wildcards, cleaner, accounted_from}'::text[] FROM outbox_relay.slots s WHERE slot = $1),
-                      string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number)))
-      FROM outbox_relay.roster t WHERE slot = $1))";
-  const auto rows = sql.query(fmt::format(R"(
-    SELECT {} AS digest, pg_snapshot_xmax(now)::xid AS next_xid, running::xid
-      FROM pg_current_snapshot() now LEFT JOIN pg_snapshot_xip(now) running ON true)",
-                                          has_schema(sql) ? kDigest : "$1::text"),
+                      string_agg((to_jsonb(t) - 'guard')::text, '' ORDER BY number))) AS digest
+      FROM outbox_relay.roster t WHERE slot = $1)",
                               {slot});
-  RosterState state{rows.text("digest"), static_cast<std::uint32_t>(rows.number("next_xid"))};
-  for (int row = 0; row < rows.size(); ++row) {
-    if (const auto xid = parse_integer<std::uint32_t>(rows.text("running", row))) state.running.insert(*xid);
-  }
+  state.digest = rows.text("digest");
   return state;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/event.h"
 #include "cdc/catalog/tables.h"
+#include "cdc/catalog/transactions.h"
 #include "cdc/decode/streamed_tables.h"
 
 // A slot's roster is its part of outbox_relay.roster: the tables whose inserts are its events, or once were. Everything
@@ -36,14 +36,8 @@ using CapturedTables = std::vector<CapturedTable>;
 
 /// A roster as it is at one moment.
 struct RosterState {
+  EndedTransactions includes;  ///< The digest has all that these did, and so has a roster that is read afterwards.
   std::string digest;          ///< Of all that decides which events a stream gives.
-  std::uint32_t next_xid = 0;  ///< With `running`, the snapshot of that moment.
-  std::set<std::uint32_t> running;
-
-  /// Whether it has what that committed transaction did, as any later reading of the roster then has.
-  [[nodiscard]] bool includes(std::uint32_t xid) const {
-    return static_cast<std::int32_t>(xid - next_xid) < 0 && !running.contains(xid);
-  }
 };
 
 [[nodiscard]] RosterState read_roster_state(PgConnection& sql, const std::string& slot);

@@ -32,7 +32,8 @@ std::optional<Error> point_to_other_slots(PgConnection& sql, const std::string& 
   if (!has_schema(sql)) return std::nullopt;
   const auto others = sql.query(R"(
     SELECT count(*), array_to_string((array_agg(slot ORDER BY slot))[:5], ', ') AS names FROM outbox_relay.slots
-     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()))",
+     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database())
+       AND NOT EXISTS (SELECT FROM outbox_relay.slots WHERE slot = $1))",
                                 {slot});
   const auto count = others.number("count");
   if (count == 0) return std::nullopt;

@@ -25,7 +25,7 @@ struct SlotRecord {
 /// Nothing also if there is no schema outbox_relay. Throws as has_schema() does.
 [[nodiscard]] std::optional<SlotRecord> find_record(PgConnection& sql, const std::string& slot);
 
-/// If the slot that was asked for is unknown, but the database has records of others: the error that names those.
+/// If the database has neither that slot nor its record, but records of others: the error that names those.
 [[nodiscard]] std::optional<Error> point_to_other_slots(PgConnection& sql, const std::string& slot, Fault fault);
 
 /// The same as find_record(), for what cannot be done without one.

@@ -136,8 +136,7 @@ void require_replication_role(PgConnection& sql) {
 }
 
 void require_own_kind(PgConnection& sql, const Slot& slot) {
-  const bool may_be_forgotten = !slot.in_this_database && !find_record(sql, slot.name);
-  if (const auto hint = may_be_forgotten ? point_to_other_slots(sql, slot.name, Fault::config) : std::nullopt)
+  if (const auto hint = slot.in_this_database ? std::nullopt : point_to_other_slots(sql, slot.name, Fault::config))
     throw Error{*hint};
   std::ignore = plugin_of(slot);
 }

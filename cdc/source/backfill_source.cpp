@@ -57,8 +57,7 @@ Backfill::Backfill(PostgresAddress address, const CaptureConfig& config, const S
     : address_(std::move(address)), slot_(config.slot), request_(std::move(request)) {
   auto sql = std::make_unique<PgConnection>(address_);
   // A backfill needs no slot.
-  if (const auto hint = find_record(*sql, slot_) ? std::nullopt : point_to_other_slots(*sql, slot_, Fault::config))
-    log::warning("{}", hint->what());
+  if (const auto hint = point_to_other_slots(*sql, slot_, Fault::config)) log::warning("{}", hint->what());
   const auto tables = require_tables(*sql, config);
   if (config.tables.empty())
     throw Error{Fault::config, "backfill needs a table with an id column", "name it with --table"};

@@ -1,7 +1,5 @@
 #include "cdc/source/catalog_guard.h"
 
-#include "cdc/catalog/transactions.h"
-
 namespace outbox {
 
 CatalogGuard::CatalogGuard(PostgresAddress server, std::function<void(PgConnection&)> verify, bool awaits_commits)
@@ -23,12 +21,7 @@ CatalogGuard::Snapshot CatalogGuard::Looker::look(std::uint32_t xid) {
   if (awaits_commits) await_visibility(*sql, xid);
 
   const auto began = Clock::now();
-  const auto rows = sql->query(
-      "SELECT pg_snapshot_xmax(s)::xid AS first_unborn, open::xid "
-      "FROM pg_current_snapshot() s LEFT JOIN pg_snapshot_xip(s) open ON true");
-  Snapshot snapshot{xid, static_cast<std::uint32_t>(rows.number("first_unborn"))};
-  for (int row = 0; row < rows.size(); ++row)
-    snapshot.open.insert(static_cast<std::uint32_t>(rows.number("open", row)));
+  Snapshot snapshot{xid, find_ended_transactions(*sql)};
   verify(*sql);
   const auto now = Clock::now();
   rests_until = now + std::min<Clock::duration>((now - began) * kRestForEachLook, kLongestRest);

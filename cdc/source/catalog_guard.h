@@ -4,10 +4,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 
 #include "base/job.h"
-#include "cdc/pg/connection.h"
+#include "cdc/catalog/transactions.h"
 
 namespace outbox {
 
@@ -29,12 +28,9 @@ class CatalogGuard {
   /// The transactions that had ended before a look.
   struct Snapshot {
     std::uint32_t asked_for = 0;
-    std::uint32_t first_unborn = 0;
-    std::set<std::uint32_t> open;
+    EndedTransactions ended;
 
-    [[nodiscard]] bool covers(std::uint32_t xid) const {
-      return xid == asked_for || (static_cast<std::int32_t>(xid - first_unborn) < 0 && !open.contains(xid));
-    }
+    [[nodiscard]] bool covers(std::uint32_t xid) const { return xid == asked_for || ended.contains(xid); }
   };
 
   struct Looker {

@@ -37,9 +37,7 @@ void plan_replay(PgConnection& sql, const std::string& slot, const ReplayRequest
     throw Error{Fault::config, "--since is later than --until", "swap them; a span counts back from now"};
   }
   // The replay ends at this mark, so it has all that was committed before it began, and does not chase new events.
-  const auto barrier = request.only_looks
-                           ? std::max(earliest, sql.query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn"))
-                           : mark_time(sql, slot);
+  const auto barrier = request.only_looks ? std::max(earliest, flushed_lsn(sql)) : mark_time(sql, slot);
   for (const auto& [flag, lsn] : {std::pair{"--from-lsn", request.from}, std::pair{"--to-lsn", request.to}}) {
     if (lsn > barrier) {
       throw Error{

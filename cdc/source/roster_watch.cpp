@@ -14,7 +14,7 @@ RosterWatch::News RosterWatch::hear_of(const std::string& slot, std::uint32_t xi
     known_ = std::move(state);
   }
   if (has_changed_) return News::changed;
-  if (slot != looker_->slot || known_.includes(xid)) return News::none;
+  if (slot != looker_->slot || known_.includes.contains(xid)) return News::none;
   if (!looking_.started()) {
     looking_.start([looker = looker_, xid] {
       if (!looker->sql) looker->sql.emplace(looker->server);

@@ -49,7 +49,7 @@ SlotCopy::SlotCopy(const PgConnection& sql, const std::string& original)
 std::optional<TimeMark> first_known_time(PgConnection& sql, const CaptureConfig& config, const Slot& readable,
                                          Lsn start) {
   auto known = first_mark_from(sql, config.slot, start);
-  const auto flushed = sql.query("SELECT pg_current_wal_flush_lsn() AS position").lsn("position");
+  const auto flushed = flushed_lsn(sql);
   const auto end = known ? std::min(known->lsn, flushed) : flushed;
   // The stream would wait for a commit that may never come.
   if (start >= end) return known;

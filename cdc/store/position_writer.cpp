@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "cdc/catalog/slots.h"
 #include "cdc/catalog/transactions.h"
 #include "cdc/catalog/wal_sender.h"
 #include "cdc/record/catalog_version.h"
@@ -22,8 +23,7 @@ RecordPacer::Written PositionWriter::write(const Position& position) {
     if (!sql_) sql_.emplace(config_.server);
     if (recorded_ != position) {
       while (!record_unless_catalog_changed(position)) adopt_new_version();
-      if (config_.is_failover_slot)
-        newest_ = {position.lsn, sql_->query("SELECT pg_current_wal_flush_lsn() AS lsn").lsn("lsn")};
+      if (config_.is_failover_slot) newest_ = {position.lsn, flushed_lsn(*sql_)};
       recorded_ = position;
     }
     // The server holds only a failover slot back for the standbys, and only such a slot is copied to them.

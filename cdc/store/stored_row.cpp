@@ -57,6 +57,13 @@ std::string name_of(SetAsideKind kind) {
   return kind == SetAsideKind::parked ? "parked" : "deferred";
 }
 
+std::optional<SetAsideKind> kind_named(std::string_view name) {
+  for (const auto kind : {SetAsideKind::parked, SetAsideKind::deferred, SetAsideKind::scheduled}) {
+    if (name == name_of(kind)) return kind;
+  }
+  return std::nullopt;
+}
+
 StoredRow to_stored_row(const Event& event) {
   const auto& row = event.row;
   Fields fields;
@@ -89,12 +96,10 @@ StoredRow to_stored_row(const Event& event) {
 
 SetAsideRef ref_in(const Result& result, int row) {
   SetAsideRef ref{.entry = result.number("entry", row),
-                  .placement = {.is_unwanted = result.flag("unwanted", row)},
+                  .placement = {kind_named(result.text("kind", row)).value_or(SetAsideKind::deferred),
+                                result.flag("unwanted", row)},
                   .route = static_cast<Route>(result.number("route", row)),
                   .size = {static_cast<std::uint64_t>(result.number("bytes", row))}};
-  for (const auto kind : {SetAsideKind::parked, SetAsideKind::scheduled}) {
-    if (result.text("kind", row) == name_of(kind)) ref.placement.kind = kind;
-  }
   if (const auto key = parse_integer<std::int64_t>(result.text("ordering_key", row)))
     ref.key = static_cast<OrderingKey>(*key);
   return ref;

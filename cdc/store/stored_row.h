@@ -12,6 +12,7 @@
 namespace outbox {
 
 [[nodiscard]] std::string name_of(SetAsideKind kind);
+[[nodiscard]] std::optional<SetAsideKind> kind_named(std::string_view name);
 
 /// A row as the columns `fields` and `kinds` hold it: two JSON objects, each on one line.
 struct StoredRow {

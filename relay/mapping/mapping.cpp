@@ -10,7 +10,6 @@
 #include "base/partition_hash.h"
 #include "base/text.h"
 #include "relay/mapping/json_headers.h"
-#include "relay/mapping/topic.h"
 
 namespace outbox {
 namespace {
@@ -20,11 +19,6 @@ std::string positional_id(const Event& event) {
   return event.transaction
              ? fmt::format("{}-{}", event.transaction->commit_lsn.str(), event.ordinal - event.from_other_tables)
              : "";
-}
-
-/// The id may come from another column than when its table joined, or the column may have another type.
-bool has_form_of_uuid(std::string_view id) {
-  return id.size() == 36 && id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-';
 }
 
 /// Nothing for a time that cannot be carried. AMQP's timestamp has no sign, and libraries write -infinity or the year 1
@@ -163,6 +157,7 @@ std::string Mapping::full_id(const Event& event, const Bound& bound, const std::
   auto id = row_id.empty() ? positional_id(event) : row_id;
   if (const auto* table = bound.table) {
     if (row_id.empty() && table->position_prefix) id.insert(0, *table->position_prefix);
+    // The id may come from another column than when its table joined, or the column may have another type.
     if (!(table->has_uuids && has_form_of_uuid(row_id))) id.insert(0, first_home_of(*table, row_id).id_prefix);
   } else if (row_id.empty() && tables_.at(0).position_prefix) {
     id.insert(0, "message:");
@@ -362,44 +357,6 @@ std::optional<std::string> Mapping::routing_key(const Event& event) try {
   return bound.binding->templates.routing_key->render(values);
 } catch (const InvalidEvent&) {
   return std::nullopt;
-}
-
-std::optional<bool> Mapping::has_topic(const Event& event, std::span<const std::string> patterns) {
-  const auto key = routing_key(event);
-  if (!key) return std::nullopt;
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_topic(pattern, *key); });
-}
-
-std::optional<bool> Mapping::matches(const Event& event) {
-  const auto& bound = bind(event);
-  if (bound.table != nullptr && !bound.table->is_chosen) return false;
-  if (bound.config->matches.empty()) return true;
-  const auto has_values = [&](const std::map<std::size_t, std::vector<std::string>>& by_column) {
-    return std::ranges::all_of(by_column, [&](const auto& wanted) {
-      const auto value = text_of(event.row, wanted.first);
-      return value && std::ranges::find(wanted.second, *value) != wanted.second.end();
-    });
-  };
-  if (bound.binding) return bound.binding->is_wanted && has_values(bound.binding->wanted);
-  std::map<std::size_t, std::vector<std::string>> by_own_name;
-  for (const auto& [name, value] : bound.config->matches) {
-    const auto column = find_column(*bound.layout, name);
-    if (!column) return std::nullopt;
-    by_own_name[*column].push_back(value);
-  }
-  return has_values(by_own_name);
-}
-
-std::optional<std::vector<std::uint16_t>> Mapping::queues_for(const Event& event) {
-  if (configs_.general.to_queues.empty()) return std::nullopt;
-  std::vector<std::uint16_t> queues;
-  for (std::uint16_t index = 0; const auto& [name, patterns] : configs_.general.to_queues) {
-    const auto is_wanted = has_topic(event, patterns);
-    if (!is_wanted) return std::vector{index};  // it may be, so it goes on to be reported as invalid
-    if (*is_wanted) queues.push_back(index);
-    ++index;
-  }
-  return queues;
 }
 
 }  // namespace outbox
