@@ -33,6 +33,32 @@ std::string options_for(const std::string& plugin) {
          R"("include-types" 'false', "include-type-oids" 'true', "actions" 'insert', "add-tables" 'public.outbox')";
 }
 
+Connection start_reading(Stage& stage, const std::string& slot, const std::string& plugin) {
+  auto connection = connect(stage.postgres_url + "?replication=database");
+  execute(connection, "SET wal_sender_timeout = 0");  // it never reports a position
+  execute(connection, "START_REPLICATION SLOT " + slot + " LOGICAL 0/0 (" + options_for(plugin) + ")");
+  return connection;
+}
+
+void read_rows(const Connection& connection, const std::string& plugin, int count, bool is_backlog) {
+  constexpr std::size_t kFrameHeader = 25;
+  const std::string insert = plugin == "pgoutput" ? "I" : R"({"action":"I")";
+  for (int rows = 0; rows < count;) {
+    char* frame = nullptr;
+    const int size = PQgetCopyData(connection.get(), &frame, is_backlog ? 1 : 0);
+    if (size < 0) throw std::runtime_error(PQerrorMessage(connection.get()));
+    if (size == 0) {
+      // Pausing only when the socket has run dry saves wake-ups on both sides, and never holds the server up.
+      pollfd input{PQsocket(connection.get()), POLLIN};
+      if (poll(&input, 1, 0) == 0) std::this_thread::sleep_for(std::chrono::microseconds{200});
+      PQconsumeInput(connection.get());
+    } else if (*frame == 'w' && std::string_view{frame, frame + size}.substr(kFrameHeader).starts_with(insert)) {
+      ++rows;
+    }
+    PQfreemem(frame);
+  }
+}
+
 template <typename Link>
 Cost publish_from_memory(Stage& stage, const std::string& url) {
   constexpr std::size_t kWindow = 4096;
@@ -56,29 +82,16 @@ Cost bare_stream_publisher(Stage& stage) {
   return publish_from_memory<StreamLink>(stage, stage.broker.stream_url(stage.name));
 }
 
-Cost bare_reader(Stage& stage, const std::string& plugin) {
-  constexpr std::size_t kFrameHeader = 25;
-  const std::string insert = plugin == "pgoutput" ? "I" : R"({"action":"I")";
-  stage.rewind(plugin);
-  return measure([&] {
-    const auto connection = connect(stage.postgres_url + "?replication=database");
-    execute(connection, "SET wal_sender_timeout = 0");  // it never reports a position
-    execute(connection, "START_REPLICATION SLOT bench LOGICAL 0/0 (" + options_for(plugin) + ")");
-    for (int rows = 0; rows < stage.events();) {
-      char* frame = nullptr;
-      const int size = PQgetCopyData(connection.get(), &frame, 1);
-      if (size < 0) throw std::runtime_error(PQerrorMessage(connection.get()));
-      if (size == 0) {
-        // Pausing only when the socket has run dry saves wake-ups on both sides, and never holds the server up.
-        pollfd input{PQsocket(connection.get()), POLLIN};
-        if (poll(&input, 1, 0) == 0) std::this_thread::sleep_for(std::chrono::microseconds{200});
-        PQconsumeInput(connection.get());
-      } else if (*frame == 'w' && std::string_view{frame, frame + size}.substr(kFrameHeader).starts_with(insert)) {
-        ++rows;
-      }
-      PQfreemem(frame);
-    }
+std::future<test::Clock::time_point> start_bare_reader(Stage& stage, const std::string& slot) {
+  return std::async(std::launch::async, [connection = start_reading(stage, slot, "pgoutput")] {
+    read_rows(connection, "pgoutput", 1, false);
+    return test::Clock::now();
   });
+}
+
+Cost bare_reader(Stage& stage, const std::string& plugin) {
+  stage.rewind(plugin);
+  return measure([&] { read_rows(start_reading(stage, "bench", plugin), plugin, stage.events(), true); });
 }
 
 Cost polling_dispatcher(Stage& stage) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "bench/stage.h"
 
 // What the relay is compared with. Each is timed from its connect, as the relay is.
@@ -10,6 +12,9 @@ namespace outbox::bench {
 
 /// (s) The same into a stream, over its own protocol.
 [[nodiscard]] Cost bare_stream_publisher(Stage& stage);
+
+/// Starts to read the live end of a pgoutput slot, without streaming. Gives the time at which a first row came.
+[[nodiscard]] std::future<test::Clock::time_point> start_bare_reader(Stage& stage, const std::string& slot);
 
 /// (b) Reads the backlog from a slot, with the relay's plugin options, and throws it away.
 [[nodiscard]] Cost bare_reader(Stage& stage, const std::string& plugin);

@@ -18,6 +18,7 @@ void ordering(Stage& stage, Report& report, int rounds);
 void partitioned_streams(Stage& stage, Report& report, int rounds);
 void partitioned_queues(Stage& stage, Report& report, int rounds);
 void floods(Stage& stage, Report& report, int rounds);
+void bulk_loads(Stage& stage, Report& report, int rounds);
 void latency(Stage& stage, Report& report, int rounds);
 void stream_latency(Stage& stage, Report& report, int rounds);
 /// The current binary beside the one that OUTBOX_TEST_RELEASED_BINARY names.

@@ -100,6 +100,8 @@ set_tests_properties(Chaos.EachFaultOnce PROPERTIES LABELS integration TIMEOUT 6
 # Many of their rounds wait out a back-off of up to half a minute.
 set_tests_properties(Chaos.EachFaultOnceWhileDeferring Chaos.EachFaultOnceWhileKeysPass
                      PROPERTIES LABELS slow TIMEOUT 1800 COST 60)
+add_test(NAME Chaos.EachFaultOnceWithLargeTransactions COMMAND chaos --seed 9 --large --tables --plugin pgoutput)
+set_tests_properties(Chaos.EachFaultOnceWithLargeTransactions PROPERTIES LABELS slow TIMEOUT 1800)
 foreach(concurrency 1 4)
   add_test(NAME Chaos.EachFaultOnceOverHttp/${concurrency} COMMAND chaos --seed 5 --to http --http-concurrency ${concurrency})
   set_tests_properties(Chaos.EachFaultOnceOverHttp/${concurrency} PROPERTIES LABELS slow TIMEOUT 1800)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cdc/catalog/tables.h"
+#include "cdc/pg/names.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -48,6 +49,21 @@ EndedTransactions find_ended_transactions(PgConnection& sql) {
   EndedTransactions ended{static_cast<std::uint32_t>(rows.number("first_unborn"))};
   for (int row = 0; row < rows.size(); ++row) ended.open.insert(static_cast<std::uint32_t>(rows.number("open", row)));
   return ended;
+}
+
+std::string full_xid_sql(std::string_view xid) {
+  return fmt::format("({0} + (({1} - {0} + 2147483648) & 4294967295) - 2147483648)::text::xid8",
+                     "(SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint)", xid);
+}
+
+// The others may still be "in progress", if the commit is not visible yet. The slot keeps the log from being cut off.
+std::set<std::uint32_t> find_rolled_back(PgConnection& sql, const std::set<std::uint32_t>& xids) {
+  const auto rows = sql.query(
+      fmt::format("SELECT xid FROM unnest($1::bigint[]) xid WHERE pg_xact_status({}) = 'aborted'", full_xid_sql("xid")),
+      {array_literal(std::vector<std::int64_t>{xids.begin(), xids.end()})});
+  std::set<std::uint32_t> rolled_back;
+  for (int row = 0; row < rows.size(); ++row) rolled_back.insert(static_cast<std::uint32_t>(rows.number("xid", row)));
+  return rolled_back;
 }
 
 void await_visibility(PgConnection& sql, std::uint32_t xid) {

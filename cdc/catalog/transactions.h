@@ -23,6 +23,12 @@ struct EndedTransactions {
 /// Any later statement sees what those of them did that committed.
 [[nodiscard]] EndedTransactions find_ended_transactions(PgConnection& sql);
 
+/// Of some subtransactions of a transaction that has committed.
+[[nodiscard]] std::set<std::uint32_t> find_rolled_back(PgConnection& sql, const std::set<std::uint32_t>& xids);
+
+/// An SQL expression for the xid8 that is nearest to the present and has the 32 bits of the bigint `xid`.
+[[nodiscard]] std::string full_xid_sql(std::string_view xid);
+
 /// Waits for those that are writing to these tables now. `table_oids` is an SQL expression for a set.
 void await_writers(PgConnection& sql, std::string_view table_oids);
 

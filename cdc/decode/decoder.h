@@ -38,8 +38,25 @@ struct LogicalMessage {
 struct TablesChanged {
   std::string slot;
 };
+
+// These three come only with DecoderConfig::is_early, and between other transactions.
+/// From a transaction that has not ended.
+struct EarlyChange {
+  std::uint32_t xid = 0;
+  std::uint32_t subtransaction = 0;  ///< `xid` itself, if it is in none.
+  std::variant<Row, TablesChanged> change;
+  StreamedTables::Candidates tables;  ///< The commit will decide which of them has the row, if any.
+};
+struct EarlyEnd {
+  Transaction transaction;       ///< After a rollback, only its xid.
+  std::optional<Commit> commit;  ///< Nothing after a rollback.
+};
+/// In place of a change that can be read rightly only at its commit. The decoder must not be used after it.
+struct TooEarly {};
+
 /// A Row is an insert into an outbox table.
-using Change = std::variant<Irrelevant, Begin, HasOrigin, Row, LogicalMessage, TablesChanged, Commit>;
+using Change = std::variant<Irrelevant, Begin, HasOrigin, Row, LogicalMessage, TablesChanged, Commit, EarlyChange,
+                            EarlyEnd, TooEarly>;
 
 /// What a transactional logical message with kMarkerPrefix means.
 [[nodiscard]] inline Change read_marker(std::string_view content) {
@@ -56,6 +73,7 @@ struct DecoderConfig {
   /// does.
   bool follows_names = true;
   bool tells_origins = false;
+  bool is_early = false;                ///< Only for pgoutput. See EarlyDecoding.
   bool numbers_messages_apart = false;  ///< See OutboxTable::position_prefix.
 };
 

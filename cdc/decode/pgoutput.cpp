@@ -15,27 +15,35 @@ Timestamp read_time(FrameReader& in) {
   return kPostgresEpoch + std::chrono::microseconds{static_cast<std::int64_t>(since_epoch)};
 }
 
-/// Protocol version 1, with values as text.
+/// Protocol version 1, or 2 for early decoding, with values as text.
 class PgoutputDecoder final : public Decoder {
  public:
   explicit PgoutputDecoder(DecoderConfig config) : config_(std::move(config)) {}
 
   [[nodiscard]] std::string options() const override {
-    return fmt::format("proto_version '1', messages 'true', publication_names {}",
+    return fmt::format("{}, messages 'true', publication_names {}",
+                       config_.is_early ? "proto_version '2', streaming 'on'" : "proto_version '1'",
                        quote_text(quote_name(config_.publication)));
   }
 
   Change decode(std::string_view frame) override {
     FrameReader in{frame};
-    auto change = read(in);
+    const char kind = in.letter();
+    auto change = early_xid_ ? read_early(kind, in) : read(kind, in);
     // A frame that we understand only in part might be an event that we would send wrong.
     if (!in.rest().empty()) FrameReader::damaged("it has bytes left over");
     return change;
   }
 
  private:
-  Change read(FrameReader& in) {
-    switch (in.letter()) {
+  struct Relation {
+    StreamedTables::Candidates candidates;  ///< None for other tables.
+    std::shared_ptr<const Layout> layout;
+  };
+
+  Change read(char kind, FrameReader& in) {
+    if (config_.is_early && (kind == 'S' || kind == 'c' || kind == 'A')) return read_early_step(kind, in);
+    switch (kind) {
       case 'B':
         commit_lsn_ = Lsn{in.integer<std::uint64_t>()};
         return Begin{{commit_lsn_, read_time(in), in.integer<std::uint32_t>()}};
@@ -51,6 +59,42 @@ class PgoutputDecoder final : public Decoder {
         return pass_over(in);
       default: FrameReader::damaged("pgoutput sent an unknown kind of message");
     }
+  }
+
+  /// The start of a block of early changes, a commit, or a rollback.
+  Change read_early_step(char kind, FrameReader& in) {
+    const auto xid = in.integer<std::uint32_t>();
+    if (kind == 'A') return in.integer<std::uint32_t>() == xid ? Change{EarlyEnd{{.xid = xid}}} : Irrelevant{};
+    in.letter();  // flags
+    if (kind == 'S') {
+      early_xid_ = xid;
+      return Irrelevant{};
+    }
+    const Lsn commit{in.integer<std::uint64_t>()};
+    const Lsn end{in.integer<std::uint64_t>()};
+    return EarlyEnd{{commit, read_time(in), xid}, Commit{end}};
+  }
+
+  // The server describes a table again whenever it means another version than last time, in whatever transaction. So
+  // the latest description fits each row as it arrives.
+  Change read_early(char kind, FrameReader& in) try {
+    const auto xid = early_xid_.value();
+    if (kind == 'E') early_xid_.reset();
+    if (kind == 'E' || kind == 'O') return pass_over(in);
+    if (std::string_view{"RIMUDTY"}.find(kind) == std::string_view::npos)
+      FrameReader::damaged("it is out of place in an open transaction");
+    const auto subtransaction = in.integer<std::uint32_t>();
+    if (kind == 'I') {
+      const auto& [tables, layout] = relation_of_row(in);
+      return tables.empty() ? pass_over(in) : EarlyChange{xid, subtransaction, read_row(in, layout), tables};
+    }
+    auto change = read(kind, in);
+    if (auto* changed = std::get_if<TablesChanged>(&change)) return EarlyChange{xid, xid, std::move(*changed)};
+    // A message comes with the top xid, so nothing shows whether it is later rolled back to a savepoint.
+    return std::holds_alternative<LogicalMessage>(change) ? TooEarly{} : change;
+  } catch (const UnknownType&) {
+    pass_over(in);
+    return TooEarly{};  // the catalog may not show it yet
   }
 
   static Change pass_over(FrameReader& in) {
@@ -86,12 +130,20 @@ class PgoutputDecoder final : public Decoder {
     return Irrelevant{};
   }
 
-  Change read_insert(FrameReader& in) {
+  const Relation& relation_of_row(FrameReader& in) const {
     const auto known = relations_.find(in.integer<Oid>());
     if (known == relations_.end()) FrameReader::damaged("a row came before its table's description");
-    const auto* table = StreamedTables::choose(known->second.candidates, commit_lsn_);
-    if (table == nullptr) return pass_over(in);
-    Row row{.layout = known->second.layout, .table = table->number};
+    return known->second;
+  }
+
+  Change read_insert(FrameReader& in) const {
+    const auto& [candidates, layout] = relation_of_row(in);
+    const auto* table = StreamedTables::choose(candidates, commit_lsn_);
+    return table == nullptr ? pass_over(in) : read_row(in, layout, table->number);
+  }
+
+  static Row read_row(FrameReader& in, const std::shared_ptr<const Layout>& layout, TableNumber table = 0) {
+    Row row{.layout = layout, .table = table};
     if (in.letter() != 'N' || in.integer<std::uint16_t>() != row.layout->size()) {
       FrameReader::damaged("a row does not match its table's description");
     }
@@ -118,15 +170,11 @@ class PgoutputDecoder final : public Decoder {
     return LogicalMessage{std::string{content}};
   }
 
-  struct Relation {
-    StreamedTables::Candidates candidates;  ///< None for other tables.
-    std::shared_ptr<const Layout> layout;
-  };
-
   const DecoderConfig config_;
   const StreamedTables tables_{config_.tables};
   std::map<Oid, Relation> relations_;
   Lsn commit_lsn_;
+  std::optional<std::uint32_t> early_xid_;  ///< Inside a block of its changes.
 };
 
 }  // namespace

@@ -64,8 +64,11 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
       parts.origin = identify_origin(*replication, found.name);
       parts.origin->server_starts = note_server_start(sql, found.name);
     }
-    parts.reader = std::make_unique<SlotReader>(std::move(replication), found.name, capture.plugin,
-                                                decoder_config(sql, capture, types), range);
+    auto decoder = decoder_config(sql, capture, types);
+    decoder.is_early = capture.plugin == Plugin::pgoutput && early_decoding_->is_on();
+    parts.reader =
+        std::make_unique<SlotReader>(std::move(replication), found.name, capture.plugin, std::move(decoder), range);
+    if (capture.plugin == Plugin::pgoutput) parts.reader->follow(early_decoding_);
     parts.reader->pause_at_new_tables({sql.server(), found.name, roster});
     // Until we held the slot, another relay could move it and its record. Now neither moves unless we do it.
     const auto slot = require_slot(sql, found.name);
@@ -89,6 +92,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   void add_periodic_work(const std::shared_ptr<const Capture>& shared, SessionParts& parts) {
     parts.verify = [self = shared_from_this(), shared, checks = std::make_shared<int>()](
                        PgConnection& connection, const Slot& current, bool is_thorough) {
+      self->early_decoding_->reconsider(current);
       // No position is recorded past a change of the catalog version in any case.
       const int check = is_thorough || shared->tables.size() <= kFewTables ? 0 : (*checks)++;
       if (check % kChecksBetweenTables == 0)
@@ -231,6 +235,7 @@ class LiveSlot : public std::enable_shared_from_this<LiveSlot> {
   bool may_replicate_ = false;
   std::shared_ptr<const Capture> streamed_;  ///< As the last stream found it.
   std::atomic<Lsn> last_good_;
+  const std::shared_ptr<EarlyDecoding> early_decoding_ = std::make_shared<EarlyDecoding>();
 };
 
 }  // namespace

@@ -85,7 +85,7 @@ void Session::report(Instant now, const Position& settled) {
   const bool is_recording = parts_.pacer && !parts_.pacer->has_finished() && now < reopen_by_;
   if (!is_done || is_recording) return parts_.reader->report(now, position);
   parts_.reader->report_now(now, position);
-  throw Error{Fault::outdated, "the slot's tables have changed"};
+  throw Error{Fault::outdated, std::string{parts_.reader->why_paused()}};
 }
 
 bool Session::report_finally(Instant now, const Position& settled) {

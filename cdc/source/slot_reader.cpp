@@ -46,6 +46,8 @@ SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::str
                        DecoderConfig decoder, StreamRange range)
     : connection_(std::move(replication)),
       counter_of_messages_(decoder.numbers_messages_apart ? std::numeric_limits<TableNumber>::max() : 0),
+      is_early_(decoder.is_early),
+      open_transactions_(connection_->server()),
       decoder_(plugin == Plugin::pgoutput ? make_pgoutput_decoder(std::move(decoder))
                                           : make_wal2json_decoder(std::move(decoder))),
       range_(range),
@@ -75,20 +77,29 @@ void SlotReader::resume(Lsn slot, const Position& from) {
 }
 
 bool SlotReader::waits_for_roster() {
-  if (!rumour_) return paused_;
+  if (!rumour_) return paused();
   const auto news = roster_->hear_of(rumour_->slot, transaction_->xid);
   if (news == RosterWatch::News::unknown) return true;
   rumour_.reset();
-  paused_ = news == RosterWatch::News::changed;
-  if (paused_) transaction_.reset();
-  return paused_;
+  if (news == RosterWatch::News::none) return false;
+  why_paused_ = "the slot's tables have changed";
+  transaction_.reset();
+  return true;
 }
 
 SourceItem SlotReader::next() {
+  if (!is_early_ && early_decoding_ && early_decoding_->is_on() && !mid_transaction())
+    why_paused_ = "large transactions can be decoded while they run again";
   if (waits_for_roster()) return NothingYet{};
   // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
   // would grow without bound while the ledger is full.
   for (bool received = socket_dry_; !exhausted_;) {
+    if (open_transactions_.is_releasing()) {
+      auto change = open_transactions_.release();
+      if (!change) return NothingYet{};
+      if (auto item = on_change(std::move(*change))) return std::move(*item);
+      continue;
+    }
     char* buffer = nullptr;
     const int length = PQgetCopyData(connection_->get(), &buffer, 1);
     const std::unique_ptr<char, decltype(&PQfreemem)> frame{buffer, PQfreemem};
@@ -116,6 +127,8 @@ void SlotReader::fail() {
   } catch (const Error& error) {
     // undefined_object: how servers before 18 say the same
     if (error.sqlstate() == "42704") throw missing_publication();
+    // internal_error: every version fails over the catalog of some tables, but only before the commit
+    if (is_early_ && error.sqlstate() == "XX000") early_decoding_->give_up();
     throw;
   }
 }
@@ -141,7 +154,11 @@ std::optional<SourceItem> SlotReader::on_frame(std::string_view frame) {
 std::optional<SourceItem> SlotReader::on_change(Change change) {
   if (std::holds_alternative<Irrelevant>(change)) return std::nullopt;
   const auto* begin = std::get_if<Begin>(&change);
-  if ((begin != nullptr) == mid_transaction()) FrameReader::damaged("it is out of place in its transaction");
+  const bool is_early = std::holds_alternative<EarlyChange>(change) || std::holds_alternative<EarlyEnd>(change) ||
+                        std::holds_alternative<TooEarly>(change);
+  if ((begin != nullptr || is_early) == mid_transaction())
+    FrameReader::damaged("it is out of place in its transaction");
+  if (is_early) return on_early_change(std::move(change));
   if (begin != nullptr) return on_begin(*begin);
   if (std::holds_alternative<HasOrigin>(change)) {
     has_origin_ = true;
@@ -159,6 +176,18 @@ std::optional<SourceItem> SlotReader::on_change(Change change) {
     return waits_for_roster() ? std::optional<SourceItem>{NothingYet{}} : std::nullopt;
   }
   return is_selected() ? on_event(std::move(change)) : std::nullopt;
+}
+
+std::optional<SourceItem> SlotReader::on_early_change(Change change) {
+  if (const auto* end = std::get_if<EarlyEnd>(&change)) {
+    open_transactions_.end(*end);
+    return std::nullopt;
+  }
+  auto* early = std::get_if<EarlyChange>(&change);
+  if (early != nullptr && open_transactions_.hold(std::move(*early))) return std::nullopt;
+  early_decoding_->give_up();
+  why_paused_ = "the events of a large transaction have to be decoded at its commit";
+  return NothingYet{};
 }
 
 std::optional<SourceItem> SlotReader::on_event(Change change) {
@@ -238,8 +267,9 @@ void SlotReader::report_now(Instant now, Lsn settled) {
 void SlotReader::watch(Wait& wait, bool wants_more) const {
   wait.until(report_due());
   if (unsent_) wait.writable(connection_->socket());
-  if (paused_ || rumour_) return wait.until(Clock::now() + kShortestReportInterval);
-  if (!wants_more) return;
+  if (paused() || rumour_) return wait.until(Clock::now() + kShortestReportInterval);
+  if (!wants_more || open_transactions_.is_asking()) return;
+  if (open_transactions_.is_releasing()) return wait.not_at_all();
   if (socket_dry_ && rest_until_ > Clock::now()) return wait.until(rest_until_);
   wait.readable(connection_->socket());
   if (!socket_dry_) wait.not_at_all();  // libpq may hold frames that the socket no longer shows

@@ -10,6 +10,8 @@
 #include "cdc/decode/decoder.h"
 #include "cdc/pg/connection.h"
 #include "cdc/slot/capture.h"
+#include "cdc/source/early_decoding.h"
+#include "cdc/source/open_transactions.h"
 #include "cdc/source/roster_watch.h"
 
 namespace outbox {
@@ -43,8 +45,11 @@ class SlotReader {
   /// Makes the stream pause at a change of the slot's tables. From then on next() gives nothing, and the stream has to
   /// be opened again.
   void pause_at_new_tables(RosterWatch watch) { roster_.emplace(std::move(watch)); }
+  /// Makes it pause when that choice is no longer the decoder's. A decoder that is early needs this.
+  void follow(std::shared_ptr<EarlyDecoding> choice) { early_decoding_ = std::move(choice); }
   /// If it has paused: the last checkpoint that it handed out, or 0/0.
-  [[nodiscard]] std::optional<Lsn> paused_after() const { return paused_ ? std::optional{checkpoint_} : std::nullopt; }
+  [[nodiscard]] std::optional<Lsn> paused_after() const { return paused() ? std::optional{checkpoint_} : std::nullopt; }
+  [[nodiscard]] std::string_view why_paused() const { return why_paused_; }
 
   /// After NothingYet, watch the socket. Calling again does no harm.
   [[nodiscard]] SourceItem next();
@@ -78,6 +83,8 @@ class SlotReader {
   std::optional<SourceItem> on_begin(const Begin& begin);
   [[nodiscard]] bool is_selected() const;
   std::optional<SourceItem> on_position(Lsn position);
+  std::optional<SourceItem> on_early_change(Change change);
+  [[nodiscard]] bool paused() const { return !why_paused_.empty(); }
   [[nodiscard]] bool waits_for_roster();
   [[noreturn]] void fail();
   void pace_reading(Instant now);
@@ -85,6 +92,8 @@ class SlotReader {
 
   std::unique_ptr<PgConnection> connection_;
   TableNumber counter_of_messages_;  ///< Their key in events_by_table_.
+  bool is_early_;
+  OpenTransactions open_transactions_;
   std::unique_ptr<Decoder> decoder_;
   StreamRange range_;
   Duration report_interval_{};
@@ -96,7 +105,8 @@ class SlotReader {
   std::shared_ptr<const Layout> message_layout_;
   std::optional<RosterWatch> roster_;
   std::optional<TablesChanged> rumour_;  ///< Nothing is read until the roster has shown whether it is true.
-  bool paused_ = false;
+  std::string_view why_paused_;
+  std::shared_ptr<EarlyDecoding> early_decoding_;
   Lsn checkpoint_;
   bool exhausted_ = false;
   bool socket_dry_ = false;

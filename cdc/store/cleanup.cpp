@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "cdc/catalog/transactions.h"
 #include "telemetry/log.h"
 
 namespace outbox {
@@ -97,15 +98,13 @@ Cleanup::Cleanup(PgConnection& sql, const CleanupConfig& config, const MappedTab
   require_privileges(sql, statement_for(condition), parameters, config.privileges(), table.table);
 }
 
-// One statement has one snapshot. The stream's 32-bit xids are widened to the 64-bit ones nearest to it.
+// One statement has one snapshot.
 std::string Cleanup::statement_for(const std::string& condition) const {
   return fmt::format(R"(
     WITH changed AS ({0}{1} AND {2})
-    SELECT {1} AS is_same, coalesce(bool_and(pg_visible_in_snapshot(
-             (newest + ((xid - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8, pg_current_snapshot())), true) AS visible
-      FROM unnest($1::bigint[]) xid, (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS newest) s
-     WHERE {3})",
-                     change_sql_, is_same_sql_, condition, for_triggers_sql_);
+    SELECT {1} AS is_same, coalesce(bool_and(pg_visible_in_snapshot({4}, pg_current_snapshot())), true) AS visible
+      FROM unnest($1::bigint[]) xid WHERE {3})",
+                     change_sql_, is_same_sql_, condition, for_triggers_sql_, full_xid_sql("xid"));
 }
 
 void Cleanup::clean(PgConnection& sql, std::span<const Receipt* const> receipts) {

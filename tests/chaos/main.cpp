@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kUsage =
     "Usage: scripts/chaos [--seed N] [--faults N] [--plugin wal2json|pgoutput] [--cluster]\n"
     "                     [--after-confirm keep|delete|mark] [--on-invalid hold|park] [--defer] [--tables]\n"
-    "                     [--keys-pass] [--to exchange|http|stream|superstream] [--http-concurrency N]\n";
+    "                     [--keys-pass] [--to exchange|http|stream|superstream] [--http-concurrency N] [--large]\n";
 
 struct Options {
   Setup setup = {.seed = std::random_device()(), .plugin = plugins().front(), .nodes = 1, .on_invalid = "park"};
@@ -22,13 +22,14 @@ struct Options {
 };
 
 std::optional<Options> parse(int argc, char** argv) try {
-  const std::array<option, 12> known = {{{"seed", required_argument, nullptr, 's'},
+  const std::array<option, 13> known = {{{"seed", required_argument, nullptr, 's'},
                                          {"faults", required_argument, nullptr, 'f'},
                                          {"plugin", required_argument, nullptr, 'p'},
                                          {"cluster", no_argument, nullptr, 'c'},
                                          {"defer", no_argument, nullptr, 'd'},
                                          {"keys-pass", no_argument, nullptr, 'k'},
                                          {"tables", no_argument, nullptr, 't'},
+                                         {"large", no_argument, nullptr, 'l'},
                                          {"to", required_argument, nullptr, 'o'},
                                          {"http-concurrency", required_argument, nullptr, 'n'},
                                          {"after-confirm", required_argument, nullptr, 'a'},
@@ -44,6 +45,7 @@ std::optional<Options> parse(int argc, char** argv) try {
       case 'd': setup.defers = true; break;
       case 'k': setup.strict_order = false; break;
       case 't': setup.several_tables = true; break;
+      case 'l': setup.large_transactions = true; break;
       case 'o': setup.destination = optarg; break;
       case 'n': setup.concurrency = std::stoul(optarg); break;
       case 'a': setup.after_confirm = optarg; break;
@@ -75,12 +77,13 @@ std::string find_failures(Stage& stage, std::size_t faults) try {
 
 int run(const Options& options) {
   const Setup& setup = options.setup;
-  const std::string command =
-      "scripts/chaos --seed " + std::to_string(setup.seed) + " --faults " + std::to_string(options.faults) +
-      " --plugin " + setup.plugin + " --after-confirm " + setup.after_confirm + " --on-invalid " + setup.on_invalid +
-      (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "") +
-      (setup.strict_order ? "" : " --keys-pass") + (setup.several_tables ? " --tables" : "") + " --to " +
-      setup.destination + (setup.concurrency > 1 ? " --http-concurrency " + std::to_string(setup.concurrency) : "");
+  const std::string command = "scripts/chaos --seed " + std::to_string(setup.seed) + " --faults " +
+                              std::to_string(options.faults) + " --plugin " + setup.plugin + " --after-confirm " +
+                              setup.after_confirm + " --on-invalid " + setup.on_invalid +
+                              (setup.nodes > 1 ? " --cluster" : "") + (setup.defers ? " --defer" : "") +
+                              (setup.strict_order ? "" : " --keys-pass") + (setup.several_tables ? " --tables" : "") +
+                              (setup.large_transactions ? " --large" : "") + " --to " + setup.destination +
+                              (setup.concurrency > 1 ? " --http-concurrency " + std::to_string(setup.concurrency) : "");
   std::cout << std::unitbuf << command << '\n';
   const auto began = Clock::now();
   Stage stage(setup);

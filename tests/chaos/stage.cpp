@@ -13,6 +13,7 @@ CheckerOptions checker_options(const Setup& setup, Recipient* recipient) {
                          .most_events = 8,
                          .seed = setup.seed,
                          .several_tables = setup.several_tables,
+                         .large_transactions = setup.large_transactions,
                          .recipient = recipient};
   // Over a slow link, a relay that waits for a few keys would fall behind the writers for good.
   if (!setup.defers && setup.destination == "exchange") options.keys = 100'000;
@@ -38,6 +39,10 @@ Stage::Stage(const Setup& setup)
                                        : Strings{}),
       policy_flags(table_flags + Strings{"--on-invalid", setup.on_invalid}) {
   sql("ALTER SYSTEM SET fsync = on");
+  if (setup.large_transactions) {
+    sql("ALTER SYSTEM SET logical_decoding_work_mem = '64kB'");
+    sql("CREATE TABLE bulk (n int)");
+  }
   sql("SELECT pg_reload_conf()");
   init(kind == "stream" ? Strings{"--stream-segment-size", "20kB"} : Strings{});
   if (setup.several_tables) {

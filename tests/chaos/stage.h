@@ -26,6 +26,7 @@ struct Setup {
   bool strict_order = true;
   // The slot serves three tables of different shapes, and tenants come and go.
   bool several_tables = false;
+  bool large_transactions = false;
   std::string destination = "exchange";  // one of kDestinations
   std::size_t concurrency = 1;           // of the requests to an endpoint
 };

@@ -21,8 +21,10 @@ void decode_all(Decoder& decoder, std::string_view input) {
 }  // namespace outbox
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  const outbox::DecoderConfig config{.tables = {{.names = {{"public", "outbox"}}}}, .message_prefix = "events"};
+  outbox::DecoderConfig config{.tables = {{.names = {{"public", "outbox"}}}}, .message_prefix = "events"};
   outbox::decode_all(*outbox::make_pgoutput_decoder(config), {data, size});
   outbox::decode_all(*outbox::make_wal2json_decoder(config), {data, size});
+  config.is_early = true;
+  outbox::decode_all(*outbox::make_pgoutput_decoder(config), {data, size});
   return 0;
 }

@@ -151,7 +151,14 @@ void Checker::write(const std::stop_token& stop, unsigned seed) {
 void Checker::write_transaction(Sql& sql, std::mt19937& random) {
   Transaction transaction{Ending::kUnknown, std::vector<Event>(1 + random() % options_.most_events)};
   std::string inserts = "BEGIN; ";
-  for (Event& event : transaction.events) inserts += insert_statement(event = make_event(random));
+  for (Event& event : transaction.events) {
+    if (options_.large_transactions && random() % 2 == 0) {
+      inserts += "SAVEPOINT s; " + insert_statement(make_event(random));
+      inserts += "INSERT INTO bulk SELECT generate_series(1, " + std::to_string(random() % 1000) + "); ROLLBACK TO s; ";
+    }
+    inserts += insert_statement(event = make_event(random));
+  }
+  if (options_.large_transactions) inserts += "INSERT INTO bulk SELECT generate_series(1, 500); ";
   sql(inserts);
   std::this_thread::sleep_for(options_.pause);
   if (random() % kRollBackOneIn == 0) {

@@ -42,6 +42,8 @@ struct CheckerOptions {
   std::string uncleaned;
   // Spreads the events over the default table, billing.events and the current tenant's table. See kCreateBilling.
   bool several_tables = false;
+  // Between the events come many rows for the table `bulk`, and savepoints, some of which are rolled back.
+  bool large_transactions = false;
   Recipient* recipient = nullptr;  // takes the place of the queue
 };
 

@@ -1,0 +1,254 @@
+// With pgoutput, PostgreSQL sends a large transaction before it ends. Here nearly every one counts as large.
+#include <csignal>
+
+#include "tests/support/checker.h"
+#include "tests/support/fixture.h"
+#include "tests/support/manual.h"
+#include "tests/support/parking.h"
+#include "tests/support/tenants.h"
+
+namespace outbox::test {
+namespace {
+
+class LargeTransactions : public SandboxTest {
+ protected:
+  static constexpr const char* kGivesUp = "have to be decoded at its commit";
+  static constexpr const char* kResumes = "can be decoded while they run again";
+
+  // Alone on its server, where no other test's transaction holds the slot back or fills the server's memory.
+  LargeTransactions() : SandboxTest({.postgres = Tenancy::kPrivate}, "pgoutput") {
+    sql("ALTER DATABASE " + name + " SET logical_decoding_work_mem = '64kB'; CREATE TABLE bulk (n int)");
+  }
+
+  static std::string load(int rows = 2000) {
+    return "INSERT INTO bulk SELECT generate_series(1, " + std::to_string(rows) + ");";
+  }
+  static std::string events(int first, int last) {
+    return kInsertEvents + "SELECT 'order', 1, 'placed', to_jsonb(n) FROM generate_series(" + std::to_string(first) +
+           ", " + std::to_string(last) + ") n;";
+  }
+  static std::string event(int body) { return events(body, body); }
+  static std::string message(int body) {
+    return R"(SELECT pg_logical_emit_message(true, 'shop', '{"event_type": "x", "payload": )" + std::to_string(body) +
+           "}');";
+  }
+
+  std::string statistic(const std::string& column) const {
+    return "(SELECT " + column + " FROM pg_stat_replication_slots WHERE slot_name = '" + slot + "')";
+  }
+  // Waits until the relay has been sent all that is written, committed or not.
+  void wait_until_sent() {
+    sql("INSERT INTO bulk VALUES (0)");
+    wait_until_confirmed();
+  }
+  // A replay never decodes early. The server's statistics show that the relay did.
+  void expect_same_as_replay(const Messages& sent, const Strings& flags = {}) {
+    sql.wait_until(statistic("stream_txns > 0"));
+    EXPECT_EQ(depth(), 0);
+    EXPECT_EQ(unmarked(deliver(Strings{"replay", "--from-lsn", "earliest"} + flags)), sent);
+  }
+
+  Sql first{postgres.url(name)};
+  Sql second{postgres.url(name)};
+};
+
+TEST_F(LargeTransactions, ALoadIsNotSpilledAndItsEventsWaitForItsCommit) {
+  init();
+  Process& relay = start();
+  first("BEGIN;" + event(2) + load(50'000));
+  wait_until_sent();
+  sql(event(1));
+  Messages sent = take(1);
+  first(load() + event(3) + "COMMIT");
+  sql(event(4));
+  std::ranges::move(take(3), std::back_inserter(sent));
+  EXPECT_EQ(numbers(sent), range(1, 4));
+  expect_same_as_replay(sent);
+  EXPECT_EQ(sql.number("SELECT " + statistic("spill_bytes")), 0);
+  EXPECT_TRUE(exits_without(0, relay.stop(), {"reconnecting"}));
+}
+
+TEST_F(LargeTransactions, OnlyWhatCommitsGoesOutInCommitOrderWithTheSameOrdinals) {
+  const Strings by_position = {"--column", "id="};
+  init();
+  Process& relay = start(by_position);
+  first("BEGIN;" + event(3) + "SAVEPOINT a;" + event(-1) + "SAVEPOINT b;" + event(-2) + "RELEASE b;" + load());
+  second("BEGIN; SAVEPOINT a;" + event(1) + load() + "RELEASE a; SAVEPOINT b;" + event(-3) + load());
+  wait_until_sent();
+  first("ROLLBACK TO a;" + event(4) + load());
+  second("ROLLBACK TO b;" + event(2) + "COMMIT");
+  second("BEGIN;" + event(-4) + load());
+  wait_until_sent();
+  second("ROLLBACK");
+  first("DO $$ BEGIN FOR n IN 5..200 LOOP BEGIN " + kInsertEvents + "VALUES ('order', 1, 'placed', to_jsonb(n));" +
+        load(50) + "PERFORM 1 / (n / 101 - 1); EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$; COMMIT");
+  sql(event(101));
+  const Messages sent = take(101);
+  EXPECT_EQ(numbers(sent), range(1, 101));
+  expect_same_as_replay(sent, by_position);
+  EXPECT_TRUE(exits_without(0, relay.stop(), {"reconnecting"}));
+}
+
+TEST_F(LargeTransactions, AKillOfTheRelayOrTheServerWhileOneIsOpenChangesNothing) {
+  init();
+  Process& relay = start();
+  first("BEGIN;" + event(1) + "SAVEPOINT a;" + event(-1) + load(20'000));
+  wait_until_sent();
+  relay.signal(SIGKILL);
+  relay.wait();
+  Process& next = start();
+  first("SAVEPOINT b;" + load());
+  wait_until_sent();
+  first("ROLLBACK TO a;" + event(2) + "COMMIT");
+  EXPECT_EQ(numbers(take(2)), range(1, 2));
+
+  first("BEGIN;" + event(-2) + load());
+  wait_until_sent();
+  postgres.kill();
+  postgres.start();
+  Sql{postgres.url(name)}(load() + event(3));
+  EXPECT_EQ(numbers(take(1)), Numbers{3});
+  EXPECT_TRUE(exits(0, next.stop()));
+  EXPECT_EQ(depth(), 0);
+}
+
+TEST_F(LargeTransactions, OneWithTooManyEventsIsReadAtItsCommitAndThenTheRelayGoesBack) {
+  init();
+  Process& relay = start(kFrequentChecks);
+  sql(event(1));
+  first("BEGIN;" + kInsertEvents + "SELECT repeat('x', 100), 1, 'placed', to_jsonb(n) FROM generate_series(3, 4) n;" +
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) "
+        "SELECT 'order', n, 'placed', (n || '.' || repeat('0', 10000))::jsonb FROM generate_series(5, 1000) n;" +
+        load());
+  relay.wait_for_log(kGivesUp);
+  sql(event(2));
+  EXPECT_EQ(numbers(take(2)), range(1, 2));
+  sql("CHECKPOINT");
+  wait_until_sent();
+  EXPECT_EQ(relay.count_logged(kResumes), 0);
+  first("COMMIT");
+  EXPECT_EQ(numbers(take(998)), range(3, 1000));
+
+  wait_until("it decodes early again", [&] {
+    sql("INSERT INTO bulk VALUES (0)");
+    sql("CHECKPOINT");
+    return relay.count_logged(kResumes) > 0 && relay.count_logged("streaming from slot") == 3;
+  });
+  const std::string before = sql.value("SELECT " + statistic("stream_txns"));
+  sql(load() + event(1001));
+  EXPECT_EQ(numbers(take(1)), Numbers{1001});
+  sql.wait_until(statistic("stream_txns > " + before));
+  EXPECT_TRUE(exits(0, relay.stop()));
+  EXPECT_EQ(depth(), 0);
+}
+
+TEST_F(LargeTransactions, ALogicalMessageThatIsRolledBackToASavepointStaysOut) {
+  const Strings prefix = {"--message-prefix", "shop"};
+  init(prefix);
+  Process& relay = start(prefix);
+  first("BEGIN; SELECT pg_logical_emit_message(true, 'other', 'x');" + event(1) + load());
+  wait_until_sent();
+  EXPECT_EQ(relay.count_logged(kGivesUp), 0);
+  first("SAVEPOINT a;" + message(-1) + load());
+  wait_until_sent();
+  first("ROLLBACK TO a;" + message(2) + event(3) + "COMMIT");
+  const Messages sent = take(3);
+  EXPECT_EQ(numbers(sent), range(1, 3));
+  expect_same_as_replay(sent, prefix);
+}
+
+TEST_F(LargeTransactions, EachRowHasTheColumnsThatItsTableHadThen) {
+  init();
+  start();
+  first("BEGIN;" + event(1) + load() + "ALTER TABLE outbox DROP headers;" + event(2) + load() +
+        "SAVEPOINT a; ALTER TABLE outbox ADD undone int;" + event(-1) + load());
+  wait_until_sent();
+  first("ROLLBACK TO a;" + event(3) + load() + "COMMIT");
+  sql(event(4));
+  first("BEGIN; CREATE DOMAIN document AS jsonb; ALTER TABLE outbox ADD headers document DEFAULT '{\"a\": \"b\"}';" +
+        event(5) + load());
+  wait_until_sent();
+  first("COMMIT");
+  const Messages sent = take(5);
+  EXPECT_EQ(numbers(sent), range(1, 5));
+  EXPECT_EQ(sent.back().headers.at("a").text, "b");
+  expect_same_as_replay(sent);
+}
+
+TEST_F(LargeTransactions, ATableJoinsInOneWhileAnotherIsOpen) {
+  create_tenant(*this, "a");
+  init(kTenants);
+  start(kTenants);
+  first("BEGIN;" + into_tenant("a", 3) + load());
+  second("BEGIN;" + into_tenant("a", 1) + load() +
+         "CREATE SCHEMA tenant_b; CREATE TABLE tenant_b.outbox (LIKE tenant_a.outbox INCLUDING ALL);"
+         "SELECT outbox_relay.add_table('" +
+         slot + "', 'tenant_b.outbox');" + into_tenant("b", 2) + load());
+  wait_until_sent();
+  second("COMMIT");
+  first(into_tenant("b", 4) + load() + "COMMIT");
+  const Messages sent = take(4);
+  EXPECT_EQ(numbers(sent), range(1, 4));
+  wait_until_confirmed();
+  expect_same_as_replay(sent, kTenants);
+}
+
+TEST_F(LargeTransactions, AnotherTablesRowsInThePublicationAreNotKept) {
+  sql("CREATE PUBLICATION " + slot + " FOR TABLE bulk");
+  init();
+  Process& relay = start();
+  sql(event(1) + load(200'000) + "UPDATE outbox SET event_type = 'y'; TRUNCATE bulk;" + load() + event(2));
+  const Messages sent = take(2);
+  expect_same_as_replay(sent);
+  EXPECT_TRUE(exits_without(0, relay.stop(), {"reconnecting"}));
+}
+
+// PostgreSQL fails over a constraint that is long enough to be toasted, if it meets the table before the commit.
+TEST_F(LargeTransactions, AServerThatCannotDecodeOneEarlyDoesNotStopTheRelay) {
+  const std::string words =
+      sql.value("SELECT string_agg(quote_literal(md5(n::text)), ',') FROM generate_series(1, 500) n");
+  sql("ALTER TABLE bulk ADD CONSTRAINT a CHECK (n::text NOT IN (" + words + ")), ADD CONSTRAINT b CHECK (n >= 0)");
+  init();
+  start();
+  first("BEGIN;" + event(2) + load());
+  sql(event(1));
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  first("COMMIT");
+  EXPECT_EQ(numbers(take(1)), Numbers{2});
+}
+
+TEST_F(LargeTransactions, OverlappingOnesSurviveKills) {
+  init();
+  Process* relay = &start();
+  Checker checker(*this, {.writers = 3, .keys = 100'000, .large_transactions = true});
+  for (int kills = 0; kills < 3; ++kills) {
+    checker.wait_for_commits(100);
+    relay->signal(SIGKILL);
+    checker.witness_fault("the relay is killed", [&] { return !relay->running(); });
+    relay = &start();
+  }
+  EXPECT_EQ(checker.finish().failures(), "");
+  sql.wait_until(statistic("stream_txns > 10"));
+}
+
+class ChangeOfPlugin : public SandboxTest {
+ protected:
+  ChangeOfPlugin() : SandboxTest({}, "wal2json") {}
+};
+
+TEST_F(ChangeOfPlugin, TheRunbookLosesAndRepeatsNothing) {
+  if (std::ranges::count(plugins(), plugin) == 0) GTEST_SKIP();
+  init();
+  insert(2);
+  const std::string invalid = insert_event(*this, 0, kForbiddenHeader);
+  for (const std::string& line : lines(documented_block("recovery.md", "--plugin pgoutput")))
+    ASSERT_TRUE(exits(0, command(shell_words(after_last("outbox-relay ", line))))) << line;
+  EXPECT_EQ(sql.value(slot_query("plugin")), "pgoutput");
+  EXPECT_EQ(sql.value(history_query("plugin")), "pgoutput");
+  insert();
+  EXPECT_EQ(ids(drain()), (Strings{id_of(1), id_of(2), id_of(3)}));
+  EXPECT_EQ(parked(*this), Strings{invalid});
+}
+
+}  // namespace
+}  // namespace outbox::test
