@@ -1,8 +1,11 @@
 #pragma once
 
+#include <endian.h>
+
 #include <array>
 #include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -11,15 +14,21 @@
 namespace outbox {
 
 template <std::unsigned_integral Integer>
+void store_big_endian(char* place, Integer value) {
+  const auto word = htobe64(value);
+  std::memcpy(place, reinterpret_cast<const char*>(&word) + sizeof word - sizeof value, sizeof value);
+}
+
+template <std::unsigned_integral Integer>
 void append_big_endian(std::string& out, Integer value) {
   std::array<char, sizeof value> bytes{};
-  for (auto shift = sizeof value * 8; char& byte : bytes) byte = static_cast<char>(value >> (shift -= 8));
+  store_big_endian(bytes.data(), value);
   out.append(bytes.data(), bytes.size());
 }
 
 /// Overwrites what append_big_endian() left at `offset`, for a length that is known only later.
 inline void patch_big_endian(std::string& out, std::size_t offset, std::uint32_t value) {
-  for (unsigned shift = 32; shift > 0;) out[offset++] = static_cast<char>(value >> (shift -= 8));
+  store_big_endian(&out[offset], value);
 }
 
 /// Reads the fields of a frame. Throws Error rather than read past the end. Views point into the frame.

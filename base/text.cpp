@@ -8,7 +8,9 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -52,10 +54,10 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 bool is_utf8(std::string_view text) {
   // The library takes a call for each letter, so it is spared the ASCII that most text consists of.
-  text = {std::ranges::find_if(text, [](unsigned char byte) { return byte >= 0x80; }), text.end()};
+  if (std::reduce(text.begin(), text.end(), 0, std::bit_or{}) >> 7 == 0) return true;
   // With no destination this only validates. Like PostgreSQL and JSON parsers, it refuses surrogates and long forms.
-  return text.empty() || ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()),
-                                            static_cast<int>(text.size()), MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
+  return ASN1_mbstring_copy(nullptr, reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()),
+                            MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
 }
 
 bool is_json(std::string_view text) {

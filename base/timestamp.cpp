@@ -59,7 +59,8 @@ class TimeScanner {
 
 Timestamp wall_clock() { return chrono::floor<chrono::microseconds>(chrono::system_clock::now()); }
 
-std::optional<ParsedTime> parse_time(std::string_view text) {
+// Once inlined, the scanner's loops over constants unroll. Every event has a time.
+[[gnu::flatten]] std::optional<ParsedTime> parse_time(std::string_view text) {
   TimeScanner scan{text};
   const chrono::year year{static_cast<int>(scan.number(4, 9999))};
   scan.expect("-");

@@ -46,7 +46,7 @@ void drain_into_stream(Stage& stage, Report& report, int rounds) {
       report.add("Bare reader (b), " + plugin, "a second", rate(reader));
       report.add("Quorum queue, relay, " + plugin, "a second", rate(queue));
       report.add(name, "a second", rate(cost));
-      report.add(name, "× (b)", reader.seconds / cost.seconds, {.at_least = 0.7});
+      report.add(name, "× (b)", reader.seconds / cost.seconds, {.at_least = 0.9});
       report.add(name, "× (s)", publisher.seconds / cost.seconds);
       report.add(name, "× the rate into a quorum queue", queue.seconds / cost.seconds);
       report.add(name, "µs of CPU an event", cost.cpu_seconds / stage.events() * 1e6);

@@ -27,8 +27,8 @@ void Ledger::add(Event event, const Arrival& arrival) {
     if (empty()) pass(event);  // the last connection may have ended before this was recorded
     return;
   }
-  bytes_ += weight_of(event);
   entries_.push_back({arrival, next_ticket_++, std::make_shared<const Event>(std::move(event)), opens});
+  bytes_ += entries_.back().weight = weight_of(*entries_.back().event);
   if (arrival.key) join_line(entries_.back());
 }
 
@@ -107,7 +107,7 @@ void Ledger::retire_settled() {
     const auto& entry = entries_.front();
     pass(*entry.event);
     position_.lsn = std::max(position_.lsn, entry.checkpoint);
-    bytes_ -= weight_of(*entry.event);
+    bytes_ -= entry.weight;
     recent_.remember(*entry.event, entry.set_aside);
     if (on_retired_) on_retired_(*entry.event);
   }

@@ -47,6 +47,7 @@ class Ledger {
     bool is_refusal_lasting = false;     ///< As in Outcome.
     bool lacks_room = false;             ///< It is held only because nothing more may be set aside.
     std::optional<Instant> offers_from;  ///< The unwanted events of its key must have been returned since then.
+    std::uint64_t weight = 0;            ///< What it counts for towards LedgerLimits::bytes.
     Ticket before_in_line = 0;
     Ticket after_in_line = 0;
     Lsn checkpoint;  ///< The last one between this event and the next.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <utility>
 
 #include "base/text.h"
 #include "publisher/broker/appearance.h"
@@ -44,46 +45,70 @@ constexpr std::size_t kStampSize = 40;
 constexpr std::string_view kTypeKey = "x-basic-type";
 constexpr std::string_view kAppIdKey = "x-basic-app-id";
 
-void append_text(std::string& out, Tag tag, std::string_view text) {
-  constexpr std::uint8_t kLongForm = 0x10;
-  if (text.size() <= 0xFF) {
-    (out += static_cast<char>(tag)) += static_cast<char>(text.size());
-  } else {
-    out += static_cast<char>(static_cast<std::uint8_t>(tag) + kLongForm);
-    append_big_endian(out, static_cast<std::uint32_t>(text.size()));
+/// Overwrites a string. A message has some fifty short pieces, and appending each to the string would cost more than
+/// copying it.
+class Writer {
+ public:
+  explicit Writer(std::string& out) : out_(out) {}
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// Cuts the string to what was written.
+  void finish() { out_.resize(size_); }
+
+  void bytes(std::string_view text) { text.copy(room_for(text.size()), text.size()); }
+  void tag(Tag tag) { number(static_cast<std::uint8_t>(tag)); }
+  void number(std::unsigned_integral auto value) { store_big_endian(room_for(sizeof value), value); }
+  void patch(std::size_t offset, std::uint32_t value) { patch_big_endian(out_, offset, value); }
+
+  /// What goes before a text of that size.
+  void head(Tag short_form, std::size_t size) {
+    constexpr std::uint8_t kLongForm = 0x10;
+    const bool is_long = size > 0xFF;
+    number(static_cast<std::uint8_t>(static_cast<std::uint8_t>(short_form) + (is_long ? kLongForm : 0)));
+    is_long ? number(static_cast<std::uint32_t>(size)) : number(static_cast<std::uint8_t>(size));
   }
-  out += text;
-}
+
+ private:
+  char* room_for(std::size_t count) {
+    if (size_ + count > out_.size()) out_.resize(size_ + count + 512);
+    return out_.data() + std::exchange(size_, size_ + count);
+  }
+
+  std::string& out_;
+  std::size_t size_ = 0;
+};
 
 /// A section that is a list or a map. A map's items are its keys and values in turn.
 class Section {
  public:
-  Section(std::string& out, std::string_view descriptor, Tag tag) : out_(out) {
-    out.append(descriptor) += static_cast<char>(tag);
+  Section(Writer& out, std::string_view descriptor, Tag tag) : out_(out) {
+    out.bytes(descriptor);
+    out.tag(tag);
     start_ = out.size();
-    out.append(4 + 4, '\0');
+    out.number(std::uint64_t{});
   }
 
   void end() {
-    patch_big_endian(out_, start_, static_cast<std::uint32_t>(out_.size() - start_ - 4));
-    patch_big_endian(out_, start_ + 4, items_);
+    out_.patch(start_, static_cast<std::uint32_t>(out_.size() - start_ - 4));
+    out_.patch(start_ + 4, items_);
   }
 
   Section& constant(Tag tag) {
     ++items_;
-    out_ += static_cast<char>(tag);
+    out_.tag(tag);
     return *this;
   }
 
   Section& number(Tag tag, std::unsigned_integral auto value) {
     constant(tag);
-    append_big_endian(out_, value);
+    out_.number(value);
     return *this;
   }
 
   Section& text(Tag tag, std::string_view value) {
     ++items_;
-    append_text(out_, tag, value);
+    out_.head(tag, value.size());
+    out_.bytes(value);
     return *this;
   }
 
@@ -106,19 +131,18 @@ class Section {
 
   void stamp(const Stamp& stamp) {
     items_ += 2;
-    out_ += kStampHead;
+    out_.bytes(kStampHead);
     const auto time = static_cast<std::uint64_t>(stamp.commit_time.time_since_epoch().count());
-    for (const auto part : {stamp.slot, stamp.commit_lsn.offset(), stamp.ordinal, time, stamp.id})
-      append_big_endian(out_, part);
+    for (const auto part : {stamp.slot, stamp.commit_lsn.offset(), stamp.ordinal, time, stamp.id}) out_.number(part);
   }
 
  private:
-  std::string& out_;
+  Writer& out_;
   std::size_t start_;
   std::uint32_t items_ = 0;
 };
 
-void append_annotations(const Message& message, const std::optional<Stamp>& stamp, std::string& out) {
+void append_annotations(const Message& message, const std::optional<Stamp>& stamp, Writer& out) {
   constexpr std::uint8_t kPersistent = 2;
   Section map{out, kAnnotations, Tag::map};
   if (stamp) map.stamp(*stamp);
@@ -132,7 +156,7 @@ void append_annotations(const Message& message, const std::optional<Stamp>& stam
   map.end();
 }
 
-void append_properties(const Message& message, std::string& out) {
+void append_properties(const Message& message, Writer& out) {
   Section list{out, kProperties, Tag::list};
   list.name_or_null("message_id", message.id)
       .nulls(3)  // user-id, to and subject
@@ -164,7 +188,7 @@ void append_value(const HeaderValue& value, Section& map) {
   }
 }
 
-void append_headers(const Message& message, const Dialect& dialect, std::string& out) {
+void append_headers(const Message& message, const Dialect& dialect, Writer& out) {
   Section map{out, kApplicationProperties, Tag::map};
   if (dialect.is_before_3_13) {
     if (!message.type.empty()) map.text(Tag::string, kTypeKey).text(Tag::string, message.type);
@@ -191,16 +215,19 @@ void require_one_header_frame(std::size_t bytes, std::size_t headers) {
 
 }  // namespace
 
-void encode(const Message& message, const std::optional<Stamp>& stamp, const Dialect& dialect, Bytes largest_body,
-            Entry& entry) {
+// Inlined, most pieces have a size that the compiler knows.
+[[gnu::flatten]] void encode(const Message& message, const std::optional<Stamp>& stamp, const Dialect& dialect,
+                             Bytes largest_body, Entry& entry) {
   require_body_within(largest_body, message);
-  auto& out = entry.bytes;
-  out.clear();
+  Writer out{entry.bytes};
   append_annotations(message, stamp, out);
   append_properties(message, out);
   append_headers(message, dialect, out);
   require_one_header_frame(out.size(), message.headers.size());
-  append_text(out.append(kData), Tag::binary, message.body);  // also an empty one, which the broker cannot do without
+  out.bytes(kData);
+  out.head(Tag::binary, message.body.size());  // also of an empty one, which the broker cannot do without
+  out.finish();
+  entry.bytes += message.body;
   entry.filter = dialect.has_filters ? std::string_view{message.type} : "";
   entry.require_fit(dialect.frame_size);
 }

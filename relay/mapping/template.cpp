@@ -124,7 +124,7 @@ std::optional<std::string> Template::render(RowValues& values, Escape escape) co
     if (!value) value = slot.member ? values.header(*slot.member) : text_of(values.row(), slot.column);
     if (!value && slot.is_optional) return std::nullopt;
     if (!value && lacking == nullptr) lacking = &slot;
-    if (value) text.append(slot.before).append(escape != nullptr ? escape(*value) : *value);
+    if (value) text.append(slot.before).append(escape != nullptr ? escape(*value) : std::move(*value));
   }
   // Empty text in its place would make a routing key that reaches other queues.
   if (lacking != nullptr) refuse_null(*lacking, *values.row().layout);
