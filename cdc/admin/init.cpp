@@ -105,7 +105,9 @@ class Setup {
     const auto plugin = options_.plugin.value_or(plugin_of(*model));
     if (plugin != plugin_of(*model) && !model->lost) {
       throw Error{Fault::config, fmt::format("slot {} exists and uses {}", model->name, model->plugin),
-                  "leave out --plugin, or give another --slot"};
+                  plugin == Plugin::pgoutput
+                      ? "leave out --plugin, or move the slot to pgoutput as docs/recovery.md says"
+                      : "leave out --plugin, or give another --slot"};
     }
     return plugin;
   }

@@ -56,6 +56,7 @@ class PgoutputDecoder final : public Decoder {
       case 'D':  // delete
       case 'T':  // truncate
       case 'Y':  // type
+      case 'A':  // PostgreSQL 18 tells of some rollbacks although it has sent nothing early
         return pass_over(in);
       default: FrameReader::damaged("pgoutput sent an unknown kind of message");
     }

@@ -1,6 +1,7 @@
 #include "cdc/source/open_transactions.h"
 
 #include "cdc/catalog/transactions.h"
+#include "telemetry/log.h"
 
 namespace outbox {
 namespace {
@@ -36,14 +37,19 @@ void OpenTransactions::end(const EarlyEnd& end) {
   if (releasing_.subtransactions.empty()) return;
   // The server tells of a subtransaction's rollback only if it remembers having sent some of it. Its commit log is
   // sure.
-  asking_.start([asker = asker_, xids = releasing_.subtransactions] {
-    if (!asker->sql) asker->sql.emplace(asker->server);
-    return find_rolled_back(*asker->sql, xids);
+  asking_.start([server = server_, xids = releasing_.subtransactions] {
+    PgConnection sql{server};
+    return find_rolled_back(sql, xids);
   });
 }
 
 std::optional<Change> OpenTransactions::release() {
-  if (asking_.finished()) rolled_back_ = asking_.take();
+  try {
+    if (asking_.finished()) rolled_back_ = asking_.take();
+  } catch (const Error& error) {
+    log::warning("cannot ask which savepoints of a large transaction were rolled back: {}", error.what());
+    return TooEarly{};
+  }
   if (asking_.started()) return std::nullopt;
   const auto [transaction, commit] = committed_.value();
   if (!std::exchange(has_begun_, true)) return Begin{transaction};

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 
@@ -19,7 +18,7 @@ class OpenTransactions {
  public:
   static constexpr Bytes kMostHeld{8 << 20};
 
-  explicit OpenTransactions(PostgresAddress server) : asker_(new Asker{std::move(server)}) {}
+  explicit OpenTransactions(PostgresAddress server) : server_(std::move(server)) {}
 
   /// False if that makes more than kMostHeld, in all transactions together.
   [[nodiscard]] bool hold(EarlyChange change);
@@ -27,7 +26,7 @@ class OpenTransactions {
 
   /// From a commit until release() has given all of it. Nothing else may be read meanwhile.
   [[nodiscard]] bool is_releasing() const { return committed_.has_value(); }
-  /// From the Begin to the Commit. After nothing, the main loop will be woken to ask again. Throws Error.
+  /// From the Begin to the Commit, or TooEarly in their place. After nothing, the main loop will be woken to ask again.
   [[nodiscard]] std::optional<Change> release();
   [[nodiscard]] bool is_asking() const { return asking_.started() && !asking_.finished(); }
 
@@ -40,11 +39,7 @@ class OpenTransactions {
     std::uint64_t size = 0;
   };
 
-  struct Asker {
-    PostgresAddress server;
-    std::optional<PgConnection> sql;
-  };
-
+  PostgresAddress server_;
   std::map<std::uint32_t, Held> open_;
   std::uint64_t size_ = 0;
 
@@ -52,7 +47,6 @@ class OpenTransactions {
   Held releasing_;
   bool has_begun_ = false;
   Xids rolled_back_;
-  std::shared_ptr<Asker> asker_;
   Job<Xids> asking_;
 };
 

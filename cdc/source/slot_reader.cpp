@@ -24,6 +24,10 @@ constexpr auto kFloodInterval = 10ms;
 constexpr auto kFloodFrameGap = 50us;
 constexpr auto kRest = 500us;
 
+constexpr std::string_view kGivesUp = "for now, large transactions have to be decoded at their commit";
+/// Before the commit, the server may wait for a lock of the very transaction that it decodes.
+constexpr Duration kLongestEarlyLockWait = 1s;
+
 Error missing_publication() {
   return gap_error("the slot holds changes from a time when its publication did not exist");
 }
@@ -61,6 +65,7 @@ SlotReader::SlotReader(std::unique_ptr<PgConnection> replication, const std::str
   }
   // Several reports fit one timeout, so a late one does not end the stream.
   report_interval_ = std::min(timeout / 4, kLongestReportInterval);
+  if (is_early_) connection_->query(fmt::format("SET lock_timeout = {}", kLongestEarlyLockWait.count()));
   try {
     connection_->query(fmt::format("START_REPLICATION SLOT {} LOGICAL {} ({})", quote_name(slot), range.start.str(),
                                    decoder_->options()));
@@ -104,7 +109,7 @@ SourceItem SlotReader::next() {
     const int length = PQgetCopyData(connection_->get(), &buffer, 1);
     const std::unique_ptr<char, decltype(&PQfreemem)> frame{buffer, PQfreemem};
     // Checked before each frame is used, so no position beyond the skipped changes is handed out.
-    if (connection_->skipped_publication()) throw missing_publication();
+    if (connection_->skipped_publication()) fail_to_decode(missing_publication());
     if (length < 0) fail();
     if (length > 0) {
       heard_ = true;
@@ -125,12 +130,19 @@ void SlotReader::fail() {
   try {
     connection_->fail_stream();
   } catch (const Error& error) {
+    const auto& state = error.sqlstate();
+    if (state.empty() || state.starts_with("08") || state.starts_with("57")) throw;  // only the connection has ended
     // undefined_object: how servers before 18 say the same
-    if (error.sqlstate() == "42704") throw missing_publication();
-    // internal_error: every version fails over the catalog of some tables, but only before the commit
-    if (is_early_ && error.sqlstate() == "XX000") early_decoding_->give_up();
-    throw;
+    fail_to_decode(state == "42704" ? missing_publication() : error);
   }
+}
+
+// The cause may be a change that never commits, or one that the server can read only once it has.
+void SlotReader::fail_to_decode(const Error& error) {
+  if (!is_early_) throw Error{error};
+  early_decoding_->give_up();
+  const auto cause = error.fault() == Fault::gap ? "the publication is missing" : error.cause();
+  throw Error{Fault::outdated, fmt::format("{} (before it, {})", kGivesUp, cause)};
 }
 
 std::optional<SourceItem> SlotReader::on_frame(std::string_view frame) {
@@ -186,7 +198,7 @@ std::optional<SourceItem> SlotReader::on_early_change(Change change) {
   auto* early = std::get_if<EarlyChange>(&change);
   if (early != nullptr && open_transactions_.hold(std::move(*early))) return std::nullopt;
   early_decoding_->give_up();
-  why_paused_ = "the events of a large transaction have to be decoded at its commit";
+  why_paused_ = kGivesUp;
   return NothingYet{};
 }
 

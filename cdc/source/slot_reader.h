@@ -87,6 +87,7 @@ class SlotReader {
   [[nodiscard]] bool paused() const { return !why_paused_.empty(); }
   [[nodiscard]] bool waits_for_roster();
   [[noreturn]] void fail();
+  [[noreturn]] void fail_to_decode(const Error& error);
   void pace_reading(Instant now);
   [[nodiscard]] Instant report_due() const;
 

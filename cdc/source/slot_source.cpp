@@ -98,6 +98,7 @@ class SlotSource final : public Source {
     session_->report(now, settled);
     reported_ = reader().reported();
     watch_->stall.observe_stream(reader().advances(), reader().received());
+    supervisor_.observe_position(reader().received(), now);
     supervisor_.observe_silence(reader().unanswered_for(now) > address_.timeout && !watch_->stall.is_decoding());
     if (now >= watch_->notice.due()) supervisor_.hasten_check();
     // An idle connection only becomes readable when the server ends it, and receive() then throws.

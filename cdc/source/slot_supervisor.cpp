@@ -63,6 +63,8 @@ void SlotSupervisor::failed(const Error& error, Instant now) {
     // Tenants may join one after another, and that is no failure of the server.
     const bool is_routine = error.fault() == Fault::outdated;
     if (now - opened_at_ > kHealthySession || is_routine) backoff_.reset();
+    const auto before = std::exchange(last_loss_, {received_, error.cause()});
+    is_stuck_ = !is_routine && before == last_loss_;
     back_off(error.cause() + "; reconnecting", now, is_routine ? log::Level::info : log::Level::warning);
   } else if (reaction == Reaction::stand_by) {
     state_ = State::standing_by;
@@ -87,6 +89,11 @@ void SlotSupervisor::observe_silence(bool silent) {
   } else if (trouble_.clear()) {
     log::info("PostgreSQL's WAL sender answers again");
   }
+}
+
+void SlotSupervisor::observe_position(Lsn received, Instant now) {
+  received_ = received;
+  if (received > last_loss_.first || now - opened_at_ > kHealthySession) is_stuck_ = false;
 }
 
 void SlotSupervisor::say_goodbye(Instant deadline) {
@@ -119,6 +126,8 @@ SourceState SlotSupervisor::source_state() const {
 }
 
 std::string SlotSupervisor::stall_cause() const {
+  if (is_stuck_ && trouble_.reason().empty())
+    return "the slot's last two connections ended at one place: " + last_loss_.second;
   const bool first_attempt = trouble_.reason().empty() && source_state() == SourceState::connecting;
   return first_attempt ? "connecting to PostgreSQL" : trouble_.reason();
 }

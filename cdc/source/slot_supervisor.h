@@ -63,6 +63,8 @@ class SlotSupervisor {
 
   /// Whether the WAL sender has left our requests for a reply unanswered for too long.
   void observe_silence(bool silent);
+  /// How far the stream has been read. One that ends twice at one place counts as stalled, also while it is open.
+  void observe_position(Lsn received, Instant now);
 
   /// The next check starts as soon as no other is running.
   void hasten_check() { hastened_ = true; }
@@ -94,6 +96,9 @@ class SlotSupervisor {
   Phase phase_ = Phase::never_connected;
   Instant due_;  ///< Of the next task, or while leaving, of the end.
   Instant opened_at_;
+  Lsn received_;
+  std::pair<Lsn, std::string> last_loss_;  ///< Where the last stream failed, and why.
+  bool is_stuck_ = false;
   std::uint64_t checks_ = 0;
   bool hastened_ = false;
   bool sent_ = false;

@@ -12,11 +12,12 @@ namespace {
 
 class LargeTransactions : public SandboxTest {
  protected:
-  static constexpr const char* kGivesUp = "have to be decoded at its commit";
+  static constexpr const char* kGivesUp = "have to be decoded at their commit";
   static constexpr const char* kResumes = "can be decoded while they run again";
 
   // Alone on its server, where no other test's transaction holds the slot back or fills the server's memory.
-  LargeTransactions() : SandboxTest({.postgres = Tenancy::kPrivate}, "pgoutput") {
+  explicit LargeTransactions(const std::string& encoding = "UTF8")
+      : SandboxTest({.postgres = Tenancy::kPrivate, .encoding = encoding}, "pgoutput") {
     sql("ALTER DATABASE " + name + " SET logical_decoding_work_mem = '64kB'; CREATE TABLE bulk (n int)");
   }
 
@@ -46,6 +47,19 @@ class LargeTransactions : public SandboxTest {
     sql.wait_until(statistic("stream_txns > 0"));
     EXPECT_EQ(depth(), 0);
     EXPECT_EQ(unmarked(deliver(Strings{"replay", "--from-lsn", "earliest"} + flags)), sent);
+  }
+
+  // The relay must go on while a large transaction is open in which `statements` ran, and after its rollback.
+  void expect_no_harm_from(const std::string& statements) {
+    Process& relay = start();
+    first("BEGIN;" + statements + load());
+    sql(event(1));
+    EXPECT_EQ(numbers(take(1)), Numbers{1});
+    relay.wait_for_log(kGivesUp);
+    first("ROLLBACK");
+    sql(event(2));
+    EXPECT_EQ(numbers(take(1)), Numbers{2});
+    EXPECT_TRUE(exits_without(0, relay.stop(), {"missed", "Z error"}));
   }
 
   Sql first{postgres.url(name)};
@@ -217,6 +231,52 @@ TEST_F(LargeTransactions, AServerThatCannotDecodeOneEarlyDoesNotStopTheRelay) {
   EXPECT_EQ(numbers(take(1)), Numbers{2});
 }
 
+TEST_F(LargeTransactions, APublicationThatIsDroppedWithoutACommitIsNoGap) {
+  init();
+  expect_no_harm_from("DROP PUBLICATION " + slot + ";");
+}
+
+TEST_F(LargeTransactions, ALockThatDecodingNeedsDoesNotHoldUpOtherEvents) {
+  sql("CREATE TYPE pair AS (a int); CREATE TABLE other (p pair); CREATE PUBLICATION " + slot + " FOR TABLE other");
+  init();
+  expect_no_harm_from("ALTER TYPE pair ADD ATTRIBUTE b int; INSERT INTO other VALUES (row(1, 2));");
+}
+
+class LargeTransactionsInWin1252 : public LargeTransactions {
+ protected:
+  LargeTransactionsInWin1252() : LargeTransactions("WIN1252") {}
+};
+
+TEST_F(LargeTransactionsInWin1252, ARowWithoutAFormInUtf8DoesNoHarmUnlessItCommits) {
+  init();
+  expect_no_harm_from(kInsertEvents + R"(VALUES (E'\x81', 1, 'placed', '0');)");
+}
+
+// PostgreSQL 18 tells of this rollback also to a reader that has not asked for early decoding.
+TEST_F(LargeTransactions, AReplayPassesOneThatWasRolledBack) {
+  init();
+  sql("BEGIN;" + load(10) + "SAVEPOINT a;" + load(5) + "RELEASE a;" + load() + "ROLLBACK");
+  sql(load() + event(1));
+  const Messages sent = drain();
+  EXPECT_EQ(numbers(sent), Numbers{1});
+  EXPECT_EQ(unmarked(deliver({"replay", "--from-lsn", "earliest"})), sent);
+}
+
+TEST_F(LargeTransactions, OneWithSavepointsIsReadAgainIfTheServerCannotBeAskedAboutThem) {
+  init();
+  Process& relay = start();
+  first("BEGIN; SAVEPOINT a;" + event(-1) + load());
+  wait_until_sent();
+  Sql admin{postgres.url("postgres")};
+  admin("ALTER DATABASE " + name + " ALLOW_CONNECTIONS false");
+  first("ROLLBACK TO a;" + event(1) + "COMMIT");
+  relay.wait_for_log(kGivesUp);
+  admin("ALTER DATABASE " + name + " ALLOW_CONNECTIONS true");
+  EXPECT_EQ(numbers(take(1)), Numbers{1});
+  EXPECT_TRUE(exits(0, relay.stop()));
+  EXPECT_EQ(depth(), 0);
+}
+
 TEST_F(LargeTransactions, OverlappingOnesSurviveKills) {
   init();
   Process* relay = &start();
@@ -241,6 +301,7 @@ TEST_F(ChangeOfPlugin, TheRunbookLosesAndRepeatsNothing) {
   init();
   insert(2);
   const std::string invalid = insert_event(*this, 0, kForbiddenHeader);
+  EXPECT_TRUE(exits(2, command({"init", "--plugin", "pgoutput"}), {"move the slot to pgoutput"}));
   for (const std::string& line : lines(documented_block("recovery.md", "--plugin pgoutput")))
     ASSERT_TRUE(exits(0, command(shell_words(after_last("outbox-relay ", line))))) << line;
   EXPECT_EQ(sql.value(slot_query("plugin")), "pgoutput");

@@ -51,6 +51,26 @@ TEST_F(SlotSupervision, ChecksAtOnceAndThenAtIntervalsWithAPingInEverySixth) {
   EXPECT_EQ(now - began, 25s);
 }
 
+TEST_F(SlotSupervision, AStreamThatEndsTwiceAtOnePlaceIsStalledUntilItGetsFurtherOrLasts) {
+  const auto reopen_after_loss_at = [&](std::uint64_t place) {
+    supervisor.observe_position(Lsn{place}, now);
+    fail_with(Fault::temporary);
+    succeed_in(Task::open);
+    supervisor.observe_position(Lsn{place}, now);
+    return supervisor.stall_cause();
+  };
+  succeed_in(Task::open);
+  EXPECT_EQ(reopen_after_loss_at(1), "");
+  EXPECT_EQ(reopen_after_loss_at(2), "");
+  EXPECT_EQ(reopen_after_loss_at(2), "the slot's last two connections ended at one place: cause");
+  supervisor.observe_position(Lsn{3}, now);
+  EXPECT_EQ(supervisor.stall_cause(), "");
+  EXPECT_EQ(reopen_after_loss_at(3), "");
+  EXPECT_NE(reopen_after_loss_at(3), "");
+  supervisor.observe_position(Lsn{3}, now + 11s);
+  EXPECT_EQ(supervisor.stall_cause(), "");
+}
+
 TEST_F(SlotSupervision, HandsOutOneTaskAtATimeAndSleepsUntilItEnds) {
   for (const auto task : {Task::open, Task::check}) {
     EXPECT_EQ(await_task(), task);
