@@ -3,8 +3,6 @@
 
 #include "tests/support/checker.h"
 #include "tests/support/fixture.h"
-#include "tests/support/manual.h"
-#include "tests/support/parking.h"
 #include "tests/support/tenants.h"
 
 namespace outbox::test {
@@ -289,26 +287,6 @@ TEST_F(LargeTransactions, OverlappingOnesSurviveKills) {
   }
   EXPECT_EQ(checker.finish().failures(), "");
   sql.wait_until(statistic("stream_txns > 10"));
-}
-
-class ChangeOfPlugin : public SandboxTest {
- protected:
-  ChangeOfPlugin() : SandboxTest({}, "wal2json") {}
-};
-
-TEST_F(ChangeOfPlugin, TheRunbookLosesAndRepeatsNothing) {
-  if (std::ranges::count(plugins(), plugin) == 0) GTEST_SKIP();
-  init();
-  insert(2);
-  const std::string invalid = insert_event(*this, 0, kForbiddenHeader);
-  EXPECT_TRUE(exits(2, command({"init", "--plugin", "pgoutput"}), {"move the slot to pgoutput"}));
-  for (const std::string& line : lines(documented_block("recovery.md", "--plugin pgoutput")))
-    ASSERT_TRUE(exits(0, command(shell_words(after_last("outbox-relay ", line))))) << line;
-  EXPECT_EQ(sql.value(slot_query("plugin")), "pgoutput");
-  EXPECT_EQ(sql.value(history_query("plugin")), "pgoutput");
-  insert();
-  EXPECT_EQ(ids(drain()), (Strings{id_of(1), id_of(2), id_of(3)}));
-  EXPECT_EQ(parked(*this), Strings{invalid});
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "tests/support/json.h"
+#include "tests/support/parking.h"
 #include "tests/support/runbook_fixture.h"
+#include "tests/support/tenants.h"
 #include "tests/support/writer.h"
 
 namespace outbox::test {
@@ -201,6 +203,21 @@ TEST_P(ServerRunbook, GrowingWal) {
   EXPECT_EQ(numbers(take_all()), Numbers{1});
   ASSERT_TRUE(exits(0, step()));
   sql.wait_until("current_setting('max_slot_wal_keep_size') <> '-1'");
+}
+
+TEST_P(Runbook, MovingFromWal2jsonToPgoutput) {
+  if (plugin != "wal2json") GTEST_SKIP();
+  open("Moving a slot from wal2json to pgoutput");
+  init();
+  insert(2);
+  const std::string invalid = insert_event(*this, 0, kForbiddenHeader);
+  EXPECT_TRUE(exits(2, command({"init", "--plugin", "pgoutput"}), {"move the slot to pgoutput"}));
+  ASSERT_TRUE(exits(0, step()));
+  EXPECT_EQ(sql.value(slot_query("plugin")), "pgoutput");
+  EXPECT_EQ(sql.value(history_query("plugin")), "pgoutput");
+  insert();
+  EXPECT_EQ(ids(drain()), (Strings{id_of(1), id_of(2), id_of(3)}));
+  EXPECT_EQ(parked(*this), Strings{invalid});
 }
 
 // Only pgoutput serves such a database.
