@@ -132,14 +132,15 @@ class SilentSender : public PrivatePostgresTest {
     require_frequent_reports();
   }
 
-  void expect_patience(Checker& checker, const std::function<void()>& end_silence) {
+  void expect_patience(Checker& checker, std::size_t connections, const std::function<void()>& end_silence) {
     checker.witness_fault("it warns", [&] { return relay_->count_logged("WAL sender has gone silent") > 0; });
     checker.wait_for_commits(200);
+    EXPECT_EQ(relay_->count_logged("streaming from slot"), connections);
     end_silence();
     const Verdict verdict = checker.finish();
     EXPECT_EQ(verdict.failures(), "");
     EXPECT_EQ(verdict.duplicates, 0U);
-    EXPECT_EQ(relay_->count_logged("streaming from slot"), 1U);
+    EXPECT_LE(relay_->count_logged("streaming from slot"), connections + relay_->count_logged("while they run again"));
   }
 
   Process* relay_ = nullptr;
@@ -154,7 +155,8 @@ TEST_P(SilentSender, ALongDecodeIsWaitedOut) {
   locker("BEGIN; LOCK pg_enum");
   Checker checker(*this);
   sql.wait_until(slot_query("cardinality(pg_blocking_pids(active_pid)) > 0"));
-  expect_patience(checker, [&] { locker("COMMIT"); });
+  // A wait for a lock first makes the relay give up early decoding.
+  expect_patience(checker, plugin == "pgoutput" ? 2 : 1, [&] { locker("COMMIT"); });
 }
 
 TEST_P(SilentSender, AStalledProcessIsWaitedOut) {
@@ -167,7 +169,7 @@ TEST_P(SilentSender, AStalledProcessIsWaitedOut) {
   const pid_t sender = std::stoi(sql.value(slot_query("active_pid")));
   checked(kill(sender, SIGSTOP), "kill");
   checker.start_writing();
-  expect_patience(checker, [&] { checked(kill(sender, SIGCONT), "kill"); });
+  expect_patience(checker, 1, [&] { checked(kill(sender, SIGCONT), "kill"); });
 }
 
 }  // namespace
