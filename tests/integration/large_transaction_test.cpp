@@ -177,7 +177,7 @@ TEST_F(LargeTransactions, EachRowHasTheColumnsThatItsTableHadThen) {
   wait_until_sent();
   first("ROLLBACK TO a;" + event(3) + load() + "COMMIT");
   sql(event(4));
-  first("BEGIN; CREATE DOMAIN document AS jsonb; ALTER TABLE outbox ADD headers document DEFAULT '{\"a\": \"b\"}';" +
+  first(R"(BEGIN; CREATE DOMAIN document AS jsonb; ALTER TABLE outbox ADD headers document DEFAULT '{"a": "b"}';)" +
         event(5) + load());
   wait_until_sent();
   first("COMMIT");
