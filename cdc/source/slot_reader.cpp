@@ -92,9 +92,13 @@ bool SlotReader::waits_for_roster() {
   return true;
 }
 
-SourceItem SlotReader::next() {
+void SlotReader::pause_for_early_decoding() {
   if (!is_early_ && early_decoding_ && early_decoding_->is_on() && !mid_transaction())
     why_paused_ = "large transactions can be decoded while they run again";
+}
+
+SourceItem SlotReader::next() {
+  pause_for_early_decoding();
   if (waits_for_roster()) return NothingYet{};
   // libpq's buffer is emptied before the socket is read, and the socket is read at most once. Otherwise the buffer
   // would grow without bound while the ledger is full.

@@ -85,6 +85,7 @@ class SlotReader {
   std::optional<SourceItem> on_position(Lsn position);
   std::optional<SourceItem> on_early_change(Change change);
   [[nodiscard]] bool paused() const { return !why_paused_.empty(); }
+  void pause_for_early_decoding();
   [[nodiscard]] bool waits_for_roster();
   [[noreturn]] void fail();
   [[noreturn]] void fail_to_decode(const Error& error);
