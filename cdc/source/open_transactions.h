@@ -16,7 +16,7 @@ namespace outbox {
 /// that would have come otherwise. No call blocks.
 class OpenTransactions {
  public:
-  static constexpr Bytes kMostHeld{8 << 20};
+  static constexpr Bytes kMostHeld = mebibytes(8);
 
   explicit OpenTransactions(PostgresAddress server) : server_(std::move(server)) {}
 
